@@ -1,0 +1,87 @@
+"""A whole model: its graphs, the ways to call them, and what travels with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from qtquant.graph.graph import Graph
+from qtquant.graph.node import Node
+from qtquant.graph.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A named entry point. Its names map to positions among the graph's inputs and outputs."""
+
+    key: str
+    graph: int
+    inputs: Mapping[str, int]
+    outputs: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input of the model, with every name that a user may know it by."""
+
+    tensor: Tensor
+    graph: int
+    aliases: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    graphs: tuple[Graph, ...]
+    signatures: tuple[Signature, ...] = ()
+    metadata: Mapping[str, bytes] = field(default_factory=dict)
+    # Files zipped onto the end of a `.tflite`, such as class names.
+    attachments: Mapping[str, bytes] = field(default_factory=dict)
+    description: str = ""
+    # Where it was opened from, in which format, and what the reader had to say of it.
+    path: Path | None = None
+    format: str = "TFLite"
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def main(self) -> Graph:
+        return self.graphs[0]
+
+    @property
+    def entries(self) -> tuple[int, ...]:
+        """The graphs that a user calls. The others are bodies of loops, branches and composites."""
+        return tuple(sorted({0, *(signature.graph for signature in self.signatures)}))
+
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        """The inputs of every entry graph."""
+        ports = []
+        for index in self.entries:
+            graph = self.graphs[index]
+            for position, name in enumerate(graph.inputs):
+                aliases = [
+                    alias
+                    for signature in self.signatures
+                    for key, place in signature.inputs.items()
+                    if (signature.graph, place) == (index, position)
+                    for alias in (key, f"{signature.key}/{key}")
+                ]
+                tensor = graph.tensors[name]
+                ports.append(Port(tensor, index, tuple(dict.fromkeys([*aliases, tensor.file_name, name]))))
+        return tuple(ports)
+
+    def nodes(self) -> Iterator[tuple[Graph, Node]]:
+        for graph in self.graphs:
+            for node in graph.nodes:
+                yield graph, node
+
+    def with_graph(self, index: int, graph: Graph) -> Model:
+        return replace(self, graphs=(*self.graphs[:index], graph, *self.graphs[index + 1 :]))
+
+    def map_graphs(self, change: Callable[[Graph], Graph]) -> Model:
+        return replace(self, graphs=tuple(map(change, self.graphs)))
+
+    def map_entries(self, change: Callable[[Graph], Graph]) -> Model:
+        entries = self.entries
+        graphs = (change(graph) if index in entries else graph for index, graph in enumerate(self.graphs))
+        return replace(self, graphs=tuple(graphs))

@@ -1,0 +1,150 @@
+"""TFLite's affine quantization: real = (code − zero point) × scale."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qtquant.numerics.arrays import Array, along, round_away
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class QuantizationParameters:
+    """One scale and zero point for a tensor, or one for each index along `quantized_dimension`.
+
+    The arguments are the keys of an interpreter's `quantization_parameters` dictionary.
+    """
+
+    scales: Array
+    zero_points: Array
+    quantized_dimension: int
+
+    def __init__(
+        self, scales: ArrayLike, zero_points: ArrayLike = 0, quantized_dimension: int = 0, block_size: int = 0
+    ) -> None:
+        if block_size:
+            raise ValueError("block-wise quantization is not supported")
+        scales = np.array(scales, np.float32).ravel()
+        zero_points = np.array(zero_points).ravel()
+        if np.any(zero_points != np.rint(zero_points)):
+            raise ValueError("zero points must be whole numbers")
+        if zero_points.size not in (1, scales.size):
+            raise ValueError(f"{scales.size} scales need as many zero points, not {zero_points.size}")
+        zero_points = np.broadcast_to(zero_points, scales.shape).astype(np.int64)
+        scales.flags.writeable = zero_points.flags.writeable = False
+        object.__setattr__(self, "scales", scales)
+        object.__setattr__(self, "zero_points", zero_points)
+        object.__setattr__(self, "quantized_dimension", int(quantized_dimension))
+
+    @classmethod
+    def from_details(cls, details: Mapping[str, Any]) -> QuantizationParameters:
+        """From an entry of `Interpreter.get_input_details()` or its like."""
+        return cls(**details.get("quantization_parameters", details))
+
+    @property
+    def per_axis(self) -> bool:
+        return self.scales.size > 1
+
+    @property
+    def scale(self) -> float:
+        """The scale of a tensor that has only one."""
+        return float(self.scales.item())
+
+    @property
+    def zero_point(self) -> int:
+        return int(self.zero_points.item())
+
+    def broadcast(self, shape: tuple[int | None, ...]) -> tuple[Array, Array]:
+        """Scales and zero points shaped to broadcast against a tensor. Raises if they do not suit it."""
+        if not self.scales.size:
+            raise ValueError("the tensor is not quantized: it has no scale")
+        if not np.all(np.isfinite(self.scales) & (self.scales > 0)):
+            raise ValueError("every scale must be positive and finite")
+        axis, count = self.quantized_dimension, self.scales.size
+        if self.per_axis and not (-len(shape) <= axis < len(shape) and shape[axis] in (count, None)):
+            raise ValueError(f"{count} scales do not fit dimension {axis} of shape {tuple(shape)}")
+        return along(self.scales, axis, len(shape)), along(self.zero_points, axis, len(shape))
+
+    def _key(self) -> tuple[bytes, bytes, int]:
+        return self.scales.tobytes(), self.zero_points.tobytes(), self.quantized_dimension * self.per_axis
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, QuantizationParameters) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+
+def is_quantized(parameters: QuantizationParameters) -> bool:
+    """Whether there is any scale. The tensor's type plays no part."""
+    return parameters.scales.size > 0
+
+
+def quantize(values: Any, parameters: QuantizationParameters, dtype: DTypeLike = np.int8) -> Any:
+    """Codes of `dtype` for real values: divided in float32, ties away from zero, saturated.
+
+    A TensorFlow tensor gives a TensorFlow tensor; anything else gives a NumPy array.
+    """
+    target: np.dtype[Any] = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+    if target.kind not in "iu":
+        raise TypeError(f"quantize needs an integer type to quantize to, not {target}")
+    limits = np.iinfo(target)
+    # The largest int64 has no float64, and the nearest one would wrap.
+    low, high = float(limits.min), float(limits.max if limits.bits < 64 else np.nextafter(limits.max, 0))
+    if _is_tensorflow(values):
+        return _quantize_tensorflow(values, parameters, target, low, high)
+    values = np.asarray(values)
+    if values.dtype.kind != "f":
+        raise TypeError(f"quantize takes floating-point values, not {values.dtype}")
+    if np.isnan(values).any():
+        raise ValueError("NaN cannot be quantized")
+    scales, zero_points = parameters.broadcast(values.shape)
+    with np.errstate(over="ignore"):
+        steps = round_away(values.astype(np.float32, copy=False) / scales)
+    exact = np.float32 if limits.bits <= 16 else np.float64
+    return np.clip(steps.astype(exact, copy=False) + zero_points.astype(exact), low, high).astype(target)
+
+
+def dequantize(codes: Any, parameters: QuantizationParameters) -> Any:
+    """The float32 values that integer codes stand for, as the same kind of array."""
+    if _is_tensorflow(codes):
+        tf = sys.modules["tensorflow"]
+        if not codes.dtype.is_integer:
+            raise TypeError(f"dequantize takes integer codes, not {codes.dtype.name}")
+        scales, zero_points = parameters.broadcast(tuple(codes.shape))
+        return tf.cast(tf.cast(codes, tf.int64) - zero_points, tf.float32) * scales
+    codes = np.asarray(codes)
+    if codes.dtype.kind not in "iu":
+        raise TypeError(f"dequantize takes integer codes, not {codes.dtype}")
+    scales, zero_points = parameters.broadcast(codes.shape)
+    exact = np.float32 if codes.itemsize <= 2 else np.int64
+    return (codes.astype(exact) - zero_points.astype(exact)).astype(np.float32, copy=False) * scales
+
+
+def _is_tensorflow(values: object) -> bool:
+    # Whoever holds a TensorFlow tensor has imported TensorFlow; nobody else should pay for it.
+    tf = sys.modules.get("tensorflow")
+    return tf is not None and bool(tf.is_tensor(values))
+
+
+def _quantize_tensorflow(
+    values: Any, parameters: QuantizationParameters, target: np.dtype[Any], low: float, high: float
+) -> Any:
+    tf = sys.modules["tensorflow"]
+    if not values.dtype.is_floating:
+        raise TypeError(f"quantize takes floating-point values, not {values.dtype.name}")
+    has_nan = tf.reduce_any(tf.math.is_nan(values))
+    if tf.executing_eagerly() and has_nan:
+        raise ValueError("NaN cannot be quantized")
+    tf.debugging.assert_equal(has_nan, False, "NaN cannot be quantized")
+    scales, zero_points = parameters.broadcast(tuple(values.shape))
+    # A float64 quotient rounds to the float32 one, and the graph optimizer cannot swap it for a reciprocal's.
+    wide = tf.cast(tf.cast(values, tf.float32), tf.float64)
+    steps = tf.cast(tf.cast(wide / scales.astype(np.float64), tf.float32), tf.float64)
+    rounded = tf.sign(steps) * tf.floor(tf.abs(steps) + 0.5)
+    return tf.cast(tf.clip_by_value(rounded + zero_points.astype(np.float64), low, high), target)

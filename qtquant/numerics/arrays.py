@@ -1,0 +1,37 @@
+"""Array helpers that the rest of the numerics share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def round_away(values: Array) -> Array:
+    """Rounds ties away from zero, as TFLite's reference kernels do. `np.rint` rounds them to even."""
+    whole = np.trunc(values)
+    # Adding a half first would round 0.49999997 up.
+    with np.errstate(invalid="ignore"):
+        return np.asarray(whole + np.copysign(np.abs(values - whole) >= 0.5, values), dtype=values.dtype)
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """A vector reshaped to broadcast along one axis of an array of that rank."""
+    shape = [1] * rank
+    if values.size > 1:
+        shape[axis] = values.size
+    return values.reshape(shape)
+
+
+def sqnr_db(signal_energy: float, noise_energy: float) -> float:
+    """Signal to noise in decibels; infinite when there is no noise."""
+    if noise_energy == 0:
+        return float("inf")
+    with np.errstate(divide="ignore"):
+        return float(10 * np.log10(signal_energy / noise_energy))
+
+
+def sqnr_between(expected: Array, actual: Array) -> float:
+    expected = expected.astype(np.float64)
+    return sqnr_db(float(np.square(expected).sum()), float(np.square(expected - actual).sum()))

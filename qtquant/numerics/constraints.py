@@ -1,0 +1,35 @@
+"""What a weight's values must satisfy. Passes attach constraints; one solver meets them all at once."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+ScaleRule: TypeAlias = Literal["mse", "max", "power2"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values `code × scale`, with one scale for the tensor or one for each output channel."""
+
+    bits: int = 8
+    per_channel: bool = True
+    scale_rule: ScaleRule = "mse"
+    # Ascending, within ±127. None: every code within ±`largest_code`.
+    codes: tuple[int, ...] | None = None
+    # Learned in training, or set by the solver. None: the solver chooses by `scale_rule`.
+    scales: tuple[float, ...] | None = None
+
+    @property
+    def largest_code(self) -> int:
+        return max(map(abs, self.codes)) if self.codes else (1 << (self.bits - 1)) - 1
+
+
+@dataclass(frozen=True)
+class Constraints:
+    grid: Grid | None = None
+    # The share of the values that are exactly zero.
+    sparsity: float = 0.0
+    # The most distinct codes, zero included. One codebook serves the tensor, under each channel's scale.
+    clusters: int = 0
+    float16: bool = False
+    # The values meet all of the above. The mask is then their zeros, and the codebook `grid.codes`.
+    met: bool = False

@@ -1,0 +1,35 @@
+"""Small phrases that messages share."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    names = list(names)
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return "×".join("?" if size < 0 else str(size) for size in shape) or "scalar"
+
+
+def size_text(size: float) -> str:
+    if size < 1024:
+        return f"{size:.0f} B"
+    for unit in ("KiB", "MiB"):
+        size /= 1024
+        if size < 1024:
+            return f"{size:.1f} {unit}"
+    return f"{size / 1024:.1f} GiB"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A clause to end a message with, or nothing when no known word is close."""
+    close = get_close_matches(word, list(known), n=1)
+    return f"; did you mean '{close[0]}'?" if close else ""
