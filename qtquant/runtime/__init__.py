@@ -1,0 +1,1 @@
+"""Running models: on LiteRT, on Micro, and through Vela."""

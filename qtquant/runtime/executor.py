@@ -1,0 +1,132 @@
+"""The one executor: any slice of a graph, run on LiteRT."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from qtquant.errors import RunError
+from qtquant.formats.tflite import write_tflite
+from qtquant.graph import Graph, Model, Node, Tensor
+from qtquant.graph.layers import stored_constant
+from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, STATEFUL, has_effects
+from qtquant.numerics.affine import dequantize, quantize
+from qtquant.numerics.arrays import Array
+from qtquant.runtime.litert import Kernels, Session
+
+# Values by tensor name. Each array has one more leading axis than its tensor, which counts the samples.
+Batch: TypeAlias = Mapping[str, Array]
+
+
+class Slice:
+    """The part of a graph that computes `outputs` from the graph's inputs, or from `known` tensors.
+
+    Values go in and come out as real numbers, whatever type the tensors have.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        outputs: Sequence[str] | None = None,
+        *,
+        graph: int = 0,
+        known: Collection[str] = (),
+        kernels: Kernels = "xnnpack",
+    ) -> None:
+        whole = model.graphs[graph]
+        self.outputs = tuple(dict.fromkeys(whole.outputs if outputs is None else outputs))
+        self._stateful = keeps_state(whole) and not known
+        nodes = _with_effects(whole, self.outputs) if self._stateful else whole.upstream(self.outputs, known)
+        made = {name for node in nodes for name in node.outputs}
+        self._computed = tuple(name for name in self.outputs if name in made)
+        part = whole.part(nodes, self._computed)
+        self._tensors, self._fed, self._kernels = whole.tensors, part.inputs, kernels
+        passed = (name for name in self.outputs if name not in made and not whole.tensors[name].is_constant)
+        self.inputs = tuple(dict.fromkeys([*part.inputs, *passed]))
+        # Loops and branches refer to their bodies by position.
+        calls = any(node.op in CONTROL_FLOW or node.op not in OPERATORS for node in nodes)
+        self._content = write_tflite(Model((part, *model.graphs[1:]) if calls else (part,)), False)
+        self._session = Session(self._content, kernels) if nodes else None
+
+    def run_one(self, sample: Mapping[str, Array]) -> dict[str, Array]:
+        """For values that have exactly their tensors' shapes."""
+        return {name: values[0] for name, values in self.run({k: v[None] for k, v in sample.items()}).items()}
+
+    def run(self, batch: Batch) -> dict[str, Array]:
+        """Samples are independent: state is reset before each."""
+        count = len(next(iter(batch.values()))) if batch else 1
+        feeds = [to_stored(batch[name], self._tensors[name]) for name in self._fed]
+        stored: dict[str, Array] = {}
+        for index in range(count if self._session else 0):
+            session = self._invoke([feed[index, ...] for feed in feeds])
+            for position, name in enumerate(self._computed):
+                _put(stored, name, index, count, session.peek(position))
+        for name in self.outputs:
+            if name not in stored and (data := self._tensors[name].data):
+                stored[name] = np.broadcast_to(data.array, (count, *data.array.shape))
+        return {
+            name: to_real(stored[name], self._tensors[name]) if name in stored else batch[name] for name in self.outputs
+        }
+
+    def _invoke(self, values: Sequence[Array]) -> Session:
+        # Nothing but a new interpreter resets resource variables.
+        session = Session(self._content, self._kernels) if self._stateful else self._session
+        assert session is not None
+        session.feed(values)
+        session.invoke()
+        return session
+
+
+def keeps_state(graph: Graph) -> bool:
+    """Whether the graph uses resource variables or tables, and so cannot be run in pieces."""
+    return any(node.op in STATEFUL for node in graph.nodes)
+
+
+def unrunnable_nodes(model: Model, graph: int = 0) -> tuple[Node, ...]:
+    """The custom and unfamiliar operators that this computer's LiteRT has no kernel for."""
+    whole = model.graphs[graph]
+    verdicts: dict[str, bool] = {}
+    for node in whole.nodes:
+        if node.op not in OPERATORS and node.op not in STATEFUL and node.kind not in verdicts:
+            varying = [name for name in node.inputs if not stored_constant(whole, name)]
+            try:
+                Slice(model, node.outputs, graph=graph, known=varying)
+                verdicts[node.kind] = True
+            except RunError:
+                verdicts[node.kind] = False
+    return tuple(node for node in whole.nodes if not verdicts.get(node.kind, True))
+
+
+def to_stored(values: Array, tensor: Tensor) -> Array:
+    """Real values as the tensor holds them."""
+    if not tensor.dtype.is_numeric:
+        return values
+    if tensor.quantization and tensor.dtype.numpy.kind in "iu" and values.dtype.kind == "f":
+        values = quantize(values, tensor.quantization, tensor.dtype.numpy)
+    return np.asarray(values, tensor.dtype.numpy, order="C")
+
+
+def to_real(values: Array, tensor: Tensor) -> Array:
+    """A batch of a tensor's stored values as real ones."""
+    parameters = tensor.quantization
+    if parameters is None or values.dtype.kind not in "iu":
+        return values
+    if parameters.per_axis:
+        parameters = replace(parameters, quantized_dimension=parameters.quantized_dimension + 1)
+    return np.asarray(dequantize(values, parameters))
+
+
+def _put(stored: dict[str, Array], name: str, index: int, count: int, value: Array) -> None:
+    if name not in stored:
+        stored[name] = np.empty((count, *value.shape), value.dtype)
+    if stored[name].shape[1:] != value.shape:
+        raise RunError(f"the shape of '{name}' changes from sample to sample")
+    stored[name][index] = value
+
+
+def _with_effects(graph: Graph, outputs: Sequence[str]) -> tuple[Node, ...]:
+    effects = [node for node in graph.nodes if has_effects(node)]
+    needed = graph.upstream([*outputs, *(name for node in effects for name in node.inputs)])
+    names = {node.name for node in (*effects, *needed)}
+    return tuple(node for node in graph.nodes if node.name in names)

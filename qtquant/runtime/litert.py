@@ -1,0 +1,73 @@
+"""One graph of a `.tflite`, loaded on LiteRT."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from qtquant.errors import RunError
+from qtquant.numerics.arrays import Array
+
+Kernels: TypeAlias = Literal["xnnpack", "builtin", "reference"]
+
+KERNEL_SETS: dict[Kernels, Any] = {
+    "xnnpack": OpResolverType.AUTO,
+    "builtin": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    "reference": OpResolverType.BUILTIN_REF,
+}
+
+
+@contextmanager
+def _reporting(action: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise RunError(f"LiteRT cannot {action} the model: {reason}", str(error)) from error
+
+
+class Session:
+    """Runs the first graph of a file, one sample at a time, on the stored values of its inputs."""
+
+    def __init__(self, content: bytes, kernels: Kernels = "xnnpack") -> None:
+        with _reporting("load"):
+            self._interpreter = Interpreter(
+                model_content=content, num_threads=1, experimental_op_resolver_type=KERNEL_SETS[kernels]
+            )
+            self._interpreter.allocate_tensors()
+        self.inputs: list[dict[str, Any]] = self._interpreter.get_input_details()
+        self.outputs: list[dict[str, Any]] = self._interpreter.get_output_details()
+        self._shapes = [tuple(details["shape"]) for details in self.inputs]
+
+    def feed(self, values: Sequence[Array]) -> None:
+        """Sets the inputs, resizing the graph to them if need be, and clears recurrent state."""
+        with _reporting("run"):
+            if (shapes := [value.shape for value in values]) != self._shapes:
+                for details, shape in zip(self.inputs, shapes, strict=True):
+                    self._interpreter.resize_tensor_input(details["index"], np.array(shape, np.int32))
+                self._interpreter.allocate_tensors()
+                self._shapes = shapes
+            self._interpreter.reset_all_variables()
+            for details, value in zip(self.inputs, values, strict=True):
+                self._interpreter.set_tensor(details["index"], value)
+
+    def invoke(self) -> None:
+        with _reporting("run"):
+            self._interpreter.invoke()
+
+    def peek(self, position: int) -> Array:
+        """An output without a copy. It must be let go of before the next `feed`."""
+        index = self.outputs[position]["index"]
+        try:
+            return np.asarray(self._interpreter.tensor(index)())
+        except ValueError:
+            # An empty tensor has no memory to view.
+            details = self._interpreter.get_output_details()[position]
+            return np.zeros(details["shape"], details["dtype"])
+
+    def run(self, values: Sequence[Array]) -> list[Array]:
+        self.feed(values)
+        self.invoke()
+        return [self.peek(position).copy() for position in range(len(self.outputs))]
