@@ -1,0 +1,5 @@
+"""Samples, labels and preprocessing."""
+
+from qtquant.data.samples import Samples
+
+__all__ = ["Samples"]

@@ -1,0 +1,62 @@
+"""Samples, ready for a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from qtquant.numerics.arrays import Array
+
+_BATCH_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Read on demand, so that memory does not grow with their number.
+
+    One sample is what one invocation takes: an array for each input tensor, by `Tensor.name`, with that
+    tensor's shape, batch dimension included. Real values are float32, even for a quantized input.
+    """
+
+    # Positions in the source → arrays of shape (len(positions), *shapes[name]). Safe to call from threads.
+    read: Callable[[Array], dict[str, Array]]
+    positions: Array
+    shapes: Mapping[str, tuple[int, ...]]
+    # Equal for equal values, and different when the source or the preprocessing changes.
+    source_id: str
+    # A class index for each position in the source; one row of them where the model's batch is above 1.
+    source_labels: Array | None = None
+    # A name for each position in the source, such as its file's.
+    source_names: Sequence[str] = ()
+    class_names: Mapping[int, str] = field(default_factory=dict)
+    description: str = ""
+    random: bool = False
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def labels(self) -> Array | None:
+        return None if self.source_labels is None else self.source_labels[self.positions]
+
+    @property
+    def fingerprint(self) -> tuple[str, bytes]:
+        return self.source_id, self.positions.tobytes()
+
+    def take(self, indices: Sequence[int] | Array) -> Samples:
+        return replace(self, positions=self.positions[np.asarray(indices, np.int64)])
+
+    def at_most(self, count: int) -> Samples:
+        """A fixed random choice, since samples often come sorted by class."""
+        if len(self) <= count:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
+
+    def batches(self, size: int | None = None) -> Iterator[dict[str, Array]]:
+        sample_bytes = 4 * sum(int(np.prod(shape)) for shape in self.shapes.values())
+        size = size or int(np.clip(_BATCH_BYTES // max(sample_bytes, 1), 1, 64))
+        for start in range(0, len(self), size):
+            yield self.read(self.positions[start : start + size])

@@ -1,0 +1,5 @@
+"""The first pass."""
+
+from qtquant.passes.base import Pass
+
+PREPARE = Pass("Prepare", lambda model, context: model)

@@ -1,0 +1,5 @@
+"""Settings, presets, layer rules and target profiles."""
+
+from qtquant.recipe.recipe import Recipe
+
+__all__ = ["Recipe"]

@@ -1,0 +1,52 @@
+"""Layer rules: exceptions to the recipe for some nodes."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from qtquant.graph import Node
+from qtquant.recipe.compress import Clusters, Sparsity
+from qtquant.recipe.section import Section, setting
+
+_SELECTORS = ("match", "op")
+
+
+class LayerRule(Section):
+    match: str = setting("*", "Name", "A layer's name, or a pattern with * and ?. Layers fused into it count.")
+    op: str | None = setting(None, "Operator", "Only layers of this operator type, such as CONV_2D.")
+    precision: Literal["float", "int8", "int16"] | None = setting(
+        None,
+        "Precision",
+        "float leaves the layer unquantized; int8 and int16 set the width of its activations.",
+    )
+    weight_bits: int | None = setting(None, "Weight bits", "The width of the layer's weights.", ge=2, le=8)
+    sparsity: Sparsity | None = setting(None, "Sparsity", "The share of the layer's weights that is pruned.")
+    clusters: Clusters | None = setting(None, "Clusters", "The most distinct values in the layer's weights.")
+    fusable: bool | None = setting(None, "Fusable", "false keeps the node out of every fusion.")
+
+    @property
+    def effects(self) -> dict[str, Any]:
+        return self.model_dump(exclude=set(_SELECTORS), exclude_none=True)
+
+    def selects(self, node: Node) -> bool:
+        if self.op is not None and self.op.upper() != node.kind.upper():
+            return False
+        names = (node.name, *node.origins)
+        return any(name == self.match or fnmatchcase(name, self.match) for name in names)
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not self.effects:
+            raise ValueError(f"layers: the rule for '{self.op or self.match}' sets nothing")
+        return self
+
+
+def rule_for(rules: Sequence[LayerRule], node: Node) -> LayerRule:
+    """All that the rules say of one node, as one rule. Key by key, later rules win."""
+    effects: dict[str, Any] = {}
+    for rule in rules:
+        if rule.selects(node):
+            effects |= rule.effects
+    return LayerRule.model_construct(match=node.name, **effects)

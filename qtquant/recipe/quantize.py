@@ -1,0 +1,108 @@
+"""The `[quantize]` table."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from qtquant.recipe.section import Indices, Section, setting
+
+
+class QuantizeSettings(Section):
+    mode: Literal["integer", "dynamic", "weight_only", "float16", "none"] = setting(
+        "integer",
+        "Mode",
+        "integer: weights and activations. dynamic: integer weights, and activations quantized as the model "
+        "runs. weight_only and float16: narrow weights, widened to compute in float. none: stay in float.",
+    )
+    weight_bits: int = setting(
+        8,
+        "Weight bits",
+        "The width of weights. Four or fewer are packed where the target runs that.",
+        ge=2,
+        le=8,
+    )
+    activation_bits: Literal[8, 16] = setting(8, "Activation bits", "The width of the tensors between layers.")
+    per_channel: bool = setting(True, "Per channel", "Give each output channel's weights their own scale.")
+    per_channel_dense: bool = setting(
+        True, "Per channel in dense layers", "Off, dense layers get one scale, which older runtimes need."
+    )
+    spare_sensitive_layers: bool = setting(
+        True,
+        "Spare sensitive layers",
+        "Keep depthwise weights at 8 bits, and below 4 bits the first and last layers too. Layer rules win.",
+    )
+    io_type: Literal["auto", "int8", "uint8", "int16", "float32"] = setting(
+        "auto",
+        "Input and output type",
+        "The type of the model's real-valued inputs and outputs. auto: that of the activations.",
+    )
+    calibrate_mode: Literal["mse", "minmax", "percentile", "kl_divergence", "global_scale"] = setting(
+        "mse",
+        "Activation ranges",
+        "mse: least squared error. minmax: all that was seen. percentile: all but the rarest. kl_divergence: "
+        "the closest distribution. global_scale: one fixed range, which needs no data.",
+    )
+    percentile: float = setting(
+        99.999,
+        "Percentile",
+        "The share of the values, in percent, that percentile ranges cover.",
+        gt=50,
+        le=100,
+    )
+    global_scale: float = setting(
+        8.0,
+        "Global scale",
+        "With global_scale ranges, every activation spans plus and minus this.",
+        gt=0,
+        le=1e30,
+    )
+    symmetric_activations: bool = setting(
+        False,
+        "Symmetric activations",
+        "Give 8-bit activations a zero point of 0. 16-bit ones always have it.",
+    )
+    weight_scale: Literal["mse", "max", "power2"] = setting(
+        "mse",
+        "Weight ranges",
+        "mse: least squared error. max: the largest weight. power2: that, rounded up to a power of two.",
+    )
+    equalize: bool = setting(
+        True, "Equalize channels", "Rescale channels between layers so that one range suits them all."
+    )
+    compensate_rounding: bool = setting(
+        True, "Compensate rounding", "Let the weights not yet rounded make up for those that are. Needs data."
+    )
+    bias_correction: bool = setting(
+        True, "Correct biases", "Move each layer's remaining mean error into its bias. Needs data."
+    )
+    solver_samples: int = setting(
+        256, "Solver samples", "The most samples that rounding and bias correction use.", ge=1, le=100_000
+    )
+    skip_dense_layer: bool = setting(False, "Skip dense layers", "Leave dense layers in float.")
+    skip_conv_layers: Indices = setting(
+        (),
+        "Skip convolutions",
+        "Leave these convolutions in float. They count from 0, depthwise ones included.",
+    )
+    do_simulation: bool = setting(
+        False, "Simulate only", "Write a float model that rounds and clips as the integer one would."
+    )
+    qnoise_factor: float = setting(
+        1.0, "Noise factor", "In a simulation, blend from float (0) to fully quantized (1).", ge=0, le=1
+    )
+
+    @property
+    def computes_in_integers(self) -> bool:
+        return self.mode == "integer" and not self.do_simulation
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.qnoise_factor < 1 and not self.do_simulation:
+            raise ValueError("quantize.qnoise_factor: below 1 needs quantize.do_simulation = true")
+        if self.io_type not in ("auto", "float32") and not self.computes_in_integers:
+            raise ValueError(f"quantize.io_type: {self.io_type} needs mode 'integer', without simulation")
+        if self.weight_bits != 8 and self.mode in ("float16", "none"):
+            raise ValueError(f"quantize.weight_bits: has no effect in mode '{self.mode}'")
+        if self.activation_bits != 8 and self.mode != "integer":
+            raise ValueError(f"quantize.activation_bits: has no effect in mode '{self.mode}'")
+        return self

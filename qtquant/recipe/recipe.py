@@ -1,0 +1,128 @@
+"""A recipe: every setting of a conversion, in one immutable value."""
+
+from __future__ import annotations
+
+import copy
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import ValidationError, field_validator, model_validator
+
+from qtquant.bundled import RESOURCES
+from qtquant.errors import RecipeError
+from qtquant.files import write_atomically
+from qtquant.recipe.compress import CompressSettings
+from qtquant.recipe.data import DataSettings
+from qtquant.recipe.finetune import FinetuneSettings
+from qtquant.recipe.fuse import FuseSettings
+from qtquant.recipe.layers import LayerRule
+from qtquant.recipe.messages import explain
+from qtquant.recipe.quantize import QuantizeSettings
+from qtquant.recipe.section import FromList, Section, setting
+from qtquant.recipe.targets import Target, targets
+
+FORMAT_VERSION = 1
+PRESETS = ("int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only", "float16", "float", "tvm")
+
+
+class Recipe(Section):
+    """`Recipe()` is the `int8` preset. Every way to make one raises `RecipeError` for a bad key or value."""
+
+    target: str = setting("litert", "Target", "The runtime or accelerator that must run the result.")
+    data: DataSettings = setting(DataSettings(), "Data", "How samples become the model's inputs.")
+    fuse: FuseSettings = setting(FuseSettings(), "Fuse", "Rewrites that keep the outputs and remove operators.")
+    quantize: QuantizeSettings = setting(QuantizeSettings(), "Quantize", "Widths, ranges and rounding.")
+    compress: CompressSettings = setting(CompressSettings(), "Compress", "Pruning, clustering and packing.")
+    finetune: FinetuneSettings = setting(FinetuneSettings(), "Fine-tune", "Training after quantization.")
+    layers: Annotated[tuple[LayerRule, ...], FromList] = setting(
+        (), "Layer rules", "Exceptions for some layers. Later rules win."
+    )
+
+    def __init__(self, /, **tables: Any) -> None:
+        version = tables.pop("version", FORMAT_VERSION)
+        if version != FORMAT_VERSION:
+            raise RecipeError(f"version: this qtquant reads recipes of version {FORMAT_VERSION}, not {version!r}")
+        try:
+            super().__init__(**tables)
+        except ValidationError as error:
+            raise RecipeError(explain(error, type(self))) from None
+
+    @classmethod
+    def preset(cls, name: str) -> Self:
+        if name not in PRESETS:
+            raise RecipeError(f"preset '{name}' does not exist; choose from {', '.join(PRESETS)}")
+        return cls.load(RESOURCES / "presets" / f"{name}.toml")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        try:
+            return cls.from_toml(Path(path).read_text("utf-8-sig"))
+        except OSError as error:
+            raise RecipeError(f"{path}: {error.strerror}") from error
+        except UnicodeDecodeError as error:
+            raise RecipeError(f"{path}: a recipe must be UTF-8 text; save it with that encoding") from error
+        except RecipeError as error:
+            raise RecipeError(f"{path}: {error}") from error
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        try:
+            return cls(**tomllib.loads(text))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise RecipeError(f"not valid TOML: {error}") from error
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every key that has a value, so that the recipe outlives a change of defaults."""
+        return {"version": FORMAT_VERSION} | self.model_dump(mode="json", exclude_none=True)
+
+    def to_toml(self) -> str:
+        tables = self.to_dict()
+        rules = [f"\n[[layers]]\n{tomli_w.dumps(rule)}" for rule in tables.pop("layers")]
+        return tomli_w.dumps(tables) + "".join(rules)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write_atomically(Path(path), self.to_toml().encode())
+
+    def get(self, key: str) -> Any:
+        """The value of a dotted key, such as "quantize.weight_bits"."""
+        value: Any = self
+        for part in key.split("."):
+            if not isinstance(value, Section) or part not in type(value).model_fields:
+                raise RecipeError(f"{key}: unknown key")
+            value = getattr(value, part)
+        return value
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """A recipe that differs in these dotted keys."""
+        tables = self.to_dict()
+        for key, value in values.items():
+            # The third part is an input's name, which may have dots of its own.
+            *parents, last = key.split(".", 2)
+            table = tables
+            for part in parents:
+                table = table.setdefault(part, {})
+                if not isinstance(table, dict):
+                    raise RecipeError(f"{key}: unknown key; '{part}' is not a table")
+            table[last] = copy.deepcopy(value)
+        return type(self)(**tables)
+
+    @property
+    def profile(self) -> Target:
+        return targets()[self.target]
+
+    @field_validator("target")
+    @classmethod
+    def _known_target(cls, name: str) -> str:
+        if name not in targets():
+            raise ValueError(f"'{name}' is unknown; choose from {', '.join(targets())}")
+        return name
+
+    @model_validator(mode="after")
+    def _runs_on_target(self) -> Self:
+        if reason := self.profile.refused_modes.get(self.quantize.mode):
+            raise ValueError(f"quantize.mode: '{self.quantize.mode}' does not run on {self.target}: {reason}")
+        return self
