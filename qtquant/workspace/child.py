@@ -1,0 +1,130 @@
+"""The worker's own side: it runs one job after another until its parent is gone."""
+
+import faulthandler
+import os
+import queue
+import shutil
+import signal
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+from qtquant.errors import QtquantError, RunError
+from qtquant.progress import Progress, Stopped
+from qtquant.workspace.channel import STOP, Channel, Codec, Setup
+
+# A frozen application has no `python -m`, so it starts itself with this argument.
+WORKER_FLAG = "--qtquant-worker"
+
+_SECONDS_BETWEEN_ADVANCES = 0.04
+
+
+class RemoteProgress(Progress):
+    """Repeats each call on the parent's `Progress`."""
+
+    def __init__(self, channel: Channel, codec: Codec, stop: threading.Event) -> None:
+        self._channel, self._codec, self._stop = channel, codec, stop
+        self._advanced = 0.0
+
+    def begin(self, task: str) -> None:
+        self.send("begin", task)
+
+    def advance(self, done: int, total: int) -> None:
+        if self._stop.is_set():
+            raise Stopped
+        if done == total or time.monotonic() - self._advanced > _SECONDS_BETWEEN_ADVANCES:
+            self._advanced = time.monotonic()
+            self.send("advance", (done, total))
+
+    def plot(self, **values: float) -> None:
+        self.send("plot", values)
+
+    def carry_on(self) -> None:
+        self._stop.clear()
+        self.send("carry_on", None)
+
+    def send(self, kind: str, value: object) -> None:
+        self._channel.send(self._codec.dumps((kind, value)))
+
+
+def post(progress: Progress, value: object) -> None:
+    """Hands a job's partial result to the `on_post` of `Worker.run`."""
+    if isinstance(progress, RemoteProgress):
+        progress.send("post", value)
+
+
+def serve_if_asked() -> None:
+    """The entry point of a frozen application calls this first. In a worker, it does not return."""
+    if sys.argv[1:] == [WORKER_FLAG]:
+        serve()
+
+
+def serve() -> None:
+    channel = _take_standard_streams()
+    if (first := channel.receive()) is None:
+        os._exit(0)
+    setup: Setup = Codec().loads(first)
+    sys.path[:] = setup.import_path
+    jobs: queue.SimpleQueue[tuple[bytes, threading.Event]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(channel, jobs, setup.scratch), daemon=True).start()
+    codec = _codec(setup.store)
+    while True:
+        message, stop = jobs.get()
+        _work(message, codec, RemoteProgress(channel, codec, stop))
+
+
+def _take_standard_streams() -> Channel:
+    """The pipes become ours alone, so that whatever a library prints goes to the log."""
+    channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    faulthandler.enable(2)
+    return channel
+
+
+def _codec(store: Path | None) -> Codec:
+    if store is None:
+        return Codec()
+    from qtquant.workspace.store import Store
+
+    return Store(store)
+
+
+def _listen(channel: Channel, jobs: "queue.SimpleQueue[tuple[bytes, threading.Event]]", scratch: Path) -> None:
+    stop = threading.Event()
+    while (message := channel.receive()) is not None:
+        if message == STOP:
+            stop.set()
+        else:
+            stop = threading.Event()
+            jobs.put((message, stop))
+    # The parent died without a chance to tidy up.
+    shutil.rmtree(scratch, ignore_errors=True)
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
+
+
+def _work(message: bytes, codec: Codec, progress: RemoteProgress) -> None:
+    try:
+        function, arguments = codec.loads(message)
+        progress.send("result", function(*arguments, progress=progress))
+    except Stopped:
+        progress.send("error", Stopped())
+    except Exception as error:
+        progress.send("error", _explained(error))
+
+
+def _explained(error: Any) -> QtquantError:
+    if isinstance(error, QtquantError):
+        return error
+    details = traceback.format_exc()
+    if isinstance(error, MemoryError):
+        return RunError("there is not enough memory; close other programs or use fewer samples", details)
+    if isinstance(error, OSError) and error.strerror:
+        return RunError(f"{error.filename or 'a temporary file'}: {error.strerror}", details)
+    cause = str(error).strip().partition("\n")[0]
+    return RunError(f"internal error, which is a bug in qtquant: {type(error).__name__}: {cause}", details)

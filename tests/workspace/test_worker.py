@@ -1,0 +1,103 @@
+import os
+import select
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qtquant.errors import DataError, RunError
+from qtquant.graph import Constant
+from qtquant.progress import Progress, Stopped
+from qtquant.workspace.store import Store
+from qtquant.workspace.worker import Worker
+from tests.nets import small_cnn
+from tests.workspace import jobs
+
+
+@pytest.fixture
+def worker():
+    with Worker() as worker:
+        yield worker
+
+
+def test_progress_partial_results_and_the_result_arrive(worker):
+    class Record(Progress):
+        def begin(self, task):
+            seen.append(task)
+
+        def advance(self, done, total):
+            seen.append((done, total))
+
+    seen, posted = [], []
+    assert worker.run(jobs.count, 3, progress=Record(), on_post=posted.append) == 3
+    assert (seen[0], seen[-1], posted) == ("Count", (3, 3), [0, 1, 2])
+
+
+def test_an_error_keeps_its_type_and_details(worker):
+    with pytest.raises(DataError, match="no samples") as caught:
+        worker.run(jobs.refuse)
+    assert caught.value.details == "the details"
+
+
+def test_a_bug_is_one_line_with_the_traceback_on_request(worker):
+    with pytest.raises(RunError, match=r"internal error.*ZeroDivisionError") as caught:
+        worker.run(jobs.divide)
+    assert "in divide" in caught.value.details
+
+
+def test_a_crash_names_the_task_and_the_next_job_runs(worker):
+    with pytest.raises(RunError, match="crashed in native code during 'Calibrate'") as caught:
+        worker.run(jobs.abort)
+    assert "last words" in caught.value.details
+    assert worker.run(jobs.echo, 5) == 5
+
+
+def test_a_job_that_ignores_stop_is_killed(worker):
+    with pytest.raises(Stopped):
+        worker.run(jobs.hang, on_post=lambda pid: worker.stop())
+    assert worker.pid is None
+    assert worker.run(jobs.count, 2) == 2
+
+
+def test_stop_does_not_reach_the_next_job(worker):
+    with pytest.raises(Stopped):
+        worker.run(jobs.loop, on_post=lambda pid: worker.stop())
+    assert worker.run(jobs.count, 2) == 2
+
+
+def test_a_job_that_carries_on_is_left_to_finish(worker):
+    assert worker.run(jobs.train, on_post=lambda pid: worker.stop()) == "best so far"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="waits on a pidfd")
+def test_the_worker_dies_with_its_parent():
+    script = (
+        "from qtquant.workspace.worker import Worker; from tests.workspace import jobs;"
+        "Worker().run(jobs.hang, on_post=lambda pid: print(pid, flush=True))"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=Path(__file__).parents[2]) as app:
+        child = os.pidfd_open(int(app.stdout.readline()))
+        app.kill()
+    assert select.select([child], [], [], 30)[0]
+    os.close(child)
+
+
+def test_only_references_cross_and_a_model_keeps_its_identity(tmp_path):
+    store, model = Store(tmp_path), small_cnn()
+    weights = Constant(np.arange(100_000, dtype=np.float32))
+    assert len(store.dumps((weights, model))) < 500
+    with Worker(store) as worker:
+        returned, same = worker.run(jobs.echo, (weights, model))
+    assert same is model
+    np.testing.assert_array_equal(returned.array, weights.array)
+
+
+def test_another_process_reads_the_same_values(tmp_path):
+    model = small_cnn()
+    copy = Store(tmp_path).loads(Store(tmp_path).dumps(model))
+    assert copy.main.nodes == model.main.nodes
+    for name, tensor in model.main.tensors.items():
+        if tensor.data:
+            np.testing.assert_array_equal(copy.main.tensors[name].array, tensor.array)
