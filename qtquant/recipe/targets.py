@@ -15,6 +15,8 @@ class Target(BaseModel):
     name: str
     title: str
     runtime: Literal["litert", "micro"]
+    # Whether an input's first dimension may stay open. Otherwise every size is fixed before the file is written.
+    dynamic_batch: bool = False
     # Values of `quantize.mode` that it cannot run, each with the reason.
     refused_modes: dict[str, str] = {}
     # Operators that have an integer kernel in LiteRT but not here, by the way to compute.
