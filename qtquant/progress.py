@@ -19,6 +19,9 @@ class Progress:
     def advance(self, done: int, total: int) -> None:
         """Part of the task is done. Raises `Stopped` once the user has asked to stop."""
 
+    def check(self) -> None:
+        """Only raises `Stopped` if the user has asked to stop."""
+
     def plot(self, **values: float) -> None:
         """One more point on each of the task's live curves."""
 

@@ -107,6 +107,15 @@ class Editor:
         self.update_node(replace(producer, outputs=_swapped(producer.outputs, tensor, new)))
         return new
 
+    def remove_unused(self, tensors: Iterable[str]) -> None:
+        """Removes the producers of these tensors, and theirs in turn, as far as nothing else needs them."""
+        pending = list(tensors)
+        while pending:
+            node = self.producer(pending.pop())
+            if node and not has_effects(node) and not any(map(self.is_used, node.outputs)):
+                self.remove_node(node)
+                pending.extend(node.inputs)
+
     def finish(self) -> Graph:
         """The graph in execution order, without the nodes and tensors that nothing uses."""
         nodes = self._live(self._ordered())

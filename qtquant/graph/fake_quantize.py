@@ -1,8 +1,11 @@
 """FAKE_QUANTIZE nodes: the one form that an activation's quantization has until it is lowered."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from qtquant.graph.editor import Editor
+from qtquant.graph.graph import Graph
 from qtquant.graph.node import FAKE_QUANTIZE, Node
 from qtquant.numerics.fake_quantize import FakeQuantize
 
@@ -38,3 +41,14 @@ def rounding_of(node: Node) -> Rounding:
 
 def with_rounding(node: Node, **changes: Any) -> Node:
     return node.with_options(rounding=replace(rounding_of(node), **changes))
+
+
+def without_rounding(graph: Graph, dropped: Callable[[Rounding], bool]) -> Graph:
+    """The graph with those FakeQuantize nodes bypassed. Their readers get the unrounded values."""
+    editor = Editor(graph)
+    for node in graph.nodes:
+        if node.op == FAKE_QUANTIZE and dropped(rounding_of(node)):
+            source = editor.nodes[node.name].inputs[0]
+            editor.redirect(node.output, source)
+            editor.outputs = [source if name == node.output else name for name in editor.outputs]
+    return editor.finish()

@@ -1,9 +1,11 @@
 """Questions about nodes that take the graph around them to answer."""
 
 import math
+from collections import Counter, defaultdict
 
 from qtquant.graph.dtypes import DType
-from qtquant.graph.graph import GraphView
+from qtquant.graph.graph import Graph, GraphView
+from qtquant.graph.model import Model
 from qtquant.graph.node import Node
 from qtquant.graph.operators import data_indices, operator_of
 from qtquant.graph.tensor import Tensor
@@ -40,6 +42,12 @@ def data_input(node: Node) -> str:
     return node.input(next(iter(data_indices(node)), None))
 
 
+def sole_reader(graph: GraphView, tensor: str) -> Node | None:
+    """The one node that reads a tensor, if nothing else does, the graph's caller included."""
+    readers = graph.consumers(tensor)
+    return readers[0] if len(readers) == 1 and tensor not in graph.outputs else None
+
+
 def is_depthwise(graph: GraphView, node: Node) -> bool:
     """Also true of a grouped convolution with one input channel a group."""
     if node.op != "CONV_2D":
@@ -70,3 +78,30 @@ def multiply_accumulates(graph: GraphView, node: Node) -> int:
     if node.op == "BATCH_MATMUL":
         return output.size * weights.shape[-1 if node.options.get("adj_y") else -2]
     return output.size * weights.size // max(weights.shape[layout.axis], 1)
+
+
+def weighted_layers(graph: Graph) -> list[tuple[Node, Tensor]]:
+    """The nodes whose weights are float constants, with those weights."""
+    layers = ((node, operator_of(node).weights) for node in graph.nodes)
+    tensors = ((node, graph.tensors[node.inputs[layout.index]]) for node, layout in layers if layout)
+    return [(node, tensor) for node, tensor in tensors if tensor.data and tensor.is_float and tensor.size]
+
+
+def outer_layers(graph: Graph) -> set[str]:
+    """The names of the weighted layers that have no other before them, or none after."""
+    layers = [node for node, _ in weighted_layers(graph)]
+    later = {node.name for node in graph.downstream(node.output for node in layers)}
+    earlier = {node.name for node in graph.upstream(name for node in layers for name in node.inputs)}
+    return {node.name for node in layers} - (later & earlier)
+
+
+def shared_weights(model: Model) -> set[str]:
+    """The names of the layers whose weights another layer has too, and which the file should hold once."""
+    alike: defaultdict[object, list[tuple[Node, Tensor]]] = defaultdict(list)
+    for graph in model.graphs:
+        for node, weights in weighted_layers(graph):
+            # A glance at the first values spares hashing all the others.
+            alike[weights.shape, weights.array.flat[:16].tobytes()].append((node, weights))
+    candidates = [layer for layers in alike.values() if len(layers) > 1 for layer in layers]
+    uses = Counter(weights.data for _, weights in candidates)
+    return {node.name for node, weights in candidates if uses[weights.data] > 1}

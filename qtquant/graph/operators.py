@@ -54,7 +54,7 @@ class Operator:
     takes_activation: bool = False
     # Inputs beyond these limits give the same output as the limits do, to well within an 8-bit step.
     saturates: tuple[float, float] = (-float("inf"), float("inf"))
-    # The integer kernel fails on a negative input, and with "positive" on zero as well.
+    # The integer kernel fails where the last input is negative, or with "positive", near zero.
     domain: str = ""
 
 
@@ -109,7 +109,7 @@ OPERATORS: Mapping[str, Operator] = {
     "ADD": _binary(2, 3, "Add", takes_activation=True),
     "SUB": _binary(2, 5, "Sub", takes_activation=True),
     "MUL": _binary(2, 4, "Mul", takes_activation=True),
-    "DIV": _binary(1, 1, "Div", takes_activation=True),
+    "DIV": _binary(1, 1, "Div", takes_activation=True, domain="positive"),
     "POW": _binary(options="Pow"),
     "SQUARED_DIFFERENCE": _binary(2, 0, "SquaredDifference"),
     "MAXIMUM": _binary(2, 4, "MaximumMinimum", tied=True),
@@ -124,7 +124,7 @@ OPERATORS: Mapping[str, Operator] = {
     "EXP": _unary(2, 2, "Exp", saturates=(-16, _INF)),
     "LOG": _unary(2, 2, domain="positive"),
     "SQRT": _unary(2, 2, domain="not negative"),
-    "RSQRT": _unary(2, 3, domain="not negative"),
+    "RSQRT": _unary(2, 3, domain="positive"),
     "NEG": _unary(options="Neg"),
     "SQUARE": _unary(options="Square"),
     "SIN": _unary(),
@@ -137,7 +137,7 @@ OPERATORS: Mapping[str, Operator] = {
     "MAX_POOL_2D": _pool(2, 3, "Pool2D", tied=True, takes_activation=True),
     "L2_POOL_2D": _pool(options="Pool2D", takes_activation=True),
     "MEAN": _pool(2, 3, "Reducer"),
-    "SUM": _pool(2, 2, "Reducer"),
+    "SUM": _pool(2, 2, "Reducer", tied=True),
     "REDUCE_PROD": _pool(2, 2, "Reducer"),
     "REDUCE_MAX": _pool(2, 3, "Reducer", tied=True),
     "REDUCE_MIN": _pool(2, 3, "Reducer", tied=True),

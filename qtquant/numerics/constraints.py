@@ -31,5 +31,13 @@ class Constraints:
     # The most distinct codes, zero included. One codebook serves the tensor, under each channel's scale.
     clusters: int = 0
     float16: bool = False
+    # The model was trained on this grid, so its values go to their nearest codes and nowhere else.
+    learned: bool = False
     # The values meet all of the above. The mask is then their zeros, and the codebook `grid.codes`.
     met: bool = False
+
+    @property
+    def coarse(self) -> bool:
+        """Whether meeting them costs enough accuracy to be worth the solver's full effort."""
+        grid = self.grid
+        return bool(self.sparsity or self.clusters or (grid and (grid.bits < 7 or grid.codes or not grid.per_channel)))

@@ -1,7 +1,31 @@
 """Every pass, in the order that they run."""
 
 from qtquant.passes.base import Pass
-from qtquant.passes.fuse import FAKE_QUANTIZE_PASSES, GRAPH_PASSES
+from qtquant.passes.compress.constrain import PRUNE_AND_CLUSTER
+from qtquant.passes.compress.pack import PACK
+from qtquant.passes.fuse import FUSE_PASSES
+from qtquant.passes.fuse.limits import LOWER_LIMITS
+from qtquant.passes.lower import LOWER
 from qtquant.passes.prepare import PREPARE
+from qtquant.passes.quantize.annotate import ANNOTATE, LEGALIZE
+from qtquant.passes.quantize.calibrate import CALIBRATE
+from qtquant.passes.quantize.equalize import EQUALIZE
+from qtquant.passes.verify import VERIFY
+from qtquant.passes.weights.fit import COMPENSATE_ROUNDING, CORRECT_BIASES, ROUND_WEIGHTS
 
-PASSES: tuple[Pass, ...] = (PREPARE, *GRAPH_PASSES, *FAKE_QUANTIZE_PASSES)
+PASSES: tuple[Pass, ...] = (
+    PREPARE,
+    *FUSE_PASSES,
+    LOWER_LIMITS,
+    LEGALIZE,
+    EQUALIZE,
+    ANNOTATE,
+    CALIBRATE,
+    PRUNE_AND_CLUSTER,
+    COMPENSATE_ROUNDING,
+    ROUND_WEIGHTS,
+    CORRECT_BIASES,
+    LOWER,
+    PACK,
+    VERIFY,
+)

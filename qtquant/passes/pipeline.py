@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from qtquant.data import Samples
+from qtquant.data import Samples, random_samples
 from qtquant.errors import ConversionError
 from qtquant.graph import Model
 from qtquant.graph.verifier import structural_problems
@@ -15,6 +15,7 @@ from qtquant.passes.conversion import Conversion
 from qtquant.passes.order import PASSES
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
+from qtquant.recipe.layers import check_names
 
 _KEPT_STEPS = 200
 
@@ -47,6 +48,9 @@ def run_pipeline(
     passes: Sequence[Pass] = PASSES,
 ) -> Conversion:
     cache = cache or StepCache()
+    check_names(recipe.layers, [node for _, node in source.nodes()])
+    if samples is None and recipe.data.random:
+        samples = random_samples(source, recipe.data, recipe.data.random)
     model, key, steps = source, "", list[Step]()
     for pass_ in (pass_ for pass_ in passes if pass_.enabled(recipe)):
         progress.begin(pass_.name)
@@ -79,6 +83,8 @@ def _key(previous: str, pass_: Pass, recipe: Recipe, samples: Samples | None) ->
     def value(key: str) -> object:
         if key == "samples":
             return samples and samples.fingerprint
+        if key == "samples.shapes":
+            return samples and dict(samples.shapes)
         if key.startswith("layers."):
             field = key.removeprefix("layers.")
             return [(rule.match, rule.op, rule.effects[field]) for rule in recipe.layers if field in rule.effects]

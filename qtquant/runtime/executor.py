@@ -1,8 +1,12 @@
 """The one executor: any slice of a graph, run on LiteRT."""
 
-from collections.abc import Collection, Mapping, Sequence
+import os
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TypeAlias
+from functools import cache
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +21,10 @@ from qtquant.runtime.litert import Kernels, Session
 
 # Values by tensor name. Each array has one more leading axis than its tensor, which counts the samples.
 Batch: TypeAlias = Mapping[str, Array]
+T = TypeVar("T")
+
+_MOST_LANES = min(os.cpu_count() or 1, 4)
+_LANE_BYTES = 512 << 20
 
 
 class Slice:
@@ -36,7 +44,7 @@ class Slice:
     ) -> None:
         whole = model.graphs[graph]
         self.outputs = tuple(dict.fromkeys(whole.outputs if outputs is None else outputs))
-        self._stateful = keeps_state(whole) and not known
+        self._stateful = not known and keeps_state(whole)
         nodes = _with_effects(whole, self.outputs) if self._stateful else whole.upstream(self.outputs, known)
         made = {name for node in nodes for name in node.outputs}
         self._computed = tuple(name for name in self.outputs if name in made)
@@ -47,35 +55,62 @@ class Slice:
         # Loops and branches refer to their bodies by position.
         calls = any(node.op in CONTROL_FLOW or node.op not in OPERATORS for node in nodes)
         self._content = write_tflite(Model((part, *model.graphs[1:]) if calls else (part,)), False)
-        self._session = Session(self._content, kernels) if nodes else None
+        self._sessions = {0: Session(self._content, kernels)} if self._computed else {}
+        self._constants = {name: whole.tensors[name].array for name in self.outputs if whole.tensors[name].data}
+        # Each lane has an interpreter, with its own copy of the weights and activations.
+        footprint = sum(tensor.nbytes for tensor in part.tensors.values())
+        self._lanes = int(np.clip(_LANE_BYTES // (footprint + 1), 1, _MOST_LANES))
 
-    def run_one(self, sample: Mapping[str, Array]) -> dict[str, Array]:
-        """For values that have exactly their tensors' shapes."""
-        return {name: values[0] for name, values in self.run({k: v[None] for k, v in sample.items()}).items()}
+    def run(self, batch: Batch, real: bool = True) -> dict[str, Array]:
+        """Samples are independent: state is reset before each. Not `real`, values come out as they are stored."""
+        count, stored = _count(batch), dict[str, Array]()
+        lock = threading.Lock()
 
-    def run(self, batch: Batch) -> dict[str, Array]:
-        """Samples are independent: state is reset before each."""
-        count = len(next(iter(batch.values()))) if batch else 1
-        feeds = [to_stored(batch[name], self._tensors[name]) for name in self._fed]
-        stored: dict[str, Array] = {}
-        for index in range(count if self._session else 0):
-            session = self._invoke([feed[index, ...] for feed in feeds])
-            for position, name in enumerate(self._computed):
-                _put(stored, name, index, count, session.peek(position))
-        for name in self.outputs:
-            if name not in stored and (data := self._tensors[name].data):
-                stored[name] = np.broadcast_to(data.array, (count, *data.array.shape))
-        return {
-            name: to_real(stored[name], self._tensors[name]) if name in stored else batch[name] for name in self.outputs
-        }
+        def keep(index: int, values: Batch) -> None:
+            for name, value in values.items():
+                with lock:
+                    if name not in stored:
+                        stored[name] = np.empty((count, *value.shape), value.dtype)
+                if stored[name].shape[1:] != value.shape:
+                    raise RunError(f"the shape of '{name}' changes from sample to sample")
+                stored[name][index] = value
 
-    def _invoke(self, values: Sequence[Array]) -> Session:
-        # Nothing but a new interpreter resets resource variables.
-        session = Session(self._content, self._kernels) if self._stateful else self._session
-        assert session is not None
-        session.feed(values)
-        session.invoke()
-        return session
+        self.scan(batch, keep)
+        return {name: to_real(stored[name], self._tensors[name]) if real else stored[name] for name in self.outputs}
+
+    def scan(self, batch: Batch, visit: Callable[[int, Batch], T]) -> list[T]:
+        """What `visit` makes of each sample's index and stored outputs. It runs in threads, and must keep no view."""
+        count = _count(batch)
+        feeds = {name: to_stored(batch[name], self._tensors[name]) for name in self.inputs}
+        lanes = min(self._lanes, count)
+
+        def work(lane: int) -> list[T]:
+            share = range(count * lane // lanes, count * (lane + 1) // lanes)
+            return [visit(index, self._invoke(lane, feeds, index)) for index in share]
+
+        shares = _threads().map(work, range(lanes)) if lanes > 1 else map(work, range(lanes))
+        return [result for share in shares for result in share]
+
+    def _invoke(self, lane: int, feeds: Batch, index: int) -> dict[str, Array]:
+        values = {name: feeds[name][index, ...] for name in self.outputs if name in feeds} | self._constants
+        if self._computed:
+            # Nothing but a new interpreter resets resource variables.
+            if self._stateful or lane not in self._sessions:
+                self._sessions[lane] = Session(self._content, self._kernels)
+            session = self._sessions[lane]
+            session.feed([feeds[name][index, ...] for name in self._fed])
+            session.invoke()
+            values |= {name: session.peek(position) for position, name in enumerate(self._computed)}
+        return values
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_LANES, "qtquant-lane")
+
+
+def _count(batch: Batch) -> int:
+    return len(next(iter(batch.values()))) if batch else 1
 
 
 def keeps_state(graph: Graph) -> bool:
@@ -115,14 +150,6 @@ def to_real(values: Array, tensor: Tensor) -> Array:
     if parameters.per_axis:
         parameters = replace(parameters, quantized_dimension=parameters.quantized_dimension + 1)
     return np.asarray(dequantize(values, parameters))
-
-
-def _put(stored: dict[str, Array], name: str, index: int, count: int, value: Array) -> None:
-    if name not in stored:
-        stored[name] = np.empty((count, *value.shape), value.dtype)
-    if stored[name].shape[1:] != value.shape:
-        raise RunError(f"the shape of '{name}' changes from sample to sample")
-    stored[name][index] = value
 
 
 def _with_effects(graph: Graph, outputs: Sequence[str]) -> tuple[Node, ...]:

@@ -32,9 +32,12 @@ class RemoteProgress(Progress):
     def begin(self, task: str) -> None:
         self.send("begin", task)
 
-    def advance(self, done: int, total: int) -> None:
+    def check(self) -> None:
         if self._stop.is_set():
             raise Stopped
+
+    def advance(self, done: int, total: int) -> None:
+        self.check()
         if done == total or time.monotonic() - self._advanced > _SECONDS_BETWEEN_ADVANCES:
             self._advanced = time.monotonic()
             self.send("advance", (done, total))

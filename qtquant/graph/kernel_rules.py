@@ -1,0 +1,70 @@
+"""Combinations that some runtime loads and then computes wrongly, or crashes on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from qtquant.graph.dtypes import DType
+from qtquant.graph.graph import Graph
+from qtquant.graph.layers import channel_axis, data_input
+from qtquant.graph.model import Model
+from qtquant.graph.node import Node
+from qtquant.graph.operators import OPERATORS, Weights, data_indices, operator_of
+from qtquant.graph.tensor import Tensor
+
+
+def kernel_problems(model: Model, micro: bool = False) -> list[str]:
+    """With `micro`, also what only TensorFlow Lite Micro gets wrong."""
+    return [
+        f"{node.op} '{node.name}' {problem}"
+        for graph, node in model.nodes()
+        if node.op in OPERATORS
+        for problem in _node_problems(graph, node, micro)
+    ]
+
+
+def _node_problems(graph: Graph, node: Node, micro: bool) -> Iterator[str]:
+    operator, source = operator_of(node), graph.tensors[data_input(node)]
+    if micro and node.op in ("DEQUANTIZE", "EMBEDDING_LOOKUP") and source.quantization and source.quantization.per_axis:
+        yield "has a scale for each channel, which Micro ignores"
+    if operator.weights:
+        yield from _weight_problems(graph, node, operator.weights, source)
+    if not source.quantization or not graph.tensors[node.output].quantization or node.op == "QUANTIZE":
+        return
+    results = [graph.tensors[name] for name in node.outputs if graph.tensors[name].quantization]
+    operands = [graph.tensors[node.inputs[index]] for index in data_indices(node)]
+    if operator.tied and len({tensor.quantization for tensor in (*operands, *results)}) > 1:
+        yield "needs one scale and zero point on its inputs and outputs"
+    parameters = results[0].quantization
+    fixed = operator.fixed.get(results[0].dtype.bits) if results[0].dtype is not DType.UINT8 else None
+    if parameters and fixed and (parameters.scale, parameters.zero_point) != fixed:
+        yield f"needs an output scale of {fixed[0]:g} and a zero point of {fixed[1]}"
+    for tensor in (*operands, *results):
+        if tensor.dtype is DType.INT16 and tensor.quantization and tensor.quantization.zero_points.any():
+            yield f"needs a zero point of 0 on the 16-bit '{tensor.name}'"
+
+
+def _weight_problems(graph: Graph, node: Node, layout: Weights, source: Tensor) -> Iterator[str]:
+    weights, bias = graph.tensors[node.inputs[layout.index]], graph.tensors.get(node.input(layout.bias))
+    if layout.needs_bias and bias is None:
+        yield "has no bias"
+    parameters = weights.quantization
+    if parameters is None or not weights.data or weights.dtype is DType.UINT8:
+        return
+    lookup = node.op == "EMBEDDING_LOOKUP"
+    compute = "dynamic" if graph.tensors[node.output].is_float else str(source.dtype)
+    single = weights.shape[channel_axis(node, len(weights.shape))] == 1
+    if not single and compute not in (layout.per_channel if parameters.per_axis else layout.per_tensor):
+        yield f"is wrong in {compute} with {'a scale for each channel' if parameters.per_axis else 'one scale'}"
+    if parameters.per_axis and parameters.quantized_dimension != channel_axis(node, len(weights.shape)):
+        yield "has its scales along another axis than its output channels"
+    if weights.dtype is DType.INT4 and compute not in layout.int4 and not lookup:
+        yield f"has no sound INT4 kernel in {compute}"
+    if not lookup and (parameters.zero_points.any() or weights.array.min(initial=0) < -127):
+        yield "needs weights within ±127 and a zero point of 0"
+    if bias and source.quantization:
+        if bias.dtype is not (DType.INT64 if source.dtype is DType.INT16 else DType.INT32):
+            yield f"is wrong with a bias of {bias.dtype} beside {source.dtype} activations"
+        expected = parameters.scales * source.quantization.scale
+        if not bias.quantization or not np.allclose(bias.quantization.scales, expected, rtol=1e-4, atol=0):
+            yield "needs a bias scale of the input's times the weights'"

@@ -1,0 +1,65 @@
+"""A summary of a stream of values that does not grow with their number."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from qtquant.numerics.arrays import Array
+
+_BINS = 1 << 16
+_KEPT_VALUES = 4096
+
+
+class Histogram:
+    """Bins are the top 16 bits of a float32, so each is under 1% wide and no range is needed in advance."""
+
+    def __init__(self) -> None:
+        self.low, self.high = np.inf, -np.inf
+        self._keys, self._counts = np.zeros(0, np.int64), np.zeros(0)
+        # Some of the values themselves, which show what bins cannot: whether they already lie on a grid.
+        self.examples = np.zeros(0, np.float32)
+
+    @classmethod
+    def of(cls, values: Array) -> Histogram:
+        histogram = cls()
+        histogram.add(values)
+        return histogram
+
+    @property
+    def empty(self) -> bool:
+        return self.low > self.high
+
+    def add(self, values: Array, weight: float = 1.0) -> None:
+        """Each value stands for `weight` of its kind. Infinities and NaN are passed over."""
+        values = np.ascontiguousarray(values, np.float32).ravel()
+        if values.size and not np.isfinite([values.min(), values.max()]).all():
+            values = values[np.isfinite(values)]
+        if not values.size:
+            return
+        self.reach(float(values.min()), float(values.max()))
+        self._merge(np.bincount(values.view(np.uint32) >> 16, minlength=_BINS) * weight)
+        if len(self.examples) < _KEPT_VALUES:
+            self.examples = np.concatenate([self.examples, values[:: values.size // 1024 | 1]])
+
+    def reach(self, low: float, high: float) -> None:
+        """Notes extremes that a subsample may have missed."""
+        self.low, self.high = min(self.low, low), max(self.high, high)
+
+    def include(self, other: Histogram) -> None:
+        self.reach(other.low, other.high)
+        counts = np.zeros(_BINS)
+        counts[other._keys] = other._counts
+        self._merge(counts)
+        self.examples = np.concatenate([self.examples, other.examples])
+
+    def bins(self) -> tuple[Array, Array]:
+        """The centres of the bins that hold anything, ascending, and their counts. Zero has a bin of its own."""
+        centres = (self._keys << 16 | 0x8000).astype(np.uint32).view(np.float32).astype(np.float64)
+        centres[self._keys & 0x7FFF == 0] = 0
+        order = np.argsort(centres, kind="stable")
+        return np.clip(centres[order], self.low, self.high), self._counts[order]
+
+    def _merge(self, counts: Array) -> None:
+        counts[self._keys] += self._counts
+        self._keys = np.flatnonzero(counts > 0)
+        self._counts = counts[self._keys]

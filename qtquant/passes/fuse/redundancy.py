@@ -1,0 +1,98 @@
+"""Work that need not be done at run time: on constants, twice, or to no effect."""
+
+import numpy as np
+
+from qtquant.errors import RunError
+from qtquant.graph import BATCH_NORM, FAKE_QUANTIZE, Graph, GraphView, Model, Node
+from qtquant.graph.operators import OPERATORS
+from qtquant.graph.pattern import Const, Op, Value
+from qtquant.passes.fuse.affine import affine_of, arithmetic
+from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
+from qtquant.runtime.executor import Slice
+
+# Operators that have no row in the table may have state or effects, except for these.
+_PURE = (*OPERATORS, "RANGE", "FLOOR_DIV", "FLOOR_MOD", "ZEROS_LIKE", "BROADCAST_ARGS", "LOGICAL_NOT", "ADD_N")
+_SMALL_BYTES = 16384
+
+
+@rewrite("constants", "Fold the constant", Op("node", _PURE, Const("first")))
+def fold_constant(site: Site) -> None:
+    editor, node = site.editor, site.node("node")
+    inputs = [editor.tensors[name] for name in node.inputs if name]
+    results = [editor.tensors[name] for name in node.outputs]
+    site.require(all(tensor.data for tensor in inputs))
+    site.require(all(tensor.dtype.is_numeric and not tensor.quantization for tensor in results))
+    site.require_fusable()
+    site.require(not set(node.outputs) & set(editor.outputs), "an output of the model needs a node of its own")
+    allowed = max(_SMALL_BYTES, 2 * sum(tensor.nbytes for tensor in inputs))
+    site.require(sum(tensor.nbytes for tensor in results) <= allowed, "the result would make the file larger")
+    graph = Graph("", {tensor.name: tensor for tensor in (*inputs, *results)}, (node,), (), node.outputs)
+    try:
+        values = Slice(Model((graph,)), kernels="builtin").run({})
+    except RunError as error:
+        raise Declined(str(error)) from error
+    editor.remove_node(node)
+    for tensor in results:
+        editor.update_tensor(tensor.holding(values[tensor.name][0]))
+
+
+@rewrite("constants", "Fold the shape", Op("node", "SHAPE", Value("x")))
+def fold_shape(site: Site) -> None:
+    node, result = site.node("node"), site.result(site.node("node"))
+    site.require_fusable()
+    site.require(not site.tensor("x").open_shape, "the shape is open")
+    site.require(result.name not in site.editor.outputs, "an output of the model needs a node of its own")
+    site.editor.remove_node(node)
+    site.editor.update_tensor(result.holding(np.array(site.tensor("x").shape, result.dtype.numpy)))
+
+
+def _unchanged_input(graph: GraphView, node: Node) -> str | None:
+    if node.activation != "NONE":
+        return None
+    if affine := affine_of(graph, node):
+        return None if affine.steps else affine.source
+    source, result = graph.tensors[node.inputs[0]], graph.tensors[node.output]
+    same = (source.shape, source.open_shape, source.dtype) == (result.shape, result.open_shape, result.dtype)
+    if node.op.endswith("POOL_2D"):
+        same &= node.options["filter_height"] == node.options["filter_width"] == 1
+    return source.name if same and node.op not in ("ADD", "SUB", "MUL", "DIV") else None
+
+
+# Each of these changes a shape or a type whenever it does anything.
+_GROWING = ("PAD", "PADV2", "MIRROR_PAD", "TILE", "BROADCAST_TO", "CAST", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+
+
+@rewrite(
+    "no_ops",
+    "Remove the node that changes nothing",
+    arithmetic("node", Value("x")),
+    Op("node", (*_GROWING, "MAX_POOL_2D", "AVERAGE_POOL_2D")),
+)
+def remove_no_op(site: Site) -> None:
+    node = site.node("node")
+    source = _unchanged_input(site.editor, node)
+    if source is None or (node.op in _GROWING and node.op != "CAST" and site.result(node).open_shape):
+        raise Declined
+    site.require_fusable()
+    site.bypass(node, source)
+
+
+def _operands(graph: GraphView, node: Node) -> list[object]:
+    return [(graph.tensors[name].data or name) if name else "" for name in node.inputs]
+
+
+@rewrite("duplicates", "Merge the duplicate", Op("node", [op for op in _PURE if op not in (BATCH_NORM, FAKE_QUANTIZE)]))
+def merge_duplicates(site: Site) -> None:
+    editor, node = site.editor, site.node("node")
+    varying = next((name for name in node.inputs if name and not editor.tensors[name].data), "")
+    for twin in editor.consumers(varying):
+        alike = twin is not node and (twin.op, twin.options) == (node.op, node.options) and len(node.outputs) == 1
+        if not alike or node.output in editor.outputs or _operands(editor, twin) != _operands(editor, node):
+            continue
+        first, second = site.result(twin), site.result(node)
+        if (first.dtype, first.shape, first.quantization) == (second.dtype, second.shape, second.quantization):
+            site.require_fusable(twin)
+            site.bypass(node, twin.output)
+            site.credit(twin, [node])
+            return
+    raise Declined

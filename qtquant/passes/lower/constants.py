@@ -1,0 +1,133 @@
+"""Weights, biases and other constants, in the types that the kernels read."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qtquant.errors import ConversionError
+from qtquant.graph import DType, Editor, Node, Tensor
+from qtquant.graph.layers import channel_axis, data_input
+from qtquant.graph.operators import data_indices, operator_of
+from qtquant.graph.scaling import bias_values
+from qtquant.numerics.affine import QuantizationParameters, quantize
+from qtquant.numerics.arrays import Array, along
+from qtquant.numerics.fake_quantize import FakeQuantize
+from qtquant.passes.base import Context
+
+# Narrowing a smaller table saves less than the operator that widens it costs.
+_LARGE_TABLE = 1024
+
+
+def lower_constants(editor: Editor, context: Context) -> None:
+    mode = context.recipe.quantize.mode
+    for name in list(editor.nodes):
+        node = editor.nodes[name]
+        layout = operator_of(node).weights
+        weights = editor.tensors.get(node.input(layout.index)) if layout else None
+        if layout and weights and weights.constraints and weights.constraints.met and weights.is_float:
+            _lower_weights(editor, node, layout.index, weights, context)
+        if node.compute.startswith("int"):
+            _lower_operands(editor, editor.nodes[name])
+        elif node.op == "GATHER" and mode not in ("integer", "none") and not node.float_reason:
+            _narrow_table(editor, node, mode, context)
+        if layout and layout.needs_bias and not editor.nodes[name].input(layout.bias) and weights:
+            zeros = np.zeros(weights.shape[layout.axis], np.float32)
+            editor.set_input(node, layout.bias or 0, Tensor.constant(f"{name}/bias", zeros))
+
+
+def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, context: Context) -> None:
+    assert weights.constraints is not None
+    grid = weights.constraints.grid
+    if grid is None:
+        if weights.constraints.float16:
+            _behind_dequantize(editor, node, index, weights.holding(weights.array.astype(np.float16)))
+            context.changed("Store the weights as float16", node)
+        return
+    assert grid.scales is not None
+    axis = channel_axis(node, len(weights.shape))
+    parameters = QuantizationParameters(grid.scales, 0, axis if grid.per_channel else 0)
+    codes = np.rint(weights.array / along(parameters.scales, axis, len(weights.shape))).astype(np.int8)
+    stored = replace(weights.holding(codes), quantization=parameters)
+    op, layout = "DEQUANTIZE" if node.compute == "float" else node.op, operator_of(node).weights
+    if grid.largest_code <= 7:
+        sound = node.compute == "float" or (layout and node.compute in layout.int4)
+        if sound and context.recipe.profile.packs_int4(op, node.compute, parameters.per_axis):
+            stored = replace(stored, dtype=DType.INT4)
+        else:
+            context.declined(f"Stored as int8: {context.recipe.target} has no sound INT4 kernel for this {op}", node)
+    context.changed(f"Store the weights as {stored.dtype}", node)
+    if node.compute == "float":
+        _behind_dequantize(editor, node, index, stored)
+        return
+    node = editor.set_input(node, index, stored)
+    if node.compute != "dynamic":
+        _lower_bias(editor, node, parameters)
+    elif node.op in ("FULLY_CONNECTED", "BATCH_MATMUL"):
+        editor.update_node(node.with_options(asymmetric_quantize_inputs=True))
+
+
+def _behind_dequantize(editor: Editor, node: Node, index: int, stored: Tensor) -> None:
+    name = editor.add_tensor(replace(stored, name=f"{stored.name}/{stored.dtype}"))
+    widened = editor.add_tensor(Tensor(f"{node.name}/widened", DType.FLOAT32, stored.shape))
+    editor.add_node(Node(f"{node.name}/dequantize", "DEQUANTIZE", (name,), (widened,)))
+    editor.update_node(editor.nodes[node.name].with_input(index, widened))
+
+
+def _lower_bias(editor: Editor, node: Node, weights: QuantizationParameters) -> None:
+    layout, source = operator_of(node).weights, editor.tensors[data_input(node)].quantization
+    if layout is None or layout.bias is None or source is None or not (node.input(layout.bias) or layout.needs_bias):
+        return
+    # With 16-bit activations only an int64 bias is right on every kernel set.
+    dtype = np.int32 if node.compute == "int8" else np.int64
+    parameters = QuantizationParameters(weights.scales.astype(np.float64) * source.scale)
+    codes = np.rint(bias_values(editor, node).astype(np.float64) / parameters.scales)
+    if not np.abs(codes).max() <= np.iinfo(dtype).max:
+        raise ConversionError(f"the bias of '{node.name}' does not fit {dtype.__name__}; keep the layer in float")
+    bias = Tensor.constant(node.input(layout.bias) or f"{node.name}/bias", codes.astype(dtype))
+    editor.set_input(node, layout.bias, replace(bias, quantization=parameters))
+
+
+def _lower_operands(editor: Editor, node: Node) -> None:
+    dtype = DType(node.compute)
+    for index in data_indices(node):
+        tensor = editor.tensors[node.inputs[index]]
+        if not (tensor.data and tensor.is_float):
+            continue
+        values = np.nan_to_num(tensor.array) if operator_of(node).tied else _reaching(editor, node, index)
+        parameters = editor.tensors[node.output].quantization if operator_of(node).tied else None
+        parameters = parameters or _parameters_for(values, dtype.bits)
+        stored = tensor.holding(quantize(values, parameters, dtype.numpy))
+        node = editor.set_input(node, index, replace(stored, quantization=parameters, constraints=None))
+    if node.op in ("ADD", "SUB") and node.compute == "int16":
+        editor.update_node(node.with_options(pot_scale_int16=False))
+
+
+def _reaching(editor: Editor, node: Node, index: int) -> Array:
+    """A constant operand, cut to where it saturates the result anyway: a mask's −1e9 would leave no step for the rest."""
+    values = np.nan_to_num(editor.tensors[node.inputs[index]].array)
+    if node.op not in ("ADD", "SUB"):
+        return values
+    others = (editor.tensors[name] for name in (node.inputs[1 - index], node.output))
+    reach = sum(tensor.quantization.scale * 2**tensor.dtype.bits for tensor in others if tensor.quantization)
+    return np.asarray(np.clip(values, -reach, reach), np.float32)
+
+
+def _parameters_for(values: Array, bits: int) -> QuantizationParameters:
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    parameters = FakeQuantize.covering(low, high, bits, symmetric=bits > 8).parameters()
+    assert parameters is not None
+    return parameters
+
+
+def _narrow_table(editor: Editor, node: Node, mode: str, context: Context) -> None:
+    """An embedding is a GATHER from a constant table."""
+    table = editor.tensors[node.inputs[0]]
+    if not (table.data and table.is_float and table.size >= _LARGE_TABLE and np.abs(table.array).max() < 6e4):
+        return
+    if mode == "float16":
+        stored = table.holding(table.array.astype(np.float16))
+    else:
+        parameters = _parameters_for(table.array, 8)
+        stored = replace(table.holding(quantize(table.array, parameters)), quantization=parameters)
+    _behind_dequantize(editor, node, 0, stored)
+    context.changed(f"Store the table as {stored.dtype}", node)

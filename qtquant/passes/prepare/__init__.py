@@ -1,0 +1,29 @@
+"""The first pass: whatever was opened becomes a float32 model of known shapes."""
+
+from qtquant.errors import ModelError
+from qtquant.graph import Editor, Graph, Model
+from qtquant.passes.base import Context, Pass
+from qtquant.passes.prepare.shapes import settle_shapes
+from qtquant.passes.prepare.widen import widen
+
+
+def _prepare(model: Model, context: Context) -> Model:
+    if any(node.custom_code == "ethos-u" for _, node in model.nodes()):
+        raise ModelError(
+            f"{model.path or 'the model'}: already compiled by Vela, which cannot be undone; "
+            "convert the model that it was compiled from"
+        )
+    model = model.map_entries(lambda graph: widen(_without_dead_nodes(graph, context), context))
+    return settle_shapes(model, context)
+
+
+def _without_dead_nodes(graph: Graph, context: Context) -> Graph:
+    live = Editor(graph).finish()
+    names = {node.name for node in live.nodes}
+    for node in graph.nodes:
+        if node.name not in names:
+            context.changed("Remove the node that no output needs", node)
+    return live
+
+
+PREPARE = Pass("Prepare", _prepare, ("data.shapes", "target", "samples.shapes"))

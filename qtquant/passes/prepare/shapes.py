@@ -1,0 +1,80 @@
+"""Open sizes, settled from the recipe or the samples."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from qtquant.data.shapes import input_shape
+from qtquant.errors import RunError
+from qtquant.graph import Graph, Model
+from qtquant.graph.operators import CONTROL_FLOW
+from qtquant.passes.base import Context
+from qtquant.runtime.executor import Slice
+from qtquant.wording import shape_text
+
+# The sizes of their results depend on values, so no run can settle those.
+_DATA_DEPENDENT = {"WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "CUSTOM", *CONTROL_FLOW}
+
+
+def settle_shapes(model: Model, context: Context) -> Model:
+    for index in model.entries:
+        model = model.with_graph(index, _settled(model, index, context))
+    return model
+
+
+def _settled(model: Model, index: int, context: Context) -> Graph:
+    graph, samples = model.graphs[index], context.samples
+    ports = [port for port in model.ports if port.graph == index]
+    shapes = {
+        port.tensor.name: input_shape(port, model, context.recipe.data, samples and samples.shapes.get(port.tensor.name))
+        for port in ports
+    }
+    if not any(tensor.open_shape for tensor in graph.tensors.values()):
+        return graph
+    batched = [port.tensor.name for port in ports if (port.tensor.open_shape or (0,))[0] < 0]
+    larger = {name: (shapes[name][0] + 1, *shapes[name][1:]) for name in batched}
+    wanted = {name: (-1, *shapes[name][1:]) for name in batched} if context.recipe.profile.dynamic_batch else {}
+    unchanged = all(
+        (port.tensor.shape, port.tensor.open_shape) == (shapes[port.tensor.name], wanted.get(port.tensor.name))
+        for port in ports
+    )
+    if unchanged and wanted and not any(node.op == "SHAPE" for node in graph.nodes):
+        return graph
+    try:
+        first = _shapes_in_a_run(model, index, shapes)
+    except RunError:
+        if any(port.tensor.shape != shapes[port.tensor.name] for port in ports):
+            raise
+        return graph
+    try:
+        second = _shapes_in_a_run(model, index, shapes | larger) if wanted else first
+    except RunError:
+        context.warn("the batch size is now fixed: it was marked open, but the model runs with no other")
+        second = first
+    settled = _with_shapes(graph, first, second)
+    for port in ports:
+        tensor = settled.tensors[port.tensor.name]
+        if tensor.open_shape != port.tensor.open_shape:
+            context.changed(f"Fix the input '{port.aliases[0]}' at {shape_text(tensor.open_shape or tensor.shape)}")
+    return settled
+
+
+def _shapes_in_a_run(model: Model, index: int, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
+    graph = model.graphs[index]
+    made = [name for node in graph.nodes for name in node.outputs if graph.tensors[name].dtype.is_numeric]
+    batch = {name: np.zeros((1, *shape), graph.tensors[name].dtype.numpy) for name, shape in shapes.items()}
+    runner = Slice(model, [*shapes, *made], graph=index, kernels="builtin")
+    return runner.scan(batch, lambda _, values: {name: value.shape for name, value in values.items()})[0]
+
+
+def _with_shapes(graph: Graph, first: Mapping[str, tuple[int, ...]], second: Mapping[str, tuple[int, ...]]) -> Graph:
+    roots = [name for node in graph.nodes if node.op in _DATA_DEPENDENT for name in node.outputs]
+    roots = [name for name in roots if graph.tensors[name].open_shape]
+    unknown = {*roots, *(name for node in graph.downstream(roots) for name in node.outputs)}
+    tensors = dict(graph.tensors)
+    for name, shape in first.items():
+        open_shape = tuple(size if size == other else -1 for size, other in zip(shape, second[name], strict=False))
+        if name not in unknown or not tensors[name].open_shape:
+            tensors[name] = replace(tensors[name], shape=shape, open_shape=open_shape if -1 in open_shape else None)
+    return replace(graph, tensors=tensors)

@@ -1,0 +1,1 @@
+"""Deciding what is quantized, and finding the ranges of activations."""

@@ -1,0 +1,239 @@
+"""Cross-layer equalization: a channel's scale moves between the layers that write and read it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qtquant.graph import Editor, Graph, GraphView, Model, Node
+from qtquant.graph.layers import data_input, shared_weights
+from qtquant.graph.operators import data_indices
+from qtquant.graph.scaling import input_channels, is_linear_layer, scale_inputs, scale_outputs
+from qtquant.numerics.arrays import Array
+from qtquant.passes.base import Context, Pass
+from qtquant.recipe import Recipe
+from qtquant.recipe.layers import rule_for
+from qtquant.runtime.executor import Batch, Slice, unrunnable_nodes
+import os
+def K(n, d): return float(os.environ.get(n, d))
+
+_SAMPLES = int(K("ES", 48))
+_ROUNDS = 4
+_MOST_FACTOR = K("EM", 16.0)
+# Scaling a channel of their inputs by a positive factor scales that channel of their outputs alike.
+_TRANSPARENT = (
+    *("RELU", "LEAKY_RELU", "ADD", "SUB", "PAD", "MIRROR_PAD", "MEAN", "RESHAPE", "SQUEEZE", "EXPAND_DIMS"),
+    *("MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+)
+
+
+@dataclass
+class _Region:
+    """Tensors whose channels must be scaled together, and the layers around them, by name."""
+
+    tensors: list[str] = field(default_factory=list)
+    writers: list[str] = field(default_factory=list)
+    readers: list[str] = field(default_factory=list)
+    # Those of the tensors that a ReLU6 caps.
+    capped: list[str] = field(default_factory=list)
+    obstacle: str = ""
+
+
+def _equalize(model: Model, context: Context) -> Model:
+    shared = shared_weights(model)
+    for index in model.entries:
+        graph, samples = model.graphs[index], context.samples
+        regions = []
+        for region in _regions(graph, shared, context.recipe):
+            if region.obstacle:
+                context.declined(f"Equalize: declined, because {region.obstacle}", *region.writers)
+            else:
+                regions.append(region)
+        measurable = samples and not samples.random and set(graph.inputs) <= set(samples.shapes)
+        if context.recipe.quantize.mode == "integer" and measurable and regions and not unrunnable_nodes(model, index):
+            peaks = _channel_peaks(model, index, [name for region in regions for name in region.tensors], context)
+        else:
+            peaks, regions = {}, [region for region in regions if not region.capped]
+        model = model.with_graph(index, _balanced(graph, regions, peaks, context))
+    return model
+
+
+def _is_transparent(graph: Graph, node: Node) -> bool:
+    if node.op not in _TRANSPARENT or node.activation not in ("NONE", "RELU"):
+        return False
+    tensors = [graph.tensors[name] for name in (node.output, *(node.inputs[index] for index in data_indices(node)))]
+    if any(tensor.data or tensor.shape[-1:] != tensors[0].shape[-1:] for tensor in tensors):
+        return False
+    if node.op == "MEAN":
+        axes = graph.tensors[node.inputs[1]]
+        return bool(axes.data) and len(tensors[1].shape) - 1 not in axes.array % len(tensors[1].shape)
+    return True
+
+
+def _is_flatten(graph: Graph, node: Node) -> bool:
+    """Whether dense layers alone read the result, whose weights then repeat over the channels."""
+    if node.op != "RESHAPE" or node.output in graph.outputs:
+        return False
+    channels, width = graph.tensors[node.inputs[0]].shape[-1], graph.tensors[node.output].shape[-1]
+    return width % channels == 0 and all(reader.op == "FULLY_CONNECTED" for reader in graph.consumers(node.output))
+
+
+def _regions(graph: Graph, shared: set[str], recipe: Recipe) -> Iterator[_Region]:
+    def is_free(node: Node) -> bool:
+        plain = is_linear_layer(graph, node) and not graph.tensors[node.inputs[1]].constraints
+        return plain and node.name not in shared and not rule_for(recipe.layers, node).quantizer
+
+    visited: set[str] = set()
+    for start in graph.nodes:
+        if start.outputs and start.output not in visited and is_free(start):
+            region, pending = _Region(), [start.output]
+            while pending:
+                if (tensor := pending.pop()) not in region.tensors:
+                    region.tensors.append(tensor)
+                    pending += _grow(graph, region, tensor)
+            visited.update(region.tensors)
+            nodes = {node.name: node for name in region.tensors for node in (graph.producer(name), *graph.consumers(name)) if node}
+            if fixed := [name for name in (*region.writers, *region.readers) if not is_free(nodes[name])]:
+                region.obstacle = f"the weights of '{fixed[0]}' are shared, or must keep their values"
+            yield region
+
+
+def _grow(graph: Graph, region: _Region, tensor: str) -> list[str]:
+    """Files the nodes at a tensor, and returns the further tensors that must be scaled with it."""
+    further, producer = [], graph.producer(tensor)
+    if tensor in graph.outputs or producer is None:
+        region.obstacle = "its values are an input or output of the model"
+    elif is_linear_layer(graph, producer) and producer.activation in ("NONE", "RELU", "RELU6"):
+        region.writers.append(producer.name)
+        region.capped += [tensor] if producer.activation == "RELU6" else []
+    elif _is_transparent(graph, producer):
+        further += [producer.inputs[index] for index in data_indices(producer)]
+    else:
+        region.obstacle = f"a factor does not pass through '{producer.name}'"
+    for reader in graph.consumers(tensor):
+        if is_linear_layer(graph, reader) and input_channels(graph, reader):
+            region.readers.append(reader.name)
+        elif _is_transparent(graph, reader):
+            further.append(reader.output)
+        elif _is_flatten(graph, reader):
+            region.readers += [dense.name for dense in graph.consumers(reader.output)]
+        else:
+            region.obstacle = f"a factor does not pass through '{reader.name}'"
+    return further
+
+
+def _channel_peaks(model: Model, index: int, tensors: list[str], context: Context) -> dict[str, Array]:
+    assert context.samples is not None
+    samples, runner = context.samples.at_most(_SAMPLES), Slice(model, tensors, graph=index)
+    graph, peaks, done = model.graphs[index], dict[str, Array](), 0
+    rectified = {name for name in tensors if (node := graph.producer(name)) and node.activation != "NONE"}
+
+    def measure(_: int, values: Batch) -> dict[str, Array]:
+        return {name: _peak(value if name in rectified else np.abs(value)) for name, value in values.items()}
+
+    for batch in samples.batches():
+        context.progress.advance(done, len(samples))
+        for found in runner.scan(batch, measure):
+            peaks = {name: np.maximum(peak, peaks.get(name, 0)) for name, peak in found.items()}
+            done += 1
+    return peaks
+
+
+def _peak(values: Array) -> Array:
+    # Reducing long rows first is many times faster than reducing short ones.
+    if values.ndim == 4:
+        values = values.reshape(-1, values.shape[2] * values.shape[3]).max(0).reshape(-1, values.shape[3])
+    return np.asarray(values.reshape(-1, values.shape[-1]).max(0))
+
+
+def _relative(sizes: Array) -> Array:
+    return np.asarray(sizes / max(float(sizes.max()), 1e-30))
+
+
+class _Magnitudes:
+    """A layer's largest weight between each input and output channel, as the factors so far leave it."""
+
+    def __init__(self, graph: GraphView, node: Node, channels: int) -> None:
+        weights = np.abs(graph.tensors[node.inputs[1]].array)
+        if node.op == "DEPTHWISE_CONV_2D":
+            self.values = weights.max((0, 1, 2)).reshape(graph.tensors[data_input(node)].shape[-1], -1, 1)
+        else:
+            groups = max(channels // weights.shape[-1], 1) if node.op == "CONV_2D" else 1
+            width = channels // groups
+            self.values = weights.reshape(groups, len(weights) // groups, -1, width).max(2)
+
+    def of_outputs(self) -> Array:
+        return np.asarray(self.values.max(2).ravel())
+
+    def of_inputs(self, per_channel: bool) -> Array:
+        """How near each input's weights come to setting a scale."""
+        largest = self.values.max(2, keepdims=True) if per_channel else self.values.max()
+        return np.asarray((self.values / np.maximum(largest, 1e-30)).max(1).ravel())
+
+    def scale(self, outputs: Array | None = None, inputs: Array | None = None) -> None:
+        if outputs is not None:
+            self.values = self.values * outputs.reshape(len(self.values), -1, 1)
+        if inputs is not None:
+            self.values = self.values * inputs.reshape(len(self.values), 1, -1)
+
+
+def _balanced(graph: Graph, regions: list[_Region], peaks: Mapping[str, Array], context: Context) -> Graph:
+    nodes, settings = {node.name: node for node in graph.nodes}, context.recipe.quantize
+    factors = [np.ones(graph.tensors[region.tensors[0]].shape[-1]) for region in regions]
+    widths = {name: len(factor) for region, factor in zip(regions, factors, strict=True) for name in region.readers}
+    layers = {
+        name: _Magnitudes(graph, nodes[name], widths.get(name) or input_channels(graph, nodes[name]) or 1)
+        for name in dict.fromkeys(name for region in regions for name in (*region.writers, *region.readers))
+    }
+    for _ in range(1 if settings.per_channel else _ROUNDS):
+        for region, factor in zip(regions, factors, strict=True):
+            step = _step(region, factor, layers, peaks, context.recipe)
+            factor *= step
+            for name in region.writers:
+                layers[name].scale(outputs=step)
+            for name in region.readers:
+                layers[name].scale(inputs=1 / step)
+    editor = Editor(graph)
+    for region, factor in zip(regions, factors, strict=True):
+        if np.any(factor != 1):
+            for name in region.writers:
+                scale_outputs(editor, editor.nodes[name], factor)
+            for name in region.readers:
+                scale_inputs(editor, editor.nodes[name], 1 / factor)
+            context.changed(f"Scale channels by {factor.min():.2g} to {factor.max():.2g}", *region.writers, *region.readers)
+    return editor.finish()
+
+
+def _step(region: _Region, factor: Array, layers: Mapping[str, _Magnitudes], peaks: Mapping[str, Array], recipe: Recipe) -> Array:
+    """A channel can grow until it sets a range of its writer's, and shrink until it sets one of its reader's."""
+    settings = recipe.quantize
+    fullness = [_relative(layers[name].of_outputs()) for name in region.writers if not settings.per_channel]
+    if peaks and settings.activation_bits == 8:
+        fullness += [_relative(peaks[name] * factor) for name in region.tensors]
+    if not fullness and not peaks:
+        return np.ones_like(factor)
+    written = np.max(fullness, axis=0) if fullness else np.ones_like(factor)
+    read = np.max([layers[name].of_inputs(settings.per_channel) for name in region.readers], axis=0)
+    free = settings.per_channel and all(layers[name].values.shape[2] == 1 for name in region.readers)
+    growth = K("EF", 0.75) if free else K("EA", 0.5) if settings.weight_bits > 5 and not recipe.compress.clusters else K("EL", 0.2)
+    alive = (written > 1e-6) & (read > 1e-6)
+    step = np.where(alive, np.maximum(written, 1e-6) ** -growth * np.maximum(read, 1e-6) ** (1 - growth), 1)
+    most = _MOST_FACTOR if settings.per_channel else _MOST_FACTOR**2
+    wanted = np.clip(factor * step, 1 / most, most)
+    for name in region.capped:
+        # The cap stays at 6, so a channel that comes near it must stay as it is.
+        peak = np.maximum(peaks[name], 1e-6) * K("EH", 1.2)
+        wanted = np.where((peak >= 6) | (peaks[name] == 0), 1, np.minimum(wanted, 6 / peak))
+    return np.asarray(wanted / factor)
+
+
+EQUALIZE = Pass(
+    "Equalize channels",
+    _equalize,
+    (
+        *("samples", "layers.quantizer", "compress.clusters"),
+        *(f"quantize.{key}" for key in ("mode", "per_channel", "weight_bits", "activation_bits")),
+    ),
+    "quantize.equalize",
+    lambda recipe: recipe.quantize.mode not in ("none", "float16"),
+)

@@ -1,0 +1,83 @@
+"""Operators that have no sound integer kernel, written as ones that do."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from qtquant.graph import BATCH_NORM, FAKE_QUANTIZE, Editor, Graph, Node
+from qtquant.graph.expand import expand_node
+from qtquant.graph.fake_quantize import rounding_of, with_rounding
+from qtquant.numerics.fake_quantize import FakeQuantize, nudged
+from qtquant.passes.base import Context
+from qtquant.recipe.layers import rule_for
+
+
+def legalize(graph: Graph, context: Context) -> Graph:
+    editor = Editor(graph)
+    for node in graph.nodes:
+        if node.op == FAKE_QUANTIZE:
+            _fill_type(editor, node, context)
+        elif node.op == BATCH_NORM:
+            expand_node(editor, node)
+        elif node.outputs and graph.tensors[node.output].is_float:
+            if rule_for(context.recipe.layers, node).precision != "float" and (op := _substitute(editor, node)):
+                context.changed(f"Write {node.op} as {op}, which has a sound integer kernel", node)
+    return editor.finish()
+
+
+def _substitute(editor: Editor, node: Node) -> str:
+    def multiply(left: str, right: str | float, name: str = node.name) -> Node:
+        operand = right if isinstance(right, str) else editor.add_constant(f"{name}/factor", np.float32(right))
+        options = {"fused_activation_function": node.activation}
+        return Node(name, "MUL", (left, operand), node.outputs, options, node.origins)
+
+    operand = editor.tensors.get(node.input(1))
+    values = operand.array if operand and operand.data else None
+    if node.op == "NEG":
+        editor.update_node(multiply(node.inputs[0], -1.0))
+    elif node.op == "SQUARE" or (node.op == "POW" and values is not None and values.size == 1 and values == 2):
+        editor.update_node(multiply(node.inputs[0], node.inputs[0]))
+    elif node.op == "DIV" and values is not None and values.all():
+        editor.update_node(multiply(node.inputs[0], editor.add_constant(f"{node.name}/reciprocal", 1 / values)))
+    elif node.op == "SUM" and values is not None:
+        # The reference kernel of SUM is wrong unless its input and output share a scale.
+        source = editor.tensors[node.inputs[0]]
+        sizes = [(source.open_shape or source.shape)[axis] for axis in np.unique(values % len(source.shape))]
+        if min(sizes, default=0) < 1:
+            return ""
+        editor.update_node(replace(node, op="MEAN"))
+        editor.add_node(multiply(editor.detach(node.output, "mean"), math.prod(sizes), f"{node.name}/count"))
+        return "MEAN and MUL"
+    else:
+        return ""
+    return "MUL"
+
+
+def _fill_type(editor: Editor, node: Node, context: Context) -> None:
+    """Gives a learned FakeQuantize a grid that fills an integer type, and a clamp for what it did not fill."""
+    grid = rounding_of(node).grid
+    assert grid is not None
+    low, high, output_low, output_high = grid.limits
+    plain = not any(limit.ndim for limit in grid.limits) and np.allclose([low, high], [output_low, output_high])
+    if not plain or low >= high or grid.levels > 2**16:
+        context.warn(f"'{node.name}' rounds to levels that no integer tensor has, so it is plain arithmetic", node)
+        expand_node(editor, node)
+        return
+    if grid.parameters() is None and low <= 0 <= high:
+        grid = nudged(float(low), float(high), grid.levels)
+        context.warn(f"the levels of '{node.name}' moved by under half a step, so that zero is one of them", node)
+    if parameters := grid.parameters():
+        half = 2 ** (grid.bits - 1)
+        # Starting at the type's lowest code saves the lower clamp.
+        below = half if grid.bits > 8 else round(-float(grid.input_low) / parameters.scale)
+        full = FakeQuantize.of(replace(parameters, zero_points=np.array(below - half)), -half, half - 1)
+    else:
+        full = FakeQuantize.covering(float(low), float(high), grid.bits, grid.bits > 8)
+        context.warn(f"the range of '{node.name}' excludes zero, so it is widened to zero and clamped", node)
+    editor.update_node(with_rounding(node, grid=full))
+    step = float(full.input_high - full.input_low) / full.levels
+    for op, own, outer in (("MAXIMUM", grid.input_low, full.input_low), ("MINIMUM", grid.input_high, full.input_high)):
+        if abs(own - outer) > step / 2:
+            inputs = editor.detach(node.output, "unclamped"), editor.add_constant(f"{node.name}/limit", np.float32(own))
+            editor.add_node(Node(f"{node.name}/clamp", op, inputs, node.outputs, origins=node.origins))

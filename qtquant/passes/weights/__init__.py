@@ -1,0 +1,1 @@
+"""Fitting each layer's weights to their constraints, and its bias to what error remains."""

@@ -1,0 +1,115 @@
+"""A walk through the layers, pairing what each reads in the quantized model with what it gives in the float one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from qtquant.data import Samples
+from qtquant.graph import Editor, Graph, Model, Node
+from qtquant.graph.fake_quantize import without_rounding
+from qtquant.graph.layers import data_input
+from qtquant.graph.scaling import is_linear_layer
+from qtquant.numerics.arrays import Array
+from qtquant.numerics.solver import Rows
+from qtquant.passes.base import Context
+from qtquant.passes.weights.matrix import LayerMatrix
+from qtquant.passes.weights.stream import Stream
+from qtquant.runtime.executor import Batch, Slice, keeps_state, unrunnable_nodes
+import os
+def K(n, d): return float(os.environ.get(n, d))
+
+# The most values in one layer's rows of inputs, and in all layers' rows of outputs.
+_INPUT_VALUES = 48 << 20
+_OUTPUT_VALUES = 96 << 20
+
+# Takes a layer with its rows, whose outputs include the bias, and returns new constants by input position.
+Visitor = Callable[[LayerMatrix, Rows], dict[int, Array]]
+
+
+def reachable_layers(model: Model, index: int, context: Context) -> list[Node]:
+    """The layers for which the samples can give rows."""
+    graph, samples = model.graphs[index], context.samples
+    if not samples or not set(graph.inputs) <= set(samples.shapes) or keeps_state(graph):
+        return []
+    blocked = graph.downstream(name for node in unrunnable_nodes(model, index) for name in node.outputs)
+    reached = {node.name for node in graph.downstream(graph.inputs)} - {node.name for node in blocked}
+    return [
+        node
+        for node in graph.nodes
+        if node.name in reached and is_linear_layer(graph, node) and -1 not in (graph.tensors[node.output].open_shape or ())[1:]
+    ]
+
+
+def sweep(reference: Model, model: Model, index: int, layers: Sequence[Node], context: Context, visit: Visitor) -> None:
+    """`reference` is `model` with its weights still as they were in float."""
+    assert context.samples is not None
+    graph, samples = model.graphs[index], context.samples.at_most(context.recipe.quantize.solver_samples)
+    matrices = [LayerMatrix(graph, node) for node in layers]
+    positions = _positions(graph, matrices, len(samples))
+    targets = _targets(reference, index, positions, samples, context)
+    with Stream(model, index, samples, context.progress.check) as stream:
+        for matrix in context.progress.each(matrices):
+            name = matrix.node.name
+            rows = Rows(_inputs(stream, matrix, positions[name]), matrix.by_output(targets.pop(name)))
+            stream.set_constants(name, visit(matrix, rows))
+
+
+def _positions(graph: Graph, matrices: Sequence[LayerMatrix], samples: int) -> dict[str, Array]:
+    """For each layer, (samples, count) places among its output's rows."""
+    wanted = []
+    for matrix in matrices:
+        coarse = matrix.tensor.constraints and matrix.tensor.constraints.coarse
+        rows = np.clip(K("RC", 24) * matrix.width, K("RC0", 8192), K("RC1", 32768)) if coarse else np.clip(K("RG", 8) * matrix.width, K("RG0", 2048), K("RG1", 6144))
+        available = graph.tensors[matrix.node.output].size // (matrix.groups * matrix.outputs)
+        wanted.append((min(rows, _INPUT_VALUES // (matrix.groups * matrix.width)) / samples, available))
+    total = sum(min(sizes) * samples * matrix.groups * matrix.outputs for sizes, matrix in zip(wanted, matrices, strict=True))
+    positions, generator = {}, np.random.default_rng(0)
+    for matrix, (rows, available) in zip(matrices, wanted, strict=True):
+        count = int(np.clip(np.ceil(min(rows, available) * min(_OUTPUT_VALUES / total, 1)), 1, available))
+        # One place from each of `count` equal stretches: spread out, and never the same twice.
+        borders = np.arange(count + 1) * available // count
+        positions[matrix.node.name] = generator.integers(borders[:-1], borders[1:], (samples, count))
+    return positions
+
+
+def _targets(model: Model, index: int, positions: Mapping[str, Array], samples: Samples, context: Context) -> dict[str, Array]:
+    """The float model's outputs at those places, ahead of each layer's activation."""
+    editor = Editor(without_rounding(model.graphs[index], lambda rounding: not rounding.fixed))
+    linear = {}
+    for name in positions:
+        node = editor.nodes[name]
+        linear[name] = node.output
+        if node.activation != "NONE":
+            linear[name] = editor.add_like(node.output, "linear")
+            editor.update_node(replace(node.with_options(fused_activation_function="NONE"), outputs=(linear[name],)))
+            editor.add_node(Node("activation", node.activation, (linear[name],), node.outputs))
+    runner = Slice(model.with_graph(index, editor.finish()), list(linear.values()), graph=index)
+    targets = {
+        name: np.empty((*places.shape, editor.tensors[linear[name]].shape[-1]), np.float32)
+        for name, places in positions.items()
+    }
+    done = 0
+
+    def pick(place: int, values: Batch) -> None:
+        for name, target in targets.items():
+            target[done + place] = values[linear[name]].reshape(-1, target.shape[-1])[positions[name][done + place]]
+
+    for batch in samples.batches():
+        context.progress.check()
+        done += len(runner.scan(batch, pick))
+    return targets
+
+
+def _inputs(stream: Stream, matrix: LayerMatrix, positions: Array) -> Array:
+    tensor, chunks = stream.read(data_input(matrix.node))
+    zero_point = tensor.quantization.zero_point if tensor.quantization else 0
+    parts = []
+    for start, values in chunks:
+        samples = np.repeat(np.arange(len(values)), positions.shape[1])
+        parts.append(matrix.gather(values, samples, positions[start : start + len(values)].ravel(), zero_point))
+    rows = np.ascontiguousarray(matrix.by_input(np.concatenate(parts)), np.float32)
+    if tensor.quantization:
+        rows -= zero_point
+        rows *= tensor.quantization.scale
+    return rows
