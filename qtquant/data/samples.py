@@ -12,6 +12,11 @@ from qtquant.numerics.arrays import Array
 _BATCH_BYTES = 16 << 20
 
 
+def choice(total: int, count: int) -> Array:
+    """Up to `count` positions, ascending. The choice is random but fixed, since samples often come sorted by class."""
+    return np.sort(np.random.default_rng(0).permutation(total)[:count])
+
+
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Read on demand, so that memory does not grow with their number.
@@ -30,8 +35,11 @@ class Samples:
     source_labels: Array | None = None
     # A name for each position in the source, such as its file's.
     source_names: Sequence[str] = ()
+    # A checksum for each position in the source, by which two sets tell what they share.
+    source_checksums: Array | None = None
     class_names: Mapping[int, str] = field(default_factory=dict)
     description: str = ""
+    value_range: tuple[float, float] = (0.0, 0.0)
     random: bool = False
     warnings: tuple[str, ...] = ()
 
@@ -46,14 +54,17 @@ class Samples:
     def fingerprint(self) -> tuple[str, bytes]:
         return self.source_id, self.positions.tobytes()
 
+    def shared_with(self, other: Samples) -> int:
+        """How many of these samples the other set has too."""
+        if self.source_checksums is None or other.source_checksums is None:
+            return 0
+        return int(np.isin(self.source_checksums[self.positions], other.source_checksums[other.positions]).sum())
+
     def take(self, indices: Sequence[int] | Array) -> Samples:
         return replace(self, positions=self.positions[np.asarray(indices, np.int64)])
 
     def at_most(self, count: int) -> Samples:
-        """A fixed random choice, since samples often come sorted by class."""
-        if len(self) <= count:
-            return self
-        return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
+        return self.take(choice(len(self), count))
 
     def batches(self, size: int | None = None) -> Iterator[dict[str, Array]]:
         sample_bytes = 4 * sum(int(np.prod(shape)) for shape in self.shapes.values())

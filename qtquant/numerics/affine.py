@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qtquant.numerics.arrays import Array, along, round_away
+from qtquant.numerics.arrays import Array, along, is_tensorflow, round_away
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -96,7 +96,7 @@ def quantize(values: Any, parameters: QuantizationParameters, dtype: DTypeLike =
     limits = np.iinfo(target)
     # The largest int64 has no float64, and the nearest one would wrap.
     low, high = float(limits.min), float(limits.max if limits.bits < 64 else np.nextafter(limits.max, 0))
-    if _is_tensorflow(values):
+    if is_tensorflow(values):
         return _quantize_tensorflow(values, parameters, target, low, high)
     values = np.asarray(values)
     if values.dtype.kind != "f":
@@ -112,7 +112,7 @@ def quantize(values: Any, parameters: QuantizationParameters, dtype: DTypeLike =
 
 def dequantize(codes: Any, parameters: QuantizationParameters) -> Any:
     """The float32 values that integer codes stand for, as the same kind of array."""
-    if _is_tensorflow(codes):
+    if is_tensorflow(codes):
         tf = sys.modules["tensorflow"]
         if not codes.dtype.is_integer:
             raise TypeError(f"dequantize takes integer codes, not {codes.dtype.name}")
@@ -124,12 +124,6 @@ def dequantize(codes: Any, parameters: QuantizationParameters) -> Any:
     scales, zero_points = parameters.broadcast(codes.shape)
     exact = np.float32 if codes.itemsize <= 2 else np.int64
     return (codes.astype(exact) - zero_points.astype(exact)).astype(np.float32, copy=False) * scales
-
-
-def _is_tensorflow(values: object) -> bool:
-    # Whoever holds a TensorFlow tensor has imported TensorFlow; nobody else should pay for it.
-    tf = sys.modules.get("tensorflow")
-    return tf is not None and bool(tf.is_tensor(values))
 
 
 def _quantize_tensorflow(

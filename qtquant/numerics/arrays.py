@@ -1,5 +1,6 @@
 """Array helpers that the rest of the numerics share."""
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,3 +36,9 @@ def sqnr_db(signal_energy: float, noise_energy: float) -> float:
 def sqnr_between(expected: Array, actual: Array) -> float:
     expected = expected.astype(np.float64)
     return sqnr_db(float(np.square(expected).sum()), float(np.square(expected - actual).sum()))
+
+
+def is_tensorflow(values: object) -> bool:
+    # Whoever holds a TensorFlow tensor has imported TensorFlow; nobody else should pay for it.
+    tf = sys.modules.get("tensorflow")
+    return tf is not None and bool(tf.is_tensor(values))

@@ -1,18 +1,53 @@
 """The `[data]` table: how samples become the model's inputs."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
+
+from pydantic import Field, model_validator
 
 from qtquant.recipe.section import FromList, Section, setting
 
+Channels: TypeAlias = float | Annotated[tuple[float, ...], FromList]
+
+
+class Convention(NamedTuple):
+    mean: float | tuple[float, ...]
+    std: float | tuple[float, ...]
+    bgr: bool = False
+
+
+CONVENTIONS: Mapping[str, Convention] = {
+    "none": Convention(0.0, 1.0),
+    "unit": Convention(0.0, 255.0),
+    "symmetric": Convention(127.5, 127.5),
+    "imagenet": Convention((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    "caffe": Convention((103.939, 116.779, 123.68), 1.0, bgr=True),
+}
+
 
 class DataSettings(Section):
-    mean: float | Annotated[tuple[float, ...], FromList] | None = setting(
-        None, "Mean", "Subtracted from each value: a number, or one a channel."
+    preprocessing: Literal["auto", "none", "unit", "symmetric", "imagenet", "caffe"] = setting(
+        "auto",
+        "Preprocessing",
+        "For pixels of 0 to 255. unit: to 0…1. symmetric: to −1…1. imagenet: torchvision's mean and std. caffe: BGR "
+        "less the ImageNet mean. auto: the mean and std below, else those in the model's metadata, else none.",
     )
-    std: float | Annotated[tuple[float, ...], FromList] | None = setting(
+    mean: Channels | None = setting(None, "Mean", "Subtracted from each value: a number, or one a channel.")
+    std: Channels | None = setting(
         None, "Std", "Divides each value after the mean is subtracted: a number, or one a channel."
     )
-    shapes: dict[str, Annotated[tuple[int, ...], FromList]] = setting(
+    bgr: bool = setting(False, "BGR", "Reverse the three colour channels, before the mean and std apply.")
+    resize: Literal["stretch", "crop"] = setting(
+        "stretch", "Resize", "How an image of another shape is fitted. crop keeps the aspect ratio and takes the centre."
+    )
+    crop_fraction: float = setting(
+        1.0, "Crop fraction", "The central share of each side that is kept. ImageNet models use 0.875.", gt=0, le=1
+    )
+    label_offset: int = setting(
+        0, "Label offset", "Added to each label: 1 for a model whose class 0 is the background.", ge=-1000, le=1000
+    )
+    max_samples: int = setting(0, "Most samples", "Use a fixed random choice of this many; 0 for all.", ge=0)
+    shapes: dict[str, Annotated[tuple[Annotated[int, Field(ge=1)], ...], FromList]] = setting(
         {},
         "Input shapes",
         "The shape of each input that has open sizes, by its name. Otherwise the samples tell.",
@@ -24,3 +59,13 @@ class DataSettings(Section):
         ge=0,
         le=10_000,
     )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.preprocessing != "auto" and (self.mean, self.std) != (None, None):
+            raise ValueError(f"data.preprocessing: '{self.preprocessing}' has its own mean and std; unset one or the other")
+        if self.std is not None and not all(self.std if isinstance(self.std, tuple) else (self.std,)):
+            raise ValueError("data.std: cannot be zero")
+        if () in (self.mean, self.std):
+            raise ValueError("data.mean and data.std: need a number, or one a channel")
+        return self

@@ -1,0 +1,38 @@
+"""Random samples, for trying a model that has no data."""
+
+import numpy as np
+
+from qtquant.data.samples import Samples
+from qtquant.data.shapes import input_shape
+from qtquant.errors import DataError
+from qtquant.graph import Model, Tensor
+from qtquant.numerics.affine import dequantize
+from qtquant.numerics.arrays import Array
+from qtquant.recipe.data import DataSettings
+
+
+def random_samples(model: Model, settings: DataSettings, count: int) -> Samples:
+    """Real inputs lie between 0 and 1, where most functions are defined. Integers, which may be indices, are 0 or 1."""
+    tensors = {port.tensor.name: port.tensor for port in model.ports}
+    shapes = {port.tensor.name: input_shape(port, model, settings) for port in model.ports}
+    if odd := next((tensor for tensor in tensors.values() if not tensor.dtype.is_numeric), None):
+        raise DataError(f"the input '{odd.name}' is of type {odd.dtype}, for which there are no random values")
+
+    def read(positions: Array) -> dict[str, Array]:
+        generators = [np.random.default_rng(position) for position in positions]
+        return {
+            name: np.stack([_values(generator, tensors[name], shape) for generator in generators])
+            for name, shape in shapes.items()
+        }
+
+    return Samples(read, np.arange(count), shapes, f"random {shapes}", description="random numbers", random=True)
+
+
+def _values(generator: np.random.Generator, tensor: Tensor, shape: tuple[int, ...]) -> Array:
+    dtype = tensor.dtype.numpy
+    if tensor.quantization and dtype.kind in "iu":
+        codes = generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True)
+        return np.asarray(dequantize(codes, tensor.quantization), np.float32)
+    if dtype.kind in "iub":
+        return generator.integers(0, 2 if len(shape) > 1 else 1, shape).astype(dtype)
+    return generator.uniform(0.01, 1, shape).astype(dtype)

@@ -1,0 +1,66 @@
+"""QKeras's quantizers, for NumPy arrays and TensorFlow tensors. Only the second kind imports TensorFlow."""
+
+import ast
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from qtquant.numerics.quantizers.base import Quantizer, noise_at
+from qtquant.numerics.quantizers.coarse import Binary, PowerOfTwo, Ternary
+from qtquant.numerics.quantizers.fixed_point import QuantizedBits, QuantizedRelu, QuantizedTanh
+
+__all__ = [
+    "Binary",
+    "PowerOfTwo",
+    "QuantizedBits",
+    "QuantizedRelu",
+    "QuantizedTanh",
+    "Quantizer",
+    "Ternary",
+    "noise_at",
+    "parse_quantizer",
+    "quantizer_from_config",
+]
+
+_BY_NAME: Mapping[str, type[Quantizer]] = {
+    "quantized_bits": QuantizedBits,
+    "quantized_relu": QuantizedRelu,
+    "quantized_tanh": QuantizedTanh,
+    "quantized_po2": PowerOfTwo,
+    "binary": Binary,
+    "ternary": Ternary,
+}
+# Settings of QKeras that act only while training, or not at all.
+_WITHOUT_EFFECT = ("use_stochastic_rounding", "use_variables", "var_name", "number_of_unrolls", "is_quantized_clip")
+_NEUTRAL = {"log2_rounding": "rnd"}
+
+
+def _class_of(name: str) -> type[Quantizer]:
+    if name not in _BY_NAME:
+        raise ValueError(f"the quantizer '{name}' is unknown; choose from {', '.join(_BY_NAME)}")
+    return _BY_NAME[name]
+
+
+def parse_quantizer(text: str) -> Quantizer:
+    """From QKeras's spelling, such as "quantized_bits(4, 0, alpha='auto')". Nothing in it is run."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body
+        call = tree if isinstance(tree, ast.Call) else ast.Call(tree, [], [])
+        arguments = [ast.literal_eval(argument) for argument in call.args]
+        keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ValueError(f"'{text}' is not a quantizer with plain arguments, such as \"ternary(alpha='auto')\"") from error
+    try:
+        return _class_of(ast.unparse(call.func))(*arguments, **keywords)
+    except TypeError as error:
+        raise ValueError(f"'{text}' has wrong arguments: {str(error).rpartition('() ')[2]}") from error
+
+
+def quantizer_from_config(name: str, config: Mapping[str, Any]) -> Quantizer:
+    """From what QKeras stores in a model. A setting that would change the values and that we lack is an error."""
+    kind = _class_of(name)
+    known = {*inspect.signature(kind).parameters, "qnoise_factor", "use_ste"}
+    for key, value in config.items():
+        if key not in (*known, *_WITHOUT_EFFECT) and value and value != _NEUTRAL.get(key):
+            raise ValueError(f"{name} with {key}={value!r} is not supported")
+    return kind(**{key: value for key, value in config.items() if key in known and value is not None})
