@@ -1,8 +1,22 @@
 """Where the files under `resources/` are."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 _PACKAGE = Path(__file__).parent
 
 # A wheel holds them inside the package; a checkout, beside it.
 RESOURCES = _PACKAGE / "resources" if (_PACKAGE / "resources").is_dir() else _PACKAGE.parent / "resources"
+
+
+def template(name: str) -> "Template":
+    """One of `resources/templates`. Whatever goes into an HTML one is escaped."""
+    from jinja2 import StrictUndefined, Template
+
+    text = (RESOURCES / "templates" / f"{name}.jinja").read_text("utf-8")
+    options = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
+    loaded: Template = Template(text, autoescape=name.endswith(".html"), undefined=StrictUndefined, **options)  # type: ignore[arg-type]
+    return loaded

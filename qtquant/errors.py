@@ -13,6 +13,10 @@ class ModelError(QtquantError):
     """A model cannot be read, or is not a valid model."""
 
 
+class UntrustedCodeError(ModelError):
+    """Opening a model would run code from it, which the user has not allowed."""
+
+
 class DataError(QtquantError):
     """Samples cannot be read, or do not fit the model."""
 

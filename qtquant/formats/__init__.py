@@ -1,5 +1,1 @@
-"""Model files in and out."""
-
-from qtquant.formats.loading import load_model
-
-__all__ = ["load_model"]
+"""Model files, read and written."""

@@ -5,10 +5,13 @@ FILE_BYTES = 2 * 2**30
 # What an archive, a compressed HDF5 file or a SavedModel's variables may unpack to.
 UNPACKED_BYTES = 4 * 2**30
 ARCHIVE_MEMBERS = 10_000
+# The files zipped onto a `.tflite`, such as class names.
+ATTACHED_BYTES = 256 * 2**20
 # Operators of a `.tflite`, and layers of a Keras model.
 NODES = 200_000
-# Values in one tensor.
-TENSOR_SIZE = 2**31 - 1
+TENSORS = 5 * NODES
+TENSOR_BYTES = 2 * 2**30
+TENSOR_RANK = 32
 # A Keras model's description, and the lists and tables within one another in it. A nested model takes four levels.
 CONFIG_BYTES = 64 * 2**20
 CONFIG_DEPTH = 100

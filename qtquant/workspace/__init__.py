@@ -1,1 +1,1 @@
-"""An open model with its data and runs, the project file, and the process that does the work."""
+"""An open model with its data and runs, and the project file that keeps them."""

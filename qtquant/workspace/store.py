@@ -13,7 +13,7 @@ import numpy as np
 
 from qtquant.errors import FileError
 from qtquant.graph import Constant, Model
-from qtquant.workspace.channel import Codec
+from qtquant.process.channel import Codec
 
 # A mapping holds a file descriptor, so many constants share one sparse file.
 _SEGMENT_BYTES = 128 << 20
@@ -43,6 +43,9 @@ class Store(Codec):
         self._model_places: WeakKeyDictionary[Model, _Place] = WeakKeyDictionary()
         self._models: WeakValueDictionary[str, Model] = WeakValueDictionary()
         self._segment, self._used, self._capacity = "", 0, 0
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Store, (self.folder,)
 
     def dumps(self, value: object) -> bytes:
         with self._lock:

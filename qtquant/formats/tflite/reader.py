@@ -4,12 +4,14 @@ import io
 import math
 import struct
 import zipfile
+import zlib
 from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from qtquant.errors import ModelError
+from qtquant.formats.tflite.bounds import OverLimit, check_attachments, check_counts, check_shape
 from qtquant.formats.tflite.int4 import unpack_int4
 from qtquant.formats.tflite.layer_names import common_scope, layer_name
 from qtquant.formats.tflite.options import names_of, read_options
@@ -21,14 +23,20 @@ from qtquant.numerics.arrays import Array
 
 IDENTIFIER = b"TFL3"
 
+# What following a wrong offset raises, in the flatbuffer or in the archive behind it.
+_DAMAGE = (struct.error, LookupError, TypeError, ValueError, OverflowError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error)
+
 
 def read_tflite(content: bytes, label: str = "the model") -> Model:
     """`label` names the file in messages."""
     if content[4:8] != IDENTIFIER:
         raise ModelError(f"{label}: not a TFLite model")
     try:
+        check_counts(content)
         model = _Reader(content).model()
-    except (struct.error, IndexError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+    except OverLimit as error:
+        raise ModelError(f"{label}: {error}") from error
+    except _DAMAGE as error:
         raise ModelError(f"{label}: the TFLite model is truncated or damaged", repr(error)) from error
     if problems := structural_problems(model):
         raise ModelError(f"{label}: not a valid model: {problems[0]}", "\n".join(problems))
@@ -88,6 +96,7 @@ class _Reader:
         name = self._tensor_names.claim(stored_name or "tensor")
         dtype = DType(names_of(schema.TensorType)[tensor.type].lower())
         shape, open_shape = _ints(tensor.shape), _ints(tensor.shapeSignature)
+        check_shape(name, shape, dtype.bits)
         foreign = {field: value for field in ("sparsity", "variantTensors") if (value := getattr(tensor, field))}
         if tensor.quantization and tensor.quantization.details:
             foreign["quantization"] = tensor.quantization
@@ -98,7 +107,7 @@ class _Reader:
             name=name,
             dtype=dtype,
             shape=shape,
-            open_shape=open_shape if -1 in open_shape else None,
+            open_shape=open_shape if -1 in open_shape and len(open_shape) == len(shape) else None,
             quantization=_quantization(tensor.quantization, len(shape)),
             data=Constant(_values(stored, dtype, shape)) if constant and readable else None,
             variable=bool(tensor.isVariable),
@@ -150,6 +159,7 @@ class _Reader:
         if not zipfile.is_zipfile(file):
             return {}
         with zipfile.ZipFile(file) as archive:
+            check_attachments(archive)
             return {name: archive.read(name) for name in archive.namelist()}
 
 

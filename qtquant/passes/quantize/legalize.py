@@ -20,10 +20,24 @@ def legalize(graph: Graph, context: Context) -> Graph:
             _fill_type(editor, node, context)
         elif node.op == BATCH_NORM:
             expand_node(editor, node)
-        elif node.outputs and graph.tensors[node.output].is_float:
-            if rule_for(context.recipe.layers, node).precision != "float" and (op := _substitute(editor, node)):
-                context.changed(f"Write {node.op} as {op}, which has a sound integer kernel", node)
+        elif not node.outputs or rule_for(context.recipe.layers, node).precision == "float":
+            continue
+        elif _is_global_average(graph, node):
+            axes = editor.add_constant(f"{node.name}/axes", np.array([1, 2], np.int32))
+            editor.update_node(Node(node.name, "MEAN", (node.inputs[0], axes), node.outputs, {"keep_dims": True}, node.origins))
+            context.changed("Write the global average as MEAN, whose small results get a scale of their own", node)
+        elif graph.tensors[node.output].is_float and (op := _substitute(editor, node)):
+            context.changed(f"Write {node.op} as {op}, which has a sound integer kernel", node)
     return editor.finish()
+
+
+def _is_global_average(graph: Graph, node: Node) -> bool:
+    if node.op != "AVERAGE_POOL_2D" or node.activation != "NONE":
+        return False
+    source, producer = graph.tensors[node.inputs[0]], graph.producer(node.inputs[0])
+    whole = (node.options["filter_height"], node.options["filter_width"]) == source.shape[1:3]
+    # Behind a learned grid, a scale of its own would take samples that the model can otherwise do without.
+    return whole and graph.tensors[node.output].shape[1:3] == (1, 1) and not (producer and producer.op == FAKE_QUANTIZE)
 
 
 def _substitute(editor: Editor, node: Node) -> str:

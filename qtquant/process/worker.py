@@ -14,15 +14,12 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from qtquant.errors import RunError
 from qtquant.progress import SILENT, Progress, Stopped
-from qtquant.workspace.channel import STOP, Channel, Codec, Setup
-from qtquant.workspace.child import WORKER_FLAG
-
-if TYPE_CHECKING:
-    from qtquant.workspace.store import Store
+from qtquant.process.channel import STOP, Channel, Codec, Setup
+from qtquant.process.child import WORKER_FLAG
 
 T = TypeVar("T")
 
@@ -33,14 +30,10 @@ _LOG_BYTES = 20_000
 
 
 class Worker:
-    """Runs one job at a time. The process starts when first needed, and again after it has died.
+    """Runs one job at a time. The process starts when first needed, and again after it has died."""
 
-    With a `store`, constants and models cross as references into it.
-    """
-
-    def __init__(self, store: Store | None = None) -> None:
-        self._store = store
-        self._codec = store or Codec()
+    def __init__(self, codec: Codec | None = None) -> None:
+        self._codec = codec or Codec()
         self._process: _Process | None = None
         self._job: _Job | None = None
         self._lock = threading.Lock()
@@ -70,7 +63,7 @@ class Worker:
         with self._lock:
             if self._process is None or self._process.popen.poll() is not None:
                 self._discard()
-                self._process = _Process(self._store.folder if self._store else None)
+                self._process = _Process(self._codec)
             job = self._job = _Job(self._process, self._codec, progress, on_post)
             job.start(message)
         try:
@@ -101,10 +94,10 @@ class Worker:
 
 
 class _Process:
-    def __init__(self, store: Path | None) -> None:
+    def __init__(self, codec: Codec) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix="qtquant-worker-"))
         self._log = self._scratch / "log"
-        start = "import sys; sys.path[:] = sys.argv[1:]; from qtquant.workspace.child import serve; serve()"
+        start = "import sys; sys.path[:] = sys.argv[1:]; from qtquant.process.child import serve; serve()"
         arguments = [WORKER_FLAG] if getattr(sys, "frozen", False) else ["-c", start, *sys.path]
         with self._log.open("ab") as log:
             self.popen = subprocess.Popen(
@@ -120,7 +113,7 @@ class _Process:
         assert self.popen.stdout
         assert self.popen.stdin
         self.channel = Channel(self.popen.stdout, self.popen.stdin)
-        self.channel.send(Codec().dumps(Setup(sys.path, self._scratch, store)))
+        self.channel.send(Codec().dumps(Setup(sys.path, self._scratch, codec)))
         self.messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._reader = threading.Thread(target=self._read, name="worker-reader", daemon=True)
         self._reader.start()

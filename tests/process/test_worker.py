@@ -11,9 +11,9 @@ from qtquant.errors import DataError, RunError
 from qtquant.graph import Constant
 from qtquant.progress import Progress, Stopped
 from qtquant.workspace.store import Store
-from qtquant.workspace.worker import Worker
+from qtquant.process.worker import Worker
 from tests.nets import small_cnn
-from tests.workspace import jobs
+from tests.process import jobs
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_a_job_that_carries_on_is_left_to_finish(worker):
 @pytest.mark.skipif(sys.platform != "linux", reason="waits on a pidfd")
 def test_the_worker_dies_with_its_parent():
     script = (
-        "from qtquant.workspace.worker import Worker; from tests.workspace import jobs;"
+        "from qtquant.process.worker import Worker; from tests.process import jobs;"
         "Worker().run(jobs.hang, on_post=lambda pid: print(pid, flush=True))"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=Path(__file__).parents[2]) as app:

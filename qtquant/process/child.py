@@ -14,7 +14,7 @@ from typing import Any
 
 from qtquant.errors import QtquantError, RunError
 from qtquant.progress import Progress, Stopped
-from qtquant.workspace.channel import STOP, Channel, Codec, Setup
+from qtquant.process.channel import STOP, Channel, Codec, Setup
 
 # A frozen application has no `python -m`, so it starts itself with this argument.
 WORKER_FLAG = "--qtquant-worker"
@@ -73,10 +73,9 @@ def serve() -> None:
     sys.path[:] = setup.import_path
     jobs: queue.SimpleQueue[tuple[bytes, threading.Event]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(channel, jobs, setup.scratch), daemon=True).start()
-    codec = _codec(setup.store)
     while True:
         message, stop = jobs.get()
-        _work(message, codec, RemoteProgress(channel, codec, stop))
+        _work(message, setup.codec, RemoteProgress(channel, setup.codec, stop))
 
 
 def _take_standard_streams() -> Channel:
@@ -86,14 +85,6 @@ def _take_standard_streams() -> Channel:
     os.dup2(2, 1)
     faulthandler.enable(2)
     return channel
-
-
-def _codec(store: Path | None) -> Codec:
-    if store is None:
-        return Codec()
-    from qtquant.workspace.store import Store
-
-    return Store(store)
 
 
 def _listen(channel: Channel, jobs: "queue.SimpleQueue[tuple[bytes, threading.Event]]", scratch: Path) -> None:

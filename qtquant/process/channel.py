@@ -13,15 +13,6 @@ _LENGTH = struct.Struct("<Q")
 STOP = b""
 
 
-@dataclass(frozen=True)
-class Setup:
-    """The first message to a worker."""
-
-    import_path: list[str]
-    scratch: Path
-    store: Path | None
-
-
 class Codec:
     """Turns values into messages and back. Both ends are our own processes."""
 
@@ -30,6 +21,15 @@ class Codec:
 
     def loads(self, message: bytes) -> Any:
         return pickle.loads(message)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The first message to a worker."""
+
+    import_path: list[str]
+    scratch: Path
+    codec: Codec
 
 
 class Channel:

@@ -6,7 +6,7 @@ import time
 
 from qtquant.errors import DataError
 from qtquant.progress import Stopped
-from qtquant.workspace.child import post
+from qtquant.process.child import post
 
 
 def count(total, *, progress):

@@ -1,0 +1,74 @@
+"""What a file is, by its content."""
+
+import zipfile
+from enum import Enum, auto
+from pathlib import Path
+
+from qtquant.errors import ModelError
+from qtquant.formats import limits
+from qtquant.formats.tflite.reader import IDENTIFIER
+from qtquant.wording import size_text
+
+_PYTORCH = "a PyTorch file, which qtquant does not open; export it to a float .tflite with ai-edge-torch"
+
+
+class Kind(Enum):
+    TFLITE = auto()
+    KERAS_ARCHIVE = auto()
+    KERAS_HDF5 = auto()
+    SAVED_MODEL = auto()
+
+
+def identify(path: Path) -> tuple[Kind, Path]:
+    """The kind, and the path to open: a SavedModel's is its folder."""
+    folder = path.parent if path.name in ("saved_model.pb", "keras_metadata.pb") and path.is_file() else path
+    if folder.is_dir():
+        if not (folder / "saved_model.pb").is_file():
+            raise ModelError(f"{path}: is a folder without a saved_model.pb, so it is no model")
+        return Kind.SAVED_MODEL, folder
+    if (size := path.stat().st_size) > limits.FILE_BYTES:
+        raise ModelError(f"{path}: is {size_text(size)}; the limit is {size_text(limits.FILE_BYTES)}")
+    if not size or not path.is_file():
+        raise ModelError(f"{path}: is empty")
+    with path.open("rb") as file:
+        start = file.read(1024)
+    if start[4:8] == IDENTIFIER:
+        return Kind.TFLITE, path
+    if start.startswith(b"\x89HDF"):
+        return Kind.KERAS_HDF5, path
+    if start.startswith(b"PK"):
+        _check_archive(path)
+        return Kind.KERAS_ARCHIVE, path
+    raise ModelError(f"{path}: is {_foreign(start)}")
+
+
+def _check_archive(path: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+        raise ModelError(f"{path}: the archive is truncated or damaged") from error
+    names = [member.filename for member in members]
+    if any(name.endswith("data.pkl") for name in names):
+        raise ModelError(f"{path}: is {_PYTORCH}")
+    if "config.json" not in names:
+        samples = names and all(name.endswith(".npy") for name in names)
+        raise ModelError(f"{path}: holds samples, not a model" if samples else f"{path}: is an archive but no Keras model; unpack it")
+    if len(members) > limits.ARCHIVE_MEMBERS or sum(member.file_size for member in members) > limits.UNPACKED_BYTES:
+        raise ModelError(
+            f"{path}: unpacks to more than the limit of {size_text(limits.UNPACKED_BYTES)} in {limits.ARCHIVE_MEMBERS:,} files"
+        )
+
+
+def _foreign(start: bytes) -> str:
+    if start[:1] == b"\x80" and start[1:2] in b"\x02\x03\x04\x05":
+        return f"a pickle, perhaps {_PYTORCH}"
+    if start[:1] == b"\x08" and start[2:3] in b"\x12\x1a\x22\x28\x32\x3a":
+        return "an ONNX model, which qtquant does not open; convert it to a float .tflite with onnx2tf"
+    if start[8:10] == b'{"':
+        return "a safetensors file: weights without a graph; load them into their model and save that"
+    if start[:1] == b"\n" and b"Placeholder" in start:
+        return "a frozen TensorFlow 1 graph; convert it to a float .tflite with tf.compat.v1.lite.TFLiteConverter"
+    if start.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer, not the model itself; run 'git lfs pull'"
+    return "not a model that qtquant opens (.tflite, .keras, .h5 or a SavedModel folder)"

@@ -1,0 +1,1 @@
+"""A child process for work that may crash, hang or need stopping."""
