@@ -12,6 +12,12 @@ _PACKAGE = Path(__file__).parent
 RESOURCES = _PACKAGE / "resources" if (_PACKAGE / "resources").is_dir() else _PACKAGE.parent / "resources"
 
 
+class EXAMPLE:
+    model = RESOURCES / "example" / "digits.keras"
+    calibration = RESOURCES / "example" / "calibration.npz"
+    evaluation = RESOURCES / "example" / "evaluation.npz"
+
+
 def template(name: str) -> "Template":
     """One of `resources/templates`. Whatever goes into an HTML one is escaped."""
     from jinja2 import StrictUndefined, Template

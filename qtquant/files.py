@@ -1,8 +1,9 @@
 """Writing files so that a failure leaves what was there."""
 
+import contextlib
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from qtquant.errors import FileError
@@ -24,20 +25,30 @@ def check_destination(path: Path, sources: Iterable[Path] = ()) -> None:
 
 
 def write_atomically(path: Path, content: bytes, sources: Iterable[Path] = ()) -> None:
-    check_destination(path, sources)
-    if path.exists() and not path.is_file():
-        # Renaming over a device or a pipe, such as /dev/null, would replace it.
-        path.write_bytes(content)
-        return
-    target = path.resolve()
-    partial = target.with_name(f".qtquant-{secrets.token_hex(4)}.partial")
+    write_all({path: content}, sources)
+
+
+def write_all(files: Mapping[Path, bytes], sources: Iterable[Path] = ()) -> None:
+    """Writes every file in full before any takes its place, so that a full disk leaves none of them."""
+    sources, partials = list(sources), dict[Path, Path]()
+    for path in files:
+        check_destination(path, sources)
     try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+        for path, content in files.items():
+            if path.exists() and not path.is_file():
+                # Renaming over a device or a pipe, such as /dev/null, would replace it.
+                path.write_bytes(content)
+                continue
+            partials[path] = path.resolve().with_name(f".qtquant-{secrets.token_hex(4)}.partial")
+            with partials[path].open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        for path, partial in partials.items():
+            partial.replace(path.resolve())
     except OSError as error:
         raise FileError(f"{path}: cannot be written: {error.strerror}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in partials.values():
+            with contextlib.suppress(OSError):
+                partial.unlink()

@@ -33,3 +33,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A clause to end a message with, or nothing when no known word is close."""
     close = get_close_matches(word, list(known), n=1)
     return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def printable(text: str) -> str:
+    """On one line, and without the control characters by which a name could drive a terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -66,8 +66,8 @@ class Samples:
     def at_most(self, count: int) -> Samples:
         return self.take(choice(len(self), count))
 
-    def batches(self, size: int | None = None) -> Iterator[dict[str, Array]]:
+    def batches(self, large: bool = False) -> Iterator[dict[str, Array]]:
         sample_bytes = 4 * sum(int(np.prod(shape)) for shape in self.shapes.values())
-        size = size or int(np.clip(_BATCH_BYTES // max(sample_bytes, 1), 1, 64))
+        size = int(np.clip(_BATCH_BYTES // max(sample_bytes, 1), 2, 64)) * (16 if large else 1)
         for start in range(0, len(self), size):
             yield self.read(self.positions[start : start + size])

@@ -42,6 +42,8 @@ class Model:
     path: Path | None = None
     format: str = "TFLite"
     remarks: tuple[str, ...] = ()
+    # The user let it run its own code when it was opened.
+    allows_code: bool = False
 
     @property
     def main(self) -> Graph:

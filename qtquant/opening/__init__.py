@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from qtquant.data import Samples
+from qtquant.data.shapes import input_shape
 from qtquant.errors import ModelError
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Model
 from qtquant.opening.sniff import Kind, identify
 from qtquant.progress import SILENT, Progress
+from qtquant.recipe.data import DataSettings
 
 
 def load_model(
@@ -30,7 +33,17 @@ def load_model(
             model = import_keras_file(path, kind, allow_code, shapes or {})
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror or 'the file is truncated or damaged'}", repr(error)) from error
-    return replace(model, path=path, remarks=(*model.remarks, *_remarks(model)))
+    return replace(model, path=path, allows_code=allow_code, remarks=(*model.remarks, *_remarks(model)))
+
+
+def retraced(model: Model, settings: DataSettings, samples: Samples | None, progress: Progress = SILENT) -> Model:
+    """A recurrent model of open length is a loop. Traced again at the length now known, it unrolls and can be quantized."""
+    loops = any(node.op in ("WHILE", "UNIDIRECTIONAL_SEQUENCE_LSTM") for _, node in model.nodes())
+    open_ports = [port for port in model.ports if -1 in (port.tensor.open_shape or ())[1:]]
+    if not (loops and open_ports and model.path and model.format != "TFLite"):
+        return model
+    shapes = {port.aliases[0]: input_shape(port, model, settings, samples and samples.shapes.get(port.tensor.name)) for port in open_ports}
+    return load_model(model.path, allow_code=model.allows_code, shapes=shapes, progress=progress)
 
 
 def _remarks(model: Model) -> list[str]:

@@ -2,7 +2,10 @@
 
 from qtquant.passes.base import Pass
 from qtquant.passes.compress.constrain import PRUNE_AND_CLUSTER
+from qtquant.passes.compress.encode import ENCODE_WEIGHTS
+from qtquant.passes.compress.lookup_tables import LOOKUP_TABLES
 from qtquant.passes.compress.pack import PACK
+from qtquant.passes.finetune import FINETUNE
 from qtquant.passes.fuse import FUSE_PASSES
 from qtquant.passes.fuse.limits import LOWER_LIMITS
 from qtquant.passes.lower import LOWER
@@ -25,7 +28,10 @@ PASSES: tuple[Pass, ...] = (
     COMPENSATE_ROUNDING,
     ROUND_WEIGHTS,
     CORRECT_BIASES,
+    FINETUNE,
     LOWER,
     PACK,
+    ENCODE_WEIGHTS,
+    LOOKUP_TABLES,
     VERIFY,
 )

@@ -5,12 +5,15 @@ import numpy as np
 from qtquant.data import Samples, random_samples
 from qtquant.errors import ConversionError, RunError
 from qtquant.formats.tflite import read_tflite, write_tflite
+from qtquant.formats.tflite.lookup import decoded
 from qtquant.graph import Model
 from qtquant.graph.kernel_rules import kernel_problems
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.passes.base import Context, Pass
-from qtquant.runtime.executor import Batch, Slice, unrunnable_nodes
-from qtquant.wording import listed
+from qtquant.recipe.support import LACKING, ON_CPU, shortfalls
+from qtquant.runtime import micro
+from qtquant.runtime.executor import Batch, Slice, to_stored, unrunnable_nodes
+from qtquant.wording import counted, listed
 
 _SAMPLES = 4
 # Below this the outputs have little to do with the source's.
@@ -20,18 +23,42 @@ _EXACT_DB = 40.0
 
 
 def _verify(model: Model, context: Context) -> Model:
-    written = read_tflite(write_tflite(model), "the written model")
+    written = read_tflite(write_tflite(model), "the written model").map_graphs(decoded)
     if problems := kernel_problems(written, micro=context.recipe.profile.runtime == "micro"):
         raise ConversionError(f"the result would compute wrongly: {problems[0]}", "\n".join(problems))
     context.changed("The file follows the kernels' rules")
-    source = context.history[0].model
+    _report_shortfalls(model, context)
+    source, plain = context.history[0].model, model.map_graphs(decoded)
     for index in model.entries:
-        if foreign := unrunnable_nodes(model, index):
+        if foreign := unrunnable_nodes(plain, index):
             kinds = listed(sorted({node.kind for node in foreign}))
             context.warn(f"the result was not run: this computer's LiteRT has no {kinds}", *foreign)
         elif all(model.graphs[index].tensors[name].dtype.is_numeric for name in model.graphs[index].inputs):
-            _run(source, model, index, context)
+            _run(source, plain, index, context)
+    if context.recipe.compress.lookup_tables and micro.is_installed():
+        _run_on_micro(model, plain, context)
     return model
+
+
+def _report_shortfalls(model: Model, context: Context) -> None:
+    profile, found = context.recipe.profile, shortfalls(model, context.recipe.profile)
+    for kind, phrase in ((LACKING, "has no kernel for"), (ON_CPU, "leaves to the CPU")):
+        if nodes := [node for _, node in model.nodes() if found.get(node.name) == kind]:
+            kinds = listed(sorted({node.kind for node in nodes}), 8)
+            context.warn(f"{profile.title} {phrase} {counted(len(nodes), 'operator')}: {kinds}", *nodes)
+
+
+def _run_on_micro(model: Model, plain: Model, context: Context) -> None:
+    """Only Micro loads lookup tables, so only Micro can show that they decode to the same weights."""
+    if LACKING in shortfalls(model, context.recipe.profile).values():
+        return
+    samples = context.samples or random_samples(plain, context.recipe.data, 1)
+    batch = samples.read(samples.positions[:1])
+    inputs = [to_stored(batch[name], plain.main.tensors[name]) for name in plain.main.inputs]
+    first, second = (micro.run_on_micro(write_tflite(form), inputs, len(form.main.outputs)) for form in (model, plain))
+    if not all(map(np.array_equal, first.outputs, second.outputs)):
+        raise ConversionError("Micro computes other results with the lookup tables than without")
+    context.changed("The file runs on Micro")
 
 
 def _run(source: Model, model: Model, index: int, context: Context) -> None:

@@ -28,3 +28,8 @@ class CompressSettings(Section):
     strip_names: bool = setting(
         False, "Shorten names", "Shorten inner tensor names. Inputs, outputs and signatures keep theirs."
     )
+    lookup_tables: bool = setting(
+        False,
+        "Lookup tables",
+        "Store clustered and low-bit weights as packed indices. Only the micro target loads the result.",
+    )

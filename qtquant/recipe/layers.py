@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, model_validator
 
 from qtquant.errors import RecipeError
-from qtquant.graph import Node
+from qtquant.graph import Model, Node
 from qtquant.numerics.quantizers import parse_quantizer
 from qtquant.recipe.compress import Clusters, Sparsity
 from qtquant.recipe.section import Section, setting
@@ -74,3 +74,9 @@ def check_names(rules: Sequence[LayerRule], nodes: Sequence[Node]) -> None:
         if not any(map(rule.names, nodes)):
             hint = suggestion(rule.match, (node.name for node in nodes))
             raise RecipeError(f"layers[{index}]: '{rule.match}' matches no layer{hint}")
+
+
+def rule_name(node: Node, source: Model) -> str:
+    """The name by which a rule finds a node of a result: its own, unless a pass made it up."""
+    known = {other.name for _, other in source.nodes()}
+    return next((name for name in (node.name, *node.origins) if name in known), "")

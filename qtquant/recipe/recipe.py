@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -52,6 +53,7 @@ class Recipe(Section):
             raise RecipeError(explain(error, type(self))) from None
 
     @classmethod
+    @cache
     def preset(cls, name: str) -> Self:
         if name not in PRESETS:
             raise RecipeError(f"preset '{name}' does not exist; choose from {', '.join(PRESETS)}")
@@ -83,6 +85,22 @@ class Recipe(Section):
         tables = self.to_dict()
         rules = [f"\n[[layers]]\n{tomli_w.dumps(rule)}" for rule in tables.pop("layers")]
         return tomli_w.dumps(tables) + "".join(rules)
+
+    def differences(self, other: Recipe) -> dict[str, Any]:
+        """This recipe's values, as TOML holds them, for the dotted keys in which the other differs."""
+        ours, theirs = self._flat(), other._flat()
+        return {key: value for key, value in ours.items() if value != theirs[key]}
+
+    def _flat(self) -> dict[str, Any]:
+        tables = self.model_dump(mode="json") | {"layers": self.to_dict()["layers"]}
+        flat = {}
+        for name, table in tables.items():
+            flat |= {f"{name}.{key}": value for key, value in table.items()} if isinstance(table, dict) else {name: table}
+        return flat
+
+    def nearest_preset(self) -> tuple[str, dict[str, Any]]:
+        """The preset that it differs least from, and how."""
+        return min(((name, self.differences(self.preset(name))) for name in PRESETS), key=lambda pair: len(pair[1]))
 
     def save(self, path: str | PathLike[str]) -> None:
         write_atomically(Path(path), self.to_toml().encode())
@@ -125,4 +143,18 @@ class Recipe(Section):
     def _runs_on_target(self) -> Self:
         if reason := self.profile.refused_modes.get(self.quantize.mode):
             raise ValueError(f"quantize.mode: '{self.quantize.mode}' does not run on {self.target}: {reason}")
+        if self.compress.lookup_tables and not self.profile.lookup_tables:
+            raise ValueError(f"compress.lookup_tables: only the micro target loads them, and {self.target} does not")
+        if self.compress.lookup_tables and not self.quantize.computes_in_integers:
+            raise ValueError("compress.lookup_tables: needs quantize.mode 'integer', without simulation")
+        return self
+
+    @model_validator(mode="after")
+    def _rules_have_effect(self) -> Self:
+        mode = self.quantize.mode
+        for index, rule in enumerate(self.layers):
+            idle = ["precision"] if rule.precision in ("int8", "int16") and mode != "integer" else []
+            idle += [key for key in ("weight_bits", "quantizer") if key in rule.effects and mode in ("none", "float16")]
+            if idle:
+                raise ValueError(f"layers[{index}].{idle[0]}: has no effect in mode '{mode}'")
         return self

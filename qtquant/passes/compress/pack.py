@@ -20,7 +20,8 @@ def _pack(model: Model, context: Context) -> Model:
     if context.recipe.compress.strip_names:
         model = model.map_graphs(lambda graph: _with_short_names(graph, context))
     random = bool(context.samples and context.samples.random)
-    return replace(model, metadata=metadata, description="qtquant, calibrated on random data" if random else "qtquant")
+    description = "qtquant, calibrated on random data" if random else "qtquant"
+    return Model(model.graphs, model.signatures, metadata, model.attachments, description)
 
 
 def _report_sharing(model: Model, context: Context) -> None:
@@ -45,4 +46,4 @@ def _with_short_names(graph: Graph, context: Context) -> Graph:
     return replace(graph, tensors=tensors)
 
 
-PACK = Pass("Pack", _pack, ("compress.strip_names",))
+PACK = Pass("Pack", _pack, ("compress.strip_names", "samples"))

@@ -17,9 +17,9 @@ from qtquant.runtime.executor import Batch, Slice, unrunnable_nodes
 import os
 def K(n, d): return float(os.environ.get(n, d))
 
-_SAMPLES = int(K("ES", 48))
+_SAMPLES = 48
 _ROUNDS = 4
-_MOST_FACTOR = K("EM", 16.0)
+_MOST_FACTOR = 16.0
 # Scaling a channel of their inputs by a positive factor scales that channel of their outputs alike.
 _TRANSPARENT = (
     *("RELU", "LEAKY_RELU", "ADD", "SUB", "PAD", "MIRROR_PAD", "MEAN", "RESHAPE", "SQUEEZE", "EXPAND_DIMS"),
@@ -124,19 +124,29 @@ def _grow(graph: Graph, region: _Region, tensor: str) -> list[str]:
 
 def _channel_peaks(model: Model, index: int, tensors: list[str], context: Context) -> dict[str, Array]:
     assert context.samples is not None
-    samples, runner = context.samples.at_most(_SAMPLES), Slice(model, tensors, graph=index)
-    graph, peaks, done = model.graphs[index], dict[str, Array](), 0
+    samples, runner = context.samples.at_most(int(K("ES",48))), Slice(model, tensors, graph=index)
+    graph, found = model.graphs[index], list[dict[str, Array]]()
     rectified = {name for name in tensors if (node := graph.producer(name)) and node.activation != "NONE"}
 
     def measure(_: int, values: Batch) -> dict[str, Array]:
         return {name: _peak(value if name in rectified else np.abs(value)) for name, value in values.items()}
 
     for batch in samples.batches():
-        context.progress.advance(done, len(samples))
-        for found in runner.scan(batch, measure):
-            peaks = {name: np.maximum(peak, peaks.get(name, 0)) for name, peak in found.items()}
-            done += 1
-    return peaks
+        context.progress.advance(len(found), len(samples))
+        found += runner.scan(batch, measure)
+    return {name: _expected_peaks(np.nan_to_num([sample[name] for sample in found])) for name in tensors}
+
+
+def _expected_peaks(by_sample: Array) -> Array:
+    """Unseen samples will exceed these peaks about as much as one half of the samples exceeds the other's.
+
+    Late in a network, where a channel answers to a few classes, that is by far, and little is left to equalize.
+    """
+    peaks = by_sample.max(0)
+    lower = np.minimum(by_sample[::2].max(0), by_sample[1::2].max(0, initial=0))
+    ratios = (peaks / np.maximum(lower, 1e-2 * peaks + 1e-30))[peaks > 0]
+    doubt = np.quantile(ratios, K("EQ", 0.95)) ** K("EP", 1) if ratios.size else 1
+    return np.asarray(np.minimum(peaks * doubt, peaks.max()))
 
 
 def _peak(values: Array) -> Array:
@@ -218,7 +228,7 @@ def _step(region: _Region, factor: Array, layers: Mapping[str, _Magnitudes], pea
     growth = K("EF", 0.75) if free else K("EA", 0.5) if settings.weight_bits > 5 and not recipe.compress.clusters else K("EL", 0.2)
     alive = (written > 1e-6) & (read > 1e-6)
     step = np.where(alive, np.maximum(written, 1e-6) ** -growth * np.maximum(read, 1e-6) ** (1 - growth), 1)
-    most = _MOST_FACTOR if settings.per_channel else _MOST_FACTOR**2
+    most = K("EM",16) if settings.per_channel else _MOST_FACTOR**2
     wanted = np.clip(factor * step, 1 / most, most)
     for name in region.capped:
         # The cap stays at 6, so a channel that comes near it must stay as it is.

@@ -1,0 +1,3 @@
+from qtquant.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Measuring results, finding the layers at fault, searching under a budget, and reporting."""

@@ -1,0 +1,45 @@
+"""What each layer's error costs at the model's outputs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from qtquant.analysis.layers import Probe
+from qtquant.analysis.outputs import decibels, energies
+from qtquant.data import Samples
+from qtquant.graph import Model
+from qtquant.numerics.arrays import Array
+from qtquant.progress import SILENT, Progress
+from qtquant.runtime.executor import Slice
+
+_MOST_SAMPLES, _FEWEST_SAMPLES = 64, 8
+_HELD_BYTES = 900 << 20
+
+
+def sensitivities(reference: Model, model: Model, samples: Samples, progress: Progress = SILENT, centred: bool = False) -> dict[str, float]:
+    """For each of the result's layers, the SQNR at the outputs when it alone is as in the result.
+
+    `centred` leaves each channel's mean error out, as bias correction will.
+    """
+    probe = Probe(reference, model)
+    count = int(np.clip(_HELD_BYTES // max(probe.sample_bytes, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
+    batch = samples.read(samples.at_most(count).positions)
+    floats = probe.floats(batch) | batch
+    alone, found = probe.alone(floats), {}
+    for node in progress.each([node for node in probe.nodes if node.output in alone]):
+        name = probe.results[node.name]
+        error = alone.pop(node.output).reshape(floats[name].shape) - floats[name]
+        if centred and error.size >= 8 * error.shape[-1]:
+            error -= error.mean(tuple(range(error.ndim - 1)))
+        found[node.name] = _at_outputs(reference, floats, name, error) if error.any() else decibels(1, 0)
+    return found
+
+
+def _at_outputs(reference: Model, floats: Mapping[str, Array], name: str, error: Array) -> float:
+    graph = reference.main
+    affected = {tensor for node in graph.downstream([name]) for tensor in node.outputs}
+    outputs = [output for output in graph.outputs if output in floats]
+    actual = Slice(reference, outputs, known=floats.keys() - affected).run({**floats, name: floats[name] + error})
+    # As shares of each output's own energy, so that a large output does not drown a small one.
+    shares = [noise / max(signal, 1e-30) for signal, noise in (energies(floats[key], actual[key]).sum(1) for key in outputs)]
+    return decibels(1, float(np.mean(shares or [0])))

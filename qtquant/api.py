@@ -1,0 +1,52 @@
+"""The functions that `qtquant` offers to programs. They work in the caller's process."""
+
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from qtquant.analysis.measure import Measurement, file_content, measure
+from qtquant.data import DataSource, Samples, load_samples
+from qtquant.errors import RecipeError
+from qtquant.graph import Model
+from qtquant.opening import load_model, retraced
+from qtquant.passes.conversion import Conversion
+from qtquant.passes.pipeline import run_pipeline
+from qtquant.recipe import Recipe
+
+ModelLike: TypeAlias = Model | str | PathLike[str]
+
+
+def load(path: str | PathLike[str], *, allow_code: bool = False) -> Model:
+    """Opens a `.tflite`, `.keras`, `.h5` or SavedModel. `allow_code` lets Lambda and custom layers run theirs."""
+    return load_model(Path(path), allow_code=allow_code)
+
+
+def convert(model: ModelLike, recipe: Recipe | str = "int8", data: DataSource | None = None) -> Conversion:
+    """Runs a recipe, or the preset of that name. `data` calibrates. See the result's `warnings`."""
+    source, recipe = _as_model(model), Recipe.preset(recipe) if isinstance(recipe, str) else recipe
+    samples = None if data is None else _samples(data, source, recipe, measuring=False)
+    return run_pipeline(retraced(source, recipe.data, samples), recipe, samples)
+
+
+def compare(models: Sequence[ModelLike | Conversion], data: DataSource, recipe: Recipe | None = None) -> list[Measurement]:
+    """Measures each model against the first. Of the recipe, only `data` and `target` count."""
+    if not models:
+        raise RecipeError("compare needs at least one model")
+    recipe = recipe or Recipe()
+    opened = [model.model if isinstance(model, Conversion) else _as_model(model) for model in models]
+    contents = [given.content if isinstance(given, Conversion) else file_content(model) for given, model in zip(models, opened, strict=True)]
+    samples = _samples(data, opened[0], recipe, measuring=True)
+    return [measure(opened[0], model, content, samples, recipe) for model, content in zip(opened, contents, strict=True)]
+
+
+def _as_model(model: ModelLike) -> Model:
+    return model if isinstance(model, Model) else load(model)
+
+
+def _samples(data: DataSource, model: Model, recipe: Recipe, measuring: bool) -> Samples:
+    samples = load_samples(data, model, recipe.data, measuring=measuring)
+    for text in samples.warnings:
+        warnings.warn(text, stacklevel=3)
+    return samples

@@ -1,0 +1,152 @@
+"""The `qtquant` command. It parses and prints; a worker process does the rest, so that a crash is one clear line."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from qtquant import __version__
+from qtquant.cli.requests import CompareRequest, ConvertRequest, InspectRequest, Request, perform
+from qtquant.errors import QtquantError
+from qtquant.progress import Stopped
+
+F = TypeVar("F", bound=Callable[..., Any])
+_PATH = click.Path(path_type=Path, readable=False)
+_BAD_INPUT, _INTERRUPTED = 2, 130
+
+_settings = click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a recipe key. VALUE is TOML or a bare word.")
+_allow_code = click.option("--allow-code", is_flag=True, help="Let the model run its own code, such as a Lambda layer.")
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _conversion_options(function: F) -> F:
+    options = [
+        click.argument("model", type=_PATH),
+        click.option("-o", "--output", type=_PATH, required=True, help="A .tflite, or a .c or .cc for a C array with its header."),
+        click.option("--preset", metavar="NAME", help="int8 (default), int8-fast, int4, int16x8, dynamic, weight-only, float16, float or tvm."),
+        click.option("--recipe", type=_PATH, help="A recipe file, in place of a preset."),
+        _settings,
+        click.option("--data", type=_PATH, help="Samples that calibrate."),
+        click.option("--eval", "evaluation", type=_PATH, help="Samples that measure the result."),
+        click.option("--report", type=_PATH, help="Also write a report: .html, .json, or .csv for the layers."),
+        click.option("--save-recipe", type=_PATH, help="Also write the recipe that gives this result."),
+        click.option("--vela", "compiled", is_flag=True, help="Write the model as Vela compiles it for the target."),
+        _allow_code,
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+class _Commands(click.Group):
+    """Anything that is no command opens the window."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        known = args and (args[0] in self.commands or args[0] in ("--help", "-h", "--version"))
+        return super().parse_args(ctx, args if known else ["open", *args])
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="qtquant")
+def commands() -> None:
+    """Turn a trained model into the smallest accurate .tflite that its target can run.
+
+    Without a command, as in 'qtquant model.keras --data images', it opens the window.
+    """
+
+
+@commands.command("open")
+@click.argument("path", type=_PATH, required=False)
+@click.option("--data", type=_PATH, help="Samples that calibrate.")
+@click.option("--example", is_flag=True, help="Open the example and convert it; in the terminal if there is no display.")
+def open_window(path: Path | None, data: Path | None, example: bool) -> None:
+    """Open the window, on a model or project if one is given."""
+    from qtquant.gui.platform import check_libraries, has_display
+
+    if path and not path.exists():
+        raise QtquantError(f"{path}: no such file or command; see qtquant --help")
+    if example and (path or data):
+        raise click.UsageError("--example brings its own model and data")
+    if not has_display():
+        if not example:
+            raise QtquantError("there is no display for the window; see qtquant --help for the commands")
+        _perform(ConvertRequest.for_example())
+        return
+    check_libraries()
+    from qtquant.gui.application import run
+
+    sys.exit(run(path, data, example))
+
+
+@commands.command()
+@_conversion_options
+def convert(**options: Any) -> None:
+    """Convert a .tflite, .keras, .h5 or SavedModel."""
+    _perform(ConvertRequest(**options))
+
+
+@commands.command()
+@_conversion_options
+@click.option("--max-bytes", type=click.IntRange(1), help="The largest size to allow.")
+@click.option("--min-sqnr", type=float, metavar="DB", help="The least SQNR to allow.")
+@click.option("--max-drop", type=float, metavar="POINTS", help="The most top-1 to lose.")
+def tune(**options: Any) -> None:
+    """Search the layers' widths for the best result within a budget."""
+    budgets = [(kind, value) for kind in ("max_bytes", "min_sqnr", "max_drop") if (value := options.pop(kind)) is not None]
+    if len(budgets) != 1:
+        raise click.UsageError("give one of --max-bytes, --min-sqnr and --max-drop")
+    if not options["data"]:
+        raise click.UsageError("tuning needs --data")
+    _perform(ConvertRequest(**options, budget=budgets[0]))
+
+
+@commands.command()
+@click.argument("models", type=_PATH, nargs=-1, required=True)
+@click.option("--data", type=_PATH, required=True, help="Samples to measure on.")
+@_settings
+@_as_json
+@_allow_code
+def compare(**options: Any) -> None:
+    """Measure models side by side, against the first."""
+    _perform(CompareRequest(**options))
+
+
+@commands.command()
+@click.argument("model", type=_PATH)
+@_as_json
+@_allow_code
+def inspect(**options: Any) -> None:
+    """Show a model's inputs, outputs and layers."""
+    _perform(InspectRequest(**options))
+
+
+def _perform(request: Request) -> None:
+    from qtquant.cli.terminal import TerminalProgress, show
+    from qtquant.files import write_all
+    from qtquant.process.worker import Worker
+
+    with Worker() as worker, TerminalProgress() as progress:
+        outcome = worker.run(perform, request, progress=progress)
+    write_all(outcome.files, outcome.sources)
+    show(outcome)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        commands(standalone_mode=False, prog_name="qtquant")
+    except (QtquantError, click.ClickException) as error:
+        from qtquant.wording import printable
+
+        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
+        click.echo(f"qtquant: {printable(message)}", err=True)
+        if os.environ.get("QTQUANT_DETAILS"):
+            click.echo(getattr(error, "details", ""), err=True)
+        sys.exit(_BAD_INPUT)
+    except (Stopped, KeyboardInterrupt, click.Abort):
+        click.echo("qtquant: stopped; nothing was written", err=True)
+        sys.exit(_INTERRUPTED)
