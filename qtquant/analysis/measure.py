@@ -58,6 +58,8 @@ class Measurement:
     shortfalls: dict[str, str] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
     answers: Answers | None = None
+    # Figures from different samples must not be compared.
+    samples_id: str = ""
 
     def with_remark(self, remark: str) -> "Measurement":
         return replace(self, remarks=(*self.remarks, remark))
@@ -92,7 +94,7 @@ def describe(model: Model, content: bytes, recipe: Recipe) -> Measurement:
 def measure(
     original: Model, model: Model, content: bytes, samples: Samples | None, recipe: Recipe, progress: Progress = SILENT
 ) -> Measurement:
-    result = describe(model, content, recipe)
+    result = replace(describe(model, content, recipe), samples_id=samples.source_id if samples else "")
     try:
         trial = samples.at_most(_MICRO_SAMPLES) if samples else random_samples(model, recipe.data, 1)
         batch = trial.read(trial.positions)

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 
 def measurement_fields(measurement: Measurement) -> dict[str, Any]:
-    return {field.name: getattr(measurement, field.name) for field in fields(measurement) if field.name != "answers"}
+    return {field.name: getattr(measurement, field.name) for field in fields(measurement) if field.name not in ("answers", "samples_id")}
 
 
 def json_report(source_name: str, original: Measurement, run: Run) -> str:

@@ -48,7 +48,8 @@ def load_samples(
     if not measuring and len(samples) * feeds[0].group < _FEW_SAMPLES:
         few = f"{label}: only {counted(len(samples), source.noun)}; ranges from under a hundred or so are unreliable"
         samples = replace(samples, warnings=(*samples.warnings, few))
-    return _scanned(replace(samples, class_names=class_names(model) or source.class_names), feeds, label, progress)
+    names = class_names(model) or {index + settings.label_offset: name for index, name in source.class_names.items()}
+    return _scanned(replace(samples, class_names=names), feeds, label, progress)
 
 
 def _open(data: DataSource, model: Model, settings: DataSettings, measuring: bool, progress: Progress) -> Source:

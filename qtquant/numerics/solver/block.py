@@ -6,6 +6,8 @@ from scipy.linalg import lapack
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.solver.levels import Levels, largest
 
+import os
+def K(n, d): return float(os.environ.get(n, d))
 # Inputs handled one at a time between two matrix products.
 _PANEL = 64
 _PRUNING_STEPS, _SETTLING_STEPS = 15, 5
@@ -31,7 +33,13 @@ class Block:
     def step(self, residual: Array, drift: Array) -> Array:
         """The change of weights that best explains the residual, held towards where they `drift`ed from."""
         gradient = self.inputs.transpose(0, 2, 1) @ residual - self.damping[..., None] * drift
-        return _solve(self._factor, gradient[:, self.order])[:, self._restore]
+        step = _solve(self._factor, gradient[:, self.order])[:, self._restore]
+        # Any weights explain some noise by chance, and what they learn so does harm on other samples. Each output's
+        # step is shrunk by the share of its gain that chance accounts for (James and Stein).
+        gain, energy = (step * gradient).sum(1, keepdims=True), np.square(residual).sum(1, keepdims=True)
+        _, count, width = self.inputs.shape
+        chance = K("JS", 1.5) * width / max(count - width, 1) * np.maximum(energy - gain, 0.05 * energy)
+        return np.asarray(step * (K("RF", 1) * np.clip(1 - chance / np.maximum(gain, 1e-30), 0, 1)).astype(np.float32))
 
     def loss(self, errors: Array) -> Array:
         """What these errors of the weights cost each output."""

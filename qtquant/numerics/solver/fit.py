@@ -70,7 +70,7 @@ def fit_to_outputs(
         block = Block(np.ascontiguousarray(rows.inputs[..., span]), damping)
         blocks.append(block)
         if constraints.sparsity or parts == 1:
-            refitted = current[:, span] + np.float32(K('RF',1)) * block.step(residual, np.zeros(1, np.float32))
+            refitted = current[:, span] + block.step(residual, np.zeros(1, np.float32))
             refitted = block.prune(refitted, constraints.sparsity) if constraints.sparsity else refitted
             if parts > 1:
                 residual -= block.inputs @ (refitted - current[:, span])

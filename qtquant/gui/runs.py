@@ -1,0 +1,99 @@
+"""Starting runs and working with them, as the user asks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QWidget
+
+from qtquant.analysis.run import Run
+from qtquant.analysis.tune import Budget
+from qtquant.errors import QtquantError, RecipeError
+from qtquant.gui import dialogs
+from qtquant.gui.runner import Runner
+from qtquant.recipe.recipe import PRESETS, Recipe
+from qtquant.workspace import jobs
+from qtquant.workspace.document import Document
+from qtquant.workspace.state import Measured
+
+
+def preset_title(recipe: Recipe) -> str:
+    """The nearest preset, marked if more than the samples and the target differ from it."""
+    name, differences = recipe.nearest_preset()
+    return name + " (edited)" * any(key.partition(".")[0] not in ("data", "target") for key in differences)
+
+
+class Runs:
+    def __init__(self, window: QWidget, document: Document, runner: Runner, tell: Callable[[str], None]) -> None:
+        self._window, self._document, self._runner, self._tell = window, document, runner, tell
+
+    def run(self) -> None:
+        self._runner.submit(jobs.convert, self._document.inputs(), preset_title(self._document.recipe), None, done=self._add)
+
+    def _add(self, measured: Measured) -> None:
+        self._document.add(measured)
+        self.measure_stale()
+
+    def measure_stale(self) -> None:
+        """Figures side by side must come from the same samples."""
+        document = self._document
+        wanted = document.measuring.samples_id if document.measuring else ""
+        if stale := [run for run in document.runs if wanted and run.measurement.samples_id != wanted]:
+            self._runner.submit(jobs.measure_again, document.inputs(), stale, done=partial(document.update, stale), key="measure again")
+
+    def try_presets(self) -> None:
+        skipped: list[str] = []
+
+        def skip(name: str, error: QtquantError) -> None:
+            skipped.append(f"{name} was skipped: {error}")
+            self._tell("\n".join(skipped))
+
+        for name in PRESETS:
+            try:
+                inputs = replace(self._document.inputs(), recipe=self._document.with_preset(name))
+            except RecipeError as error:
+                skip(name, error)
+            else:
+                self._runner.submit(jobs.convert, inputs, name, None, done=self._add, failed=partial(skip, name))
+
+    def add_outside(self, path: Path) -> None:
+        self._runner.submit(jobs.add_outside, self._document.inputs(), path, done=self._add)
+
+    def ask_budget(self) -> None:
+        document = self._document
+        assert document.source is not None
+        size = document.current.measurement.bytes if document.current else document.source.measurement.bytes // 4
+        dialogs.choose_budget(self._window, size, self.tune)
+
+    def tune(self, budget: Budget) -> None:
+        def tuned(measured: Measured) -> None:
+            self._add(measured)
+            self.restore_settings()
+
+        self._runner.submit(jobs.convert, self._document.inputs(), f"tuned to {budget.text(budget.value)}", budget, done=tuned)
+
+    def rank_layers(self, then: Callable[[], None]) -> None:
+        run = self._current()
+
+        def ranked(costs: dict[str, float]) -> None:
+            self._document.change_run(run, layers=tuple(replace(layer, output_sqnr_db=costs.get(layer.name)) for layer in run.layers))
+            then()
+
+        self._runner.submit(jobs.rank_layers, self._document.inputs(), run, done=ranked)
+
+    def rename(self) -> None:
+        run = self._current()
+        dialogs.choose_text(self._window, "Rename the run", run.name, lambda name: self._document.change_run(run, name=name))
+
+    def delete(self) -> None:
+        run = self._current()
+        dialogs.confirm(self._window, f"Delete '{run.name}'? This cannot be undone.", {"Delete": lambda: self._document.delete(run)})
+
+    def restore_settings(self) -> None:
+        if recipe := self._current().recipe:
+            self._document.set_recipe(recipe)
+
+    def _current(self) -> Run:
+        assert self._document.current is not None
+        return self._document.current
