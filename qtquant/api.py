@@ -30,15 +30,22 @@ def convert(model: ModelLike, recipe: Recipe | str = "int8", data: DataSource | 
     return run_pipeline(retraced(source, recipe.data, samples), recipe, samples)
 
 
-def compare(models: Sequence[ModelLike | Conversion], data: DataSource, recipe: Recipe | None = None) -> list[Measurement]:
+def compare(
+    models: Sequence[ModelLike | Conversion], data: DataSource, recipe: Recipe | None = None
+) -> list[Measurement]:
     """Measures each model against the first. Of the recipe, only `data` and `target` count."""
     if not models:
         raise RecipeError("compare needs at least one model")
     recipe = recipe or Recipe()
     opened = [model.model if isinstance(model, Conversion) else _as_model(model) for model in models]
-    contents = [given.content if isinstance(given, Conversion) else file_content(model) for given, model in zip(models, opened, strict=True)]
+    contents = [
+        given.content if isinstance(given, Conversion) else file_content(model)
+        for given, model in zip(models, opened, strict=True)
+    ]
     samples = _samples(data, opened[0], recipe, measuring=True)
-    return [measure(opened[0], model, content, samples, recipe) for model, content in zip(opened, contents, strict=True)]
+    return [
+        measure(opened[0], model, content, samples, recipe) for model, content in zip(opened, contents, strict=True)
+    ]
 
 
 def _as_model(model: ModelLike) -> Model:

@@ -6,10 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from qtquant.data import Samples
-from qtquant.formats.tflite import write_tflite
+from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.graph import BATCH_NORM, Constant, DType, Editor, Graph, Model, Node, Tensor
 from qtquant.graph.fake_quantize import fake_quantize_node, learned
+from qtquant.graph.layers import weights_of
+from qtquant.numerics.arrays import sqnr_between
 from qtquant.numerics.fake_quantize import FakeQuantize
+from qtquant.passes.pipeline import run_pipeline
+from qtquant.recipe import Recipe
 from qtquant.runtime.executor import Slice
 from qtquant.runtime.litert import Session
 
@@ -81,9 +85,9 @@ class Net:
         terms = gamma, beta, mean, deviation**2
         return self.op(BATCH_NORM, x, *terms, name=name, shape=self.shape(x), epsilon=1e-3)
 
-    def fake_quantize(self, x, low, high, levels=256, name="fake_quantize"):
+    def fake_quantize(self, x, low, high, levels=256, outputs=None, name="fake_quantize"):
         result = self.editor.add_tensor(Tensor(name, DType.FLOAT32, self.shape(x)))
-        rounding = learned(FakeQuantize(low, high, low, high, levels))
+        rounding = learned(FakeQuantize(low, high, *(outputs or (low, high)), levels))
         self.editor.add_node(fake_quantize_node(result, x, result, rounding, origins=(result,)))
         return result
 
@@ -149,3 +153,31 @@ def outputs_of(model, batch, kernels="xnnpack"):
 def save(model, path):
     Path(path).write_bytes(write_tflite(model))
     return Path(path)
+
+
+def convert(model, preset="int8", batch=None, **values):
+    """Keys are dotted with double underscores: `quantize__weight_bits=4`."""
+    recipe = Recipe.preset(preset).with_values({key.replace("__", "."): value for key, value in values.items()})
+    return run_pipeline(model, recipe, samples_of(batch) if batch else None)
+
+
+def ops(model):
+    return [node.kind for node in model.main.nodes]
+
+
+def node_named(model, name):
+    return next(node for node in model.main.nodes if node.name == name)
+
+
+def weights_named(model, name):
+    return weights_of(model.main, node_named(model, name))
+
+
+def notes(conversion, kind=None):
+    return " | ".join(note.text for step in conversion.steps for note in step.notes if kind in (None, note.kind))
+
+
+def sqnr(source, conversion, batch, kernels="xnnpack"):
+    """Of the worst output, from the written bytes."""
+    actual = outputs_of(read_tflite(conversion.content), batch, kernels)
+    return min(map(sqnr_between, outputs_of(source, batch, kernels), actual))

@@ -38,7 +38,9 @@ _BUILDERS = {
     "TRANSPOSE_CONV": lambda net, op: net.transpose_conv(net.input(*SHAPE), 8),
     "BATCH_MATMUL": lambda net, op: net.op(op, net.input(2, 4, 8), net.input(2, 8, 6, name="other"), adj_x=False),
     "EMBEDDING_LOOKUP": lambda net, op: net.op(op, net.input(5, dtype=_INT), net.random(4, 8)),
-    **dict.fromkeys(("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "ELU", "HARD_SWISH", "LOGISTIC", "TANH"), _unary()),
+    **dict.fromkeys(
+        ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "ELU", "HARD_SWISH", "LOGISTIC", "TANH"), _unary()
+    ),
     **dict.fromkeys(("LOG_SOFTMAX", "ABS", "EXP", "LOG", "SQRT", "RSQRT"), _unary()),
     "L2_NORMALIZATION": _unary(fused_activation_function="NONE"),
     "LEAKY_RELU": _unary(alpha=0.2),
@@ -74,7 +76,9 @@ _BUILDERS = {
     "FILL": lambda net, op: net.op(op, [2, 3], net.input()),
     "REVERSE_V2": _unary([2]),
     **dict.fromkeys(("SELECT", "SELECT_V2"), _select),
-    "DYNAMIC_UPDATE_SLICE": lambda net, op: net.op(op, net.input(*SHAPE), net.input(1, 2, 2, 8, name="other"), [0, 1, 1, 0]),
+    "DYNAMIC_UPDATE_SLICE": lambda net, op: net.op(
+        op, net.input(*SHAPE), net.input(1, 2, 2, 8, name="other"), [0, 1, 1, 0]
+    ),
     **dict.fromkeys(("SPACE_TO_DEPTH", "DEPTH_TO_SPACE"), _unary(block_size=2)),
     "SPACE_TO_BATCH_ND": _unary([2, 2], [[0, 0], [0, 2]]),
     "BATCH_TO_SPACE_ND": lambda net, op: net.op(op, net.input(4, 2, 3, 8), [2, 2], [[0, 0], [0, 0]]),

@@ -29,10 +29,21 @@ def _top1_by_offset(model: Model, samples: Samples) -> dict[int, float]:
     picks = np.concatenate([classes_of(outputs[0]) for outputs in outputs_by_batch(model, model, samples)])
     labels = np.ravel(samples.labels if samples.labels is not None else [])
     known = labels != UNLABELLED
-    return {offset: float(np.mean(picks[known] == labels[known] + offset)) for offset in (0, 1, -1)} if known.any() else {0: 1.0}
+    return (
+        {offset: float(np.mean(picks[known] == labels[known] + offset)) for offset in (0, 1, -1)}
+        if known.any()
+        else {0: 1.0}
+    )
 
 
-def diagnose(model: Model, samples: Samples, data: DataSource, settings: DataSettings, measuring: bool, progress: Progress = SILENT) -> Advice | None:
+def diagnose(
+    model: Model,
+    samples: Samples,
+    data: DataSource,
+    settings: DataSettings,
+    measuring: bool,
+    progress: Progress = SILENT,
+) -> Advice | None:
     classes = class_count(model, True)
     if samples.labels is None or not classes or len(np.unique(samples.labels)) < 2:
         return None
@@ -44,19 +55,30 @@ def diagnose(model: Model, samples: Samples, data: DataSource, settings: DataSet
     if scores[0] >= enough:
         return None
     progress.begin("Try other preprocessing")
-    found: list[tuple[float, dict[str, Any]]] = [(top1, {"label_offset": settings.label_offset + shift}) for shift, top1 in scores.items()]
-    for name, bgr in progress.each([(name, bgr) for bgr in (False, True) for name in CONVENTIONS if not (bgr and CONVENTIONS[name].bgr)]):
+    found: list[tuple[float, dict[str, Any]]] = [
+        (top1, {"label_offset": settings.label_offset + shift}) for shift, top1 in scores.items()
+    ]
+    for name, bgr in progress.each(
+        [(name, bgr) for bgr in (False, True) for name in CONVENTIONS if not (bgr and CONVENTIONS[name].bgr)]
+    ):
         changes = {"preprocessing": name, "mean": None, "std": None, "bgr": bgr}
         try:
-            trial = load_samples(data, model, settings.model_copy(update=changes | {"max_samples": _SAMPLES}), measuring=measuring)
+            trial = load_samples(
+                data, model, settings.model_copy(update=changes | {"max_samples": _SAMPLES}), measuring=measuring
+            )
         except DataError:
             continue
-        found += [(top1, changes | {"label_offset": settings.label_offset + shift}) for shift, top1 in _top1_by_offset(model, trial).items()]
+        found += [
+            (top1, changes | {"label_offset": settings.label_offset + shift})
+            for shift, top1 in _top1_by_offset(model, trial).items()
+        ]
     # Swapped colours still leave a model mostly right, so they must do clearly better to be believed.
     best, changes = max(found, key=lambda pair: pair[0] - 0.05 * bool(pair[1].get("bgr")))
     problem = f"the float model gets only {scores[0]:.0%} of the labels right"
     if best < min(enough, scores[0] + 0.25):
-        return Advice(f"{problem}, and no usual preprocessing helps: check the mean, std and the order of the classes", {})
+        return Advice(
+            f"{problem}, and no usual preprocessing helps: check the mean, std and the order of the classes", {}
+        )
     values = {f"data.{key}": value for key, value in changes.items() if value != getattr(settings, key)}
     words = ", ".join(f"no {key}" if value is None else f"{key}={str(value).lower()}" for key, value in values.items())
     return Advice(f"{problem}; with {words} it gets {best:.0%}", values)

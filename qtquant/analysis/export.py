@@ -41,7 +41,9 @@ def check_compilable(recipe: Recipe | None) -> str:
     return recipe.profile.accelerator
 
 
-def model_files(run: Run, path: Path, compiled: bool, samples: Samples | None, progress: Progress = SILENT) -> Mapping[Path, bytes]:
+def model_files(
+    run: Run, path: Path, compiled: bool, samples: Samples | None, progress: Progress = SILENT
+) -> Mapping[Path, bytes]:
     """The suffix chooses between a `.tflite` and C source. With `compiled`, either holds Vela's result."""
     content, model, paths = run.content, run.model, model_paths(path)
     if compiled:
@@ -58,7 +60,9 @@ def model_files(run: Run, path: Path, compiled: bool, samples: Samples | None, p
 def _one_run(model: Model, samples: Samples | None) -> Sequence[Array] | None:
     graph = model.main
     try:
-        samples = samples if samples and set(graph.inputs) <= set(samples.shapes) else random_samples(model, Recipe().data, 1)
+        samples = (
+            samples if samples and set(graph.inputs) <= set(samples.shapes) else random_samples(model, Recipe().data, 1)
+        )
         batch = samples.read(samples.positions[:1])
         inputs = [to_stored(batch[name][0], graph.tensors[name]) for name in graph.inputs]
         return [*inputs, *Session(write_tflite(model.map_graphs(decoded)), "reference").run(inputs)]

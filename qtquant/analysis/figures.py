@@ -53,7 +53,12 @@ MODEL_FIGURES = (
     Figure("top1", "Top-1", _percent, "Samples whose class is their label.", 1),
     Figure("agreement", "Agreement", _percent, "Samples whose class is the original's.", 1),
     Figure("sqnr_db", "SQNR", db_text, "Signal to noise at the outputs, against the original. Higher is better.", 1),
-    Figure("latency_ms", "Latency on this computer", _milliseconds, "One thread of LiteRT here. It says little of a device."),
+    Figure(
+        "latency_ms",
+        "Latency on this computer",
+        _milliseconds,
+        "One thread of LiteRT here. It says little of a device.",
+    ),
     Figure("deflated_bytes", "Deflated", size_text, "The file compressed, as in an app's package."),
     Figure("peak_activation_bytes", "Peak activations", size_text, "An estimate of the working memory."),
     Figure("operators", "Operators", str, "Operators in the file."),
@@ -69,10 +74,16 @@ LAYER_FIGURES = (
     Figure("weight_bits", "Bits", str, "The width that its weights need."),
     Figure("bytes", "Bytes", size_text, "Its constants in the file."),
     Figure("macs", "MACs", count_text, "Multiply-accumulates in one run."),
-    Figure("weight_sqnr_db", "Weights", db_text, "SQNR of its weights. Compensated rounding lowers this on purpose.", 1),
+    Figure(
+        "weight_sqnr_db", "Weights", db_text, "SQNR of its weights. Compensated rounding lowers this on purpose.", 1
+    ),
     Figure("own_sqnr_db", "Own", db_text, "SQNR of its result when it is given the float model's inputs.", 1),
-    Figure("accumulated_sqnr_db", "Accumulated", db_text, "SQNR of its result, with the errors of all layers before it.", 1),
-    Figure("output_sqnr_db", "At output", db_text, "SQNR at the model's outputs when this layer alone is quantized.", 1),
+    Figure(
+        "accumulated_sqnr_db", "Accumulated", db_text, "SQNR of its result, with the errors of all layers before it.", 1
+    ),
+    Figure(
+        "output_sqnr_db", "At output", db_text, "SQNR at the model's outputs when this layer alone is quantized.", 1
+    ),
     Figure("clipped_percent", "Clipped", lambda value: f"{value:.2f}%", "Float results beyond its range."),
     Figure("zero_percent", "Zeros", _percent, "Weights that are zero.", 0),
     Figure("deflated_bytes", "Deflated", size_text, "Its weights, deflated."),

@@ -48,7 +48,11 @@ class LayerFigures:
 
 def layer_nodes(graph: Graph) -> list[Node]:
     """The nodes that compute something, as opposed to converting it."""
-    return [node for node in graph.nodes if node.outputs and operator_of(node).category is not Category.QUANTIZATION and node.custom_code != DECODE]
+    return [
+        node
+        for node in graph.nodes
+        if node.outputs and operator_of(node).category is not Category.QUANTIZATION and node.custom_code != DECODE
+    ]
 
 
 def _constant_bytes(graph: Graph, node: Node) -> int:
@@ -119,7 +123,11 @@ class Probe:
     def __init__(self, reference: Model, model: Model) -> None:
         self.reference, self._model = reference, model.map_graphs(decoded)
         graph, floats = self._model.main, reference.main
-        blocked = {node.name for foreign in unrunnable_nodes(self._model) for node in (foreign, *graph.downstream(foreign.outputs))}
+        blocked = {
+            node.name
+            for foreign in unrunnable_nodes(self._model)
+            for node in (foreign, *graph.downstream(foreign.outputs))
+        }
         self.nodes = [
             node
             for node in layer_nodes(graph)
@@ -139,7 +147,11 @@ class Probe:
     def _cut(self, graph: Graph) -> Slice:
         editor, outputs = Editor(graph), []
         for node in self.nodes:
-            varying = [name for name in dict.fromkeys(node.inputs) if name and not (graph.tensors[name].is_constant or stored_constant(graph, name))]
+            varying = [
+                name
+                for name in dict.fromkeys(node.inputs)
+                if name and not (graph.tensors[name].is_constant or stored_constant(graph, name))
+            ]
             origins = {name: origin_of(self.reference.main, graph, name) for name in varying}
             if node.op in OPERATORS and all(origins.values()):
                 for name, origin in origins.items():
@@ -185,7 +197,12 @@ def with_activation_errors(
                 expected = floats[probe.results[node.name]]
                 own = energies(expected, alone[node.output]).sum(1) if node.output in alone else (np.nan, np.nan)
                 clipped = probe.clipped(node, expected)
-                row = [*energies(expected, in_place[node.output]).sum(1), *own, np.nan if clipped is None else clipped, expected.size]
+                row = [
+                    *energies(expected, in_place[node.output]).sum(1),
+                    *own,
+                    np.nan if clipped is None else clipped,
+                    expected.size,
+                ]
                 sums[node.name] = sums.get(node.name, 0) + np.array(row)
     except RunError:
         # The model's own measurement says why it does not run.

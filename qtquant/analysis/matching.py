@@ -23,7 +23,10 @@ def counterpart(graph: Graph, names: Iterable[str]) -> Node | None:
 
 def by_structure(ours: Graph, theirs: Graph) -> dict[str, Node]:
     """Our node for each of theirs, by name, for a model that another tool made: the two orders are aligned."""
-    sides = [[node for node in graph.nodes if node.outputs and operator_of(node).category is not Category.QUANTIZATION] for graph in (ours, theirs)]
+    sides = [
+        [node for node in graph.nodes if node.outputs and operator_of(node).category is not Category.QUANTIZATION]
+        for graph in (ours, theirs)
+    ]
     keys = [[_signature(graph, node) for node in nodes] for graph, nodes in zip((ours, theirs), sides, strict=True)]
     matched = {}
     for first, second, size in SequenceMatcher(None, *keys, autojunk=False).get_matching_blocks():

@@ -79,7 +79,11 @@ def describe(model: Model, content: bytes, recipe: Recipe) -> Measurement:
     versions: dict[str, int] = {}
     for graph, node in nodes:
         versions[node.kind] = max(versions.get(node.kind, 1), operator_version(graph, node))
-    in_float = [node for graph, node in nodes if node.outputs and graph.tensors[node.output].is_float and node.op != "DEQUANTIZE"]
+    in_float = [
+        node
+        for graph, node in nodes
+        if node.outputs and graph.tensors[node.output].is_float and node.op != "DEQUANTIZE"
+    ]
     return Measurement(
         bytes=len(content),
         deflated_bytes=len(deflate(content)),
@@ -124,7 +128,9 @@ def _latency(model: Model, inputs: list[Array]) -> float:
     return 1000 * statistics.median(seconds)
 
 
-def _with_accuracy(result: Measurement, original: Model, model: Model, samples: Samples, progress: Progress) -> Measurement:
+def _with_accuracy(
+    result: Measurement, original: Model, model: Model, samples: Samples, progress: Progress
+) -> Measurement:
     answers, by_output = score(original, model, samples, progress)
     result = replace(result, samples=len(samples), top1=answers.top1, answers=answers)
     if needs_micro(model) and not micro.is_installed():
@@ -134,7 +140,9 @@ def _with_accuracy(result: Measurement, original: Model, model: Model, samples: 
     return replace(result, agreement=answers.agreement, sqnr_db=float(np.mean(by_output)), output_sqnr_db=by_output)
 
 
-def _with_micro(result: Measurement, model: Model, content: bytes, inputs: list[Array], progress: Progress) -> Measurement:
+def _with_micro(
+    result: Measurement, model: Model, content: bytes, inputs: list[Array], progress: Progress
+) -> Measurement:
     if not micro.is_installed():
         return result.with_remark(f"for Micro's arena size and a run on its interpreter, {micro.HOW_TO_INSTALL}")
     if LACKING in result.shortfalls.values():
@@ -147,7 +155,10 @@ def _with_micro(result: Measurement, model: Model, content: bytes, inputs: list[
     if result.agreement is None:
         return result
     session = Session(write_tflite(model.map_graphs(decoded)), "reference")
-    same = [session.run(sample)[0].argmax() == output.argmax() for *sample, output in zip(*inputs, run.outputs[0], strict=True)]
+    same = [
+        session.run(sample)[0].argmax() == output.argmax()
+        for *sample, output in zip(*inputs, run.outputs[0], strict=True)
+    ]
     return replace(result, micro_agreement=float(100 * np.mean(same)))
 
 
@@ -177,5 +188,7 @@ def overlap_remark(measuring: Samples | None, calibration: Samples | None) -> st
     shared = measuring.shared_with(calibration) if measuring and calibration else 0
     if not measuring or not shared:
         return ""
-    subject = "The measuring samples" if shared == len(measuring) else f"{shared} of the {len(measuring)} measuring samples"
+    subject = (
+        "The measuring samples" if shared == len(measuring) else f"{shared} of the {len(measuring)} measuring samples"
+    )
     return f"{subject} are the calibration samples, so the accuracy shown is optimistic."

@@ -30,7 +30,9 @@ def energies(expected: Array, actual: Array) -> Array:
     expected = expected.reshape(len(expected), -1).astype(np.float32, copy=False)
     with np.errstate(invalid="ignore", over="ignore"):
         error = np.where(np.isfinite(expected), expected - actual.reshape(expected.shape), 0)
-        return np.array([np.square(side).sum(1, dtype=float) for side in (np.nan_to_num(expected, posinf=0, neginf=0), error)])
+        return np.array(
+            [np.square(side).sum(1, dtype=float) for side in (np.nan_to_num(expected, posinf=0, neginf=0), error)]
+        )
 
 
 def counterparts(original: Model, other: Model, side: str) -> list[str]:
@@ -39,7 +41,8 @@ def counterparts(original: Model, other: Model, side: str) -> list[str]:
     if len(ours) != len(theirs):
         raise ModelError(f"{other.path or 'a model'}: has {len(theirs)} {side}, and the first model has {len(ours)}")
     names = [
-        next((getattr(signature, side) for signature in model.signatures if signature.graph == 0), {}) for model in (original, other)
+        next((getattr(signature, side) for signature in model.signatures if signature.graph == 0), {})
+        for model in (original, other)
     ]
     if set(ours) == set(theirs):
         return list(ours)
@@ -54,7 +57,9 @@ def feed_for(original: Model, other: Model, batch: Batch) -> dict[str, Array]:
         tensor, shape = other.main.tensors[theirs], batch[ours].shape[1:]
         pattern = tensor.open_shape or tensor.shape
         if len(pattern) != len(shape) or any(size not in (-1, own) for size, own in zip(pattern, shape, strict=True)):
-            raise ModelError(f"{other.path or 'a model'}: takes {shape_text(pattern)}, and the first model takes {shape_text(shape)}")
+            raise ModelError(
+                f"{other.path or 'a model'}: takes {shape_text(pattern)}, and the first model takes {shape_text(shape)}"
+            )
         feed[theirs] = batch[ours]
     return feed
 
@@ -63,7 +68,9 @@ def needs_micro(model: Model) -> bool:
     return any(node.custom_code == DECODE for _, node in model.nodes())
 
 
-def outputs_by_batch(original: Model, model: Model, samples: Samples, progress: Progress = SILENT) -> Iterator[list[Array]]:
+def outputs_by_batch(
+    original: Model, model: Model, samples: Samples, progress: Progress = SILENT
+) -> Iterator[list[Array]]:
     """The real-valued outputs, in the original's order. The samples are the original's."""
     graph, names = model.main, counterparts(original, model, "outputs")
     on_micro = needs_micro(model) and micro.is_installed()
@@ -78,7 +85,9 @@ def outputs_by_batch(original: Model, model: Model, samples: Samples, progress: 
         else:
             stored = [to_stored(feed[name], graph.tensors[name]) for name in graph.inputs]
             results = micro.run_on_micro(write_tflite(model), stored, len(graph.outputs), progress).outputs
-            values = {name: to_real(result, graph.tensors[name]) for name, result in zip(graph.outputs, results, strict=True)}
+            values = {
+                name: to_real(result, graph.tensors[name]) for name, result in zip(graph.outputs, results, strict=True)
+            }
         done += len(values[names[0]])
         yield [values[name] for name in names]
 
@@ -117,7 +126,11 @@ def class_count(model: Model, labelled: bool) -> int:
     while node and ("QUANT" in node.op or node.op == "RESHAPE"):
         node = graph.producer(node.inputs[0])
     op = node.op if node else ""
-    if len(output.shape) < 2 or output.size != output.shape[0] * output.shape[-1] or not (output.is_float or output.quantization):
+    if (
+        len(output.shape) < 2
+        or output.size != output.shape[0] * output.shape[-1]
+        or not (output.is_float or output.quantization)
+    ):
         return 0
     if output.shape[-1] == 1:
         return 2 if op == "LOGISTIC" else 0
@@ -140,7 +153,9 @@ def score(original: Model, model: Model, samples: Samples, progress: Progress = 
             values = reference.run(samples.read(samples.positions[done : done + len(actual[0])]))
             expected = [values[name] for name in original.main.outputs]
         done += len(actual[0])
-        if wrong := next(((ours, theirs) for ours, theirs in zip(expected, actual, strict=True) if ours.size != theirs.size), None):
+        if wrong := next(
+            ((ours, theirs) for ours, theirs in zip(expected, actual, strict=True) if ours.size != theirs.size), None
+        ):
             shapes = " and ".join(shape_text(side.shape[1:]) for side in wrong)
             raise ModelError(f"{model.path or 'a model'}: its outputs differ in shape from the first model's: {shapes}")
         parts.append(np.array(list(map(energies, expected, actual))))

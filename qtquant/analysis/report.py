@@ -19,7 +19,11 @@ FORMAT_VERSION = 1
 
 
 def measurement_fields(measurement: Measurement) -> dict[str, Any]:
-    return {field.name: getattr(measurement, field.name) for field in fields(measurement) if field.name not in ("answers", "samples_id")}
+    return {
+        field.name: getattr(measurement, field.name)
+        for field in fields(measurement)
+        if field.name not in ("answers", "samples_id")
+    }
 
 
 def json_report(source_name: str, original: Measurement, run: Run) -> str:
@@ -31,7 +35,9 @@ def json_report(source_name: str, original: Measurement, run: Run) -> str:
         "original": measurement_fields(original),
         "result": measurement_fields(run.measurement),
         "warnings": [*(note.text for note in run.warnings), *run.caveats],
-        "passes": [{"name": step.name, "seconds": step.seconds, "notes": list(map(asdict, step.notes))} for step in run.steps],
+        "passes": [
+            {"name": step.name, "seconds": step.seconds, "notes": list(map(asdict, step.notes))} for step in run.steps
+        ],
         "layers": list(map(asdict, run.layers)),
     }
     return json.dumps(report, indent=2, allow_nan=False) + "\n"
@@ -40,8 +46,13 @@ def json_report(source_name: str, original: Measurement, run: Run) -> str:
 def _bars(layers: Sequence[LayerFigures], figure: Figure) -> dict[str, Any]:
     """Heights run from 0 to 1. Exact layers reach the top without setting the scale."""
     shown = [layer for layer in layers if figure.of(layer) is not None]
-    top = max((value for value in map(figure.of, shown) if not figure.key.endswith("_db") or value < 150), default=0) or 1
-    bars = [{"height": min(max(figure.of(layer) / top, 0), 1), "label": f"{layer.name}: {figure.text(layer)}"} for layer in shown]
+    top = (
+        max((value for value in map(figure.of, shown) if not figure.key.endswith("_db") or value < 150), default=0) or 1
+    )
+    bars = [
+        {"height": min(max(figure.of(layer) / top, 0), 1), "label": f"{layer.name}: {figure.text(layer)}"}
+        for layer in shown
+    ]
     return {"title": f"{figure.title}: {figure.explanation}", "top": figure.write(top), "bars": bars}
 
 
@@ -54,7 +65,11 @@ def html_report(source_name: str, original: Measurement, run: Run) -> str:
         run=run,
         model_figures=measured(MODEL_FIGURES, [original, run.measurement]),
         layer_figures=layer_figures,
-        charts=[_bars(run.layers, figure) for figure in layer_figures if figure.key in ("bytes", "own_sqnr_db", "accumulated_sqnr_db")],
+        charts=[
+            _bars(run.layers, figure)
+            for figure in layer_figures
+            if figure.key in ("bytes", "own_sqnr_db", "accumulated_sqnr_db")
+        ],
         CHANGED=NoteKind.CHANGED,
     )
 

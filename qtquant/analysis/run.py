@@ -13,8 +13,8 @@ from qtquant.graph.names import Names
 from qtquant.graph.renaming import with_tensor_names
 from qtquant.passes.base import Note, NoteKind, Step
 from qtquant.passes.conversion import Conversion
-from qtquant.passes.pipeline import run_pipeline
 from qtquant.passes.order import PASSES
+from qtquant.passes.pipeline import run_pipeline
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 
@@ -48,21 +48,40 @@ def _as_constant(content: bytes) -> Constant:
 
 
 def run_of(
-    name: str, conversion: Conversion, calibration: Samples | None, measuring: Samples | None, progress: Progress = SILENT, by_layer: bool = True
+    name: str,
+    conversion: Conversion,
+    calibration: Samples | None,
+    measuring: Samples | None,
+    progress: Progress = SILENT,
+    by_layer: bool = True,
 ) -> Run:
     progress.begin("Measure")
     model, reference = conversion.model, conversion.reference
     measurement = measure(conversion.source, model, conversion.content, measuring, conversion.recipe, progress)
-    facts = {key: step.facts[key].layers for step in conversion.steps for key in ("deflated", "encoded") if key in step.facts}
+    facts = {
+        key: step.facts[key].layers for step in conversion.steps for key in ("deflated", "encoded") if key in step.facts
+    }
     layers = static_figures(reference, model, facts) if by_layer else []
     if by_layer and measuring:
         progress.begin("Compare layers")
         layers = with_activation_errors(layers, reference, model, measuring, progress)
     caveats = [overlap_remark(measuring, calibration), "Calibrated on random numbers." * conversion.random_data]
-    return Run(name, model, reference, _as_constant(conversion.content), measurement, tuple(layers), conversion.recipe, conversion.steps, tuple(filter(None, caveats)))
+    return Run(
+        name,
+        model,
+        reference,
+        _as_constant(conversion.content),
+        measurement,
+        tuple(layers),
+        conversion.recipe,
+        conversion.steps,
+        tuple(filter(None, caveats)),
+    )
 
 
-def outside_run(name: str, original: Model, model: Model, measuring: Samples | None, recipe: Recipe, progress: Progress = SILENT) -> Run:
+def outside_run(
+    name: str, original: Model, model: Model, measuring: Samples | None, recipe: Recipe, progress: Progress = SILENT
+) -> Run:
     """A file from another tool, with its nodes and tensors under our names where they could be matched."""
     progress.begin("Measure")
     content = file_content(model)
@@ -80,11 +99,17 @@ def _under_our_names(reference: Model, model: Model) -> Model:
     graph, matched = model.main, by_structure(reference.main, model.main)
     names = Names(node.name for node in reference.main.nodes)
     nodes = [
-        replace(node, name=ours.name, origins=ours.origins) if (ours := matched.get(node.name)) else replace(node, name=names.claim(node.name), origins=())
+        replace(node, name=ours.name, origins=ours.origins)
+        if (ours := matched.get(node.name))
+        else replace(node, name=names.claim(node.name), origins=())
         for node in graph.nodes
     ]
     # What was not matched must not pass for one of ours by a chance likeness of names.
     tensors = {node.output: matched[node.name].output for node in graph.nodes if node.name in matched}
     tensors |= dict(zip(graph.inputs, reference.main.inputs, strict=False)) if len(graph.inputs) == 1 else {}
-    tensors |= {name: f"{name}#other" for name in graph.tensors if name in reference.main.tensors and name not in (*tensors, *graph.inputs, *graph.outputs)}
+    tensors |= {
+        name: f"{name}#other"
+        for name in graph.tensors
+        if name in reference.main.tensors and name not in (*tensors, *graph.inputs, *graph.outputs)
+    }
     return model.with_graph(0, with_tensor_names(replace(graph, nodes=tuple(nodes)), tensors))

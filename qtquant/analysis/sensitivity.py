@@ -16,7 +16,9 @@ _MOST_SAMPLES, _FEWEST_SAMPLES = 64, 8
 _HELD_BYTES = 900 << 20
 
 
-def sensitivities(reference: Model, model: Model, samples: Samples, progress: Progress = SILENT, centred: bool = False) -> dict[str, float]:
+def sensitivities(
+    reference: Model, model: Model, samples: Samples, progress: Progress = SILENT, centred: bool = False
+) -> dict[str, float]:
     """For each of the result's layers, the SQNR at the outputs when it alone is as in the result.
 
     `centred` leaves each channel's mean error out, as bias correction will.
@@ -41,5 +43,7 @@ def _at_outputs(reference: Model, floats: Mapping[str, Array], name: str, error:
     outputs = [output for output in graph.outputs if output in floats]
     actual = Slice(reference, outputs, known=floats.keys() - affected).run({**floats, name: floats[name] + error})
     # As shares of each output's own energy, so that a large output does not drown a small one.
-    shares = [noise / max(signal, 1e-30) for signal, noise in (energies(floats[key], actual[key]).sum(1) for key in outputs)]
+    shares = [
+        noise / max(signal, 1e-30) for signal, noise in (energies(floats[key], actual[key]).sum(1) for key in outputs)
+    ]
     return decibels(1, float(np.mean(shares or [0])))

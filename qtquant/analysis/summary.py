@@ -29,7 +29,9 @@ def summarize(model: Model) -> dict[str, Any]:
         "peak_activation_bytes": figures.peak_activation_bytes,
         "inputs": [_tensor(graph.tensors[name]) for name in graph.inputs],
         "outputs": [_tensor(graph.tensors[name]) for name in graph.outputs],
-        "signatures": [{"key": one.key, "inputs": list(one.inputs), "outputs": list(one.outputs)} for one in model.signatures],
+        "signatures": [
+            {"key": one.key, "inputs": list(one.inputs), "outputs": list(one.outputs)} for one in model.signatures
+        ],
         "operators": dict(Counter(node.kind for _, node in model.nodes()).most_common()),
         "operator_versions": figures.operator_versions,
         "layers": [
@@ -37,7 +39,11 @@ def summarize(model: Model) -> dict[str, Any]:
                 "name": node.name,
                 "op": node.kind,
                 "precision": precision_of(own, node),
-                "shape": [size for name in node.outputs[:1] for size in own.tensors[name].open_shape or own.tensors[name].shape],
+                "shape": [
+                    size
+                    for name in node.outputs[:1]
+                    for size in own.tensors[name].open_shape or own.tensors[name].shape
+                ],
             }
             for own, node in model.nodes()
         ],

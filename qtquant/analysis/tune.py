@@ -37,7 +37,9 @@ class Budget:
         return figure >= self.value if self.kind == "min_sqnr" else figure <= self.value
 
     def text(self, figure: float) -> str:
-        return {"max_bytes": "{:,.0f} bytes", "min_sqnr": "{:.1f} dB", "max_drop": "{:.1f} points of top-1"}[self.kind].format(figure)
+        return {"max_bytes": "{:,.0f} bytes", "min_sqnr": "{:.1f} dB", "max_drop": "{:.1f} points of top-1"}[
+            self.kind
+        ].format(figure)
 
 
 @dataclass(frozen=True)
@@ -58,23 +60,36 @@ class _Trial(Progress):
         self._begun += 1
 
     def advance(self, done: int, total: int) -> None:
-        self._outer.advance(min(int(100 * (self._begun - 1 + done / max(total, 1))), 100 * self._passes), 100 * self._passes)
+        self._outer.advance(
+            min(int(100 * (self._begun - 1 + done / max(total, 1))), 100 * self._passes), 100 * self._passes
+        )
 
     def check(self) -> None:
         self._outer.check()
 
 
-def tune(source: Model, recipe: Recipe, samples: Samples, budget: Budget, progress: Progress = SILENT, cache: StepCache | None = None) -> Conversion:
+def tune(
+    source: Model,
+    recipe: Recipe,
+    samples: Samples,
+    budget: Budget,
+    progress: Progress = SILENT,
+    cache: StepCache | None = None,
+) -> Conversion:
     """Only calibration samples steer it. The result's recipe gives the same bytes again."""
     if recipe.quantize.mode in ("none", "float16") or recipe.quantize.do_simulation:
         raise RecipeError("quantize.mode: tuning chooses weight widths, so it needs integer weights and no simulation")
     if not np.isfinite(budget.value):
         raise RecipeError(f"the budget must be a number, not {budget.value}")
-    return _Search(source, recipe.with_values({"quantize.weight_bits": 8}), samples, budget, progress, cache or StepCache()).best()
+    return _Search(
+        source, recipe.with_values({"quantize.weight_bits": 8}), samples, budget, progress, cache or StepCache()
+    ).best()
 
 
 class _Search:
-    def __init__(self, source: Model, recipe: Recipe, samples: Samples, budget: Budget, progress: Progress, cache: StepCache) -> None:
+    def __init__(
+        self, source: Model, recipe: Recipe, samples: Samples, budget: Budget, progress: Progress, cache: StepCache
+    ) -> None:
         self._source, self._recipe, self._samples, self._budget = source, recipe, samples, budget
         self._progress, self._cache, self._trials = progress, cache, 0
 
@@ -92,7 +107,9 @@ class _Search:
         self._trials += 1
         self._progress.begin(f"Trial {self._trials}")
         passes = sum(pass_.enabled(recipe) for pass_ in PASSES)
-        conversion = run_pipeline(self._source, recipe, self._samples, progress=_Trial(self._progress, passes), cache=self._cache)
+        conversion = run_pipeline(
+            self._source, recipe, self._samples, progress=_Trial(self._progress, passes), cache=self._cache
+        )
         if self._budget.kind == "max_bytes":
             return conversion, flash_bytes(conversion)
         answers, by_output = score(self._source, conversion.model, self._samples)
@@ -105,7 +122,9 @@ class _Search:
 
     def _impossible(self, nearest: float) -> RecipeError:
         budget = self._budget
-        return RecipeError(f"the budget of {budget.text(budget.value)} cannot be met; the nearest is {budget.text(nearest)}")
+        return RecipeError(
+            f"the budget of {budget.text(budget.value)} cannot be met; the nearest is {budget.text(nearest)}"
+        )
 
     def _widened(self, figure: float) -> Conversion:
         if self._recipe.quantize.mode == "integer" and self._recipe.quantize.activation_bits == 8:
@@ -122,18 +141,35 @@ class _Search:
         editor, layers = Editor(reference.main), []
         for node, weights in weighted_layers(reference.main):
             lowered, rule = computes.get(node.name), rule_for(self._recipe.layers, node)
-            if lowered and not (lowered.float_reason or rule.weight_bits or rule.quantizer) and (widths := self._widths(lowered)):
+            if (
+                lowered
+                and not (lowered.float_reason or rule.weight_bits or rule.quantizer)
+                and (widths := self._widths(lowered))
+            ):
                 constraints = Constraints(Grid(4, self._recipe.quantize.per_channel))
-                matrix = LayerMatrix(editor, editor.set_input(node, layout_of(node).index, replace(weights, constraints=constraints)))
-                editor.set_input(node, layout_of(node).index, matrix.fitted(fit_nearest(matrix.weights(), constraints, matrix.scale_floor())))
+                matrix = LayerMatrix(
+                    editor, editor.set_input(node, layout_of(node).index, replace(weights, constraints=constraints))
+                )
+                editor.set_input(
+                    node,
+                    layout_of(node).index,
+                    matrix.fitted(fit_nearest(matrix.weights(), constraints, matrix.scale_floor())),
+                )
                 layers.append((node, weights.size, widths))
-        costs = sensitivities(reference, reference.with_graph(0, editor.finish()), self._samples, self._progress, centred=True)
+        costs = sensitivities(
+            reference, reference.with_graph(0, editor.finish()), self._samples, self._progress, centred=True
+        )
         rungs = []
         for node, size, widths in layers:
             noise = 10 ** (-costs.get(node.name, 0.0) / 10)
             # Each bit less quadruples the error.
             rungs += [
-                _Narrowing(rule_name(node, self._source), bits, size * (wider - bits) / 8, noise * (4.0 ** (4 - bits) - 4.0 ** (4 - wider)))
+                _Narrowing(
+                    rule_name(node, self._source),
+                    bits,
+                    size * (wider - bits) / 8,
+                    noise * (4.0 ** (4 - bits) - 4.0 ** (4 - wider)),
+                )
                 for wider, bits in zip((8, *widths), widths, strict=False)
             ]
         return sorted(rungs, key=lambda rung: rung.cost / rung.saved_bytes)
@@ -144,7 +180,11 @@ class _Search:
         if profile.encodes_weights or self._recipe.compress.lookup_tables:
             return 6, 5, 4, 3, 2
         per_channel = settings.per_channel and (settings.per_channel_dense or node.op != "FULLY_CONNECTED")
-        return (4,) if profile.packs_int4("DEQUANTIZE" if node.compute == "float" else node.op, node.compute, per_channel) else ()
+        return (
+            (4,)
+            if profile.packs_int4("DEQUANTIZE" if node.compute == "float" else node.op, node.compute, per_channel)
+            else ()
+        )
 
     def _recipe_at(self, rungs: Sequence[_Narrowing]) -> Recipe:
         widths = {rung.layer: rung.bits for rung in rungs}
@@ -177,5 +217,7 @@ def flash_bytes(conversion: Conversion) -> int:
     """The file's size, with the weights at their encoded size where the target stores them so."""
     encoded = next((step.facts["encoded"] for step in conversion.steps if "encoded" in step.facts), None)
     graph = conversion.model.main
-    stored = sum(graph.tensors[node.inputs[1]].nbytes for node in graph.nodes if encoded and node.name in encoded.layers)
+    stored = sum(
+        graph.tensors[node.inputs[1]].nbytes for node in graph.nodes if encoded and node.name in encoded.layers
+    )
     return len(conversion.content) - stored + (sum(encoded.layers.values()) if encoded else 0)

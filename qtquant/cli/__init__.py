@@ -18,7 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PATH = click.Path(path_type=Path, readable=False)
 _BAD_INPUT, _INTERRUPTED = 2, 130
 
-_settings = click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a recipe key. VALUE is TOML or a bare word.")
+_settings = click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a recipe key. VALUE is TOML or a bare word."
+)
 _allow_code = click.option("--allow-code", is_flag=True, help="Let the model run its own code, such as a Lambda layer.")
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -26,8 +28,14 @@ _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def _conversion_options(function: F) -> F:
     options = [
         click.argument("model", type=_PATH),
-        click.option("-o", "--output", type=_PATH, required=True, help="A .tflite, or a .c or .cc for a C array with its header."),
-        click.option("--preset", metavar="NAME", help="int8 (default), int8-fast, int4, int16x8, dynamic, weight-only, float16, float or tvm."),
+        click.option(
+            "-o", "--output", type=_PATH, required=True, help="A .tflite, or a .c or .cc for a C array with its header."
+        ),
+        click.option(
+            "--preset",
+            metavar="NAME",
+            help="int8 (default), int8-fast, int4, int16x8, dynamic, weight-only, float16, float or tvm.",
+        ),
         click.option("--recipe", type=_PATH, help="A recipe file, in place of a preset."),
         _settings,
         click.option("--data", type=_PATH, help="Samples that calibrate."),
@@ -62,7 +70,9 @@ def commands() -> None:
 @commands.command("open")
 @click.argument("path", type=_PATH, required=False)
 @click.option("--data", type=_PATH, help="Samples that calibrate.")
-@click.option("--example", is_flag=True, help="Open the example and convert it; in the terminal if there is no display.")
+@click.option(
+    "--example", is_flag=True, help="Open the example and convert it; in the terminal if there is no display."
+)
 def open_window(path: Path | None, data: Path | None, example: bool) -> None:
     """Open the window, on a model or project if one is given."""
     from qtquant.gui.platform import check_libraries, has_display
@@ -96,7 +106,9 @@ def convert(**options: Any) -> None:
 @click.option("--max-drop", type=float, metavar="POINTS", help="The most top-1 to lose.")
 def tune(**options: Any) -> None:
     """Search the layers' widths for the best result within a budget."""
-    budgets = [(kind, value) for kind in ("max_bytes", "min_sqnr", "max_drop") if (value := options.pop(kind)) is not None]
+    budgets = [
+        (kind, value) for kind in ("max_bytes", "min_sqnr", "max_drop") if (value := options.pop(kind)) is not None
+    ]
     if len(budgets) != 1:
         raise click.UsageError("give one of --max-bytes, --min-sqnr and --max-drop")
     if not options["data"]:

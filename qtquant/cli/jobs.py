@@ -40,20 +40,43 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
         conversion = tune(source, recipe, calibration, Budget(*request.budget), progress)
     else:
         conversion = run_pipeline(source, recipe, calibration, progress=progress)
-    run = run_of(request.preset or "result", conversion, calibration, measuring, progress, by_layer=bool(request.report))
+    run = run_of(
+        request.preset or "result", conversion, calibration, measuring, progress, by_layer=bool(request.report)
+    )
     content = file_content(source)
-    original = measure(source, source, content, measuring, recipe, progress) if measuring else describe(source, content, recipe)
-    files = dict(export.model_files(run, request.output, request.compiled, calibration or measuring, progress) if request.output else {})
+    original = (
+        measure(source, source, content, measuring, recipe, progress)
+        if measuring
+        else describe(source, content, recipe)
+    )
+    files = dict(
+        export.model_files(run, request.output, request.compiled, calibration or measuring, progress)
+        if request.output
+        else {}
+    )
     if request.report:
         files[request.report] = export.report_file(request.model.name, original, run, request.report)
     if request.save_recipe:
         files[request.save_recipe] = conversion.recipe.to_toml().encode()
-    lines = [f"Measured on {measuring.description}." if measuring else "Accuracy was not measured; --eval takes samples for that.", *run.caveats]
+    lines = [
+        f"Measured on {measuring.description}."
+        if measuring
+        else "Accuracy was not measured; --eval takes samples for that.",
+        *run.caveats,
+    ]
     if request.budget:
-        lines += ["Tuned settings:", *(f"  {assignment(*pair)}" for pair in conversion.recipe.differences(recipe).items())]
+        lines += [
+            "Tuned settings:",
+            *(f"  {assignment(*pair)}" for pair in conversion.recipe.differences(recipe).items()),
+        ]
     lines += [f"Wrote {path}" for path in files]
     warnings += [*(note.text for note in run.warnings), *run.measurement.remarks]
-    return Outcome([_comparison(["Original", "Result"], [original, run.measurement]), *lines], list(dict.fromkeys(warnings)), files, sources)
+    return Outcome(
+        [_comparison(["Original", "Result"], [original, run.measurement]), *lines],
+        list(dict.fromkeys(warnings)),
+        files,
+        sources,
+    )
 
 
 def _recipe(request: ConvertRequest) -> Recipe:
@@ -67,7 +90,10 @@ def _check_destinations(request: ConvertRequest) -> list[Path]:
     """Before the work, so that none is wasted. Returns what must not be overwritten."""
     model = request.model.parent if request.model.name == "saved_model.pb" else request.model
     sources = list(filter(None, (model, request.data, request.evaluation)))
-    paths = [*(export.model_paths(request.output) if request.output else ()), *filter(None, (request.report, request.save_recipe))]
+    paths = [
+        *(export.model_paths(request.output) if request.output else ()),
+        *filter(None, (request.report, request.save_recipe)),
+    ]
     if len({path.resolve() for path in paths}) < len(paths):
         raise FileError(f"{paths[-1]}: two outputs would be written to one file")
     if request.report:
@@ -77,7 +103,9 @@ def _check_destinations(request: ConvertRequest) -> list[Path]:
     return sources
 
 
-def _samples(path: Path | None, model: Model, recipe: Recipe, measuring: bool, warnings: list[str], progress: Progress) -> Samples | None:
+def _samples(
+    path: Path | None, model: Model, recipe: Recipe, measuring: bool, warnings: list[str], progress: Progress
+) -> Samples | None:
     if path is None:
         return None
     progress.begin(f"Read {path.name}")
@@ -106,7 +134,10 @@ def compare(request: CompareRequest, progress: Progress) -> Outcome:
         measurements.append(measure(models[0], model, file_content(model), samples, recipe, progress))
         warnings += [f"{path.name}: {remark}" for remark in measurements[-1].remarks]
     if request.as_json:
-        entries = [{"path": str(path), **measurement_fields(one)} for path, one in zip(request.models, measurements, strict=True)]
+        entries = [
+            {"path": str(path), **measurement_fields(one)}
+            for path, one in zip(request.models, measurements, strict=True)
+        ]
         return Outcome([json.dumps({"version": FORMAT_VERSION, "models": entries}, indent=2)], warnings)
     names = [path.name for path in request.models]
     names = names if len(set(names)) == len(names) else list(map(str, request.models))
@@ -118,14 +149,26 @@ def inspect(request: InspectRequest, progress: Progress) -> Outcome:
     if request.as_json:
         return Outcome([json.dumps({"version": FORMAT_VERSION, **summary}, indent=2)])
     ends = [
-        [role, end["name"], end["type"], shape_text(end["shape"]), *(", ".join(f"{value:g}" for value in end[key]) for key in ("scales", "zero_points"))]
+        [
+            role,
+            end["name"],
+            end["type"],
+            shape_text(end["shape"]),
+            *(", ".join(f"{value:g}" for value in end[key]) for key in ("scales", "zero_points")),
+        ]
         for role in ("input", "output")
         for end in summary[f"{role}s"]
     ]
-    layers = [[layer["name"], layer["op"], layer["precision"], shape_text(layer["shape"])] for layer in summary["layers"]]
+    layers = [
+        [layer["name"], layer["op"], layer["precision"], shape_text(layer["shape"])] for layer in summary["layers"]
+    ]
     headline = (
-        f"{request.model.name}: {summary['format']}, {counted(len(layers), 'operator')}, {size_text(summary['bytes'])} as .tflite, "
+        f"{request.model.name}: {summary['format']}, {counted(len(layers), 'operator')}, "
+        f"{size_text(summary['bytes'])} as .tflite, "
         f"{count_text(summary['macs'])} MACs, {size_text(summary['peak_activation_bytes'])} of activations at the peak"
     )
-    tables = Table([["", "Name", "Type", "Shape", "Scale", "Zero point"], *ends], 4), Table([["Layer", "Operator", "Precision", "Result"], *layers], 4)
+    tables = (
+        Table([["", "Name", "Type", "Shape", "Scale", "Zero point"], *ends], 4),
+        Table([["Layer", "Operator", "Precision", "Result"], *layers], 4),
+    )
     return Outcome([headline, *tables], summary["remarks"])

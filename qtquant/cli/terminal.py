@@ -24,7 +24,11 @@ class TerminalProgress(Progress):
             from rich import progress
             from rich.console import Console
 
-            columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), progress.TimeElapsedColumn()
+            columns = (
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.TimeElapsedColumn(),
+            )
             self._bars = progress.Progress(*columns, console=Console(stderr=True), transient=True)
             self._bars.start()
         return self
@@ -54,7 +58,10 @@ def _table_text(table: Table) -> str:
     rows = [list(map(printable, row)) for row in table.rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
-        "   ".join(cell.rjust(width) if at >= table.numeric_from else cell.ljust(width) for at, (cell, width) in enumerate(zip(row, widths, strict=True))).rstrip()
+        "   ".join(
+            cell.rjust(width) if at >= table.numeric_from else cell.ljust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
         for row in rows
     ]
     return "\n".join(["", click.style(lines[0], bold=True), *lines[1:], ""])

@@ -25,7 +25,17 @@ _SPLITS = ("train", "test", "val")
 def _reading(label: object) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
+    except (
+        ValueError,
+        TypeError,
+        SyntaxError,
+        EOFError,
+        RuntimeError,
+        struct.error,
+        zipfile.BadZipFile,
+        zlib.error,
+        tokenize.TokenError,
+    ) as error:
         raise DataError(f"{label}: the array is truncated or damaged", repr(error)) from error
 
 
@@ -50,7 +60,9 @@ def read_npy(path: Path) -> Column:
 
 def read_npz(path: Path, measuring: bool, wanted: set[str]) -> Source:
     with _reading(path), zipfile.ZipFile(path) as archive:
-        members = {info.filename.removesuffix(".npy"): info for info in archive.infolist() if info.filename.endswith(".npy")}
+        members = {
+            info.filename.removesuffix(".npy"): info for info in archive.infolist() if info.filename.endswith(".npy")
+        }
         names, label_key = _choose(list(members), measuring, wanted)
         columns = {name: _member(path, archive, members[key]) for name, key in names.items()}
         labels = _member(path, archive, members[label_key]) if label_key else None
@@ -71,13 +83,15 @@ def _source(columns: Mapping[str, Column], labels: Column | None, label: str) ->
 
 
 def _choose(keys: list[str], measuring: bool, wanted: set[str]) -> tuple[dict[str, str], str | None]:
-    """The keys of the inputs, by the name to know them under, and that of the labels. Of Keras's splits, one is taken."""
+    """The inputs' keys, by the name to know them under, and the labels'. Of Keras's splits, one is taken."""
     lowered = {key.lower(): key for key in keys}
     if not wanted.intersection(keys) and "x" not in lowered:
-        for split in (("test", "val", "train") if measuring else _SPLITS):
+        for split in ("test", "val", "train") if measuring else _SPLITS:
             if f"x_{split}" in lowered:
                 return {"x": lowered[f"x_{split}"]}, lowered.get(f"y_{split}")
-    label_key = next((lowered[key] for key in ("y", "labels", "label") if key in lowered and lowered[key] not in wanted), None)
+    label_key = next(
+        (lowered[key] for key in ("y", "labels", "label") if key in lowered and lowered[key] not in wanted), None
+    )
     names = {"x" if key == "X" and key not in wanted else key: key for key in keys if key != label_key}
     useful = {name: key for name, key in names.items() if name in wanted or name == "x"}
     return useful or names, label_key
@@ -93,7 +107,9 @@ def _member(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Colu
         if info.compress_type == zipfile.ZIP_STORED and shape and size:
             with path.open("rb") as raw:
                 raw.seek(info.header_offset)
-                start = info.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(raw.read(_LOCAL_HEADER.size)))
+                start = (
+                    info.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(raw.read(_LOCAL_HEADER.size)))
+                )
             if start + info.file_size > path.stat().st_size:
                 raise ValueError("the archive ends early")
             return Column.in_file(path, start + file.tell(), shape, dtype, fortran)

@@ -37,7 +37,9 @@ class Feed:
                 exact = values.astype(self.port.tensor.dtype.numpy)
             if not np.array_equal(exact, values):
                 wrong = values[exact != values].flat[0]
-                raise DataError(f"the input '{self.port.aliases[0]}' is {self.port.tensor.dtype}, which cannot hold {wrong}")
+                raise DataError(
+                    f"the input '{self.port.aliases[0]}' is {self.port.tensor.dtype}, which cannot hold {wrong}"
+                )
             return exact
         axis, (mean, std, bgr) = 2 if is_channels_first(self.shape) else -1, self.convention
         with np.errstate(over="ignore"):
@@ -77,7 +79,9 @@ def _squeezed(shape: tuple[int, ...]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
-def convention_for(port: Port, model: Model, settings: DataSettings, column: Column, shape: tuple[int, ...]) -> Convention:
+def convention_for(
+    port: Port, model: Model, settings: DataSettings, column: Column, shape: tuple[int, ...]
+) -> Convention:
     if settings.preprocessing != "auto":
         convention = CONVENTIONS[settings.preprocessing]
     elif (settings.mean, settings.std) != (None, None):
@@ -88,7 +92,13 @@ def convention_for(port: Port, model: Model, settings: DataSettings, column: Col
         convention = CONVENTIONS["none"]
     convention = convention._replace(bgr=convention.bgr or settings.bgr)
     channels = shape[1] if is_channels_first(shape) else shape[-1] if shape else 1
-    for key, count in (("mean", np.size(convention.mean)), ("std", np.size(convention.std)), ("bgr", 3 if convention.bgr else 1)):
+    for key, count in (
+        ("mean", np.size(convention.mean)),
+        ("std", np.size(convention.std)),
+        ("bgr", 3 if convention.bgr else 1),
+    ):
         if count not in (1, channels) and is_real(port):
-            raise DataError(f"data.{key}: is for {count} channels, but the input '{port.aliases[0]}' is {shape_text(shape)}")
+            raise DataError(
+                f"data.{key}: is for {count} channels, but the input '{port.aliases[0]}' is {shape_text(shape)}"
+            )
     return convention

@@ -33,20 +33,31 @@ def read_folder(folder: Path, pattern: tuple[int, ...], settings: DataSettings, 
     names = pictures or [name for name in files if name.lower().endswith(".npy")]
     if not names:
         tables = [name for name in files if name.lower().endswith((".npz", ".csv"))]
-        raise DataError(f"{folder}: has no images or .npy files" + (f"; did you mean {tables[0]} in it?" if tables else ""))
+        raise DataError(
+            f"{folder}: has no images or .npy files" + (f"; did you mean {tables[0]} in it?" if tables else "")
+        )
     table = _label_table(folder, files)
     labels, class_names, warnings = labels_from_table(table, names) if table else labels_from_folders(names)
     chosen = choice(len(names), settings.max_samples or len(names)).tolist()
     if pictures:
         size = _image_size(folder, names, pattern, images.image_size)
-        column, kept, problems = _decoded([folder / names[at] for at in chosen], lambda path: images.decode(path, *size, settings), progress)
+        column, kept, problems = _decoded(
+            [folder / names[at] for at in chosen], lambda path: images.decode(path, *size, settings), progress
+        )
     else:
         column, kept, problems = _decoded([folder / names[at] for at in chosen], _whole_array, progress)
     chosen = [chosen[at] for at in kept]
     if problems:
         warnings += (f"{counted(len(problems), 'unreadable file')} left out: {listed(problems)}",)
     noun = "image" if pictures else "sample"
-    return Source({"x": column}, None if labels is None else labels[chosen], [names[at] for at in chosen], class_names, noun, warnings)
+    return Source(
+        {"x": column},
+        None if labels is None else labels[chosen],
+        [names[at] for at in chosen],
+        class_names,
+        noun,
+        warnings,
+    )
 
 
 def _files(folder: Path) -> list[str]:
@@ -55,7 +66,9 @@ def _files(folder: Path) -> list[str]:
         seen = (real := Path(parent).resolve()) in visited
         visited.add(real)
         folders[:] = [] if seen else [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        found += [Path(parent, name).relative_to(folder).as_posix() for name in names if not seen and not name.startswith(".")]
+        found += [
+            Path(parent, name).relative_to(folder).as_posix() for name in names if not seen and not name.startswith(".")
+        ]
     return sorted(found, key=natural_key)
 
 
@@ -98,7 +111,9 @@ def _whole_array(path: Path) -> Array:
     return np.asarray(values, np.float64)
 
 
-def _decoded(paths: Sequence[Path], decode: Callable[[Path], Array], progress: Progress) -> tuple[Column, list[int], list[str]]:
+def _decoded(
+    paths: Sequence[Path], decode: Callable[[Path], Array], progress: Progress
+) -> tuple[Column, list[int], list[str]]:
     """The files that could be read, their positions, and a phrase for each of the others."""
     kept: list[int] = []
     problems: list[str] = []
@@ -121,7 +136,9 @@ def _decoded(paths: Sequence[Path], decode: Callable[[Path], Array], progress: P
                         continue
                     first[:] = first or [result]
                     if result.shape != first[0].shape:
-                        shapes = f"is {shape_text(result.shape)}, but {paths[kept[0]].name} is {shape_text(first[0].shape)}"
+                        shapes = (
+                            f"is {shape_text(result.shape)}, but {paths[kept[0]].name} is {shape_text(first[0].shape)}"
+                        )
                         raise DataError(f"{paths[place]}: {shapes}")
                     kept.append(place)
                     yield result.tobytes()

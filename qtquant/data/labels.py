@@ -22,9 +22,15 @@ def as_labels(values: Array, source: str) -> tuple[Array | None, dict[int, str],
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim == 1 and values.dtype.kind in "US":
-        return *from_names([str(name, "utf-8", "replace") if isinstance(name, bytes) else str(name) for name in values]), ()
+        return *from_names(
+            [str(name, "utf-8", "replace") if isinstance(name, bytes) else str(name) for name in values]
+        ), ()
     if values.dtype.kind in "fiub":
-        whole = np.isfinite(values).all() and (values == np.rint(values.astype(float))).all() and (np.abs(values.astype(float)) < 2**31).all()
+        whole = (
+            np.isfinite(values).all()
+            and (values == np.rint(values.astype(float))).all()
+            and (np.abs(values.astype(float)) < 2**31).all()
+        )
         if values.ndim == 1 and whole:
             return values.astype(np.int64), {}, ()
         if values.ndim == 2 and values.size and values.min() >= 0 and np.allclose(values.sum(1), 1, atol=1e-2):

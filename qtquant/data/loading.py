@@ -77,7 +77,9 @@ def _feeds(source: Source, model: Model, settings: DataSettings, label: str) -> 
     for index in model.entries:
         ports = [port for port in model.ports if port.graph == index]
         try:
-            feeds += [_feed(port, _column(port, ports, source, label), source, model, settings, label) for port in ports]
+            feeds += [
+                _feed(port, _column(port, ports, source, label), source, model, settings, label) for port in ports
+            ]
         except DataError:
             # Another signature may go without; the passes say what that leaves in float.
             if index == 0:
@@ -92,7 +94,9 @@ def _column(port: Port, ports: list[Port], source: Source, label: str) -> Column
         raise DataError(f"{label}: needs an array for each of the model's inputs ({needed}), and has {found or 'none'}")
     column = source.columns[name]
     if column.dtype.kind not in "fiub" or not port.tensor.dtype.is_numeric:
-        raise DataError(f"{label}: '{name}' holds {column.dtype} for a {port.tensor.dtype} input; only numbers can be fed")
+        raise DataError(
+            f"{label}: '{name}' holds {column.dtype} for a {port.tensor.dtype} input; only numbers can be fed"
+        )
     if not column.shape or 0 in column.shape:
         raise DataError(f"{label}: '{name}' holds no samples")
     return column
@@ -121,14 +125,22 @@ def _samples(source: Source, feeds: list[Feed], settings: DataSettings, label: s
     if source.labels is not None and len(source.labels) != first.column.shape[0]:
         raise DataError(f"{label}: has {first.column.shape[0]} samples and {len(source.labels)} labels")
     if not count:
-        raise DataError(f"{label}: has {counted(first.column.shape[0], source.noun)}, and the model takes {group} at once")
+        raise DataError(
+            f"{label}: has {counted(first.column.shape[0], source.noun)}, and the model takes {group} at once"
+        )
     if spare := first.column.shape[0] % group:
-        warnings.append(f"{label}: the last {counted(spare, source.noun)} cannot fill a batch of {group}, and go unused")
+        warnings.append(
+            f"{label}: the last {counted(spare, source.noun)} cannot fill a batch of {group}, and go unused"
+        )
     labels = None
     if source.labels is not None:
-        labels = np.where(source.labels == UNLABELLED, UNLABELLED, source.labels + settings.label_offset)[: count * group]
+        labels = np.where(source.labels == UNLABELLED, UNLABELLED, source.labels + settings.label_offset)[
+            : count * group
+        ]
     from_metadata = settings.preprocessing == "auto" and (settings.mean, settings.std) == (None, None)
-    said = ", with the mean and std in the model's metadata" * (from_metadata and first.convention[:2] != CONVENTIONS["none"][:2])
+    said = ", with the mean and std in the model's metadata" * (
+        from_metadata and first.convention[:2] != CONVENTIONS["none"][:2]
+    )
     return Samples(
         read=lambda positions: {feed.port.tensor.name: feed.read(positions) for feed in feeds},
         positions=np.arange(count),
@@ -164,7 +176,10 @@ def _scanned(samples: Samples, feeds: list[Feed], label: str, progress: Progress
         source_id=hashlib.sha256(checksums.tobytes() + labels).hexdigest(),
         source_checksums=checksums,
         value_range=(low, high),
-        warnings=(*samples.warnings, *(f"{label}: {doubt}" for doubt in _doubts(checksums[samples.positions], feeds[0], low, high))),
+        warnings=(
+            *samples.warnings,
+            *(f"{label}: {doubt}" for doubt in _doubts(checksums[samples.positions], feeds[0], low, high)),
+        ),
     )
 
 
@@ -176,7 +191,12 @@ def _doubts(checksums: Array, feed: Feed, low: float, high: float) -> list[str]:
         doubts.append("all samples are the same")
     if tensor.quantization and tensor.dtype.numpy.kind in "iu":
         limits = np.iinfo(tensor.dtype.numpy)
-        bottom, top = ((code - tensor.quantization.zero_point) * tensor.quantization.scale for code in (limits.min, limits.max))
+        bottom, top = (
+            (code - tensor.quantization.zero_point) * tensor.quantization.scale for code in (limits.min, limits.max)
+        )
         if high - low > 4 * (top - bottom):
-            doubts.append(f"values span {low:.4g} to {high:.4g}, but the model's input holds {bottom:.4g} to {top:.4g}; check the preprocessing")
+            doubts.append(
+                f"values span {low:.4g} to {high:.4g}, "
+                f"but the model's input holds {bottom:.4g} to {top:.4g}; check the preprocessing"
+            )
     return doubts

@@ -22,11 +22,15 @@ def shape_pattern(port: Port, model: Model, settings: DataSettings) -> tuple[int
         for shape in (given, (1, *given)):
             if fits(shape, pattern):
                 return shape
-        raise RecipeError(f"data.shapes: {shape_text(given)} does not fit the input '{name}', which is {shape_text(pattern)}")
+        raise RecipeError(
+            f"data.shapes: {shape_text(given)} does not fit the input '{name}', which is {shape_text(pattern)}"
+        )
     return (1, *pattern[1:]) if pattern[:1] == (-1,) else pattern
 
 
-def input_shape(port: Port, model: Model, settings: DataSettings, seen: tuple[int, ...] | None = None) -> tuple[int, ...]:
+def input_shape(
+    port: Port, model: Model, settings: DataSettings, seen: tuple[int, ...] | None = None
+) -> tuple[int, ...]:
     """`seen` is the shape of the samples, if there are any."""
     pattern = shape_pattern(port, model, settings)
     if seen is not None:

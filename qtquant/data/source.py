@@ -85,4 +85,6 @@ def stamp(path: Path) -> tuple[int, int] | None:
 
 def natural_key(name: str) -> list[tuple[int, int | str]]:
     """Sorts "2" before "10"."""
-    return [(0, int(part)) if part.isascii() and part.isdigit() else (1, part) for part in re.split(r"([0-9]{1,18})", name)]
+    return [
+        (0, int(part)) if part.isascii() and part.isdigit() else (1, part) for part in re.split(r"([0-9]{1,18})", name)
+    ]

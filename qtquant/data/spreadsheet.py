@@ -12,7 +12,10 @@ from qtquant.errors import DataError
 
 _DELIMITERS = ("\t", ";", "|", ",")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?(inf|infinity|nan)", re.IGNORECASE)
-_GROUPED = {mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{group}' \xa0\u202f][0-9]{{3}})+(\{mark}[0-9]*)?") for mark, group in (".,", ",.")}
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{group}' \xa0\u202f][0-9]{{3}})+(\{mark}[0-9]*)?")
+    for mark, group in (".,", ",.")
+}
 
 
 class Row(NamedTuple):

@@ -22,10 +22,14 @@ def read_table(path: Path) -> Source:
     counting = [cell for cell in body[0].cells if cell]
     if not first and len(counting) > 2 and counting == [str(number) for number in range(len(counting))]:
         header, body = body[0], body[1:]
-    columns = [at for at in range(max((len(row.cells) for row in body), default=0)) if any(row.cell(at) for row in body)]
+    columns = [
+        at for at in range(max((len(row.cells) for row in body), default=0)) if any(row.cell(at) for row in body)
+    ]
     if sum(map(bool, header.cells)) == len(columns) - 1 > 1 and not header.cell(columns[0]):
         columns = columns[1:]
-    label = next((at for at in columns if header.cell(at).casefold() in LABEL_HEADINGS and not _is_axis(header, at)), None)
+    label = next(
+        (at for at in columns if header.cell(at).casefold() in LABEL_HEADINGS and not _is_axis(header, at)), None
+    )
     features = [at for at in columns if at != label]
     mark = _decimal_mark(path, [row.cell(at) for row in body for at in features])
     values = np.array([[_number(path, row, at, mark) for at in features] for row in body], np.float64)
@@ -57,8 +61,8 @@ def _decimal_mark(path: Path, cells: Sequence[str]) -> str:
     possible = [mark for mark in ".," if all(to_number(cell, mark) is not None for cell in marked)]
     if len(possible) == 2:
         raise DataError(
-            f"{path}: the comma in '{with_comma[0]}' could mark decimals or thousands; save the numbers without separators "
-            "and with decimal points"
+            f"{path}: the comma in '{with_comma[0]}' could mark decimals or thousands; "
+            "save the numbers without separators and with decimal points"
         )
     return possible[0] if possible else "," if 2 * len(with_comma) > len(marked) else "."
 

@@ -30,11 +30,19 @@ def identifier(text: str) -> str:
 
 def _quoted(text: str) -> str:
     """A C string literal. Octal escapes cannot run on into the next character, and no `?` can start a trigraph."""
-    return '"' + "".join(chr(byte) if re.fullmatch(rb"[\w :;/.,#-]", bytes([byte])) else f"\\{byte:03o}" for byte in text.encode()) + '"'
+    return (
+        '"'
+        + "".join(
+            chr(byte) if re.fullmatch(rb"[\w :;/.,#-]", bytes([byte])) else f"\\{byte:03o}" for byte in text.encode()
+        )
+        + '"'
+    )
 
 
 def _method(node: Node) -> str:
-    return _METHODS.get(node.kind) or "".join(word if word[0].isdigit() else word.title() for word in node.op.split("_"))
+    return _METHODS.get(node.kind) or "".join(
+        word if word[0].isdigit() else word.title() for word in node.op.split("_")
+    )
 
 
 def _lines(words: Sequence[str], per_line: int) -> str:
@@ -42,7 +50,15 @@ def _lines(words: Sequence[str], per_line: int) -> str:
 
 
 def _float(value: float) -> str:
-    return f"{value:.9e}f" if np.isfinite(value) else "NAN" if np.isnan(value) else "-INFINITY" if value < 0 else "INFINITY"
+    return (
+        f"{value:.9e}f"
+        if np.isfinite(value)
+        else "NAN"
+        if np.isnan(value)
+        else "-INFINITY"
+        if value < 0
+        else "INFINITY"
+    )
 
 
 def _end(role: str, position: int, tensor: Tensor, sample: Array | None) -> dict[str, object]:
@@ -65,9 +81,15 @@ def c_sources(
 ) -> tuple[str, str]:
     """The source and its header. `sample` holds the stored inputs and then outputs of one run."""
     graph = model.main
-    ends = [(role, position, graph.tensors[name]) for role, names in (("input", graph.inputs), ("output", graph.outputs)) for position, name in enumerate(names)]
+    ends = [
+        (role, position, graph.tensors[name])
+        for role, names in (("input", graph.inputs), ("output", graph.outputs))
+        for position, name in enumerate(names)
+    ]
     nodes = [node for _, node in model.nodes()]
-    unknown = sorted({node.kind for node in nodes if node.kind in lacking or (node.op == "CUSTOM" and node.kind not in _METHODS)})
+    unknown = sorted(
+        {node.kind for node in nodes if node.kind in lacking or (node.op == "CUSTOM" and node.kind not in _METHODS)}
+    )
     values = {
         "name": identifier(header_name.rpartition(".")[0]),
         "header": header_name,

@@ -20,7 +20,12 @@ def with_tensor_names(graph: Graph, wanted: Mapping[str, str]) -> Graph:
         graph.name,
         {new[old]: replace(tensor, name=new[old], stored_name=None) for old, tensor in graph.tensors.items()},
         tuple(
-            replace(node, inputs=renamed(node.inputs), outputs=renamed(node.outputs), intermediates=renamed(node.intermediates))
+            replace(
+                node,
+                inputs=renamed(node.inputs),
+                outputs=renamed(node.outputs),
+                intermediates=renamed(node.intermediates),
+            )
             for node in graph.nodes
         ),
         renamed(graph.inputs),

@@ -22,11 +22,20 @@ class Banner(QWidget):
         self.details.setFixedHeight(120)
         self.remedy_button, self.details_button = button("", self._take_remedy), QPushButton("Details", checkable=True)
         self.details_button.toggled.connect(self.details.setVisible)
-        layout = column(row((self.message, 1), self.remedy_button, self.details_button, button("Dismiss", self.hide)), self.details)
+        layout = column(
+            row((self.message, 1), self.remedy_button, self.details_button, button("Dismiss", self.hide)), self.details
+        )
         layout.setContentsMargins(14, 6, 8, 6)
         self.setLayout(layout)
 
-    def tell(self, text: str, *, error: bool = False, details: str = "", remedy: tuple[str, Callable[[], object]] | None = None) -> None:
+    def tell(
+        self,
+        text: str,
+        *,
+        error: bool = False,
+        details: str = "",
+        remedy: tuple[str, Callable[[], object]] | None = None,
+    ) -> None:
         self.is_error = error
         self.message.setText("\n".join(sentence(line[:600]) for line in text.splitlines()))
         self.details.setPlainText(details)

@@ -25,7 +25,9 @@ class Command:
 class Commands:
     def __init__(self, parent: QWidget, commands: dict[str, Command]) -> None:
         self._parent, self._commands = parent, commands
-        self._actions = {name: QAction(command.text, parent, statusTip=command.explanation) for name, command in commands.items()}
+        self._actions = {
+            name: QAction(command.text, parent, statusTip=command.explanation) for name, command in commands.items()
+        }
         for name, action in self._actions.items():
             action.setShortcuts([QKeySequence(keys) for keys in commands[name].shortcut.split()])
             action.triggered.connect(partial(lambda command, _=False: command.action(), commands[name]))
@@ -42,7 +44,9 @@ class Commands:
         for name, command in self._commands.items():
             if command.icon:
                 colour = {"run": theme.GREEN, "stop": theme.RED}.get(name, theme.text())
-                self._actions[name].setIcon(qtawesome.icon(f"mdi6.{command.icon}", color=colour, color_disabled=theme.line()))
+                self._actions[name].setIcon(
+                    qtawesome.icon(f"mdi6.{command.icon}", color=colour, color_disabled=theme.line())
+                )
 
     def menu(self, title: str, names: str) -> QMenu:
         """`names` are those of commands, with "|" for a separator."""

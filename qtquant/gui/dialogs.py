@@ -5,7 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QDoubleSpinBox, QFileDialog, QFormLayout, QInputDialog, QMessageBox, QSpinBox, QWidget
+from PySide6.QtWidgets import (
+    QDialog,
+    QDialogButtonBox,
+    QDoubleSpinBox,
+    QFileDialog,
+    QFormLayout,
+    QInputDialog,
+    QMessageBox,
+    QSpinBox,
+    QWidget,
+)
 
 from qtquant.analysis.tune import Budget
 from qtquant.gui.widgets import choice, column, label, row
@@ -18,15 +28,25 @@ def _ask(dialog: QDialog) -> None:
     dialog.open()
 
 
-def choose_file(parent: QWidget, title: str, start: Path, filters: str, chosen: Callable[[Path], None], saving: bool = False) -> None:
+def choose_file(
+    parent: QWidget, title: str, start: Path, filters: str, chosen: Callable[[Path], None], saving: bool = False
+) -> None:
     """Without `filters`, a folder is chosen. When saving, `start` is the name to propose."""
     dialog = QFileDialog(parent, title, str(start.parent if saving else start), filters)
-    dialog.setFileMode(QFileDialog.FileMode.AnyFile if saving else QFileDialog.FileMode.ExistingFile if filters else QFileDialog.FileMode.Directory)
+    dialog.setFileMode(
+        QFileDialog.FileMode.AnyFile
+        if saving
+        else QFileDialog.FileMode.ExistingFile
+        if filters
+        else QFileDialog.FileMode.Directory
+    )
     if saving:
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(start.suffix)
         dialog.selectFile(start.name)
-        dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(name.partition("*")[2].split(" ")[0].rstrip(")")))
+        dialog.filterSelected.connect(
+            lambda name: dialog.setDefaultSuffix(name.partition("*")[2].split(" ")[0].rstrip(")"))
+        )
     dialog.fileSelected.connect(lambda name: chosen(Path(name)))
     _ask(dialog)
 
@@ -45,7 +65,9 @@ def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], objec
     box = QMessageBox(QMessageBox.Icon.Question, "qtquant", text, QMessageBox.StandardButton.Cancel, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     for at, (title, action) in enumerate(choices.items()):
-        button = box.addButton(title, QMessageBox.ButtonRole.DestructiveRole if at else QMessageBox.ButtonRole.AcceptRole)
+        button = box.addButton(
+            title, QMessageBox.ButtonRole.DestructiveRole if at else QMessageBox.ButtonRole.AcceptRole
+        )
         # Once the box is gone, so that the action can open another or close the window.
         button.clicked.connect(lambda _=False, action=action: QTimer.singleShot(0, parent, action))
         if not at:
@@ -63,13 +85,32 @@ def _form(parent: QWidget, title: str, explanation: str, form: QFormLayout, acce
     _ask(dialog)
 
 
-def choose_shapes(parent: QWidget, patterns: Mapping[str, tuple[int, ...]], chosen: Callable[[dict[str, Any]], None]) -> None:
+def choose_shapes(
+    parent: QWidget, patterns: Mapping[str, tuple[int, ...]], chosen: Callable[[dict[str, Any]], None]
+) -> None:
     form, boxes = QFormLayout(), dict[str, list[QSpinBox]]()
     for name, pattern in patterns.items():
-        boxes[name] = [QSpinBox(minimum=1, maximum=10**7, value=size if size > 0 else 224, enabled=size < 0, accessibleName=f"Size {axis} of {name}") for axis, size in enumerate(pattern)]
+        boxes[name] = [
+            QSpinBox(
+                minimum=1,
+                maximum=10**7,
+                value=size if size > 0 else 224,
+                enabled=size < 0,
+                accessibleName=f"Size {axis} of {name}",
+            )
+            for axis, size in enumerate(pattern)
+        ]
         form.addRow(label(name), row(*boxes[name]))
-    explanation = "The model leaves these sizes open, and a converted one needs them. Cancel takes them from the samples."
-    _form(parent, "Input shapes", explanation, form, lambda: chosen({name: [box.value() for box in sizes] for name, sizes in boxes.items()}))
+    explanation = (
+        "The model leaves these sizes open, and a converted one needs them. Cancel takes them from the samples."
+    )
+    _form(
+        parent,
+        "Input shapes",
+        explanation,
+        form,
+        lambda: chosen({name: [box.value() for box in sizes] for name, sizes in boxes.items()}),
+    )
 
 
 def choose_budget(parent: QWidget, size: int, chosen: Callable[[Budget], None]) -> None:
@@ -78,7 +119,10 @@ def choose_budget(parent: QWidget, size: int, chosen: Callable[[Budget], None]) 
         ("min_sqnr", "SQNR at least", " dB", 1, 20),
         ("max_drop", "Top-1 lost at most", " points", 1, 1),
     ]
-    kind, amount = choice("Kind of budget", [budget[1] for budget in budgets]), QDoubleSpinBox(decimals=1, maximum=1e7, accessibleName="Budget")
+    kind, amount = (
+        choice("Kind of budget", [budget[1] for budget in budgets]),
+        QDoubleSpinBox(decimals=1, maximum=1e7, accessibleName="Budget"),
+    )
 
     def propose() -> None:
         _, _, unit, _, value = budgets[kind.currentIndex()]
@@ -90,4 +134,10 @@ def choose_budget(parent: QWidget, size: int, chosen: Callable[[Budget], None]) 
     form = QFormLayout()
     form.addRow(kind, amount)
     explanation = "Searches each layer's weight width on the calibration samples, and ends in an ordinary recipe."
-    _form(parent, "Tune", explanation, form, lambda: chosen(Budget(budgets[kind.currentIndex()][0], amount.value() * budgets[kind.currentIndex()][3])))
+    _form(
+        parent,
+        "Tune",
+        explanation,
+        form,
+        lambda: chosen(Budget(budgets[kind.currentIndex()][0], amount.value() * budgets[kind.currentIndex()][3])),
+    )

@@ -34,7 +34,14 @@ EXPORTS = {
 
 
 class Files:
-    def __init__(self, window: Window, document: Document, runner: Runner, fail: Callable[[QtquantError], None], run: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        window: Window,
+        document: Document,
+        runner: Runner,
+        fail: Callable[[QtquantError], None],
+        run: Callable[[], None],
+    ) -> None:
         self._window, self._document, self._runner, self._fail, self._run = window, document, runner, fail, run
         self.data_changed: Callable[[], None] = lambda: None
         self._data_settings = document.recipe.data
@@ -64,7 +71,12 @@ class Files:
         dialogs.confirm(self._window, text, {"Save": lambda: self.save(then=go_on), "Discard": go_on})
 
     def drop(self, path: Path) -> None:
-        samples = (path.is_dir() and not (path / "saved_model.pb").exists()) or path.suffix.lower() in (".npz", ".npy", ".csv", ".tsv")
+        samples = (path.is_dir() and not (path / "saved_model.pb").exists()) or path.suffix.lower() in (
+            ".npz",
+            ".npy",
+            ".csv",
+            ".tsv",
+        )
         if samples and self._document.source:
             self.add_data("evaluation" if "calibration" in self._document.data else "calibration", path)
         elif samples:
@@ -99,24 +111,36 @@ class Files:
 
         self._window.banner.hide()
         self._runner.abandon()
-        self._runner.submit(open_project if is_project(path) else jobs.open_model, path, allow_code, done=opened, failed=failed)
+        self._runner.submit(
+            open_project if is_project(path) else jobs.open_model, path, allow_code, done=opened, failed=failed
+        )
 
     def _begin(self, source: Source, data: dict[Role, Path], example: bool) -> None:
         document = self._document
         document.open(source, Recipe() if example else None)
         if source.model.remarks:
-            self._window.banner.tell("\n".join(f"{source.reference.path.name}: {remark}" for remark in source.model.remarks))
+            self._window.banner.tell(
+                "\n".join(f"{source.reference.path.name}: {remark}" for remark in source.model.remarks)
+            )
         self._add_all(list(data.items()), self._run if example else None)
-        patterns = {port.aliases[0]: shape_pattern(port, source.model, document.recipe.data) for port in source.model.ports}
+        patterns = {
+            port.aliases[0]: shape_pattern(port, source.model, document.recipe.data) for port in source.model.ports
+        }
         if (unknown := {name: pattern for name, pattern in patterns.items() if -1 in pattern}) and not data:
-            dialogs.choose_shapes(self._window, unknown, lambda shapes: document.set_recipe(document.recipe.with_values({"data.shapes": shapes})))
+            dialogs.choose_shapes(
+                self._window,
+                unknown,
+                lambda shapes: document.set_recipe(document.recipe.with_values({"data.shapes": shapes})),
+            )
 
     def _restore(self, project: Project, path: Path) -> None:
         self._data_settings = project.recipe.data
         self._document.restore(project, path)
         if project.warnings:
             self._window.banner.tell("\n".join(project.warnings))
-        self._add_all([(role, reference.path) for role, reference in project.data.items() if reference.path.exists()], None)
+        self._add_all(
+            [(role, reference.path) for role, reference in project.data.items() if reference.path.exists()], None
+        )
 
     def _add_all(self, data: list[tuple[Role, Path]], then: Callable[[], None] | None) -> None:
         if data:
@@ -138,7 +162,9 @@ class Files:
             (then or self.data_changed)()
 
         inputs = self._document.inputs()
-        self._runner.submit(jobs.open_data, replace(inputs, data={**inputs.data, role: path}), role, done=added, key=f"data {role}")
+        self._runner.submit(
+            jobs.open_data, replace(inputs, data={**inputs.data, role: path}), role, done=added, key=f"data {role}"
+        )
 
     def _read_again(self) -> None:
         if self._data_settings != self._document.recipe.data:
@@ -170,13 +196,21 @@ class Files:
     def export(self, kind: str) -> None:
         run, (job, filters) = self._document.current, EXPORTS[kind]
         assert run is not None
-        suffix, word = re.findall(r"\*(\.\w+)", filters)[0], re.sub(r"\W+", "_", run.name.rpartition(": ")[2]).strip("_")
+        suffix, word = (
+            re.findall(r"\*(\.\w+)", filters)[0],
+            re.sub(r"\W+", "_", run.name.rpartition(": ")[2]).strip("_"),
+        )
 
         def written(paths: list[Path]) -> None:
             self._window.statusBar().showMessage(f"Wrote {listed(map(str, paths))}", 8000)
 
         name = f"{self._stem()}_{word}{'_vela' * (kind == 'vela')}{suffix}"
-        self.choose("Export", filters, lambda path: self._runner.submit(jobs.export_files, self._document.inputs(), run, path, job, done=written), name)
+        self.choose(
+            "Export",
+            filters,
+            lambda path: self._runner.submit(jobs.export_files, self._document.inputs(), run, path, job, done=written),
+            name,
+        )
 
     def export_bytes(self, title: str, filters: str, suffix: str, content: Callable[[Path], bytes]) -> None:
         inputs = self._document.inputs()

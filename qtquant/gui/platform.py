@@ -10,7 +10,11 @@ from pathlib import Path
 
 from qtquant.errors import QtquantError
 
-_DEBIAN_NAMES = {"libX11-xcb.so.1": "libx11-xcb1", "libglib-2.0.so.0": "libglib2.0-0", "libgthread-2.0.so.0": "libglib2.0-0"}
+_DEBIAN_NAMES = {
+    "libX11-xcb.so.1": "libx11-xcb1",
+    "libglib-2.0.so.0": "libglib2.0-0",
+    "libgthread-2.0.so.0": "libglib2.0-0",
+}
 
 
 def has_display() -> bool:
@@ -28,7 +32,11 @@ def packages_for(ldd_output: str) -> list[str]:
 def check_libraries() -> None:
     """Qt's own message names one library, whichever is missing."""
     spec = importlib.util.find_spec("PySide6")
-    if sys.platform != "linux" or os.environ.get("QT_QPA_PLATFORM", "xcb") != "xcb" or not (spec and spec.origin and shutil.which("ldd")):
+    if (
+        sys.platform != "linux"
+        or os.environ.get("QT_QPA_PLATFORM", "xcb") != "xcb"
+        or not (spec and spec.origin and shutil.which("ldd"))
+    ):
         return
     plugin = Path(spec.origin).parent / "Qt" / "plugins" / "platforms" / "libqxcb.so"
     if packages := packages_for(subprocess.run(["ldd", plugin], capture_output=True, text=True, check=False).stdout):

@@ -29,7 +29,9 @@ class Runs:
         self._window, self._document, self._runner, self._tell = window, document, runner, tell
 
     def run(self) -> None:
-        self._runner.submit(jobs.convert, self._document.inputs(), preset_title(self._document.recipe), None, done=self._add)
+        self._runner.submit(
+            jobs.convert, self._document.inputs(), preset_title(self._document.recipe), None, done=self._add
+        )
 
     def _add(self, measured: Measured) -> None:
         self._document.add(measured)
@@ -40,7 +42,9 @@ class Runs:
         document = self._document
         wanted = document.measuring.samples_id if document.measuring else ""
         if stale := [run for run in document.runs if wanted and run.measurement.samples_id != wanted]:
-            self._runner.submit(jobs.measure_again, document.inputs(), stale, done=partial(document.update, stale), key="measure again")
+            self._runner.submit(
+                jobs.measure_again, document.inputs(), stale, done=partial(document.update, stale), key="measure again"
+            )
 
     def try_presets(self) -> None:
         skipped: list[str] = []
@@ -71,24 +75,32 @@ class Runs:
             self._add(measured)
             self.restore_settings()
 
-        self._runner.submit(jobs.convert, self._document.inputs(), f"tuned to {budget.text(budget.value)}", budget, done=tuned)
+        self._runner.submit(
+            jobs.convert, self._document.inputs(), f"tuned to {budget.text(budget.value)}", budget, done=tuned
+        )
 
     def rank_layers(self, then: Callable[[], None]) -> None:
         run = self._current()
 
         def ranked(costs: dict[str, float]) -> None:
-            self._document.change_run(run, layers=tuple(replace(layer, output_sqnr_db=costs.get(layer.name)) for layer in run.layers))
+            self._document.change_run(
+                run, layers=tuple(replace(layer, output_sqnr_db=costs.get(layer.name)) for layer in run.layers)
+            )
             then()
 
         self._runner.submit(jobs.rank_layers, self._document.inputs(), run, done=ranked)
 
     def rename(self) -> None:
         run = self._current()
-        dialogs.choose_text(self._window, "Rename the run", run.name, lambda name: self._document.change_run(run, name=name))
+        dialogs.choose_text(
+            self._window, "Rename the run", run.name, lambda name: self._document.change_run(run, name=name)
+        )
 
     def delete(self) -> None:
         run = self._current()
-        dialogs.confirm(self._window, f"Delete '{run.name}'? This cannot be undone.", {"Delete": lambda: self._document.delete(run)})
+        dialogs.confirm(
+            self._window, f"Delete '{run.name}'? This cannot be undone.", {"Delete": lambda: self._document.delete(run)}
+        )
 
     def restore_settings(self) -> None:
         if recipe := self._current().recipe:

@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QItemSelection, QItemSelectionModel, QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QItemSelection,
+    QItemSelectionModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    Qt,
+    Signal,
+)
 from PySide6.QtGui import QFont
 from PySide6.QtWidgets import QAbstractItemView, QTableView
 
@@ -52,7 +60,11 @@ class _Rows(QAbstractTableModel):
         if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
             return None
         column = self.columns[section]
-        values = {_Role.DisplayRole: column.title, _Role.ToolTipRole: tip(column.explanation), _Role.TextAlignmentRole: self._alignment(section)}
+        values = {
+            _Role.DisplayRole: column.title,
+            _Role.ToolTipRole: tip(column.explanation),
+            _Role.TextAlignmentRole: self._alignment(section),
+        }
         return values.get(role)  # type: ignore[call-overload]
 
     def _alignment(self, column: int) -> Qt.AlignmentFlag:
@@ -65,7 +77,9 @@ class Table(QTableView):
     picked = Signal()
 
     def __init__(self, name: str, widest: int = 190) -> None:
-        super().__init__(accessibleName=name, alternatingRowColors=True, showGrid=False, wordWrap=False, tabKeyNavigation=False)
+        super().__init__(
+            accessibleName=name, alternatingRowColors=True, showGrid=False, wordWrap=False, tabKeyNavigation=False
+        )
         self._rows, self._widest = _Rows(self), widest
         self._given: Sequence[Any] = ()
         self._order: tuple[str, Qt.SortOrder] = "", Qt.SortOrder.AscendingOrder
@@ -98,14 +112,19 @@ class Table(QTableView):
         metrics, sample = self.fontMetrics(), rows[:: len(rows) // 60 + 1]
         for at, column in enumerate(columns):
             widest = max(map(metrics.horizontalAdvance, map(column.text, sample)), default=0) * 1.12
-            self.setColumnWidth(at, int(max(min(widest + 12, self._widest), metrics.horizontalAdvance(column.title) + 24)))
+            self.setColumnWidth(
+                at, int(max(min(widest + 12, self._widest), metrics.horizontalAdvance(column.title) + 24))
+            )
 
     def sort_by(self, title: str, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         if title in self.titles:
             self.horizontalHeader().setSortIndicator(self.titles.index(title), order)
 
     def _sorted_by_user(self, section: int, order: Qt.SortOrder) -> None:
-        self._order, selected = (self.titles[section] if 0 <= section < len(self.titles) else "", order), self.selected()
+        self._order, selected = (
+            (self.titles[section] if 0 <= section < len(self.titles) else "", order),
+            self.selected(),
+        )
         self._reset(self._rows.columns)
         self.select(lambda row: any(row is other for other in selected), scroll=False)
         self.scrollToTop()
@@ -115,9 +134,9 @@ class Table(QTableView):
         column = next((column for column in columns if column.title == title), None)
         if column:
             key = column.value or column.text
-            rows = sorted((row for row in rows if key(row) is not None), key=key, reverse=order == Qt.SortOrder.DescendingOrder) + [
-                row for row in rows if key(row) is None
-            ]
+            rows = sorted(
+                (row for row in rows if key(row) is not None), key=key, reverse=order == Qt.SortOrder.DescendingOrder
+            ) + [row for row in rows if key(row) is None]
         self._by_code = True
         self._rows.beginResetModel()
         self._rows.columns, self._rows.rows = columns, rows

@@ -12,11 +12,11 @@ CHOICES = ("System", "Light", "Dark")
 _Role = QPalette.ColorRole
 # In the light theme, and in the dark one.
 _COLOURS = {
-    _Role.Window: ("#f3f4f6", "#25282d"),
+    _Role.Window: ("#f3f4f6", "#2e3238"),
     _Role.Base: ("#ffffff", "#1b1d21"),
     _Role.AlternateBase: ("#f7f8fa", "#212429"),
-    _Role.Button: ("#fafbfc", "#33373e"),
-    _Role.Mid: ("#d3d7de", "#41464f"),
+    _Role.Button: ("#fafbfc", "#3a3f47"),
+    _Role.Mid: ("#d3d7de", "#4a505a"),
     _Role.PlaceholderText: ("#646c78", "#9aa2ae"),
     _Role.Highlight: (BLUE, "#1d6fa5"),
     _Role.HighlightedText: ("#ffffff", "#ffffff"),

@@ -19,11 +19,21 @@ from qtquant.workspace.document import Change, Document
 
 
 class Toolbar(QToolBar):
-    def __init__(self, document: Document, commands: Commands, menus: dict[str, QMenu], fail: Callable[[QtquantError], None]) -> None:
-        super().__init__("Toolbar", movable=False, iconSize=QSize(18, 18), toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    def __init__(
+        self, document: Document, commands: Commands, menus: dict[str, QMenu], fail: Callable[[QtquantError], None]
+    ) -> None:
+        super().__init__(
+            "Toolbar",
+            movable=False,
+            iconSize=QSize(18, 18),
+            toolButtonStyle=Qt.ToolButtonStyle.ToolButtonTextBesideIcon,
+        )
         self.toggleViewAction().setVisible(False)
         self._document, self._fail = document, fail
-        self.preset, self.target = choice("Preset", PRESETS, 13), choice("Target", [target.title for target in targets().values()])
+        self.preset, self.target = (
+            choice("Preset", PRESETS, 13),
+            choice("Target", [target.title for target in targets().values()]),
+        )
         self._add_with_menu(commands, "open", menus["open"], "Open")
         self._add_with_menu(commands, "calibration_folder", menus["data"], "Data")
         self.addSeparator()
@@ -34,7 +44,9 @@ class Toolbar(QToolBar):
         self.addSeparator()
         self._add_with_menu(commands, "export_model", menus["export"], "Export")
         self.preset.textActivated.connect(lambda name: self._set(lambda: document.with_preset(name)))
-        self.target.activated.connect(lambda at: self._set(lambda: document.recipe.with_values({"target": list(targets())[at]})))
+        self.target.activated.connect(
+            lambda at: self._set(lambda: document.recipe.with_values({"target": list(targets())[at]}))
+        )
         document.listen(self._refresh, Change.RECIPE)
         self._refresh()
 
@@ -60,7 +72,10 @@ class Toolbar(QToolBar):
             self.preset.setCurrentIndex(self.preset.findText(title))
             self.target.setCurrentText(recipe.profile.title)
         modes = {name: Recipe.preset(name).quantize.mode for name in PRESETS}
-        offer(self.preset, {name: reason for name, mode in modes.items() if (reason := recipe.profile.refused_modes.get(mode))})
+        offer(
+            self.preset,
+            {name: reason for name, mode in modes.items() if (reason := recipe.profile.refused_modes.get(mode))},
+        )
 
 
 class Status:
@@ -101,10 +116,14 @@ class Status:
         source, run, baseline = self._document.source, self._document.current, self._document.baseline
         parts = []
         for figure in MODEL_FIGURES[:5] if source and run else ():
-            sides = [side for side in ((baseline or source).measurement, run.measurement) if figure.of(side) is not None]  # type: ignore[union-attr]
+            sides = [
+                side for side in ((baseline or source).measurement, run.measurement) if figure.of(side) is not None
+            ]  # type: ignore[union-attr]
             parts += [f"{figure.title} {' → '.join(map(figure.text, sides))}"] if sides else []
         self.summary.setText("   ·   ".join(parts))
         count = len(run.warnings) + len(run.caveats) + len(run.measurement.remarks) if run else 0
         optimistic = run and any("calibration samples" in text for text in run.caveats)
-        self.warnings.setText("⚠ Measured on calibration samples" if optimistic and count == 1 else f"⚠ {counted(count, 'warning')}")
+        self.warnings.setText(
+            "⚠ Measured on calibration samples" if optimistic and count == 1 else f"⚠ {counted(count, 'warning')}"
+        )
         self.warnings.setVisible(bool(count))

@@ -23,9 +23,15 @@ class Welcome(QWidget):
         super().__init__()
         logo = QLabel(pixmap=QIcon(str(RESOURCES / "icon.svg")).pixmap(72, 72))
         title = label("Open a model to begin", bold=True, larger=1.7)
-        hint = label("Drop a .tflite, .keras or .h5 file, a SavedModel folder or a project here.\nThen add samples, press Run, compare, and export.", quiet=True)
+        hint = label(
+            "Drop a .tflite, .keras or .h5 file, a SavedModel folder or a project here.\n"
+            "Then add samples, press Run, compare, and export.",
+            quiet=True,
+        )
         self.open_button = button("Open…", self.open_requested.emit)
-        self.example_button = button("Try the example", self.example_requested.emit, "A small digit classifier, with samples.")
+        self.example_button = button(
+            "Try the example", self.example_requested.emit, "A small digit classifier, with samples."
+        )
         self._recent_title, self.recent = label("Recent", quiet=True), QListWidget(accessibleName="Recent files")
         self.recent.setFixedSize(440, 140)
         self.recent.setTextElideMode(Qt.TextElideMode.ElideMiddle)
@@ -34,7 +40,9 @@ class Welcome(QWidget):
         for widget in (logo, title, hint, self._recent_title):
             widget.setAlignment(Qt.AlignmentFlag.AlignCenter)
         buttons = row(None, self.open_button, self.example_button, None)
-        self.setLayout(column(None, logo, title, hint, buttons, self._recent_title, row(None, self.recent, None), None, spacing=14))
+        self.setLayout(
+            column(None, logo, title, hint, buttons, self._recent_title, row(None, self.recent, None), None, spacing=14)
+        )
 
     def show_recent(self, paths: list[Path]) -> None:
         self.recent.clear()

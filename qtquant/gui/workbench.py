@@ -12,6 +12,7 @@ from PySide6.QtCore import QByteArray, QPoint, Qt
 from PySide6.QtGui import QActionGroup, QGuiApplication
 from PySide6.QtWidgets import QMenu, QMessageBox, QSplitter, QStackedWidget, QTabWidget, QWidget
 
+import qtquant
 from qtquant import __version__
 from qtquant.errors import QtquantError
 from qtquant.gui import theme
@@ -71,15 +72,32 @@ class Workbench:
             return document.current and document.current.recipe and document.current.recipe.profile.accelerator
 
         return {
-            "open": Command("&Open…", lambda: files.choose("Open a model or project", MODELS, files.open), shortcut="Ctrl+O", icon="folder-open-outline"),
+            "open": Command(
+                "&Open…",
+                lambda: files.choose("Open a model or project", MODELS, files.open),
+                shortcut="Ctrl+O",
+                icon="folder-open-outline",
+            ),
             "example": Command("Open the &example", files.open_example),
             "save": Command("&Save project", files.save, opened, "Ctrl+S", "content-save-outline"),
             "save_as": Command("Save project &as…", partial(files.save, rename=True), opened, "Ctrl+Shift+S"),
-            "calibration_folder": Command("&Calibrate on a folder…", partial(files.choose_data, "calibration", True), opened, "Ctrl+D", "image-multiple-outline"),
-            "calibration_file": Command("Calibrate on a &file…", partial(files.choose_data, "calibration", False), opened),
-            "evaluation_folder": Command("&Measure on a folder…", partial(files.choose_data, "evaluation", True), opened),
+            "calibration_folder": Command(
+                "&Calibrate on a folder…",
+                partial(files.choose_data, "calibration", True),
+                opened,
+                "Ctrl+D",
+                "image-multiple-outline",
+            ),
+            "calibration_file": Command(
+                "Calibrate on a &file…", partial(files.choose_data, "calibration", False), opened
+            ),
+            "evaluation_folder": Command(
+                "&Measure on a folder…", partial(files.choose_data, "evaluation", True), opened
+            ),
             "evaluation_file": Command("Measure on a f&ile…", partial(files.choose_data, "evaluation", False), opened),
-            "forget_evaluation": Command("Measure on the calibration samples", self._forget_evaluation, lambda: "evaluation" in document.data),
+            "forget_evaluation": Command(
+                "Measure on the calibration samples", self._forget_evaluation, lambda: "evaluation" in document.data
+            ),
             "export_model": Command("Export .&tflite…", partial(files.export, "model"), has_run, "Ctrl+E", "export"),
             "export_c": Command("Export &C array…", partial(files.export, "c"), has_run),
             "export_vela": Command("Export compiled by &Vela…", partial(files.export, "vela"), compilable),
@@ -88,7 +106,13 @@ class Workbench:
             "export_graph": Command("Export &graph…", self._export_graph, opened),
             "export_recipe": Command("Export reci&pe…", files.export_recipe, opened),
             "import_recipe": Command("&Import recipe…", files.import_recipe, opened),
-            "copy_command": Command("Copy as co&mmand", lambda: QGuiApplication.clipboard().setText(document.command()), opened, "Ctrl+Shift+C", "console"),
+            "copy_command": Command(
+                "Copy as co&mmand",
+                lambda: QGuiApplication.clipboard().setText(document.command()),
+                opened,
+                "Ctrl+Shift+C",
+                "console",
+            ),
             "quit": Command("&Quit", self.window.close, shortcut="Ctrl+Q"),
         }
 
@@ -103,12 +127,33 @@ class Workbench:
             "redo": Command("&Redo setting", document.redo, lambda: document.can_redo, "Ctrl+Shift+Z Ctrl+Y", "redo"),
             "run": Command("&Run", self.run, ready, "Ctrl+R", "play"),
             "stop": Command("&Stop", self.runner.stop, lambda: self.runner.busy, "Esc", "stop"),
-            "presets": Command("Try all &presets", runs.try_presets, ready, explanation="Run every preset that the target allows."),
-            "tune": Command("&Tune…", runs.ask_budget, lambda: ready() and "calibration" in document.data, "Ctrl+T", "tune", "Search the layers' widths under a budget."),
-            "outside": Command("&Add a .tflite…", lambda: self.files.choose("Add a model as a run", MODELS, runs.add_outside), ready, explanation="Compare a file that another tool made."),
-            "rank": Command("Rank by &sensitivity", partial(runs.rank_layers, self._show_ranking), lambda: ready() and document.current and document.data, explanation="Measure what each layer costs at the outputs."),
+            "presets": Command(
+                "Try all &presets", runs.try_presets, ready, explanation="Run every preset that the target allows."
+            ),
+            "tune": Command(
+                "&Tune…",
+                runs.ask_budget,
+                lambda: ready() and "calibration" in document.data,
+                "Ctrl+T",
+                "tune",
+                "Search the layers' widths under a budget.",
+            ),
+            "outside": Command(
+                "&Add a .tflite…",
+                lambda: self.files.choose("Add a model as a run", MODELS, runs.add_outside),
+                ready,
+                explanation="Compare a file that another tool made.",
+            ),
+            "rank": Command(
+                "Rank by &sensitivity",
+                partial(runs.rank_layers, self._show_ranking),
+                lambda: ready() and document.current and document.data,
+                explanation="Measure what each layer costs at the outputs.",
+            ),
             "rename": Command("Re&name run…", runs.rename, lambda: document.current, "F2"),
-            "restore": Command("Restore its s&ettings", runs.restore_settings, lambda: document.current and document.current.recipe),
+            "restore": Command(
+                "Restore its s&ettings", runs.restore_settings, lambda: document.current and document.current.recipe
+            ),
             "delete": Command("&Delete run…", runs.delete, lambda: document.current, icon="delete-outline"),
         }
 
@@ -116,8 +161,11 @@ class Workbench:
         def opened() -> object:
             return self.document.source
 
-        tabs = {f"tab{at}": Command(name, partial(self._show_tab, at), opened, f"Ctrl+{at + 1}") for at, name in enumerate(("&Graph", "&Compare", "&Layers", "&Samples"))}
-        about = f"qtquant {__version__}\n\nTurns a trained model into the smallest accurate .tflite that its target can run.\n\nApache License 2.0"
+        tabs = {
+            f"tab{at}": Command(name, partial(self._show_tab, at), opened, f"Ctrl+{at + 1}")
+            for at, name in enumerate(("&Graph", "&Compare", "&Layers", "&Samples"))
+        }
+        about = f"qtquant {__version__}\n\n{qtquant.__doc__}\n\nApache License 2.0".replace("`", "")
         return tabs | {
             "find": Command("&Find a layer", self._find, opened, "Ctrl+F", "magnify"),
             "zoom_in": Command("Zoom &in", lambda: self.graphs.active.zoom_by(1.25), opened, "Ctrl++ Ctrl+="),
@@ -131,19 +179,32 @@ class Workbench:
         self.graphs, self.samples = Graphs(document, self.viewer), SamplesPane(document, self.viewer)
         self.compare = Compare(document, [commands[name] for name in ("presets", "tune", "outside")])
         self.layers, self.inspector = Layers(document, commands["rank"]), Inspector(document)
-        self.passes, self.histograms, self.training = Passes(document, self.runner), Histograms(document, self.viewer), Training()
+        self.passes, self.histograms, self.training = (
+            Passes(document, self.runner),
+            Histograms(document, self.viewer),
+            Training(),
+        )
         self.tabs, self.lower = QTabWidget(documentMode=True), QStackedWidget()
-        for name, widget in (("Graph", self.graphs), ("Compare", self.compare), ("Layers", self.layers), ("Samples", self.samples)):
+        for name, widget in (
+            ("Graph", self.graphs),
+            ("Compare", self.compare),
+            ("Layers", self.layers),
+            ("Samples", self.samples),
+        ):
             self.tabs.addTab(widget, name)
         self.lower.addWidget(self.histograms)
         self.lower.addWidget(self.training)
         self._splitters: dict[str, QSplitter] = {}
-        top = self._splitter("top", Qt.Orientation.Horizontal, {self.settings: 262, self.tabs: 770, self.inspector: 240}, 1)
+        top = self._splitter(
+            "top", Qt.Orientation.Horizontal, {self.settings: 262, self.tabs: 770, self.inspector: 240}, 1
+        )
         bottom = self._splitter("bottom", Qt.Orientation.Horizontal, {self.passes: 340, self.lower: 930}, 1)
         self._page = self._splitter("page", Qt.Orientation.Vertical, {top: 430, bottom: 210}, 0)
         self.window.pages.addWidget(self._page)
 
-    def _splitter(self, name: str, orientation: Qt.Orientation, sizes: Mapping[QWidget, int], growing: int) -> QSplitter:
+    def _splitter(
+        self, name: str, orientation: Qt.Orientation, sizes: Mapping[QWidget, int], growing: int
+    ) -> QSplitter:
         splitter = self._splitters[name] = QSplitter(orientation, childrenCollapsible=False)
         for widget in sizes:
             splitter.addWidget(widget)
@@ -156,16 +217,28 @@ class Workbench:
 
     def _build_menus(self) -> None:
         window, menu = self.window, self.commands.menu
-        self._recent, file = QMenu("Open &recent", window), menu("&File", f"open example | save save_as | import_recipe | {_EXPORTS} | quit")
+        self._recent, file = (
+            QMenu("Open &recent", window),
+            menu("&File", f"open example | save save_as | import_recipe | {_EXPORTS} | quit"),
+        )
         self._recent.aboutToShow.connect(self._list_recent)
         file.insertMenu(self.commands["example"], self._recent)
         view, data = menu("&View", "tab0 tab1 tab2 tab3 | find zoom_in zoom_out fit |"), menu("&Data", _DATA)
         view.addMenu(self._theme_menu())
-        for one in (file, menu("&Edit", "undo redo"), data, menu("&Run", "run stop | presets tune outside rank | rename restore delete"), view, menu("&Help", "about")):
+        for one in (
+            file,
+            menu("&Edit", "undo redo"),
+            data,
+            menu("&Run", "run stop | presets tune outside rank | rename restore delete"),
+            view,
+            menu("&Help", "about"),
+        ):
             window.menuBar().addMenu(one)
         opening = menu("Open", "open example")
         opening.addMenu(self._recent)
-        self.toolbar = Toolbar(self.document, self.commands, {"open": opening, "data": data, "export": menu("Export", _EXPORTS)}, self.fail)
+        self.toolbar = Toolbar(
+            self.document, self.commands, {"open": opening, "data": data, "export": menu("Export", _EXPORTS)}, self.fail
+        )
         window.addToolBar(self.toolbar)
         self.status = Status(window.statusBar(), self.document, self.runner, partial(self._show_tab, 1))
         self.run_menu, self.layer_menu = menu("Run", "rename restore export_model | delete"), self._layer_menu()
@@ -178,7 +251,9 @@ class Workbench:
             action.setCheckable(True)
             action.setChecked(name == settings.value("theme", "System"))
         group.triggered.connect(lambda action: (settings.setValue("theme", action.text()), theme.follow(action.text())))
-        QGuiApplication.styleHints().colorSchemeChanged.connect(lambda: theme.follow(str(settings.value("theme", "System"))))
+        QGuiApplication.styleHints().colorSchemeChanged.connect(
+            lambda: theme.follow(str(settings.value("theme", "System")))
+        )
         return menu
 
     def _layer_menu(self) -> QMenu:
@@ -191,7 +266,9 @@ class Workbench:
             widths.addAction(str(bits), partial(self._set_layers, {"weight_bits": bits}))
         menu.addAction("Do not fuse", partial(self._set_layers, {"fusable": False}))
         menu.addSeparator()
-        menu.addAction("Follow the recipe", partial(self._set_layers, dict.fromkeys(LayerRule.model_fields.keys() - {"match"})))
+        menu.addAction(
+            "Follow the recipe", partial(self._set_layers, dict.fromkeys(LayerRule.model_fields.keys() - {"match"}))
+        )
         return menu
 
     def _connect(self) -> None:
@@ -234,7 +311,12 @@ class Workbench:
         self.window.banner.tell(str(error), error=True, details=error.details)
 
     def report_bug(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        self.fail(QtquantError(f"internal error, which is a bug in qtquant: {kind.__name__}: {error}", "".join(traceback.format_exception(error))))
+        self.fail(
+            QtquantError(
+                f"internal error, which is a bug in qtquant: {kind.__name__}: {error}",
+                "".join(traceback.format_exception(error)),
+            )
+        )
 
     def _set_layers(self, effects: dict[str, Any]) -> None:
         try:
@@ -274,7 +356,10 @@ class Workbench:
         if curve:
             self.training.show_points(curve)
         if step and not step.key:
-            self.window.statusBar().showMessage("A project does not keep the graphs between passes. Restore the run's settings and run it to see them.", 8000)
+            self.window.statusBar().showMessage(
+                "A project does not keep the graphs between passes. Restore the run's settings and run it to see them.",
+                8000,
+            )
         elif step:
             self._show_tab(0)
 
@@ -290,7 +375,12 @@ class Workbench:
     def _export_graph(self) -> None:
         self._show_tab(0)
         if (canvas := self.graphs.active).picture:
-            self.files.export_bytes("Export the graph", "SVG (*.svg);;PNG (*.png)", ".svg", lambda path: canvas.image(path.suffix.lower() != ".png"))
+            self.files.export_bytes(
+                "Export the graph",
+                "SVG (*.svg);;PNG (*.png)",
+                ".svg",
+                lambda path: canvas.image(path.suffix.lower() != ".png"),
+            )
 
     def _may_close(self) -> bool:
         def leave() -> None:

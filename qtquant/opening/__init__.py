@@ -15,7 +15,11 @@ from qtquant.recipe.data import DataSettings
 
 
 def load_model(
-    path: Path, *, allow_code: bool = False, shapes: Mapping[str, tuple[int, ...]] | None = None, progress: Progress = SILENT
+    path: Path,
+    *,
+    allow_code: bool = False,
+    shapes: Mapping[str, tuple[int, ...]] | None = None,
+    progress: Progress = SILENT,
 ) -> Model:
     """`shapes` fixes inputs of a Keras model or SavedModel, by name, before it is traced."""
     progress.begin(f"Open {path.name}")
@@ -37,18 +41,25 @@ def load_model(
 
 
 def retraced(model: Model, settings: DataSettings, samples: Samples | None, progress: Progress = SILENT) -> Model:
-    """A recurrent model of open length is a loop. Traced again at the length now known, it unrolls and can be quantized."""
+    """A recurrent model of open length is a loop. Traced at a known length, it unrolls and can be quantized."""
     loops = any(node.op in ("WHILE", "UNIDIRECTIONAL_SEQUENCE_LSTM") for _, node in model.nodes())
     open_ports = [port for port in model.ports if -1 in (port.tensor.open_shape or ())[1:]]
     if not (loops and open_ports and model.path and model.format != "TFLite"):
         return model
-    shapes = {port.aliases[0]: input_shape(port, model, settings, samples and samples.shapes.get(port.tensor.name)) for port in open_ports}
+    shapes = {
+        port.aliases[0]: input_shape(port, model, settings, samples and samples.shapes.get(port.tensor.name))
+        for port in open_ports
+    }
     return load_model(model.path, allow_code=model.allows_code, shapes=shapes, progress=progress)
 
 
 def _remarks(model: Model) -> list[str]:
     if any(node.custom_code == "ethos-u" for _, node in model.nodes()):
         return ["it was compiled by Vela: it can be viewed, but only an Ethos-U runs it"]
-    if any(graph.tensors[node.output].quantization for graph, node in model.nodes() if node.outputs and node.op != "QUANTIZE"):
+    if any(
+        graph.tensors[node.output].quantization
+        for graph, node in model.nodes()
+        if node.outputs and node.op != "QUANTIZE"
+    ):
         return ["it is already quantized: view and compare it here, but convert its float source if you have that"]
     return []

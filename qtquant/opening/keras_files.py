@@ -132,10 +132,15 @@ def _with_suffix(path: Path, suffix: str) -> Iterator[Path]:
 def _custom_objects(objects: list[dict[str, Any]]) -> dict[str, Any]:
     found = {}
     for entry in objects:
-        module, name = entry.get("module"), entry["config"] if entry["class_name"] == "function" else entry["class_name"]
+        module, name = (
+            entry.get("module"),
+            entry["config"] if entry["class_name"] == "function" else entry["class_name"],
+        )
         if module and not module.startswith(("keras", "tf_keras", "builtins")):
             with contextlib.suppress(ImportError, AttributeError):
-                found[name] = found[entry.get("registered_name") or name] = getattr(importlib.import_module(module), name)
+                found[name] = found[entry.get("registered_name") or name] = getattr(
+                    importlib.import_module(module), name
+                )
     return found
 
 

@@ -59,7 +59,9 @@ class Recorder:
         object.__setattr__(layer, "call", recording)
 
 
-def import_keras_model(source: Any, path: Path, shapes: Mapping[str, tuple[int, ...]], recorder: Recorder | None = None) -> Model:
+def import_keras_model(
+    source: Any, path: Path, shapes: Mapping[str, tuple[int, ...]], recorder: Recorder | None = None
+) -> Model:
     recorder = recorder or Recorder()
     specs = with_shapes(_input_specs(source), shapes)
     _unroll(source, all(None not in spec.shape[1:] for spec in specs.values()) and max(_lengths(specs), default=0))
@@ -116,7 +118,11 @@ def _flat_outputs(source: Any, results: Any) -> list[Any]:
 
 def _output_names(source: Any, count: int) -> list[str]:
     structure, names = _structure(source, "outputs"), Names()
-    own = list(structure) if isinstance(structure, Mapping) else [tensor._keras_history[0].name for tensor in source.outputs]
+    own = (
+        list(structure)
+        if isinstance(structure, Mapping)
+        else [tensor._keras_history[0].name for tensor in source.outputs]
+    )
     return [names.claim(str(name)) for name in (own if len(own) == count else ["output"] * count)]
 
 

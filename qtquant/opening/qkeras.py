@@ -63,7 +63,11 @@ def import_qkeras(path: Path, config: dict[str, Any], allow_code: bool, shapes: 
     except ValueError as error:
         raise ModelError(f"{path}: {error}") from error
     with legacy_scope(allow_code):
-        source = tf_keras.Model.from_config(config["config"]) if config["class_name"] != "Sequential" else tf_keras.Sequential.from_config(config["config"])
+        source = (
+            tf_keras.Model.from_config(config["config"])
+            if config["class_name"] != "Sequential"
+            else tf_keras.Sequential.from_config(config["config"])
+        )
     recorder, grids = Recorder(), {}
     with h5py.File(path, "r") as file:
         for layer in source.layers:
@@ -127,7 +131,9 @@ def _set_weights(layer: Any, own: _Layer, stored: Mapping[str, Array]) -> Grid |
         # Too fine for int8, so these are float weights like any others.
         return None
     scales = grid.scales or ()
-    return replace(grid, per_channel=len(scales) > 1, scales=scales * kernel.shape[2] if depthwise and len(scales) > 1 else scales)
+    return replace(
+        grid, per_channel=len(scales) > 1, scales=scales * kernel.shape[2] if depthwise and len(scales) > 1 else scales
+    )
 
 
 def _recording(recorder: Recorder, name: str, quantizer: Quantizer, has_weights: bool) -> Callable[[Any], Any]:
@@ -157,7 +163,9 @@ def _builder(quantizer: Quantizer) -> Builder | None:
         if op:
             inputs, source = (source,), editor.add_like(result, "unrounded")
             editor.add_node(Node(f"{name}/{op.lower()}", op, inputs, (source,), {"alpha": slope} if slope else {}))
-        editor.add_node(fake_quantize_node(name, source, result, learned(FakeQuantize(low, high, low, high, len(codes)))))
+        editor.add_node(
+            fake_quantize_node(name, source, result, learned(FakeQuantize(low, high, low, high, len(codes))))
+        )
 
     return build
 

@@ -21,7 +21,9 @@ _ARITHMETIC = re.compile(
     r"|expand_dims|fill|gather(_nd)?|identity|norm|ones(_like)?|pad|range|repeat|reshape|reverse|roll|shape|slice|split|squeeze|stack"
     r"|stop_gradient|strided_slice|tensordot|tile|transpose|unstack|where|zeros(_like)?|broadcast_to|one_hot)"
 )
-_PLAIN_GRAPH_OPS = re.compile(r"Add(V2)?|Sub|Mul|RealDiv|Relu6?|Sigmoid|Tanh|Softmax|Mean|Sum|Max|Reshape|Transpose|ConcatV2|Pad|Squeeze|ExpandDims|StridedSlice|Cast")
+_PLAIN_GRAPH_OPS = re.compile(
+    r"Add(V2)?|Sub|Mul|RealDiv|Relu6?|Sigmoid|Tanh|Softmax|Mean|Sum|Max|Reshape|Transpose|ConcatV2|Pad|Squeeze|ExpandDims|StridedSlice|Cast"
+)
 
 
 def parse_config(text: str | bytes, path: Path) -> dict[str, Any]:
@@ -74,13 +76,25 @@ def _code_in(entry: dict[str, Any]) -> str:
     kind, module, config = str(entry["class_name"]), entry.get("module"), entry.get("config")
     settings = config if isinstance(config, dict) else {}
     if kind == "TensorFlowOpLayer" and isinstance(definition := settings.get("node_def"), dict):
-        return "" if _PLAIN_GRAPH_OPS.fullmatch(str(definition.get("op"))) else f"it uses the operation {definition.get('op')}"
+        return (
+            ""
+            if _PLAIN_GRAPH_OPS.fullmatch(str(definition.get("op")))
+            else f"it uses the operation {definition.get('op')}"
+        )
     if kind in _RUNNERS:
-        return f"it has the {kind.strip('_').title() if kind.startswith('_') else kind} layer '{settings.get('name', '')}'"
+        return (
+            f"it has the {kind.strip('_').title() if kind.startswith('_') else kind} layer '{settings.get('name', '')}'"
+        )
     if kind in ("TFOpLambda", "SlicingOpLambda") and not _ARITHMETIC.fullmatch(str(settings.get("function"))):
         return f"it calls tf.{settings.get('function')}"
     if kind == "InstanceMethod":
         return f"it calls the method {settings.get('method_name')}"
-    if module is None or (module == "builtins" and kind == "function" and str(config).isidentifier() and config not in dir(builtins)):
+    if module is None or (
+        module == "builtins" and kind == "function" and str(config).isidentifier() and config not in dir(builtins)
+    ):
         return ""
-    return "" if _OWN_MODULES.fullmatch(str(module)) else f"it has the custom {config if kind == 'function' else kind} from the module {module}"
+    return (
+        ""
+        if _OWN_MODULES.fullmatch(str(module))
+        else f"it has the custom {config if kind == 'function' else kind} from the module {module}"
+    )

@@ -47,7 +47,10 @@ def _read(path: Path) -> Any:
 
 
 def _refuse_effects(stored: Any, path: Path) -> None:
-    nodes = [*stored.graph_def.node, *(node for function in stored.graph_def.library.function for node in function.node_def)]
+    nodes = [
+        *stored.graph_def.node,
+        *(node for function in stored.graph_def.library.function for node in function.node_def),
+    ]
     for op in {node.op for node in nodes} - {"ShardedFilename"}:
         if not op.startswith("__") and any(part in op for part in _REACHING):
             raise untrusted(path, f"it uses the operation {op}")
@@ -77,7 +80,10 @@ def _by_layers(path: Path, stored: Any, allow_code: bool, shapes: Mapping[str, t
     # A signature of the author's own may do more than call the model.
     if signatures:
         served = stored.signature_def["serving_default"]
-        if (set(served.inputs), set(served.outputs)) != (set(model.signatures[0].inputs), set(model.signatures[0].outputs)):
+        if (set(served.inputs), set(served.outputs)) != (
+            set(model.signatures[0].inputs),
+            set(model.signatures[0].outputs),
+        ):
             return None
         function, names = tf.saved_model.load(str(path)).signatures["serving_default"], model.signatures[0]
         check_against(model, lambda *inputs: _call(function, list(names.inputs), inputs, list(names.outputs)), path)
@@ -116,5 +122,7 @@ def _with_several(path: Path, loaded: Any, keys: list[str]) -> Model:
         inputs, outputs = (sorted(side, key=side.__getitem__) for side in (signature.inputs, signature.outputs))
         alone = replace(model.with_graph(0, model.graphs[signature.graph]), signatures=(replace(signature, graph=0),))
         function = loaded.signatures[signature.key]
-        check_against(alone, lambda *values, bound=(function, inputs, outputs): _call(bound[0], bound[1], values, bound[2]), path)
+        check_against(
+            alone, lambda *values, bound=(function, inputs, outputs): _call(bound[0], bound[1], values, bound[2]), path
+        )
     return model

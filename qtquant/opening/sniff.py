@@ -53,10 +53,13 @@ def _check_archive(path: Path) -> None:
         raise ModelError(f"{path}: is {_PYTORCH}")
     if "config.json" not in names:
         samples = names and all(name.endswith(".npy") for name in names)
-        raise ModelError(f"{path}: holds samples, not a model" if samples else f"{path}: is an archive but no Keras model; unpack it")
+        raise ModelError(
+            f"{path}: holds samples, not a model" if samples else f"{path}: is an archive but no Keras model; unpack it"
+        )
     if len(members) > limits.ARCHIVE_MEMBERS or sum(member.file_size for member in members) > limits.UNPACKED_BYTES:
         raise ModelError(
-            f"{path}: unpacks to more than the limit of {size_text(limits.UNPACKED_BYTES)} in {limits.ARCHIVE_MEMBERS:,} files"
+            f"{path}: unpacks to more than the limit of {size_text(limits.UNPACKED_BYTES)} "
+            f"in {limits.ARCHIVE_MEMBERS:,} files"
         )
 
 

@@ -40,7 +40,10 @@ def with_shapes(specs: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]])
         if shape is None:
             raise ValueError(f"the input '{name}' has no known rank; give its shape in data.shapes")
         if name in shapes and len(shape) > 1:
-            shape = [shape[0], *(own or given for own, given in zip(shape[1:], shapes[name][1 - len(shape) :], strict=True))]
+            shape = [
+                shape[0],
+                *(own or given for own, given in zip(shape[1:], shapes[name][1 - len(shape) :], strict=True)),
+            ]
         return tf.TensorSpec(shape, spec.dtype)
 
     return {name: fixed(name, spec) for name, spec in specs.items()}
@@ -53,9 +56,14 @@ def trace(function: Callable[..., Sequence[Any]], specs: Mapping[str, Any]) -> T
     except Exception:
         if not any(spec.shape[:1].as_list() == [None] for spec in specs.values()):
             raise
-    fixed = [tf.TensorSpec([spec.shape[0] or 1, *spec.shape[1:]] if spec.shape.rank else [], spec.dtype) for spec in specs.values()]
+    fixed = [
+        tf.TensorSpec([spec.shape[0] or 1, *spec.shape[1:]] if spec.shape.rank else [], spec.dtype)
+        for spec in specs.values()
+    ]
     traced = _trace(function, fixed)
-    return replace(traced, model=replace(traced.model, remarks=("its batch size is fixed at 1: it converts with no other",)))
+    return replace(
+        traced, model=replace(traced.model, remarks=("its batch size is fixed at 1: it converts with no other",))
+    )
 
 
 def _trace(function: Callable[..., Sequence[Any]], specs: Sequence[Any]) -> Traced:
@@ -100,19 +108,25 @@ def check_against(model: Model, function: Callable[..., Sequence[Any]], path: Pa
     graph = model.main
     for size in _TRIAL_SIZES:
         shapes = {
-            port.aliases[0]: tuple(side if side > 0 else size if axis else 1 for axis, side in enumerate(port.tensor.open_shape))
+            port.aliases[0]: tuple(
+                side if side > 0 else size if axis else 1 for axis, side in enumerate(port.tensor.open_shape)
+            )
             for port in model.ports
             if port.tensor.open_shape
         }
         try:
             batch = random_samples(model, DataSettings(shapes=shapes), 1).read(np.arange(1))
-            expected = [np.asarray(value) for value in function(*(tf.constant(batch[name][0]) for name in graph.inputs))]
+            expected = [
+                np.asarray(value) for value in function(*(tf.constant(batch[name][0]) for name in graph.inputs))
+            ]
             break
         # The size does not suit the model, or its inputs are not numbers.
         except Exception:
             continue
     else:
-        return replace(model, remarks=(*model.remarks, "the import could not be checked: the source ran on no random sample"))
+        return replace(
+            model, remarks=(*model.remarks, "the import could not be checked: the source ran on no random sample")
+        )
     actual = Slice(model).run(batch)
     rounds = any("QUANT" in node.op or node.op == "ROUND" for node in graph.nodes)
     for name, values in zip(graph.outputs, expected, strict=True):
@@ -122,5 +136,7 @@ def check_against(model: Model, function: Callable[..., Sequence[Any]], path: Pa
             or sqnr_between(values[finite], ours[finite]) >= (_SAME_WHEN_ROUNDING_DB if rounds else _SAME_DB)
         )
         if not same:
-            raise ModelError(f"{path}: after import, the output '{name}' differs from TensorFlow's, so the model is refused")
+            raise ModelError(
+                f"{path}: after import, the output '{name}' differs from TensorFlow's, so the model is refused"
+            )
     return model

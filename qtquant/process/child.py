@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from qtquant.errors import QtquantError, RunError
-from qtquant.progress import Progress, Stopped
 from qtquant.process.channel import STOP, Channel, Codec, Setup
+from qtquant.progress import Progress, Stopped
 
 # A frozen application has no `python -m`, so it starts itself with this argument.
 WORKER_FLAG = "--qtquant-worker"

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from qtquant.errors import RunError
-from qtquant.progress import SILENT, Progress, Stopped
 from qtquant.process.channel import STOP, Channel, Codec, Setup
 from qtquant.process.child import WORKER_FLAG
+from qtquant.progress import SILENT, Progress, Stopped
 
 T = TypeVar("T")
 

@@ -38,7 +38,9 @@ class DataSettings(Section):
     )
     bgr: bool = setting(False, "BGR", "Reverse the three colour channels, before the mean and std apply.")
     resize: Literal["stretch", "crop"] = setting(
-        "stretch", "Resize", "How an image of another shape is fitted. crop keeps the aspect ratio and takes the centre."
+        "stretch",
+        "Resize",
+        "How an image of another shape is fitted. crop keeps the aspect ratio and takes the centre.",
     )
     crop_fraction: float = setting(
         1.0, "Crop fraction", "The central share of each side that is kept. ImageNet models use 0.875.", gt=0, le=1
@@ -63,7 +65,9 @@ class DataSettings(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.preprocessing != "auto" and (self.mean, self.std) != (None, None):
-            raise ValueError(f"data.preprocessing: '{self.preprocessing}' has its own mean and std; unset one or the other")
+            raise ValueError(
+                f"data.preprocessing: '{self.preprocessing}' has its own mean and std; unset one or the other"
+            )
         if self.std is not None and not all(self.std if isinstance(self.std, tuple) else (self.std,)):
             raise ValueError("data.std: cannot be zero")
         if () in (self.mean, self.std):

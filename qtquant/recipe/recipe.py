@@ -95,7 +95,9 @@ class Recipe(Section):
         tables = self.model_dump(mode="json") | {"layers": self.to_dict()["layers"]}
         flat = {}
         for name, table in tables.items():
-            flat |= {f"{name}.{key}": value for key, value in table.items()} if isinstance(table, dict) else {name: table}
+            flat |= (
+                {f"{name}.{key}": value for key, value in table.items()} if isinstance(table, dict) else {name: table}
+            )
         return flat
 
     def nearest_preset(self) -> tuple[str, dict[str, Any]]:

@@ -44,7 +44,11 @@ def compile_for(model: Model, accelerator: str, progress: Progress = SILENT) -> 
     with Worker() as worker:
         content, row = worker.run(_compile, write_tflite(model.map_graphs(_unpacked)), accelerator, progress=progress)
     compiled = read_tflite(content, "Vela's result")
-    on_cpu = [graph.tensors[node.output].file_name for graph, node in compiled.nodes() if node.outputs and node.custom_code != "ethos-u"]
+    on_cpu = [
+        graph.tensors[node.output].file_name
+        for graph, node in compiled.nodes()
+        if node.outputs and node.custom_code != "ethos-u"
+    ]
     flash, sram = (
         round(1024 * sum(float(row[f"{area}_memory_used"]) for area in areas))
         for areas in (("off_chip_flash", "on_chip_flash", "dram"), ("sram",))
@@ -56,7 +60,8 @@ def compile_for(model: Model, accelerator: str, progress: Progress = SILENT) -> 
 def _unpacked(graph: Graph) -> Graph:
     """INT4 kills the compiler. The same codes as int8 encode just as small."""
     tensors = {
-        name: replace(tensor, dtype=DType.INT8) if tensor.dtype is DType.INT4 else tensor for name, tensor in graph.tensors.items()
+        name: replace(tensor, dtype=DType.INT8) if tensor.dtype is DType.INT4 else tensor
+        for name, tensor in graph.tensors.items()
     }
     return replace(graph, tensors=tensors)
 
@@ -71,15 +76,21 @@ def _compile(content: bytes, accelerator: str, *, progress: Progress) -> tuple[b
             main([str(folder / "model.tflite"), "--accelerator-config", accelerator, "--output-dir", name])
             (summary,) = folder.glob("*_summary_*.csv")
         except (Exception, SystemExit) as error:
-            raise RunError(f"Vela cannot compile the model: {str(error).strip().partition(chr(10))[0]}", repr(error)) from error
+            raise RunError(
+                f"Vela cannot compile the model: {str(error).strip().partition(chr(10))[0]}", repr(error)
+            ) from error
         return (folder / "model_vela.tflite").read_bytes(), next(csv.DictReader(summary.read_text().splitlines()))
 
 
-def encode_weights(weights: Array, accelerator: str, block_type: str, block_depth: int, dilation: tuple[int, int], input_bits: int) -> bytes:
+def encode_weights(
+    weights: Array, accelerator: str, block_type: str, block_depth: int, dilation: tuple[int, int], input_bits: int
+) -> bytes:
     """`weights` are [out, h, w, in]. `block_type` is "depthwise", "depth_first" or "part_kernel_first"."""
     from ethosu.vela import api
 
     device = next(item for item in api.NpuAccelerator if item.name.lower() == accelerator.replace("-", "_"))
     traversal = api.NpuBlockTraversal["DEPTH_FIRST" if block_type == "depthwise" else block_type.upper()]
     volume = np.ascontiguousarray(weights, np.int16)
-    return bytes(api.npu_encode_weights(device, volume, dilation, input_bits, block_depth, block_type == "depthwise", traversal))
+    return bytes(
+        api.npu_encode_weights(device, volume, dilation, input_bits, block_depth, block_type == "depthwise", traversal)
+    )

@@ -77,7 +77,9 @@ class Document:
     def project(self) -> Project:
         assert self.source is not None
         data = {role: info.reference for role, info in self.data.items()}
-        return Project(self.source, data, self.recipe, self.runs, self.runs.index(self.current) if self.current else None)
+        return Project(
+            self.source, data, self.recipe, self.runs, self.runs.index(self.current) if self.current else None
+        )
 
     def mark_saved(self, project: Project, path: Path) -> None:
         self.path, self._saved = path, (project.recipe, project.runs, dict(project.data))
@@ -150,7 +152,15 @@ class Document:
         """The command line that converts as the window would, for a POSIX shell."""
         assert self.source is not None
         model, (preset, differences) = self.source.reference.path, self.recipe.nearest_preset()
-        words = ["qtquant", "convert", str(model), "-o", str(model.with_name(f"{model.stem}_{preset}.tflite")), "--preset", preset]
+        words = [
+            "qtquant",
+            "convert",
+            str(model),
+            "-o",
+            str(model.with_name(f"{model.stem}_{preset}.tflite")),
+            "--preset",
+            preset,
+        ]
         words += [word for pair in differences.items() for word in ("--set", assignment(*pair))]
         for role, info in self.data.items():
             words += ["--data" if role == "calibration" else "--eval", str(info.reference.path)]
@@ -176,7 +186,11 @@ class Document:
     def selected_nodes(self) -> list[Node]:
         """Each where it has the very name that it was picked by, if it does anywhere."""
         nodes = [node for model in self.pair()[::-1] for node in self.selected_in(model)]
-        found = ([node for node in nodes if node.name == names[0]] or [node for node in nodes if set(aliases(node)) & set(names)] for names in self.selection)
+        found = (
+            [node for node in nodes if node.name == names[0]]
+            or [node for node in nodes if set(aliases(node)) & set(names)]
+            for names in self.selection
+        )
         return [candidates[0] for candidates in found if candidates]
 
     def add(self, measured: Measured) -> None:
@@ -198,7 +212,11 @@ class Document:
 
     def change_run(self, run: Run, **changes: Any) -> None:
         """A run is known by its model, so it is found even if it was renamed while a job had it."""
-        swaps = {old: replace(old, **changes) for old in self.runs if old is run or (run not in self.runs and old.steps is run.steps and old.model is run.model)}
+        swaps = {
+            old: replace(old, **changes)
+            for old in self.runs
+            if old is run or (run not in self.runs and old.steps is run.steps and old.model is run.model)
+        }
         self.runs = tuple(swaps.get(old, old) for old in self.runs)
         self.current, self.baseline = (swaps.get(one, one) if one else None for one in (self.current, self.baseline))
         self._tell(Change.RUNS)

@@ -54,7 +54,10 @@ def _samples(inputs: Inputs, role: Role, progress: Progress) -> Samples | None:
     key = model, inputs.recipe.data, files
     if role not in _SAMPLES or _SAMPLES[role][0] != key:
         progress.begin(f"Read {path.name}")
-        _SAMPLES[role] = key, load_samples(path, model, inputs.recipe.data, measuring=role == "evaluation", progress=progress)
+        _SAMPLES[role] = (
+            key,
+            load_samples(path, model, inputs.recipe.data, measuring=role == "evaluation", progress=progress),
+        )
     return _SAMPLES[role][1]
 
 
@@ -73,7 +76,17 @@ def open_data(inputs: Inputs, role: Role, *, progress: Progress) -> DataInfo:
     samples, path = _required(inputs, role, progress), inputs.data[role]
     names = [samples.source_names[position] for position in samples.positions] if samples.source_names else []
     advice = diagnose(inputs.source.model, samples, path, inputs.recipe.data, role == "evaluation", progress)
-    return DataInfo(Reference.to(path), samples.description, len(samples), samples.value_range, names, samples.class_names, samples.warnings, advice, samples.source_id)
+    return DataInfo(
+        Reference.to(path),
+        samples.description,
+        len(samples),
+        samples.value_range,
+        names,
+        samples.class_names,
+        samples.warnings,
+        advice,
+        samples.source_id,
+    )
 
 
 def _original(inputs: Inputs, measuring: Samples | None, progress: Progress) -> Measurement:
@@ -90,10 +103,23 @@ def convert(inputs: Inputs, name: str, budget: Budget | None, *, progress: Progr
     if budget:
         conversion = tune(source, inputs.recipe, _required(inputs, "calibration", progress), budget, progress, _STEPS)
     else:
-        conversion = run_pipeline(source, inputs.recipe, calibration, progress=progress, on_step=lambda step: post(progress, step), cache=_STEPS)
+        conversion = run_pipeline(
+            source,
+            inputs.recipe,
+            calibration,
+            progress=progress,
+            on_step=lambda step: post(progress, step),
+            cache=_STEPS,
+        )
     run, opened = run_of(name, conversion, calibration, measuring, progress), inputs.source.reference
     if source.path and (not opened.path.exists() or Reference.to(opened.path) != opened):
-        run = replace(run, caveats=(*run.caveats, f"{opened.path.name} has changed on disk; this run is of the model as it was opened."))
+        run = replace(
+            run,
+            caveats=(
+                *run.caveats,
+                f"{opened.path.name} has changed on disk; this run is of the model as it was opened.",
+            ),
+        )
     return Measured(_original(inputs, measuring, progress), (run,))
 
 
@@ -108,11 +134,17 @@ def measure_again(inputs: Inputs, runs: Sequence[Run], *, progress: Progress) ->
     results = []
     for run in runs:
         progress.begin(f"Measure {run.name}")
-        measurement = measure(inputs.source.model, run.model, run.content, measuring, run.recipe or inputs.recipe, progress)
+        measurement = measure(
+            inputs.source.model, run.model, run.content, measuring, run.recipe or inputs.recipe, progress
+        )
         layers = [replace(layer, output_sqnr_db=None) for layer in run.layers]
         layers = with_activation_errors(layers, run.reference, run.model, measuring, progress) if measuring else layers
-        caveats = [text for text in run.caveats if "measuring samples" not in text] + [overlap_remark(measuring, calibration)] * bool(run.recipe)
-        results.append(replace(run, measurement=measurement, layers=tuple(layers), caveats=tuple(filter(None, caveats))))
+        caveats = [text for text in run.caveats if "measuring samples" not in text] + [
+            overlap_remark(measuring, calibration)
+        ] * bool(run.recipe)
+        results.append(
+            replace(run, measurement=measurement, layers=tuple(layers), caveats=tuple(filter(None, caveats)))
+        )
     return Measured(_original(inputs, measuring, progress), tuple(results))
 
 
@@ -126,13 +158,25 @@ def rank_layers(inputs: Inputs, run: Run, *, progress: Progress) -> dict[str, fl
 def view_sample(inputs: Inputs, model: Model | None, index: int, *, progress: Progress) -> SampleView:
     sample, original = _required(inputs, inputs.measuring_role, progress).take([index]), inputs.source.model
     expected, actual = (
-        dict(zip(original.main.outputs, (values[0] for values in next(outputs_by_batch(original, one, sample))), strict=True)) if one else {}
+        dict(
+            zip(
+                original.main.outputs,
+                (values[0] for values in next(outputs_by_batch(original, one, sample))),
+                strict=True,
+            )
+        )
+        if one
+        else {}
         for one in (original, model)
     )
-    return SampleView(index, {name: values[0] for name, values in sample.read(sample.positions).items()}, expected, actual)
+    return SampleView(
+        index, {name: values[0] for name, values in sample.read(sample.positions).items()}, expected, actual
+    )
 
 
-def view_activations(inputs: Inputs, reference: Model, model: Model | None, tensor: str, *, progress: Progress) -> tuple[Array | None, Array | None]:
+def view_activations(
+    inputs: Inputs, reference: Model, model: Model | None, tensor: str, *, progress: Progress
+) -> tuple[Array | None, Array | None]:
     """Some of a tensor's values in the float model and in the result, one row a channel."""
     samples = _required(inputs, inputs.measuring_role, progress).at_most(_ACTIVATION_SAMPLES)
     batch, origin = samples.read(samples.positions), origin_of(reference.main, model.main, tensor) if model else tensor

@@ -100,7 +100,10 @@ def save_project(project: Project, path: Path, *, progress: Progress) -> None:
 
     def relative(reference: Reference) -> _Reference:
         try:
-            return _Reference(path=PurePath(os.path.relpath(reference.path, path.absolute().parent)).as_posix(), sha256=reference.sha256)
+            return _Reference(
+                path=PurePath(os.path.relpath(reference.path, path.absolute().parent)).as_posix(),
+                sha256=reference.sha256,
+            )
         except ValueError:
             # Windows has no relative path to another drive.
             return _Reference(path=reference.path.as_posix(), sha256=reference.sha256)
@@ -119,7 +122,9 @@ def save_project(project: Project, path: Path, *, progress: Progress) -> None:
         archive.writestr(_INDEX, index.model_dump_json(), zipfile.ZIP_DEFLATED)
         for name, member in members.items():
             archive.writestr(name, member)
-    write_atomically(path, content.getvalue(), [project.source.reference.path, *(one.path for one in project.data.values())])
+    write_atomically(
+        path, content.getvalue(), [project.source.reference.path, *(one.path for one in project.data.values())]
+    )
 
 
 def _stored_model(model: Model, content: bytes, members: dict[str, bytes]) -> _Model:
@@ -137,7 +142,10 @@ def _stored_run(run: Run, members: dict[str, bytes]) -> _Run:
         reference=_stored_model(run.reference, write_tflite(run.reference), members),
         measurement=run.measurement,
         layers=run.layers,
-        steps=[_Step(name=step.name, seconds=step.seconds, notes=step.notes, curve=step.facts.get("curve", [])) for step in run.steps],
+        steps=[
+            _Step(name=step.name, seconds=step.seconds, notes=step.notes, curve=step.facts.get("curve", []))
+            for step in run.steps
+        ],
         caveats=run.caveats,
     )
 
@@ -146,16 +154,31 @@ def open_project(path: Path, allow_code: bool, *, progress: Progress) -> Project
     progress.begin(f"Open {path.name}")
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > 4 * limits.UNPACKED_BYTES or archive.getinfo(_INDEX).file_size > 4 * limits.CONFIG_BYTES:
+            if (
+                sum(member.file_size for member in archive.infolist()) > 4 * limits.UNPACKED_BYTES
+                or archive.getinfo(_INDEX).file_size > 4 * limits.CONFIG_BYTES
+            ):
                 raise FileError(f"{path}: unpacks to more than a project can hold")
             text = archive.read(_INDEX)
             if (version := _Version.model_validate_json(text).version) != FORMAT_VERSION:
-                raise FileError(f"{path}: is a project of version {version}; this qtquant reads version {FORMAT_VERSION}")
+                raise FileError(
+                    f"{path}: is a project of version {version}; this qtquant reads version {FORMAT_VERSION}"
+                )
             index = _Index.model_validate_json(text)
             runs, recipe = tuple(_run(stored, archive) for stored in index.runs), Recipe(**index.recipe)
     except OSError as error:
         raise FileError(f"{path}: {error.strerror or 'the project is damaged'}") from error
-    except (ValidationError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, ModelError, RecipeError) as error:
+    except (
+        ValidationError,
+        ValueError,
+        KeyError,
+        EOFError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+        ModelError,
+        RecipeError,
+    ) as error:
         raise FileError(f"{path}: the project is damaged", str(error)) from error
     data = {role: _resolved(stored, path) for role, stored in index.data.items()}
     source, warnings = _source(_resolved(index.model, path), index.original, runs, allow_code, progress)
@@ -170,18 +193,28 @@ def _resolved(stored: _Reference, project: Path) -> Reference:
 def _change_in(reference: Reference) -> str:
     if not reference.path.exists():
         return f"{reference.path} is missing"
-    return "" if Reference.to(reference.path) == reference else f"{reference.path.name} has changed since the project was saved"
+    return (
+        ""
+        if Reference.to(reference.path) == reference
+        else f"{reference.path.name} has changed since the project was saved"
+    )
 
 
-def _source(reference: Reference, original: Measurement, runs: tuple[Run, ...], allow_code: bool, progress: Progress) -> tuple[Source, list[str]]:
+def _source(
+    reference: Reference, original: Measurement, runs: tuple[Run, ...], allow_code: bool, progress: Progress
+) -> tuple[Source, list[str]]:
     try:
         opened = open_model(reference.path, allow_code, progress=progress)
     except QtquantError as error:
         if not runs or isinstance(error, UntrustedCodeError):
             raise
-        return Source(runs[0].reference, reference, original), [f"{error}; the float model saved with '{runs[0].name}' stands in for it"]
+        return Source(runs[0].reference, reference, original), [
+            f"{error}; the float model saved with '{runs[0].name}' stands in for it"
+        ]
     if opened.reference != reference:
-        return opened, [f"{reference.path.name} has changed since the project was saved; its runs are of the earlier model"]
+        return opened, [
+            f"{reference.path.name} has changed since the project was saved; its runs are of the earlier model"
+        ]
     return replace(opened, measurement=original), []
 
 
@@ -189,7 +222,8 @@ def _model(stored: _Model, content: bytes) -> Model:
     model = read_tflite(content)
     graph = with_tensor_names(model.main, dict(zip(model.main.tensors, stored.tensors, strict=True)))
     tensors = {
-        name: replace(tensor, stored_name=own.file_name) for (name, tensor), own in zip(graph.tensors.items(), model.main.tensors.values(), strict=True)
+        name: replace(tensor, stored_name=own.file_name)
+        for (name, tensor), own in zip(graph.tensors.items(), model.main.tensors.values(), strict=True)
     }
     nodes = tuple(replace(node, **names.model_dump()) for node, names in zip(graph.nodes, stored.nodes, strict=True))
     return model.with_graph(0, replace(graph, tensors=tensors, nodes=nodes))
@@ -199,6 +233,19 @@ def _run(stored: _Run, archive: zipfile.ZipFile) -> Run:
     content = archive.read(stored.result.member)
     model, reference = _model(stored.result, content), _model(stored.reference, archive.read(stored.reference.member))
     # The graphs between passes are not kept; an empty key says so.
-    steps = tuple(Step(step.name, model, step.notes, {"curve": step.curve} if step.curve else {}, step.seconds, "") for step in stored.steps)
+    steps = tuple(
+        Step(step.name, model, step.notes, {"curve": step.curve} if step.curve else {}, step.seconds, "")
+        for step in stored.steps
+    )
     recipe = Recipe(**stored.recipe) if stored.recipe else None
-    return Run(stored.name, model, reference, Constant(np.frombuffer(content, np.uint8)), stored.measurement, stored.layers, recipe, steps, stored.caveats)
+    return Run(
+        stored.name,
+        model,
+        reference,
+        Constant(np.frombuffer(content, np.uint8)),
+        stored.measurement,
+        stored.layers,
+        recipe,
+        steps,
+        stored.caveats,
+    )

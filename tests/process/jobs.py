@@ -5,8 +5,8 @@ import sys
 import time
 
 from qtquant.errors import DataError
-from qtquant.progress import Stopped
 from qtquant.process.child import post
+from qtquant.progress import Stopped
 
 
 def count(total, *, progress):

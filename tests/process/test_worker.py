@@ -9,9 +9,9 @@ import pytest
 
 from qtquant.errors import DataError, RunError
 from qtquant.graph import Constant
+from qtquant.process.worker import Worker
 from qtquant.progress import Progress, Stopped
 from qtquant.workspace.store import Store
-from qtquant.process.worker import Worker
 from tests.nets import small_cnn
 from tests.process import jobs
 

@@ -29,7 +29,9 @@ def check_counts(content: bytes) -> None:
     if max(sum(graph.TensorsLength() for graph in graphs), file.BuffersLength()) > limits.TENSORS:
         raise OverLimit(f"has more than the limit of {limits.TENSORS:,} tensors")
     operators = (graph.Operators(index) for graph in graphs for index in range(graph.OperatorsLength()))
-    links = sum(operator.InputsLength() + operator.OutputsLength() + operator.IntermediatesLength() for operator in operators)
+    links = sum(
+        operator.InputsLength() + operator.OutputsLength() + operator.IntermediatesLength() for operator in operators
+    )
     if links + sum(graph.InputsLength() + graph.OutputsLength() for graph in graphs) > 4 * limits.TENSORS:
         raise OverLimit(f"has more than the limit of {4 * limits.TENSORS:,} connections")
 
@@ -38,7 +40,9 @@ def check_shape(name: str, shape: tuple[int, ...], bits: int) -> None:
     if len(shape) > limits.TENSOR_RANK:
         raise OverLimit(f"the tensor '{name}' has more than the limit of {limits.TENSOR_RANK} dimensions")
     if math.prod(max(size, 1) for size in shape) * max(bits, 8) // 8 > limits.TENSOR_BYTES:
-        raise OverLimit(f"the tensor '{name}' is {shape_text(shape)}, over the limit of {size_text(limits.TENSOR_BYTES)}")
+        raise OverLimit(
+            f"the tensor '{name}' is {shape_text(shape)}, over the limit of {size_text(limits.TENSOR_BYTES)}"
+        )
 
 
 def check_attachments(archive: zipfile.ZipFile) -> None:

@@ -25,7 +25,9 @@ def encode(values: Array, axis: int | None) -> tuple[Array, Array] | None:
     if axis is not None:
         indices = np.moveaxis(indices.reshape(np.moveaxis(values, axis, 0).shape), 0, axis)
     packed = np.packbits(np.unpackbits(indices.reshape(-1, 1), axis=1)[:, -bits:])
-    header = bytes([0, 1, 0, 0, 1, (_ONE_TABLE if axis is None else axis) << 4 | bits, entries]).ljust(_HEADER_BYTES, b"\0")
+    header = bytes([0, 1, 0, 0, 1, (_ONE_TABLE if axis is None else axis) << 4 | bits, entries]).ljust(
+        _HEADER_BYTES, b"\0"
+    )
     table_bytes = b"".join(np.pad(table, (0, entries - len(table))).tobytes() for table in tables)
     return packed, np.frombuffer(header + table_bytes, np.uint8)
 
@@ -41,7 +43,9 @@ def decode(packed: Array, ancillary: Array, like: Tensor) -> Array:
 
 def decoded(graph: Graph) -> Graph:
     """The graph with its lookup tables written out, which is one that LiteRT loads."""
-    nodes = [node for node in graph.nodes if node.custom_code == DECODE and len(node.inputs) == 2 * len(node.outputs) == 2]
+    nodes = [
+        node for node in graph.nodes if node.custom_code == DECODE and len(node.inputs) == 2 * len(node.outputs) == 2
+    ]
     if not nodes:
         return graph
     editor = Editor(graph)
@@ -51,5 +55,7 @@ def decoded(graph: Graph) -> Graph:
         if packed.data and ancillary.data and ancillary.size > _HEADER_BYTES and ancillary.array.flat[0] == 0:
             result = graph.tensors[node.output]
             editor.remove_node(node)
-            editor.update_tensor(replace(result, data=Constant(decode(packed.array.ravel(), ancillary.array.ravel(), result))))
+            editor.update_tensor(
+                replace(result, data=Constant(decode(packed.array.ravel(), ancillary.array.ravel(), result)))
+            )
     return editor.finish()

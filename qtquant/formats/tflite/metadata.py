@@ -32,7 +32,9 @@ def normalization(model: Model, position: int) -> tuple[tuple[float, ...], tuple
         for unit in _tables(_tables(_tables(root, _SUBGRAPHS)[0], _INPUT_TENSORS)[position], _PROCESS_UNITS):
             if _field(unit, _OPTIONS_TYPE) and content[unit.Pos + _field(unit, _OPTIONS_TYPE)] == _NORMALIZATION:
                 options = Table(content, unit.Indirect(unit.Pos + _field(unit, _OPTIONS)))
-                mean, std = (options.GetVectorAsNumpy(number_types.Float32Flags, _field(options, n)) for n in (_MEAN, _STD))
+                mean, std = (
+                    options.GetVectorAsNumpy(number_types.Float32Flags, _field(options, n)) for n in (_MEAN, _STD)
+                )
                 usable = mean.size and std.size and std.all() and np.isfinite([*mean, *std]).all()
                 return (tuple(mean.tolist()), tuple(std.tolist())) if usable else None
     except (struct.error, IndexError, TypeError, ValueError):

@@ -24,7 +24,17 @@ from qtquant.numerics.arrays import Array
 IDENTIFIER = b"TFL3"
 
 # What following a wrong offset raises, in the flatbuffer or in the archive behind it.
-_DAMAGE = (struct.error, LookupError, TypeError, ValueError, OverflowError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    struct.error,
+    LookupError,
+    TypeError,
+    ValueError,
+    OverflowError,
+    RuntimeError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def read_tflite(content: bytes, label: str = "the model") -> Model:

@@ -1,7 +1,17 @@
 """A graph that can be panned, zoomed and picked from, by mouse or keyboard."""
 
 from PySide6.QtCore import QBuffer, QEvent, QPoint, QPointF, QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QContextMenuEvent, QHelpEvent, QImage, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QHelpEvent,
+    QImage,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+    QWheelEvent,
+)
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QToolTip, QWidget
 
@@ -9,6 +19,7 @@ from qtquant.gui import theme
 from qtquant.gui.graph.picture import Picture, title_of
 from qtquant.gui.widgets import tip
 
+_HOME_ZOOM = 0.85
 _ZOOMS = 0.0005, 4.0
 _LONGEST_IMAGE_SIDE = 30_000
 
@@ -39,14 +50,20 @@ class Canvas(QWidget):
         self.zoom, self._untouched = min(max(zoom, _ZOOMS[0]), _ZOOMS[1]), False
         # The graph cannot be lost from sight.
         x = min(max(anchor.x(), bounds.left()), bounds.right())
-        self.anchor = QPointF(x, min(max(anchor.y(), bounds.top() - 0.7 * self.height() / self.zoom), bounds.bottom() - 0.2 * self.height() / self.zoom))
+        self.anchor = QPointF(
+            x,
+            min(
+                max(anchor.y(), bounds.top() - 0.7 * self.height() / self.zoom),
+                bounds.bottom() - 0.2 * self.height() / self.zoom,
+            ),
+        )
         self.update()
 
     def go_home(self) -> None:
-        """The top of the graph, as wide as it can be while it stays readable."""
+        """The top of the graph, at a size that can be read."""
         if self.picture:
             bounds, centres = self.picture.bounds, self.picture.layout.centres
-            zoom = min(max(self.width() / bounds.width(), 0.72), 1)
+            zoom = _HOME_ZOOM
             fits = zoom * bounds.width() <= self.width() + 1
             self.look(QPointF(bounds.center().x() if fits else centres[centres[:, 1].argmin(), 0], bounds.top()), zoom)
             self._untouched = True
@@ -54,7 +71,10 @@ class Canvas(QWidget):
     def fit(self) -> None:
         if self.picture:
             bounds = self.picture.bounds
-            self.look(QPointF(bounds.center().x(), bounds.top()), min(self.width() / bounds.width(), self.height() / bounds.height(), 1))
+            self.look(
+                QPointF(bounds.center().x(), bounds.top()),
+                min(self.width() / bounds.width(), self.height() / bounds.height(), 1),
+            )
             self.moved.emit()
 
     def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
@@ -64,7 +84,7 @@ class Canvas(QWidget):
         self.moved.emit()
 
     def reveal(self, name: str) -> None:
-        if self.picture and not self._visible_area().contains(box := self.picture.box_of(name)):
+        if self.picture and (box := self.picture.box_of(name)) and not self._visible_area().contains(box):
             bounds, area = self.picture.bounds, self._visible_area()
             x = bounds.center().x() if bounds.width() <= area.width() else box.center().x()
             self.look(QPointF(x, box.center().y() - area.height() / 2), self.zoom)
@@ -86,7 +106,15 @@ class Canvas(QWidget):
         """The whole graph as an SVG or PNG file."""
         assert self.picture is not None
         bounds, file = self.picture.bounds, QBuffer()
-        scale = 1 if svg else min(2, _LONGEST_IMAGE_SIDE / max(bounds.width(), bounds.height()), 1e4 / (bounds.width() * bounds.height()) ** 0.5)
+        scale = (
+            1
+            if svg
+            else min(
+                2,
+                _LONGEST_IMAGE_SIDE / max(bounds.width(), bounds.height()),
+                1e4 / (bounds.width() * bounds.height()) ** 0.5,
+            )
+        )
         size = (bounds.size() * scale).toSize()
         device = QSvgGenerator() if svg else QImage(size, QImage.Format.Format_RGB32)
         if isinstance(device, QSvgGenerator):
@@ -107,7 +135,11 @@ class Canvas(QWidget):
             painter.fillRect(self.rect(), theme.base())
             if self.picture is None:
                 painter.setPen(theme.quiet())
-                painter.drawText(self.rect().adjusted(16, 0, -16, 0), Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, self.placeholder)
+                painter.drawText(
+                    self.rect().adjusted(16, 0, -16, 0),
+                    Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap,
+                    self.placeholder,
+                )
                 return
             painter.translate(self.width() / 2, 0)
             painter.scale(self.zoom, self.zoom)
@@ -134,23 +166,35 @@ class Canvas(QWidget):
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         if self.picture and not self._dragged and event.button() == Qt.MouseButton.LeftButton:
-            self.picked.emit(self.picture.node_at(self.to_graph(event.position())), event.modifiers() != Qt.KeyboardModifier.NoModifier)
+            self.picked.emit(
+                self.picture.node_at(self.to_graph(event.position())),
+                event.modifiers() != Qt.KeyboardModifier.NoModifier,
+            )
         self._pressed = None
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         self._pressed = None
         if self.picture:
-            node = self.picture.node_at(self.to_graph(QPointF(event.pos()))) if event.reason() == QContextMenuEvent.Reason.Mouse else None
+            node = (
+                self.picture.node_at(self.to_graph(QPointF(event.pos())))
+                if event.reason() == QContextMenuEvent.Reason.Mouse
+                else None
+            )
             if node and node.name not in self.picture.selected:
                 self.picked.emit(node, False)
             self.menu_requested.emit(event.globalPos())
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key = Qt.Key(event.key())
-        if self.picture and key in (Qt.Key.Key_Up, Qt.Key.Key_Down) and (nodes := self.picture.graph.nodes):
+        if self.picture and key in (Qt.Key.Key_Up, Qt.Key.Key_Down) and (nodes := self.picture.nodes):
             at = next((at for at, node in enumerate(nodes) if node.name in self.picture.selected), -1)
             self.picked.emit(nodes[min(max(at + (1 if key == Qt.Key.Key_Down else -1), 0), len(nodes) - 1)], False)
-        elif step := {Qt.Key.Key_Left: (60, 0), Qt.Key.Key_Right: (-60, 0), Qt.Key.Key_PageUp: (0, self.height()), Qt.Key.Key_PageDown: (0, -self.height())}.get(key):
+        elif step := {
+            Qt.Key.Key_Left: (60, 0),
+            Qt.Key.Key_Right: (-60, 0),
+            Qt.Key.Key_PageUp: (0, self.height()),
+            Qt.Key.Key_PageDown: (0, -self.height()),
+        }.get(key):
             self._pan(QPointF(*step))
         else:
             super().keyPressEvent(event)
@@ -158,6 +202,8 @@ class Canvas(QWidget):
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip and self.picture:
             node = self.picture.node_at(self.to_graph(QPointF(event.pos())))
-            QToolTip.showText(event.globalPos(), tip(f"{node.name}\n{title_of(self.picture.graph, node)}") if node else "", self)
+            QToolTip.showText(
+                event.globalPos(), tip(f"{node.name}\n{title_of(self.picture.graph, node)}") if node else "", self
+            )
             return True
         return super().event(event)

@@ -1,11 +1,13 @@
 """Where a graph's boxes and edges go. It runs in a worker: it can take seconds, and the engine can abort."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from qtquant.graph import Graph, Model
+from qtquant.formats.tflite.lookup import DECODE
+from qtquant.graph import Graph, Model, Node
 from qtquant.numerics.arrays import Array
 from qtquant.progress import Progress
 
@@ -17,7 +19,7 @@ _LONGEST_ROUTED = 24
 
 @dataclass(frozen=True)
 class Layout:
-    """Boxes are the graph's nodes in order, then its inputs, then its outputs."""
+    """Boxes are the drawn nodes in order, then its inputs, then its outputs."""
 
     centres: Array
     # For each edge: the boxes that it joins, its tensor, and where its corners lie in `corners`.
@@ -25,6 +27,16 @@ class Layout:
     tensors: tuple[str, ...]
     spans: Array
     corners: Array
+
+
+def drawn_nodes(graph: Graph) -> tuple[Node, ...]:
+    """A node that only unpacks a constant is part of the layer that reads it."""
+
+    def unpacks(node: Node) -> bool:
+        constant = node.kind in ("DEQUANTIZE", DECODE) and all(graph.tensors[name].is_constant for name in node.inputs)
+        return constant and node.output not in graph.outputs
+
+    return tuple(node for node in graph.nodes if not unpacks(node))
 
 
 def _edges(graph: Graph) -> dict[tuple[int, int], str]:
@@ -50,7 +62,7 @@ def _rows(edges: list[tuple[int, int]], boxes: int) -> list[int]:
 def lay_out(model: Model, *, progress: Progress) -> Layout:
     from fast_sugiyama import from_edges
 
-    graph = model.main
+    graph = replace(model.main, nodes=drawn_nodes(model.main))
     edges, boxes = _edges(graph), len(graph.nodes) + len(graph.inputs) + len(graph.outputs)
     rows = _rows(list(edges), boxes)
     # Each edge gets a waypoint in every row that it crosses, so the engine has only to order and space them.
@@ -60,7 +72,7 @@ def lay_out(model: Model, *, progress: Progress) -> Layout:
         if len(between) <= _LONGEST_ROUTED:
             paths[source, target] = [source, *range(len(rows), len(rows) + len(between)), target]
             rows += between
-    links = [link for path in paths.values() for link in zip(path, path[1:], strict=False)]
+    links = [link for path in paths.values() for link in pairwise(path)]
     xs, left = np.full(len(rows), np.nan), 0.0
     for positions, *_ in from_edges(links, vertex_spacing=int(_COLUMN), dummy_vertices=False) if links else ():
         vertices, places = zip(*positions, strict=True)
@@ -75,4 +87,10 @@ def lay_out(model: Model, *, progress: Progress) -> Layout:
     routes = [paths.get(edge, list(edge)) for edge in edges]
     stops = np.cumsum([0, *map(len, routes)])
     corners = points[[vertex for route in routes for vertex in route]]
-    return Layout(points[:boxes], np.array(list(edges), int).reshape(-1, 2), tuple(edges.values()), np.column_stack([stops[:-1], stops[1:]]), corners)
+    return Layout(
+        points[:boxes],
+        np.array(list(edges), int).reshape(-1, 2),
+        tuple(edges.values()),
+        np.column_stack([stops[:-1], stops[1:]]),
+        corners,
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
@@ -10,16 +11,23 @@ from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, 
 from qtquant.graph import Graph, Node
 from qtquant.graph.layers import precision_of, weights_of
 from qtquant.gui import theme
-from qtquant.gui.graph.layout import BOX_HEIGHT, BOX_WIDTH, Layout
+from qtquant.gui.graph.layout import BOX_HEIGHT, BOX_WIDTH, Layout, drawn_nodes
 from qtquant.numerics.arrays import Array
 from qtquant.wording import shape_text
 
 _HALF = np.array([BOX_WIDTH, BOX_HEIGHT]) / 2
 # Below this zoom text cannot be read, and boxes are plain patches of colour.
 _READABLE_ZOOM = 0.38
-_TITLES = {"FULLY_CONNECTED": "Dense", "DEPTHWISE_CONV_2D": "Depthwise", "BATCH_MATMUL": "MatMul", "CONCATENATION": "Concat"}
+_TITLES = {
+    "FULLY_CONNECTED": "Dense",
+    "DEPTHWISE_CONV_2D": "DWConv",
+    "BATCH_MATMUL": "MatMul",
+    "CONCATENATION": "Concat",
+}
 _WORDS = {"RELU": "ReLU", "RELU6": "ReLU6", "GELU": "GELU", "2D": "2D", "ND": "ND", "LSTM": "LSTM", "AVERAGE": "Avg"}
-_LEFT, _RIGHT = (side | Qt.AlignmentFlag.AlignVCenter for side in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight))
+_LEFT, _RIGHT = (
+    side | Qt.AlignmentFlag.AlignVCenter for side in (Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight)
+)
 
 
 def _camel(op: str) -> str:
@@ -56,18 +64,22 @@ class Picture:
     def restyle(self, style: Callable[[Graph, Node], tuple[QColor, str]]) -> None:
         self.style, self._styles = style, {}
 
-    @property
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        return drawn_nodes(self.graph)
+
+    @cached_property
     def bounds(self) -> QRectF:
         points = np.concatenate([self.layout.centres, self.layout.corners])
         low, high = (points.min(0) - _HALF, points.max(0) + _HALF) if len(points) else (-_HALF, _HALF)
         return QRectF(QPointF(*low), QPointF(*high)).adjusted(-16, -16, 16, 16)
 
     def node_at(self, point: QPointF) -> Node | None:
-        hits = np.flatnonzero((np.abs(self.layout.centres[: len(self.graph.nodes)] - point.toTuple()) <= _HALF).all(1))
-        return self.graph.nodes[hits[0]] if hits.size else None
+        hits = np.flatnonzero((np.abs(self.layout.centres[: len(self.nodes)] - point.toTuple()) <= _HALF).all(1))
+        return self.nodes[hits[0]] if hits.size else None
 
-    def box_of(self, name: str) -> QRectF:
-        return self._box(next(at for at, node in enumerate(self.graph.nodes) if node.name == name))
+    def box_of(self, name: str) -> QRectF | None:
+        return next((self._box(at) for at, node in enumerate(self.nodes) if node.name == name), None)
 
     def _box(self, at: int) -> QRectF:
         x, y = self.layout.centres[at] - _HALF
@@ -75,7 +87,9 @@ class Picture:
 
     def _style(self, at: int) -> tuple[QColor, str]:
         if at not in self._styles:
-            self._styles[at] = self.style(self.graph, self.graph.nodes[at]) if at < len(self.graph.nodes) else (theme.line(), "")
+            self._styles[at] = (
+                self.style(self.graph, self.nodes[at]) if at < len(self.nodes) else (theme.line(), "")
+            )
         return self._styles[at]
 
     def paint(self, painter: QPainter, area: QRectF, zoom: float) -> None:
@@ -97,7 +111,7 @@ class Picture:
         for edge in edges:
             self._paint_edge(painter, edge, labelled)
         for at in boxes:
-            (self._paint_node if at < len(self.graph.nodes) else self._paint_end)(painter, at, fonts)
+            (self._paint_node if at < len(self.nodes) else self._paint_end)(painter, at, fonts)
 
     def _paint_overview(self, painter: QPainter, boxes: Array, edges: Array, zoom: float) -> None:
         centres = self.layout.centres
@@ -107,16 +121,25 @@ class Picture:
         if stride == 1:
             painter.drawLines([QLineF(*line) for line in centres[self.layout.ends[edges]].reshape(-1, 4).tolist()])
         for at in boxes[::stride].tolist():
-            name = self.graph.nodes[at].name if at < len(self.graph.nodes) else ""
-            colour = theme.text() if name in self.selected else QColor(theme.ORANGE) if name in self.marked else self._style(at)[0]
+            name = self.nodes[at].name if at < len(self.nodes) else ""
+            colour = (
+                theme.text()
+                if name in self.selected
+                else QColor(theme.ORANGE)
+                if name in self.marked
+                else self._style(at)[0]
+            )
             painter.fillRect(self._box(at).adjusted(0, 0, 0, BOX_HEIGHT * (stride - 1)), colour)
 
     def _paint_edge(self, painter: QPainter, edge: int, labelled: set[str]) -> None:
         corners = self.layout.corners[slice(*self.layout.spans[edge])]
-        end_box = self.layout.ends[edge, 0] >= len(self.graph.nodes), self.layout.ends[edge, 1] >= len(self.graph.nodes)
+        end_box = self.layout.ends[edge, 0] >= len(self.nodes), self.layout.ends[edge, 1] >= len(self.nodes)
         start = QPointF(corners[0, 0], corners[0, 1] + (12 if end_box[0] else _HALF[1]))
         # Edges from the side arrive off the centre, so that they stay apart.
-        tip = QPointF(corners[-1, 0] + np.clip((corners[-2, 0] - corners[-1, 0]) / 4, -50, 50), corners[-1, 1] - (12 if end_box[1] else _HALF[1]))
+        tip = QPointF(
+            corners[-1, 0] + np.clip((corners[-2, 0] - corners[-1, 0]) / 4, -50, 50),
+            corners[-1, 1] - (12 if end_box[1] else _HALF[1]),
+        )
         path = QPainterPath(start)
         for x, y in corners[1:-1].tolist():
             _curve(path, QPointF(x, y - _HALF[1]))
@@ -138,8 +161,11 @@ class Picture:
             painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
 
     def _paint_node(self, painter: QPainter, at: int, fonts: list[QFont]) -> None:
-        node, box, (colour, tag) = self.graph.nodes[at], self._box(at), self._style(at)
-        for names, ring, gap in ((self.marked, QColor(theme.ORANGE), 3), (self.selected, theme.text(), 3 + 3 * (node.name in self.marked))):
+        node, box, (colour, tag) = self.nodes[at], self._box(at), self._style(at)
+        for names, ring, gap in (
+            (self.marked, QColor(theme.ORANGE), 3),
+            (self.selected, theme.text(), 3 + 3 * (node.name in self.marked)),
+        ):
             if node.name in names:
                 painter.setPen(QPen(ring, 2))
                 painter.setBrush(Qt.BrushStyle.NoBrush)
@@ -151,9 +177,23 @@ class Picture:
         painter.setBrush(theme.base())
         painter.drawRoundedRect(box.adjusted(1, 20, -1, -1), 4, 4)
         painter.drawRect(box.adjusted(1, 20, -1, -10))
-        _write(painter, top, title_of(self.graph, node), fonts[0], QColor("white" if colour.lightnessF() < 0.62 and colour.greenF() < 0.66 else "black"), _LEFT)
+        _write(
+            painter,
+            top,
+            title_of(self.graph, node),
+            fonts[0],
+            QColor("white" if colour.lightnessF() < 0.62 and colour.greenF() < 0.66 else "black"),
+            _LEFT,
+        )
         _write(painter, bottom, tag, fonts[2], theme.quiet(), _RIGHT)
-        _write(painter, bottom.adjusted(0, 0, -QFontMetricsF(fonts[2]).horizontalAdvance(tag) - 5, 0), node.name, fonts[1], theme.text(), _LEFT)
+        _write(
+            painter,
+            bottom.adjusted(0, 0, -QFontMetricsF(fonts[2]).horizontalAdvance(tag) - 5, 0),
+            node.name,
+            fonts[1],
+            theme.text(),
+            _LEFT,
+        )
         if node.name in self.flagged:
             badge = QRectF(box.right() - 9, box.top() - 7, 16, 16)
             painter.setPen(QPen(theme.base(), 1.5))
@@ -162,12 +202,19 @@ class Picture:
             _write(painter, badge, "!", fonts[0], QColor("black"), Qt.AlignmentFlag.AlignCenter)
 
     def _paint_end(self, painter: QPainter, at: int, fonts: list[QFont]) -> None:
-        tensor = self.graph.tensors[(*self.graph.inputs, *self.graph.outputs)[at - len(self.graph.nodes)]]
+        tensor = self.graph.tensors[(*self.graph.inputs, *self.graph.outputs)[at - len(self.nodes)]]
         box = self._box(at).adjusted(10, 8, -10, -8)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(theme.line())
         painter.drawRoundedRect(box, 12, 12)
-        _write(painter, box.adjusted(8, 0, -8, 0), f"{tensor.file_name} · {tensor.dtype}", fonts[1], theme.text(), Qt.AlignmentFlag.AlignCenter)
+        _write(
+            painter,
+            box.adjusted(8, 0, -8, 0),
+            f"{tensor.file_name} · {tensor.dtype}",
+            fonts[1],
+            theme.text(),
+            Qt.AlignmentFlag.AlignCenter,
+        )
 
 
 def _curve(path: QPainterPath, end: QPointF) -> None:
@@ -176,7 +223,13 @@ def _curve(path: QPainterPath, end: QPointF) -> None:
     path.cubicTo(QPointF(start.x(), middle), QPointF(end.x(), middle), end)
 
 
-def _write(painter: QPainter, area: QRectF, text: str, font: QFont, colour: QColor, alignment: Qt.AlignmentFlag) -> None:
+def _write(
+    painter: QPainter, area: QRectF, text: str, font: QFont, colour: QColor, alignment: Qt.AlignmentFlag
+) -> None:
     painter.setFont(font)
     painter.setPen(colour)
-    painter.drawText(area, alignment | Qt.TextFlag.TextSingleLine, QFontMetricsF(font).elidedText(text, Qt.TextElideMode.ElideMiddle, area.width()))
+    painter.drawText(
+        area,
+        alignment | Qt.TextFlag.TextSingleLine,
+        QFontMetricsF(font).elidedText(text, Qt.TextElideMode.ElideMiddle, area.width()),
+    )

@@ -63,7 +63,13 @@ class Field:
         if "str" in repr(self._annotation) and origin is not dict:
             return text
         # Brackets may be left out.
-        brackets = "{}" if origin is dict else "[]" if origin is tuple or ("," in text and "tuple" in repr(self._annotation)) else ""
+        brackets = (
+            "{}"
+            if origin is dict
+            else "[]"
+            if origin is tuple or ("," in text and "tuple" in repr(self._annotation))
+            else ""
+        )
         return parse_value(f"{brackets[0]}{text}{brackets[1]}" if brackets and text[0] not in "[{" else text)
 
     def show(self, value: Any) -> None:
@@ -79,7 +85,9 @@ class Field:
 
     def mark(self, invalid: bool) -> None:
         palette = QPalette()
-        for role in (QPalette.ColorRole.Text, QPalette.ColorRole.ButtonText, QPalette.ColorRole.WindowText) if invalid else ():
+        for role in (
+            (QPalette.ColorRole.Text, QPalette.ColorRole.ButtonText, QPalette.ColorRole.WindowText) if invalid else ()
+        ):
             palette.setColor(role, QColor(theme.RED))
         self.widget.setPalette(palette)
 

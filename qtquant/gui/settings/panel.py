@@ -2,9 +2,19 @@
 
 from typing import Any
 
-from PySide6.QtCore import QSettings, Qt, Signal
+from PySide6.QtCore import QEvent, QSettings, Qt, Signal
 from PySide6.QtGui import QColor, QPalette
-from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QFrame, QLayout, QScrollArea, QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QFrame,
+    QLayout,
+    QScrollArea,
+    QSizePolicy,
+    QPushButton,
+    QWidget,
+)
 
 from qtquant.errors import RecipeError
 from qtquant.gui import theme
@@ -26,7 +36,7 @@ class SettingsPanel(QWidget):
         # Edits that make no valid recipe yet. Another edit may, so they are tried together.
         self._pending: dict[str, Any] = {}
         self.fields: dict[str, Field] = {}
-        self.headers: dict[str, QToolButton] = {}
+        self.headers: dict[str, QPushButton] = {}
         self.rules, self.problem = Rules(document), label(wrap=True)
         palette = QPalette()
         palette.setColor(QPalette.ColorRole.WindowText, QColor(theme.RED))
@@ -36,8 +46,12 @@ class SettingsPanel(QWidget):
         sections = [self._section(name, self._form(name)) for name in _SECTIONS]
         self.area = QScrollArea(widgetResizable=True, horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.area.setFrameShape(QFrame.Shape.NoFrame)
-        self.area.setWidget(pane(column(*sections, self._section("layers", column(self.rules)), None, margin=4, spacing=0)))
-        self.setLayout(column(column(*self._data_labels.values(), margin=8, spacing=2), (self.area, 1), self.problem, spacing=0))
+        self.area.setWidget(
+            pane(column(*sections, self._section("layers", column(self.rules)), None, margin=4, spacing=0))
+        )
+        self.setLayout(
+            column(column(*self._data_labels.values(), margin=8, spacing=2), (self.area, 1), self.problem, spacing=0)
+        )
         self.setMinimumWidth(200)
         document.listen(self._refresh, Change.RECIPE)
         document.listen(self._show_data, Change.DATA)
@@ -48,7 +62,11 @@ class SettingsPanel(QWidget):
         return not self._pending
 
     def _form(self, section: str) -> QLayout:
-        form = QFormLayout(verticalSpacing=3, horizontalSpacing=6, fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        form = QFormLayout(
+            verticalSpacing=3,
+            horizontalSpacing=6,
+            fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow,
+        )
         for name, info in type(getattr(self._document.recipe, section)).model_fields.items():
             field = self.fields[f"{section}.{name}"] = Field(f"{section}.{name}", info, self.edit)
             if isinstance(field.widget, QCheckBox):
@@ -62,9 +80,8 @@ class SettingsPanel(QWidget):
 
     def _section(self, name: str, content: QLayout) -> QLayout:
         content.setContentsMargins(8, 2, 4, 8)
-        body, header = pane(content), QToolButton(autoRaise=True)
-        header.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        header.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        body, header = pane(content), QPushButton(flat=True)
+        header.setStyleSheet("text-align: left; padding: 4px 2px")
         header.setFont(label(bold=True).font())
 
         def unfold(unfolded: bool) -> None:
@@ -78,6 +95,11 @@ class SettingsPanel(QWidget):
         unfold(bool(self._settings.value(f"unfolded/{name}", name == "quantize", bool)))
         self.headers[name] = header
         return layout
+
+    def changeEvent(self, event: QEvent) -> None:
+        # A style sheet freezes the colours that it was set under.
+        for widget in self.headers.values() if event.type() == QEvent.Type.PaletteChange else ():
+            widget.setStyleSheet(widget.styleSheet())
 
     def commit(self) -> None:
         """Takes what is typed in the field that has the focus, for a shortcut pressed in the middle of an edit."""
@@ -109,11 +131,20 @@ class SettingsPanel(QWidget):
             field.show(recipe.get(key))
         mode = self.fields["quantize.mode"].widget
         assert isinstance(mode, QComboBox)
-        offer(mode, {name: f"{recipe.profile.title} cannot run this: {reason}." for name, reason in recipe.profile.refused_modes.items()})
+        offer(
+            mode,
+            {
+                name: f"{recipe.profile.title} cannot run this: {reason}."
+                for name, reason in recipe.profile.refused_modes.items()
+            },
+        )
         self.fields["compress.lookup_tables"].widget.setEnabled(recipe.profile.lookup_tables)
         self._show_problem("")
 
     def _show_data(self) -> None:
         calibration, measuring = self._document.data.get("calibration"), self._document.data.get("evaluation")
-        self._data_labels["calibration"].setText(f"Calibrate: {calibration.description if calibration else 'no samples yet'}")
-        self._data_labels["evaluation"].setText(f"Measure: {measuring.description if measuring else 'the same samples' if calibration else 'no samples yet'}")
+        self._data_labels["calibration"].setText(
+            f"Calibrate: {calibration.description if calibration else 'no samples yet'}"
+        )
+        otherwise = "the same samples" if calibration else "no samples yet"
+        self._data_labels["evaluation"].setText(f"Measure: {measuring.description if measuring else otherwise}")

@@ -15,7 +15,10 @@ from qtquant.workspace.document import Change, Document
 
 
 def _match_count(document: Document, rule: LayerRule) -> int:
-    models = [document.source.model if document.source else None, document.current.reference if document.current else None]
+    models = [
+        document.source.model if document.source else None,
+        document.current.reference if document.current else None,
+    ]
     return max((sum(rule.selects(node) for _, node in model.nodes()) for model in models if model), default=0)
 
 
@@ -43,7 +46,9 @@ class RuleDialog(QDialog):
 
     def _check(self) -> None:
         rules: list[dict[str, Any]] = self._document.recipe.to_dict()["layers"]
-        rules[self._index : self._index + 1] = [{key: field.value() for key, field in self.fields.items() if field.value() is not None}]
+        rules[self._index : self._index + 1] = [
+            {key: field.value() for key, field in self.fields.items() if field.value() is not None}
+        ]
         try:
             self._recipe = self._document.recipe.with_values({"layers": rules})
             count = _match_count(self._document, self._recipe.layers[self._index])
@@ -63,13 +68,22 @@ class Rules(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self.list = QListWidget(accessibleName="Layer rules", horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list = QListWidget(
+            accessibleName="Layer rules", horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff
+        )
         self.list.setFixedHeight(96)
-        self.add_button = button("Add…", lambda: self.edit(len(document.recipe.layers)), "Or right-click a layer. Later rules win.")
-        self.edit_button, self.remove_button = button("Edit…", lambda: self.edit(self.list.currentRow())), button("Remove", self._remove)
+        self.add_button = button(
+            "Add…", lambda: self.edit(len(document.recipe.layers)), "Or right-click a layer. Later rules win."
+        )
+        self.edit_button, self.remove_button = (
+            button("Edit…", lambda: self.edit(self.list.currentRow())),
+            button("Remove", self._remove),
+        )
         for widget in (self.add_button, self.edit_button, self.remove_button):
             widget.setMinimumWidth(50)
-        self.setLayout(column(self.list, row(self.add_button, self.edit_button, self.remove_button, spacing=4), spacing=4))
+        self.setLayout(
+            column(self.list, row(self.add_button, self.edit_button, self.remove_button, spacing=4), spacing=4)
+        )
         self.list.itemActivated.connect(lambda: self.edit(self.list.currentRow()))
         self.list.currentRowChanged.connect(self._enable)
         document.listen(self._refresh, Change.RECIPE, Change.SOURCE)

@@ -45,7 +45,13 @@ def _setting_text(key: str, entry: Entry) -> str:
     if not (entry.run and entry.run.recipe):
         return "–"
     if key == "layers":
-        return "; ".join(f"{rule.op or rule.match}: {', '.join(f'{key} {value}' for key, value in rule.effects.items())}" for rule in entry.run.recipe.layers) or "none"
+        return (
+            "; ".join(
+                f"{rule.op or rule.match}: {', '.join(f'{key} {value}' for key, value in rule.effects.items())}"
+                for rule in entry.run.recipe.layers
+            )
+            or "none"
+        )
     value = entry.run.recipe.get(key)
     return "unset" if value is None else value if isinstance(value, str) else value_text(value)
 
@@ -65,13 +71,20 @@ class Compare(Pane):
             action.enabledChanged.connect(widget.setEnabled)
             widget.setEnabled(action.isEnabled())
         below, both = QSplitter(), QSplitter(Qt.Orientation.Vertical)
-        for splitter, parts, sizes in ((below, (self.plot, self.notes), [440, 280]), (both, (self.table, below), [170, 230])):
+        for splitter, parts, sizes in (
+            (below, (self.plot, self.notes), [440, 280]),
+            (both, (self.table, below), [170, 230]),
+        ):
             for part in parts:
                 splitter.addWidget(part)
             splitter.setSizes(sizes)
-        self.setLayout(column(row(*self.buttons, (self._measured_on, 1), self.accuracy), (both, 1), margin=4, spacing=4))
+        self.setLayout(
+            column(row(*self.buttons, (self._measured_on, 1), self.accuracy), (both, 1), margin=4, spacing=4)
+        )
         self.table.picked.connect(self._show_picked)
-        self.table.customContextMenuRequested.connect(lambda point: self.menu_requested.emit(self.table.viewport().mapToGlobal(point)))
+        self.table.customContextMenuRequested.connect(
+            lambda point: self.menu_requested.emit(self.table.viewport().mapToGlobal(point))
+        )
         self.accuracy.currentIndexChanged.connect(self.invalidate)
         self.plot.on_pointer("clicked", self._pick_point)
 
@@ -79,27 +92,42 @@ class Compare(Pane):
         document = self.document
         if document.source is None:
             return
-        entries = [Entry("Original", document.source.measurement, None), *(Entry(run.name, run.measurement, run) for run in document.runs)]
+        entries = [
+            Entry("Original", document.source.measurement, None),
+            *(Entry(run.name, run.measurement, run) for run in document.runs),
+        ]
         recipes = [run.recipe for run in document.runs if run.recipe]
         keys = dict.fromkeys(key for recipe in recipes for key in recipe.differences(recipes[0]))
         columns = [
             Column("Model", lambda entry: entry.name),
-            *(_figure_column(figure, entries) for figure in measured(MODEL_FIGURES, [entry.measurement for entry in entries])),
-            *(Column(key.rpartition(".")[2], partial(_setting_text, key), explanation=f"{key}, in which the runs differ") for key in keys),
+            *(
+                _figure_column(figure, entries)
+                for figure in measured(MODEL_FIGURES, [entry.measurement for entry in entries])
+            ),
+            *(
+                Column(
+                    key.rpartition(".")[2], partial(_setting_text, key), explanation=f"{key}, in which the runs differ"
+                )
+                for key in keys
+            ),
         ]
         self.table.show_rows(columns, entries)
         self.table.select(lambda entry: entry.run is not None and entry.run in (document.current, document.baseline))
-        self._measured_on.setText(f"On {document.measuring.description}" if document.measuring else "Add samples to measure accuracy")
+        self._measured_on.setText(
+            f"On {document.measuring.description}" if document.measuring else "Add samples to measure accuracy"
+        )
         self.notes.setPlainText(self._notes(document.current))
         self._draw(entries)
 
     def _notes(self, run: Run | None) -> str:
         if run is None:
-            return "Press Run, or try all presets, to have something to compare.\n\nSelect two runs to see them side by side."
+            return "Press Run, or try all presets.\n\nSelect two runs to see them side by side."
         lines = [*run.caveats, *(note.text for note in run.warnings), *run.measurement.remarks]
         versions = ", ".join(f"{op} {version}" for op, version in run.measurement.operator_versions.items())
         heading = f"{run.name}, {counted(len(lines), 'warning') if lines else 'no warnings'}"
-        return "\n\n".join([heading, *(f"⚠ {sentence(line)}" for line in lines), f"Needs these operator versions: {versions}"])
+        return "\n\n".join(
+            [heading, *(f"⚠ {sentence(line)}" for line in lines), f"Needs these operator versions: {versions}"]
+        )
 
     def _draw(self, entries: list[Entry]) -> None:
         known = measured(_ACCURACIES, [entry.measurement for entry in entries])
@@ -110,10 +138,25 @@ class Compare(Pane):
         self.plot.clear()
         self.plot.name_axes(left=f"{figure.title}, {'dB' if figure.key == 'sqnr_db' else '%'}")
         front = [self._points[at] for at in pareto_front([point[1:] for point in self._points])]
-        self.plot.plot([point[1] for point in front], [point[2] for point in front], pen=pen(theme.BLUE, 1.5, dashed=True))
+        self.plot.plot(
+            [point[1] for point in front], [point[2] for point in front], pen=pen(theme.BLUE, 1.5, dashed=True)
+        )
         for point in self._points:
-            colour = theme.ORANGE if point[0].run and point[0].run is self.document.current else theme.BLUE if point in front else theme.GREY
-            self.plot.plot([point[1]], [point[2]], symbol="o" if point[0].run else "s", symbolSize=10, symbolBrush=colour, symbolPen=None)
+            colour = (
+                theme.ORANGE
+                if point[0].run and point[0].run is self.document.current
+                else theme.BLUE
+                if point in front
+                else theme.GREY
+            )
+            self.plot.plot(
+                [point[1]],
+                [point[2]],
+                symbol="o" if point[0].run else "s",
+                symbolSize=10,
+                symbolBrush=colour,
+                symbolPen=None,
+            )
         self._label_points()
 
     def _label_points(self) -> None:
@@ -121,7 +164,9 @@ class Compare(Pane):
             return
         _, sizes, values = zip(*self._points, strict=True)
         width, height = max(sizes) * 1.15, max(max(values) - min(values), 1)
-        self.plot.setRange(xRange=(0, width), yRange=(min(values) - 0.15 * height, max(values) + 0.3 * height), padding=0)
+        self.plot.setRange(
+            xRange=(0, width), yRange=(min(values) - 0.15 * height, max(values) + 0.3 * height), padding=0
+        )
         taken: list[tuple[float, float]] = []
         # Where labels would collide, the current run's wins.
         for entry, size, value in sorted(self._points, key=lambda point: point[0].run is not self.document.current):
@@ -138,7 +183,10 @@ class Compare(Pane):
 
     def _pick_point(self, place: QPointF) -> None:
         across, down = self.plot.getViewBox().viewPixelSize()
-        near = [(abs(size - place.x()) / across + abs(value - place.y()) / down, entry) for entry, size, value in self._points]
+        near = [
+            (abs(size - place.x()) / across + abs(value - place.y()) / down, entry)
+            for entry, size, value in self._points
+        ]
         distance, entry = min(near, key=lambda pair: pair[0], default=(0, None))
         if entry and entry.run and distance < 14:
             self.document.show(None, entry.run)

@@ -38,7 +38,9 @@ def _heat_style(run: Run, figure: Figure) -> Callable[[Graph, Node], tuple[QColo
             return theme.line(), ""
         share = np.clip((figure.of(layers[node.name]) - low) / (high - low or 1), 0, 1)
         place = (1 - share if figure.sign > 0 else share) * (len(_HEAT) - 1)
-        return QColor(*(int(np.interp(place, range(len(_HEAT)), part)) for part in _HEAT.T)), figure.text(layers[node.name])
+        return QColor(*(int(np.interp(place, range(len(_HEAT)), part)) for part in _HEAT.T)), figure.text(
+            layers[node.name]
+        )
 
     return style
 
@@ -54,12 +56,23 @@ class Graphs(Pane):
         self.canvases = Canvas("Graph on the left"), Canvas("Graph on the right")
         self.choices = choice("Model on the left", characters=8), choice("Model on the right", characters=8)
         self.search = QLineEdit(placeholderText="Find a layer", accessibleName="Find a layer", clearButtonEnabled=True)
-        self.colouring = choice("Colour by", ["Colour: precision", *(f"Colour: {figure.title.lower()}" for figure in LAYER_FIGURES)], 13)
+        self.colouring = choice(
+            "Colour by", ["Colour: precision", *(f"Colour: {figure.title.lower()}" for figure in LAYER_FIGURES)], 13
+        )
         self._hint = ElidedLabel(quiet=True)
         self.fit_button = button("Fit", self.fit, "Show the whole graph. Ctrl and the wheel zoom.")
         self.fit_button.setFixedWidth(44)
-        sides = [(column(box, (canvas, 1), spacing=3), 1) for box, canvas in zip(self.choices, self.canvases, strict=True)]
-        self.setLayout(column(row((self.search, 2), (self._hint, 3), self.colouring, self.fit_button), (row(*sides, spacing=4), 1), margin=4, spacing=4))
+        sides = [
+            (column(box, (canvas, 1), spacing=3), 1) for box, canvas in zip(self.choices, self.canvases, strict=True)
+        ]
+        self.setLayout(
+            column(
+                row((self.search, 2), (self._hint, 3), self.colouring, self.fit_button),
+                (row(*sides, spacing=4), 1),
+                margin=4,
+                spacing=4,
+            )
+        )
         for side, canvas in enumerate(self.canvases):
             canvas.moved.connect(partial(self._follow, side))
             canvas.picked.connect(self._pick)
@@ -100,15 +113,18 @@ class Graphs(Pane):
         canvas, other = self.canvases[side], self.canvases[1 - side]
         canvas.show_picture(picture)
         self._heights = None
-        if other.picture and other.anchor.y() > other.picture.bounds.top():
+        canvas.go_home()
+        if other.picture and (other.anchor.y() > other.picture.bounds.top() or other.zoom != canvas.zoom):
             self._follow(1 - side)
-        else:
-            canvas.go_home()
 
     def _fill_choices(self) -> None:
         document = self.document
-        stepping = any(step.name == document.step and step.key for step in (document.current.steps if document.current else ()))
-        for box, word, chosen in zip(self.choices, ("Before", "After"), (document.baseline, document.current), strict=True):
+        stepping = any(
+            step.name == document.step and step.key for step in (document.current.steps if document.current else ())
+        )
+        for box, word, chosen in zip(
+            self.choices, ("Before", "After"), (document.baseline, document.current), strict=True
+        ):
             with silenced(box):
                 box.clear()
                 for run in (None, *document.runs)[box is self.choices[1] :]:
@@ -127,14 +143,20 @@ class Graphs(Pane):
         document, at = self.document, self.colouring.currentIndex()
         steps = [step for step in (document.current.steps if document.current else ()) if step.name == document.step]
         marked = {name for step in steps for note in step.notes_of(NoteKind.CHANGED) for name in note.nodes}
-        for canvas, model, run in zip(self.canvases, document.pair(), (document.baseline, document.current), strict=True):
+        for canvas, model, run in zip(
+            self.canvases, document.pair(), (document.baseline, document.current), strict=True
+        ):
             if canvas.picture and model:
                 own = run if run and run.model is model else None
                 canvas.picture.restyle(_heat_style(own, LAYER_FIGURES[at - 1]) if own and at else by_precision)
                 canvas.picture.marked = marked
                 canvas.picture.flagged = own.measurement.shortfalls if own else ()
         flagged = any(canvas.picture and canvas.picture.flagged for canvas in self.canvases)
-        hints = ["Orange rings: changed by the pass"] * bool(marked) + ["Yellow: the worst"] * bool(at) + ["!: lacking, or on the CPU"] * flagged
+        hints = (
+            ["Orange rings: changed by the pass"] * bool(marked)
+            + ["Yellow: the worst"] * bool(at)
+            + ["!: lacking, or on the CPU"] * flagged
+        )
         self._hint.setText("  ·  ".join(hints))
         self._show_selection()
 
@@ -157,8 +179,10 @@ class Graphs(Pane):
         found = {
             node.name: node
             for one in pictures
-            for node in one.graph.nodes
-            if text in node.name.casefold() or text in node.kind.casefold() or text in title_of(one.graph, node).casefold()
+            for node in one.nodes
+            if text in node.name.casefold()
+            or text in node.kind.casefold()
+            or text in title_of(one.graph, node).casefold()
         }
         names, current = sorted(found, key=lambda name: name.casefold() != text), self.document.selection[:1]
         at = (names.index(current[0][0]) + 1) % len(names) if step and current and current[0][0] in found else 0
@@ -183,8 +207,12 @@ class Graphs(Pane):
         assert left is not None
         assert right is not None
         if self._heights is None:
-            places = {node.name: y for node, y in zip(right.graph.nodes, right.layout.centres[:, 1], strict=False)}
-            pairs = [(y, places[node.name]) for node, y in zip(left.graph.nodes, left.layout.centres[:, 1], strict=False) if node.name in places]
+            places = {node.name: y for node, y in zip(right.nodes, right.layout.centres[:, 1], strict=False)}
+            pairs = [
+                (y, places[node.name])
+                for node, y in zip(left.nodes, left.layout.centres[:, 1], strict=False)
+                if node.name in places
+            ]
             ends = [(left.bounds.top(), right.bounds.top()), (left.bounds.bottom(), right.bounds.bottom())]
             ours, theirs = np.sort([*pairs, *ends], axis=0).T
             self._heights = ours, theirs

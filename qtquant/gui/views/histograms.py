@@ -23,7 +23,7 @@ from qtquant.numerics.arrays import Array
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
 
-_BINS, _MOST_VALUES, _MOST_DRAWN_LEVELS = 121, 150_000, 33
+_BINS, _MOST_VALUES, _MOST_DRAWN_LEVELS = (31, 121), 150_000, 33
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,15 @@ def _weights(model: Model | None, node: Node | None) -> tuple[Tensor, Array] | N
     if tensor is None or node is None or not tensor.size or not tensor.shape:
         return None
     axis = channel_axis(node, len(tensor.shape))
-    rows = np.moveaxis(tensor.array, axis, 0).reshape(tensor.shape[axis], -1)[:, :: tensor.size // _MOST_VALUES | 1].astype(np.float32)
+    rows = (
+        np.moveaxis(tensor.array, axis, 0)
+        .reshape(tensor.shape[axis], -1)[:, :: tensor.size // _MOST_VALUES | 1]
+        .astype(np.float32)
+    )
     if tensor.quantization:
-        rows = (rows - tensor.quantization.zero_points[:, None].astype(np.float32)) * tensor.quantization.scales[:, None]
+        rows = (rows - tensor.quantization.zero_points[:, None].astype(np.float32)) * tensor.quantization.scales[
+            :, None
+        ]
     return tensor, rows
 
 
@@ -72,21 +78,60 @@ class Histograms(Pane):
         self.values: Values | None = None
         # For each plot, the edges of its bins and the counts of its first series.
         self.drawn: dict[Plot, tuple[Array, Array]] = {}
-        self._title, self.readout, self.message = ElidedLabel(bold=True), ElidedLabel(quiet=True), label(quiet=True, wrap=True)
+        self._title, self.readout, self.message = (
+            ElidedLabel(bold=True),
+            ElidedLabel(quiet=True),
+            label(quiet=True, wrap=True),
+        )
         self.subject = choice("What to show", ["Weights", "Activations"])
-        self.channel = QSpinBox(minimum=-1, value=-1, prefix="Channel ", specialValueText="All channels", accessibleName="Channel")
-        self.log, self.overlay, self.ranges = QCheckBox("Log"), QCheckBox("Overlay"), QCheckBox("Ranges", toolTip=tip("Each channel's range, in place of the error."))
-        self.noise = QSlider(Qt.Orientation.Horizontal, maximum=100, value=100, accessibleName="Quantization noise", toolTip=tip("Blend from float to quantized."))
+        self.channel = QSpinBox(
+            minimum=-1, value=-1, prefix="Channel ", specialValueText="All channels", accessibleName="Channel"
+        )
+        self.log, self.overlay, self.ranges = (
+            QCheckBox("Log"),
+            QCheckBox("Overlay"),
+            QCheckBox("Ranges", toolTip=tip("Each channel's range, in place of the error.")),
+        )
+        self.noise = QSlider(
+            Qt.Orientation.Horizontal,
+            maximum=100,
+            value=100,
+            accessibleName="Quantization noise",
+            toolTip=tip("Blend from float to quantized."),
+        )
         self.noise.setFixedWidth(130)
         self._noise_text = label(quiet=True)
-        self.before, self.after, self.third = (Plot(name) for name in ("Histogram before", "Histogram after", "Error or ranges"))
+        self.before, self.after, self.third = (
+            Plot(name) for name in ("Histogram before", "Histogram after", "Error or ranges")
+        )
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.message)
-        self._pages.addWidget(pane(column((row((self.before, 1), (self.after, 1), (self.third, 1), spacing=2), 1), row(self.noise, self._noise_text, None, self.readout), spacing=2)))
-        self.setLayout(column(row((self._title, 1), self.subject, self.channel, self.log, self.overlay, self.ranges), (self._pages, 1), margin=4, spacing=3))
+        self._pages.addWidget(
+            pane(
+                column(
+                    (row((self.before, 1), (self.after, 1), (self.third, 1), spacing=2), 1),
+                    row(self.noise, self._noise_text, None, self.readout),
+                    spacing=2,
+                )
+            )
+        )
+        self.setLayout(
+            column(
+                row((self._title, 1), self.subject, self.channel, self.log, self.overlay, self.ranges),
+                (self._pages, 1),
+                margin=4,
+                spacing=3,
+            )
+        )
         self.subject.currentIndexChanged.connect(self.invalidate)
-        for signal in (self.channel.valueChanged, self.log.toggled, self.overlay.toggled, self.ranges.toggled, self.noise.valueChanged):
+        for signal in (
+            self.channel.valueChanged,
+            self.log.toggled,
+            self.overlay.toggled,
+            self.ranges.toggled,
+            self.noise.valueChanged,
+        ):
             signal.connect(self._draw)
         for plot in (self.before, self.after, self.third):
             plot.setMouseEnabled(y=False)
@@ -96,7 +141,11 @@ class Histograms(Pane):
         """Against the original, "before" is the float model after fusion, whose weights the result's stand for."""
         before, after = self.document.pair()
         run = self.document.current
-        return (run.reference if run and after is run.model and not (self.document.baseline or self.document.step) else before), after
+        return (
+            run.reference
+            if run and after is run.model and not (self.document.baseline or self.document.step)
+            else before
+        ), after
 
     def refresh(self) -> None:
         before, after = self._models()
@@ -109,7 +158,11 @@ class Histograms(Pane):
         old, new = (counterpart(model.main, aliases(nodes[-1])) if model else None for model in (before, after))
         if self.subject.currentIndex() == 0:
             first, second = _weights(before, old), _weights(after, new)
-            self._show(_with_grid(Values(first[1] if first else None, second[1] if second else None), second[0] if second else None))
+            self._show(
+                _with_grid(
+                    Values(first[1] if first else None, second[1] if second else None), second[0] if second else None
+                )
+            )
         elif not self.document.measuring or not nodes[-1].outputs:
             self._say("Add samples to see activations.")
         else:
@@ -118,7 +171,9 @@ class Histograms(Pane):
             self._runner.submit(
                 jobs.view_activations,
                 *(self.document.inputs(), before, result, name),
-                done=lambda sides: self._show(_with_grid(Values(*sides), result.main.tensors[name] if result else None)),
+                done=lambda sides: self._show(
+                    _with_grid(Values(*sides), result.main.tensors[name] if result else None)
+                ),
                 failed=lambda error: self._say(sentence(str(error))),
                 key="activations",
             )
@@ -143,8 +198,15 @@ class Histograms(Pane):
         values, channel, noise = self.values, self.channel.value(), self.noise.value() / 100
         if values is None:
             return
-        before, after = (None if side is None else np.nan_to_num(side if channel < 0 else side[channel], posinf=0, neginf=0).ravel() for side in (values.before, values.after))
-        step = None if values.steps is None or (channel < 0 and len(values.steps) > 1) else float(values.steps[max(channel, 0) % len(values.steps)])
+        before, after = (
+            None if side is None else np.nan_to_num(side if channel < 0 else side[channel], posinf=0, neginf=0).ravel()
+            for side in (values.before, values.after)
+        )
+        step = (
+            None
+            if values.steps is None or (channel < 0 and len(values.steps) > 1)
+            else float(values.steps[max(channel, 0) % len(values.steps)])
+        )
         edges = _edges([side for side in (before, after) if side is not None], step)
         if values.paired and before is not None and after is not None and noise < 1:
             after = before + noise * (after - before)
@@ -165,8 +227,20 @@ class Histograms(Pane):
     def _histogram(self, plot: Plot, values: Array, edges: Array, colour: str) -> None:
         counts = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]))[0]
         heights = np.log10(counts + 1) if self.log.isChecked() else counts
-        plot.addItem(pg.PlotCurveItem(edges, heights, stepMode="center", fillLevel=0, brush=theme.faded(colour, 150), pen=pen(colour), antialias=False))
-        plot.getAxis("left").setTicks([[(np.log10(10**power + 1), f"{10**power:,}") for power in range(7)]] if self.log.isChecked() else None)
+        plot.addItem(
+            pg.PlotCurveItem(
+                edges,
+                heights,
+                stepMode="center",
+                fillLevel=0,
+                brush=theme.faded(colour, 150),
+                pen=pen(colour),
+                antialias=False,
+            )
+        )
+        plot.getAxis("left").setTicks(
+            [[(np.log10(10**power + 1), f"{10**power:,}") for power in range(7)]] if self.log.isChecked() else None
+        )
         plot.setXRange(edges[0], edges[-1], padding=0.03)
         plot.enableAutoRange(axis="y")
         self.drawn.setdefault(plot, (edges, counts))
@@ -185,7 +259,16 @@ class Histograms(Pane):
         if self.ranges.isChecked():
             for side, colour, width in ((values.before, theme.BEFORE, 0.9), (values.after, theme.AFTER, 0.4)):
                 if side is not None:
-                    self.third.addItem(pg.BarGraphItem(x=np.arange(len(side)), y0=side.min(1), y1=side.max(1), width=width, brush=colour, pen=pg.mkPen(None)))
+                    self.third.addItem(
+                        pg.BarGraphItem(
+                            x=np.arange(len(side)),
+                            y0=side.min(1),
+                            y1=side.max(1),
+                            width=width,
+                            brush=colour,
+                            pen=pg.mkPen(None),
+                        )
+                    )
             self.third.getAxis("left").setTicks(None)
             self.third.caption("Range of each channel")
             self.third.enableAutoRange()
@@ -196,13 +279,15 @@ class Histograms(Pane):
     def _read(self, plot: Plot, place: QPointF) -> None:
         edges, counts = self.drawn.get(plot, (np.zeros(1), np.zeros(0)))
         if 0 <= (at := int(np.searchsorted(edges, place.x())) - 1) < len(counts):
-            self.readout.setText(f"{edges[at]:.4g} to {edges[at + 1]:.4g}: {counts[at] / counts.sum():.2%} of the values")
+            self.readout.setText(
+                f"{edges[at]:.4g} to {edges[at + 1]:.4g}: {counts[at] / counts.sum():.2%} of the values"
+            )
 
 
 def _edges(sides: list[Array], step: float | None) -> Array:
     """Zero is the middle of a bin, and bins hold equally many levels, or the grid would show as stripes."""
     low, high = min(float(side.min()) for side in sides), max(float(side.max()) for side in sides)
-    width = (high - low or abs(high) or 1) / _BINS
+    width = (high - low or abs(high) or 1) / np.clip(2 * sides[0].size**0.5, *_BINS)
     if step and width > step / 2:
         width = step * (round(width / step) | 1)
     return np.asarray(np.arange(np.floor(low / width + 0.5) - 0.5, np.floor(high / width + 0.5) + 1) * width)

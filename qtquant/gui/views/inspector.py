@@ -30,7 +30,10 @@ WIDTHS = {"Recipe's": None, **{str(bits): bits for bits in range(8, 1, -1)}}
 
 def _section(title: str, rows: Sequence[tuple[str, str]]) -> str:
     quiet = theme.quiet().name()
-    cells = "".join(f"<tr><td style='color:{quiet}; padding-right:8px'>{escape(key)}</td><td>{escape(value)}</td></tr>" for key, value in rows)
+    cells = "".join(
+        f"<tr><td style='color:{quiet}; padding-right:8px'>{escape(key)}</td><td>{escape(value)}</td></tr>"
+        for key, value in rows
+    )
     return f"<p style='margin:8px 0 2px 0'><b>{escape(title)}</b></p><table>{cells}</table>" if rows else ""
 
 
@@ -44,13 +47,20 @@ def _tensor_rows(role: str, tensor: Tensor) -> Iterator[tuple[str, str]]:
     if (parameters := tensor.quantization) and parameters.per_axis:
         yield "", f"scales {parameters.scales.min():.3g} to {parameters.scales.max():.3g}"
     elif parameters:
-        yield "", f"{parameters.scale:.4g} × (q {'−' if parameters.zero_point >= 0 else '+'} {abs(parameters.zero_point)})"
+        yield (
+            "",
+            f"{parameters.scale:.4g} × (q {'−' if parameters.zero_point >= 0 else '+'} {abs(parameters.zero_point)})",
+        )
 
 
 def _options(node: Node) -> list[tuple[str, str]]:
     if node.op != FAKE_QUANTIZE:
         idle = ("NONE", "FLOAT32", False, ())
-        return [(key.removesuffix("_function").removeprefix("fused_").replace("_", " "), str(value)) for key, value in node.options.items() if value not in idle and not ("dilation" in key and value == 1)]
+        return [
+            (key.removesuffix("_function").removeprefix("fused_").replace("_", " "), str(value))
+            for key, value in node.options.items()
+            if value not in idle and not ("dilation" in key and value == 1)
+        ]
     if (grid := rounding_of(node).grid) is None:
         return [("limits", "not yet calibrated")]
     low, high, output_low, output_high = (f"{limit:.4g}" if not limit.ndim else "by channel" for limit in grid.limits)
@@ -64,7 +74,10 @@ class Inspector(Pane):
     def __init__(self, document: Document) -> None:
         super().__init__(document, Change.RUNS, Change.SELECTION, Change.STEP, Change.RECIPE)
         self.text = QTextBrowser(accessibleName="Inspector", openLinks=False)
-        self.precision, self.bits = choice("Precision of the layer", PRECISIONS), choice("Weight bits of the layer", WIDTHS)
+        self.precision, self.bits = (
+            choice("Precision of the layer", PRECISIONS),
+            choice("Weight bits of the layer", WIDTHS),
+        )
         self.fusable = QCheckBox("Fusable", toolTip=tip("Off, no fusion touches this node."))
         form = QFormLayout(verticalSpacing=3)
         form.setContentsMargins(2, 0, 0, 0)
@@ -100,27 +113,56 @@ class Inspector(Pane):
         graph = model.main
         weights = sum(tensor.nbytes for tensor in graph.tensors.values() if tensor.is_constant)
         macs = sum(multiply_accumulates(graph, node) for node in graph.nodes)
-        rows = [("Format", model.format), ("Operators", str(len(graph.nodes))), ("Constants", size_text(weights)), ("MACs", count_text(macs))]
+        rows = [
+            ("Format", model.format),
+            ("Operators", str(len(graph.nodes))),
+            ("Constants", size_text(weights)),
+            ("MACs", count_text(macs)),
+        ]
         rows += [("Graphs", f"{len(model.graphs)}; the first is shown")] * (len(model.graphs) > 1)
-        ends = [_section(title, [row for name in names for row in _tensor_rows(name[:14], graph.tensors[name])]) for title, names in (("Inputs", graph.inputs), ("Outputs", graph.outputs))]
-        return _section(model.path.name if model.path else "Model", rows) + "".join(ends) + _paragraphs("Notes", model.remarks)
+        ends = [
+            _section(title, [row for name in names for row in _tensor_rows(name[:14], graph.tensors[name])])
+            for title, names in (("Inputs", graph.inputs), ("Outputs", graph.outputs))
+        ]
+        return (
+            _section(model.path.name if model.path else "Model", rows)
+            + "".join(ends)
+            + _paragraphs("Notes", model.remarks)
+        )
 
     def _node_page(self, graph: Graph, node: Node) -> str:
         run, layout = self.document.current, operator_of(node).weights
         roles = {layout.index: "weights", layout.bias: "bias"} if layout else {}
-        tensors = [row for at, name in enumerate(node.inputs) if name for row in _tensor_rows(roles.get(at, "input"), graph.tensors[name])]
+        tensors = [
+            row
+            for at, name in enumerate(node.inputs)
+            if name
+            for row in _tensor_rows(roles.get(at, "input"), graph.tensors[name])
+        ]
         tensors += [row for name in node.outputs for row in _tensor_rows("output", graph.tensors[name])]
         head = [("Operator", title_of(graph, node)), ("Precision", precision_of(graph, node))]
-        head += [("Made from", listed(node.origins, 8))] if len(node.origins) > 1 else [("Made by", "a pass")] * (not node.origins)
+        head += (
+            [("Made from", listed(node.origins, 8))]
+            if len(node.origins) > 1
+            else [("Made by", "a pass")] * (not node.origins)
+        )
         layers = [layer for layer in (run.layers if run and graph is run.model.main else ()) if layer.name == node.name]
         figures = [(figure.title, figure.text(layers[0])) for figure in measured(LAYER_FIGURES, layers)]
         names = {name for names in self.document.selection[-1:] for name in names} | set(aliases(node))
         notes = [note for step in (run.steps if run else ()) for note in step.notes if names.intersection(note.nodes)]
         cautions = [f"Stays in float: {node.float_reason}"] * bool(node.float_reason)
         if run and run.recipe and (shortfall := run.measurement.shortfalls.get(node.name)):
-            cautions.append(f"{run.recipe.profile.title} {'has no kernel for it' if shortfall == LACKING else 'leaves it to the CPU'}")
-        cautions += [note.text for note in notes if note.kind is NoteKind.WARNING and len(note.nodes) == 1 and not node.float_reason]
-        told = {kind: list(dict.fromkeys(note.text for note in notes if note.kind is kind)) for kind in (NoteKind.DECLINED, NoteKind.CHANGED)}
+            phrase = "has no kernel for it" if shortfall == LACKING else "leaves it to the CPU"
+            cautions.append(f"{run.recipe.profile.title} {phrase}")
+        cautions += [
+            note.text
+            for note in notes
+            if note.kind is NoteKind.WARNING and len(note.nodes) == 1 and not node.float_reason
+        ]
+        told = {
+            kind: list(dict.fromkeys(note.text for note in notes if note.kind is kind))
+            for kind in (NoteKind.DECLINED, NoteKind.CHANGED)
+        }
         return "".join(
             [
                 _section(node.name, head),
@@ -128,7 +170,9 @@ class Inspector(Pane):
                 _section("Figures", figures),
                 _section("Tensors", tensors),
                 _section("Attributes", _options(node)),
-                _paragraphs("Left alone", [text for text in told[NoteKind.DECLINED] if not text.startswith("Stays in float")]),
+                _paragraphs(
+                    "Left alone", [text for text in told[NoteKind.DECLINED] if not text.startswith("Stays in float")]
+                ),
                 _paragraphs("Done to it", told[NoteKind.CHANGED]),
             ]
         )

@@ -40,13 +40,17 @@ class Layers(Pane):
         splitter.addWidget(self.chart)
         splitter.addWidget(self.table)
         splitter.setSizes([130, 280])
-        self.setLayout(column(row(self.charted, (self._readout, 1), self.rank_button), (splitter, 1), margin=4, spacing=4))
+        self.setLayout(
+            column(row(self.charted, (self._readout, 1), self.rank_button), (splitter, 1), margin=4, spacing=4)
+        )
         self.chart.setMouseEnabled(y=False)
         self.chart.on_pointer("moved", self._read)
         self.chart.on_pointer("clicked", lambda place: self._select(list(filter(None, [self._layer_at(place)]))))
         self.charted.activated.connect(lambda: self.chart_figure(self.charted.currentData().key))
         self.table.picked.connect(lambda: self._select(self.table.selected()))
-        self.table.customContextMenuRequested.connect(lambda point: self.menu_requested.emit(self.table.viewport().mapToGlobal(point)))
+        self.table.customContextMenuRequested.connect(
+            lambda point: self.menu_requested.emit(self.table.viewport().mapToGlobal(point))
+        )
         document.listen(self._show_selection, Change.SELECTION)
 
     @property
@@ -77,14 +81,24 @@ class Layers(Pane):
         if figure is None:
             return
         sizes = figure.key == "bytes"
-        series = [(key, name, colour) for key, name, colour in _BYTES if any(getattr(layer, key) for layer in self._layers)] if sizes else [(figure.key, None, theme.BLUE)]
+        series = (
+            [(key, name, colour) for key, name, colour in _BYTES if any(getattr(layer, key) for layer in self._layers)]
+            if sizes
+            else [(figure.key, None, theme.BLUE)]
+        )
         self.chart.legend((4, 2), 4).setVisible(sizes)
         for at, (key, name, colour) in enumerate(series):
-            values = np.array([getattr(layer, key) or 0 for layer in self._layers], float) / (1024 if key.endswith("bytes") else 1)
+            values = np.array([getattr(layer, key) or 0 for layer in self._layers], float) / (
+                1024 if key.endswith("bytes") else 1
+            )
             # An exact layer reaches the top without setting the scale.
             values = np.minimum(values, values[values < 150].max(initial=1) * 1.1) if key.endswith("_db") else values
             left = np.arange(len(values)) - 0.42 + 0.84 * at / len(series)
-            self.chart.addItem(pg.BarGraphItem(x0=left, width=0.84 / len(series), height=values, brush=colour, pen=pg.mkPen(None), name=name))
+            self.chart.addItem(
+                pg.BarGraphItem(
+                    x0=left, width=0.84 / len(series), height=values, brush=colour, pen=pg.mkPen(None), name=name
+                )
+            )
         self.chart.name_axes(left="KiB" if figure.key.endswith("bytes") else "dB" if figure.key.endswith("_db") else "")
         self.chart.addItem(self._marker, ignoreBounds=True)
         self.chart.autoRange(padding=0.01)
@@ -101,7 +115,10 @@ class Layers(Pane):
         self.document.select([aliases(nodes[layer.name]) for layer in layers])
 
     def _show_selection(self) -> None:
-        names = {node.name for node in self.document.selected_in(self.document.current.model if self.document.current else None)}
+        names = {
+            node.name
+            for node in self.document.selected_in(self.document.current.model if self.document.current else None)
+        }
         self.table.select(lambda layer: layer.name in names)
         at = next((at for at, layer in enumerate(self._layers) if layer.name in names), None)
         self._marker.setVisible(at is not None)

@@ -1,7 +1,7 @@
 """The pass runner: each pass with its switch, progress, time and record."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor
+from PySide6.QtGui import QColor, QIcon, QPixmap
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from qtquant.gui import theme
@@ -25,6 +25,9 @@ class Passes(Pane):
         # The steps of the run in progress; None while there is none.
         self._live: dict[str, Step] | None = None
         self._running = ""
+        blank = QPixmap(14, 14)
+        blank.fill(Qt.GlobalColor.transparent)
+        self._blank = QIcon(blank)
         self.tree = QTreeWidget(accessibleName="Passes", uniformRowHeights=True, indentation=14)
         self.tree.setHeaderLabels(["Pass", "Changes", "Time"])
         header = self.tree.header()
@@ -58,6 +61,8 @@ class Passes(Pane):
                 item.setCheckState(_NAME, Qt.CheckState.Checked if pass_.enabled(recipe) else Qt.CheckState.Unchecked)
                 if not (pass_.switch and pass_.applies(recipe)):
                     item.setData(_NAME, Qt.ItemDataRole.CheckStateRole, None)
+                # As wide as a check box, so that the names line up.
+                item.setIcon(_NAME, QIcon() if pass_.switch and pass_.applies(recipe) else self._blank)
                 item.setToolTip(_NAME, tip(f"Switched by {pass_.switch}" if pass_.switch else "Always runs"))
                 self._fill(item, step)
 
@@ -86,12 +91,16 @@ class Passes(Pane):
                 child.setToolTip(_NAME, tip(child.text(_NAME)))
                 child.setData(_NAME, _DATA, note)
             if len(step.notes) > _MOST_NOTES:
-                QTreeWidgetItem(item, [f"{len(step.notes) - _MOST_NOTES} more are in the report"]).setFirstColumnSpanned(True)
+                QTreeWidgetItem(
+                    item, [f"{len(step.notes) - _MOST_NOTES} more are in the report"]
+                ).setFirstColumnSpanned(True)
 
     def _switch(self, item: QTreeWidgetItem) -> None:
         for pass_ in PASSES:
             if item is self.items[pass_.name] and pass_.switch:
-                self.document.set_recipe(self.document.recipe.with_values({pass_.switch: item.checkState(_NAME) == Qt.CheckState.Checked}))
+                self.document.set_recipe(
+                    self.document.recipe.with_values({pass_.switch: item.checkState(_NAME) == Qt.CheckState.Checked})
+                )
 
     def _pick(self) -> None:
         item = next(iter(self.tree.selectedItems()), None)

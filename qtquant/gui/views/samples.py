@@ -32,7 +32,9 @@ def as_image(values: Array) -> Array | None:
     values = np.squeeze(np.moveaxis(values, 1, -1) if is_channels_first(values.shape) else values).astype(np.float32)
     if values.ndim == 3 and min(values.shape[:2]) >= 8:
         return np.asarray(values[..., :3] if values.shape[2] in (3, 4) else values.max(2))
-    return values if values.ndim == 2 and min(values.shape) >= 8 and max(values.shape) <= 16 * min(values.shape) else None
+    return (
+        values if values.ndim == 2 and min(values.shape) >= 8 and max(values.shape) <= 16 * min(values.shape) else None
+    )
 
 
 def _draw(plot: Plot, title: str, values: Array, colour: str, levels: tuple[float, float] | None = None) -> None:
@@ -46,7 +48,13 @@ def _draw(plot: Plot, title: str, values: Array, colour: str, levels: tuple[floa
         low, high = levels or (float(image.min()), float(image.max()))
         plot.addItem(pg.ImageItem(image, levels=(low, high if high > low else low + 1)))
     else:
-        plot.plot(values.ravel().astype(float), pen=pen(colour), antialias=values.size < _CURVE_POINTS, autoDownsample=True, connect="finite")
+        plot.plot(
+            values.ravel().astype(float),
+            pen=pen(colour),
+            antialias=values.size < _CURVE_POINTS,
+            autoDownsample=True,
+            connect="finite",
+        )
     plot.enableAutoRange()
 
 
@@ -89,15 +97,27 @@ class SamplesPane(Pane):
         columns = [Column("Sample", lambda at: info.names[at] if info and info.names else str(at))]
         order, differing = list(range(count)), 0
         if answers and classifies:
-            for title, classes in (("Label", answers.labels), ("Original", answers.original_classes), ("Result", answers.classes)):
-                columns += [Column(title, partial(self._class_at, classes), bold=partial(self._differs, answers, title))] if classes else []
+            for title, classes in (
+                ("Label", answers.labels),
+                ("Original", answers.original_classes),
+                ("Result", answers.classes),
+            ):
+                columns += (
+                    [Column(title, partial(self._class_at, classes), bold=partial(self._differs, answers, title))]
+                    if classes
+                    else []
+                )
             differing = int(np.not_equal(answers.classes or [], answers.original_classes or []).sum())
         if answers:
             columns.append(Column("SQNR", lambda at: db_text(answers.sqnr_db[at]), answers.sqnr_db.__getitem__))
             order.sort(key=lambda at: (not (classifies and self._differs(answers, "Result", at)), answers.sqnr_db[at]))
         self.table.show_rows(columns, order)
         self.table.select(lambda at: at == order[0])
-        summary = f"{info.description}, spanning {info.value_range[0]:.4g} to {info.value_range[1]:.4g}" if info else "Add samples with Data."
+        summary = (
+            f"{info.description}, spanning {info.value_range[0]:.4g} to {info.value_range[1]:.4g}"
+            if info
+            else "Add samples with Data."
+        )
         self._summary.setText(summary + f"; {counted(differing, 'disagreement')}" * classifies)
         self.mode.setCurrentIndex(self.mode.currentIndex() * classifies)
         self.mode.setVisible(classifies)
@@ -110,14 +130,24 @@ class SamplesPane(Pane):
         return self._class_name(classes[at])
 
     def _differs(self, answers: Answers, title: str, at: int) -> bool:
-        return title == "Result" and bool(answers.classes and answers.original_classes and answers.classes[at] != answers.original_classes[at])
+        return title == "Result" and bool(
+            answers.classes and answers.original_classes and answers.classes[at] != answers.original_classes[at]
+        )
 
     def _request(self) -> None:
         run, self.view = self.document.current, None
         self.output.hide()
         self._runner.cancel("sample")
         for at in self.table.selected():
-            self._runner.submit(jobs.view_sample, self.document.inputs(), run and run.model, at, done=self._arrived, failed=self._failed, key="sample")
+            self._runner.submit(
+                jobs.view_sample,
+                self.document.inputs(),
+                run and run.model,
+                at,
+                done=self._arrived,
+                failed=self._failed,
+                key="sample",
+            )
 
     def _failed(self, error: QtquantError) -> None:
         self._summary.setText(sentence(str(error)))
@@ -136,7 +166,10 @@ class SamplesPane(Pane):
             return
         values = next(iter(self.view.inputs.values()))
         _draw(self.input, f"Input, {float(values.min()):.3g} to {float(values.max()):.3g}", values, theme.BLUE)
-        expected, actual = self.view.expected[self.output.currentText()].astype(float), self.view.actual.get(self.output.currentText())
+        expected, actual = (
+            self.view.expected[self.output.currentText()].astype(float),
+            self.view.actual.get(self.output.currentText()),
+        )
         self._answer.setCurrentIndex(0 if self.mode.isVisibleTo(self) and expected.size > 1 else 1)
         if self._answer.currentIndex() == 0 and actual is not None:
             self._draw_classes(expected.ravel(), actual.ravel())
@@ -154,9 +187,24 @@ class SamplesPane(Pane):
         self.classes.clear()
         self.classes.invertY(True)
         self.classes.legend((-4, -4))
-        for values, name, colour, shift in ((expected, "Original", theme.BEFORE, -0.38), (actual, "Result", theme.AFTER, 0)):
-            self.classes.addItem(pg.BarGraphItem(x0=0, x1=values[top], y0=np.arange(len(top)) + shift, height=0.38, brush=colour, pen=pg.mkPen(None), name=name))
-        self.classes.getAxis("left").setTicks([[(at, self._class_name(int(index))[:16]) for at, index in enumerate(top)]])
+        for values, name, colour, shift in (
+            (expected, "Original", theme.BEFORE, -0.38),
+            (actual, "Result", theme.AFTER, 0),
+        ):
+            self.classes.addItem(
+                pg.BarGraphItem(
+                    x0=0,
+                    x1=values[top],
+                    y0=np.arange(len(top)) + shift,
+                    height=0.38,
+                    brush=colour,
+                    pen=pg.mkPen(None),
+                    name=name,
+                )
+            )
+        self.classes.getAxis("left").setTicks(
+            [[(at, self._class_name(int(index))[:16]) for at, index in enumerate(top)]]
+        )
         self.classes.enableAutoRange()
 
     def _draw_matrix(self, answers: Answers) -> None:
@@ -164,7 +212,9 @@ class SamplesPane(Pane):
         truth, picks = truth[truth != UNLABELLED], picks[truth != UNLABELLED]
         # Of many classes, those that are confused most.
         classes, mistakes = np.unique([*truth, *picks]), np.concatenate([truth[truth != picks], picks[truth != picks]])
-        shown = sorted(sorted(classes.tolist(), key=lambda index: -np.count_nonzero(mistakes == index))[:_MATRIX_CLASSES])
+        shown = sorted(
+            sorted(classes.tolist(), key=lambda index: -np.count_nonzero(mistakes == index))[:_MATRIX_CLASSES]
+        )
         inside = np.isin(truth, shown) & np.isin(picks, shown)
         counts = np.zeros((len(shown), len(shown)), int)
         np.add.at(counts, (np.searchsorted(shown, truth[inside]), np.searchsorted(shown, picks[inside])), 1)
@@ -172,7 +222,9 @@ class SamplesPane(Pane):
         self.matrix.clear()
         self.matrix.invertY(True)
         self.matrix.name_axes(left="Label" if answers.labels else "Original", bottom="Result")
-        self.matrix.caption(f"The {len(shown)} most confused of {len(classes)} classes" if len(shown) < len(classes) else "")
+        self.matrix.caption(
+            f"The {len(shown)} most confused of {len(classes)} classes" if len(shown) < len(classes) else ""
+        )
         image = pg.ImageItem(np.sqrt(counts), levels=(0, max(counts.max(initial=0), 1) ** 0.5))
         image.setColorMap(pg.ColorMap([0, 1], [theme.base(), theme.BLUE]))
         self.matrix.addItem(image)
@@ -182,10 +234,17 @@ class SamplesPane(Pane):
                 text.setPos(x + 0.5, y + 0.5)
                 self.matrix.addItem(text)
         for side, letters in (("left", 12), ("bottom", 3)):
-            self.matrix.getAxis(side).setTicks([[(at + 0.5, self._class_name(index)[:letters]) for at, index in enumerate(shown)][:: len(shown) // 14 + 1]])
+            self.matrix.getAxis(side).setTicks(
+                [
+                    [(at + 0.5, self._class_name(index)[:letters]) for at, index in enumerate(shown)][
+                        :: len(shown) // 14 + 1
+                    ]
+                ]
+            )
         self.matrix.setRange(xRange=(0, len(shown)), yRange=(0, len(shown)), padding=0)
 
     def _read_cell(self, place: QPointF) -> None:
         (shown, counts), x, y = self._cells, int(place.x()), int(place.y())
         if 0 <= x < len(shown) and 0 <= y < len(shown):
-            self._summary.setText(f"{counted(int(counts[y, x]), 'sample')} of {self._class_name(shown[y])} taken for {self._class_name(shown[x])}")
+            truth, pick = self._class_name(shown[y]), self._class_name(shown[x])
+            self._summary.setText(f"{counted(int(counts[y, x]), 'sample')} of {truth} taken for {pick}")

@@ -24,7 +24,13 @@ class Training(QWidget):
             "held_back_loss": losses.plot(pen=pen(theme.ORANGE, 2), name="Held-back loss"),
             "noise": noise.plot(pen=pen(theme.GREEN, 2)),
         }
-        self.setLayout(column(row(label("Fine-tuning", bold=True), None, self.time_left), (row((losses, 2), (noise, 1), spacing=2), 1), margin=4))
+        self.setLayout(
+            column(
+                row(label("Fine-tuning", bold=True), None, self.time_left),
+                (row((losses, 2), (noise, 1), spacing=2), 1),
+                margin=4,
+            )
+        )
         # Points can come faster than it is worth drawing them.
         self._timer = QTimer(self, singleShot=True, interval=150)
         self._timer.timeout.connect(self._draw)

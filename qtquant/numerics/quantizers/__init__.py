@@ -49,7 +49,9 @@ def parse_quantizer(text: str) -> Quantizer:
         arguments = [ast.literal_eval(argument) for argument in call.args]
         keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ValueError(f"'{text}' is not a quantizer with plain arguments, such as \"ternary(alpha='auto')\"") from error
+        raise ValueError(
+            f"'{text}' is not a quantizer with plain arguments, such as \"ternary(alpha='auto')\""
+        ) from error
     try:
         return _class_of(ast.unparse(call.func))(*arguments, **keywords)
     except TypeError as error:

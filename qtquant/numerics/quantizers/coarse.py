@@ -40,7 +40,9 @@ class PowerOfTwo(Quantizer):
         return 2.0**self._lowest
 
     def quantized(self, xp: Any, values: Any) -> Any:
-        exponents = xp.clip(xp.round(xp.log2(xp.maximum(xp.abs(values), EPSILON))), float(self._lowest), float(self._highest))
+        exponents = xp.clip(
+            xp.round(xp.log2(xp.maximum(xp.abs(values), EPSILON))), float(self._lowest), float(self._highest)
+        )
         return _sign(xp, values) * 2.0 ** xp.where(xp.abs(values) < EPSILON, exponents * 0 + self._lowest, exponents)
 
 

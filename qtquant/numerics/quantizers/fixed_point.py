@@ -18,7 +18,13 @@ class QuantizedBits(Quantizer):
     """`bits` in all, of which `integer` stand before the binary point."""
 
     def __init__(
-        self, bits: int = 8, integer: int = 0, symmetric: bool = False, keep_negative: bool = True, alpha: Alpha = None, **noise: Any
+        self,
+        bits: int = 8,
+        integer: int = 0,
+        symmetric: bool = False,
+        keep_negative: bool = True,
+        alpha: Alpha = None,
+        **noise: Any,
     ) -> None:
         super().__init__(**noise)
         self.alpha, self._fits = checked_alpha(alpha), isinstance(alpha, str)
@@ -62,7 +68,9 @@ class QuantizedBits(Quantizer):
 class QuantizedRelu(Quantizer):
     """A `negative_slope`, which must be a power of two, costs one of the bits."""
 
-    def __init__(self, bits: int = 8, integer: int = 0, use_sigmoid: bool = False, negative_slope: float = 0.0, **noise: Any) -> None:
+    def __init__(
+        self, bits: int = 8, integer: int = 0, use_sigmoid: bool = False, negative_slope: float = 0.0, **noise: Any
+    ) -> None:
         super().__init__(**noise)
         if use_sigmoid:
             raise ValueError("quantized_relu with use_sigmoid is not supported")
@@ -91,7 +99,12 @@ class QuantizedTanh(Quantizer):
     """By default it clips to ±1 in place of taking the real tanh."""
 
     def __init__(
-        self, bits: int = 8, use_stochastic_rounding: bool = False, symmetric: bool = False, use_real_tanh: bool = False, **noise: Any
+        self,
+        bits: int = 8,
+        use_stochastic_rounding: bool = False,
+        symmetric: bool = False,
+        use_real_tanh: bool = False,
+        **noise: Any,
     ) -> None:
         super().__init__(**noise)
         # `use_stochastic_rounding` keeps QKeras's order of arguments; outside training it does nothing there either.

@@ -6,18 +6,18 @@ from scipy.linalg import lapack
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.solver.levels import Levels, largest
 
-import os
-def K(n, d): return float(os.environ.get(n, d))
 # Inputs handled one at a time between two matrix products.
 _PANEL = 64
+# Rows from one image are alike, so chance explains more of them than it would of independent ones.
+_NEIGHBOURLINESS = 1.5
 _PRUNING_STEPS, _SETTLING_STEPS = 15, 5
 
 
 class Block:
     """Inside, inputs are in order of falling energy from last to first, which is the order of rounding."""
 
-    def __init__(self, inputs: Array, damping: float) -> None:
-        self.inputs = inputs
+    def __init__(self, inputs: Array, damping: float, trust: float) -> None:
+        self.inputs, self._trust = inputs, trust
         moments = inputs.transpose(0, 2, 1) @ inputs
         energy = np.diagonal(moments, axis1=1, axis2=2).copy()
         self.order = np.argsort((energy / (energy.sum(1, keepdims=True) + 1e-30)).sum(0), kind="stable")
@@ -38,8 +38,8 @@ class Block:
         # step is shrunk by the share of its gain that chance accounts for (James and Stein).
         gain, energy = (step * gradient).sum(1, keepdims=True), np.square(residual).sum(1, keepdims=True)
         _, count, width = self.inputs.shape
-        chance = K("JS", 1.5) * width / max(count - width, 1) * np.maximum(energy - gain, 0.05 * energy)
-        return np.asarray(step * (K("RF", 1) * np.clip(1 - chance / np.maximum(gain, 1e-30), 0, 1)).astype(np.float32))
+        chance = _NEIGHBOURLINESS * width / max(count - width, 1) * np.maximum(energy - gain, 0.05 * energy)
+        return np.asarray(step * (self._trust * np.clip(1 - chance / np.maximum(gain, 1e-30), 0, 1)).astype(np.float32))
 
     def loss(self, errors: Array) -> Array:
         """What these errors of the weights cost each output."""
@@ -64,7 +64,9 @@ class Block:
             near = np.ascontiguousarray(feedback[:, :, : stop - start])
             for index in range(stop - 1, start - 1, -1):
                 at, row = index - start, slice(index, index + 1)
-                code = levels.nearest(wanted[:, at : at + 1] + near[:, at : at + 1, at + 1 :] @ errors[:, index + 1 : stop])
+                code = levels.nearest(
+                    wanted[:, at : at + 1] + near[:, at : at + 1, at + 1 :] @ errors[:, index + 1 : stop]
+                )
                 codes[:, row] = code if kept is None else code * kept[:, row]
                 np.subtract(targets[:, row], codes[:, row], out=errors[:, row])
         return codes[:, self._restore]
@@ -82,7 +84,9 @@ class Block:
             moves = np.zeros_like(wanted)
             for at in range(wanted.shape[1]):
                 row = slice(start + at, start + at + 1)
-                code = levels.nearest(wanted[:, at : at + 1] - pulls[:, at : at + 1, start : start + at] @ moves[:, :at])
+                code = levels.nearest(
+                    wanted[:, at : at + 1] - pulls[:, at : at + 1, start : start + at] @ moves[:, :at]
+                )
                 np.subtract(code if kept is None else code * kept[:, row], codes[:, row], out=moves[:, at : at + 1])
                 codes[:, row] = code if kept is None else code * kept[:, row]
             errors[:, panel] -= moves

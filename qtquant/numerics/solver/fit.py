@@ -13,13 +13,12 @@ from qtquant.numerics.solver.levels import Levels, choose_levels, largest
 if TYPE_CHECKING:
     from qtquant.numerics.solver.block import Block
 
-import os
-def K(n, d): return float(os.environ.get(n, d))
 
 # Inputs that are solved together. Wider layers are solved in several blocks, each against what the others leave.
-_GENTLE_BLOCK, _THOROUGH_BLOCK = int(K("GB", 640)), int(K("TB", 2560))
+_GENTLE_BLOCK, _THOROUGH_BLOCK = 640, 2560
 # Trying more scales through the whole rounding is worth up to this many multiplications.
 _TRIAL_BUDGET = 4e8
+_REFINEMENTS = 2
 _TRIAL_FACTORS = np.array([1, 0.9, 1.1, 1.22, 1.36], np.float32)
 
 
@@ -62,12 +61,14 @@ def fit_to_outputs(
     parts = -(-width // (_THOROUGH_BLOCK if constraints.coarse else _GENTLE_BLOCK))
     spans = [slice(width * part // parts, width * (part + 1) // parts) for part in range(parts)]
     # With few rows for the inputs, the weights would learn those rows by heart.
-    damping = K("D0", 0.003) + min(K("D1", 0.05) * width / count, K("D2", 1.0))
+    damping = 0.003 + min(0.07 * width / count, 1.0)
+    # A layer that repaired all it could of its inputs' error would leave the next no gain, and all its own mistakes.
+    trust = 0.85 if constraints.coarse else 0.6
     current, residual = weights.copy(), rows.outputs - rows.inputs @ weights
     blocks = []
     for span in spans:
         tick()
-        block = Block(np.ascontiguousarray(rows.inputs[..., span]), damping)
+        block = Block(np.ascontiguousarray(rows.inputs[..., span]), damping, trust)
         blocks.append(block)
         if constraints.sparsity or parts == 1:
             refitted = current[:, span] + block.step(residual, np.zeros(1, np.float32))
@@ -99,7 +100,7 @@ def _round_whole(
     free = bool(grid and grid.per_channel and grid.scale_rule == "mse" and not grid.scales)
     if not constraints.coarse:
         return Fit(block.round(weights / scales, levels, kept), scales, levels)
-    trials = int(np.clip(_TRIAL_BUDGET * K("TR", 1) // (weights.size * weights.shape[1]), 1, len(_TRIAL_FACTORS))) if free else 1
+    trials = int(np.clip(_TRIAL_BUDGET // (weights.size * weights.shape[1]), 1, len(_TRIAL_FACTORS))) if free else 1
     # Trials stand side by side as further outputs, so that one sweep rounds them all.
     tried = np.concatenate([np.maximum(scales * factor, floor) for factor in _TRIAL_FACTORS[:trials]], axis=2)
     targets = np.tile(weights, trials) / tried
@@ -108,7 +109,7 @@ def _round_whole(
         losses = (block.loss(targets - codes) * np.square(tried)).reshape(len(codes), trials, -1)
         best = losses.argmin(axis=1)[:, None] * weights.shape[2] + np.arange(weights.shape[2])
         codes, scales = np.take_along_axis(codes, best, 2), np.take_along_axis(tried, best, 2)
-    for _ in range(int(K("SW", 2))):
+    for _ in range(_REFINEMENTS):
         codes = block.refine(weights / scales, codes, levels, kept)
         if free:
             scales = np.maximum(scales * block.rescale(weights / scales, codes), floor).astype(np.float32)

@@ -78,7 +78,9 @@ def _by_rule(weights: Array, grid: Grid) -> Array:
     # A channel of zeros is exact under any scale, so it takes one like the others'.
     largest = np.where(largest > 0, largest, largest.max() or 1)
     if grid.scale_rule == "power2":
-        return np.asarray(np.exp2(np.ceil(np.log2(largest))) / 2 ** np.ceil(np.log2(grid.largest_code + 0.5)), np.float32)
+        return np.asarray(
+            np.exp2(np.ceil(np.log2(largest))) / 2 ** np.ceil(np.log2(grid.largest_code + 0.5)), np.float32
+        )
     return np.asarray(largest / grid.largest_code)
 
 

@@ -26,7 +26,9 @@ def _constrain(graph: Graph, context: Context) -> Graph:
         sparsity = (0 if exempt else settings.sparsity) if rule.sparsity is None else rule.sparsity
         clusters = (0 if exempt else settings.clusters) if rule.clusters is None else rule.clusters
         if sparsity or clusters:
-            constraints = replace(weights.constraints or Constraints(), sparsity=sparsity, clusters=clusters, learned=False)
+            constraints = replace(
+                weights.constraints or Constraints(), sparsity=sparsity, clusters=clusters, learned=False
+            )
             editor.set_input(node, layout_of(node).index, replace(weights, constraints=constraints))
             steps = [f"prune {sparsity:.0%}"] * bool(sparsity) + [f"cluster to {clusters} values"] * bool(clusters)
             context.changed(listed(steps).capitalize(), node)

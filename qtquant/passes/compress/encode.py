@@ -41,7 +41,10 @@ def _encode(model: Model, context: Context) -> Model:
                 sizes.layers[node.name] = len(encoded.stream)
                 users[storage.place(encoded)].append(node)
                 report = context.declined if encoded.was_cached else context.changed
-                report(f"{'Cache hit' if encoded.was_cached else 'Encode'} for {codec}: {size_text(len(encoded.stream))}", node)
+                report(
+                    f"{'Cache hit' if encoded.was_cached else 'Encode'} for {codec}: {size_text(len(encoded.stream))}",
+                    node,
+                )
         for address, nodes in users.items():
             if len(nodes) > 1:
                 context.declined(f"{len(nodes)} layers share the {codec} stream at {address:#x}", *nodes)
@@ -69,7 +72,9 @@ def _candidates(graph: Graph, node: Node, weights: Tensor, codec: str) -> list[E
         values, block_types = Constant(weights.array.transpose(3, 1, 2, 0)), ["depthwise"]
     zero_point, flipped = int(weights.quantization.zero_points[0]), node.op == "TRANSPOSE_CONV"
     return [
-        _CACHE.encode(values, Encoding(codec, block_type, _BLOCK_DEPTH, 0, dilation, source.dtype.bits, zero_point, flipped))
+        _CACHE.encode(
+            values, Encoding(codec, block_type, _BLOCK_DEPTH, 0, dilation, source.dtype.bits, zero_point, flipped)
+        )
         for block_type in block_types
     ]
 

@@ -79,7 +79,9 @@ def _run_encoder(values: Constant, encoding: Encoding) -> bytes:
     weights = weights[:, ::-1, ::-1] if encoding.flipped else weights
     step = encoding.depth_step or len(weights)
     settings = encoding.codec, encoding.block_type, encoding.block_depth, encoding.dilation, encoding.input_bits
-    return b"".join(vela.encode_weights(weights[start : start + step], *settings) for start in range(0, len(weights), step))
+    return b"".join(
+        vela.encode_weights(weights[start : start + step], *settings) for start in range(0, len(weights), step)
+    )
 
 
 class Storage:

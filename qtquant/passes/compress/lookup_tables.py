@@ -15,7 +15,9 @@ _OVERHEAD_BYTES = 200
 def _compress(graph: Graph, context: Context) -> Graph:
     editor, shrunk = Editor(graph), False
     for node in graph.nodes:
-        weights = graph.tensors[node.inputs[1]] if node.op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED") else None
+        weights = (
+            graph.tensors[node.inputs[1]] if node.op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED") else None
+        )
         if weights is None or not weights.data or not weights.quantization:
             continue
         # Micro takes one table a channel exactly where there is one scale a channel.
@@ -24,7 +26,10 @@ def _compress(graph: Graph, context: Context) -> Graph:
         if parts is None or size >= weights.nbytes:
             context.declined("No lookup table: the weights have too many values for one to save anything", node)
             continue
-        inputs = [Tensor.constant(f"{node.name}/{role}", part) for role, part in zip(("indices", "tables"), parts, strict=True)]
+        inputs = [
+            Tensor.constant(f"{node.name}/{role}", part)
+            for role, part in zip(("indices", "tables"), parts, strict=True)
+        ]
         if weights.stored_name is not None:
             inputs = [replace(tensor, name=f"{weights.stored_name}{tensor.name[-1]}") for tensor in inputs]
         result = editor.add_like(weights.name, "decoded", data=None, dtype=DType.INT8)

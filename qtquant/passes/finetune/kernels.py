@@ -70,9 +70,14 @@ def _depthwise(call: Call) -> Any:
     if down == across:
         return tf.nn.depthwise_conv2d(call.images(), kernel, dilations=call.dilations(), **window)
     # TensorFlow wants equal strides, so the padding is made explicit and the results are picked out.
-    totals = [window.padding(size) for window, size in zip(windows_of(call.graph, call.node), call.inputs[0].shape[2:4], strict=True)]
+    totals = [
+        window.padding(size)
+        for window, size in zip(windows_of(call.graph, call.node), call.inputs[0].shape[2:4], strict=True)
+    ]
     padded = tf.pad(call.images(), [[0, 0], *([total // 2, total - total // 2] for total in totals), [0, 0]])
-    return tf.nn.depthwise_conv2d(padded, kernel, [1, 1, 1, 1], "VALID", dilations=call.dilations())[:, ::down, ::across]
+    return tf.nn.depthwise_conv2d(padded, kernel, [1, 1, 1, 1], "VALID", dilations=call.dilations())[
+        :, ::down, ::across
+    ]
 
 
 def _transposed(call: Call) -> Any:
@@ -86,12 +91,16 @@ def _dense(call: Call) -> Any:
 
 
 def _pool(function: Any) -> Callable[[Call], Any]:
-    return lambda call: function(call.images(), [window.size for window in windows_of(call.graph, call.node)], **call.window())
+    return lambda call: function(
+        call.images(), [window.size for window in windows_of(call.graph, call.node)], **call.window()
+    )
 
 
 def _resize(function: Any) -> Callable[[Call], Any]:
     flags = ("align_corners", "half_pixel_centers")
-    return lambda call: function(call.images(), call.result_shape[1:3], **{flag: bool(call.node.options.get(flag)) for flag in flags})
+    return lambda call: function(
+        call.images(), call.result_shape[1:3], **{flag: bool(call.node.options.get(flag)) for flag in flags}
+    )
 
 
 def _reduce(function: Any) -> Callable[[Call], Any]:
@@ -119,7 +128,10 @@ def _pick(call: Call) -> Any:
 def _join(call: Call) -> Any:
     rank, count = len(call.result_shape), tf.reduce_max([tf.shape(value)[0] for value in call.operands()])
     shapes = [call.graph.tensors[name].shape for name in call.node.inputs]
-    parts = [tf.broadcast_to(tf.reshape(value, [-1, *shape]), [count, *shape]) for value, shape in zip(call.inputs, shapes, strict=True)]
+    parts = [
+        tf.broadcast_to(tf.reshape(value, [-1, *shape]), [count, *shape])
+        for value, shape in zip(call.inputs, shapes, strict=True)
+    ]
     return (tf.stack if call.node.op == "PACK" else tf.concat)(parts, call.axis(call.node.options.get("axis", 0), rank))
 
 
@@ -135,10 +147,14 @@ def _fake_quantize(call: Call) -> Any:
     grid = rounding_of(call.node).grid
     assert grid is not None
     if grid.fills_type and grid.parameters():
-        return tf.quantization.fake_quant_with_min_max_args(call.inputs[0], float(grid.input_low), float(grid.input_high), grid.bits)
+        return tf.quantization.fake_quant_with_min_max_args(
+            call.inputs[0], float(grid.input_low), float(grid.input_high), grid.bits
+        )
     low, high, output_low, output_high = (limit.astype(np.float32) for limit in grid.limits)
     place = tf.clip_by_value((call.inputs[0] - low) / np.maximum(high - low, 1e-20), 0.0, 1.0) * (grid.levels - 1)
-    return (place + tf.stop_gradient(tf.round(place) - place)) / (grid.levels - 1) * (output_high - output_low) + output_low
+    return (place + tf.stop_gradient(tf.round(place) - place)) / (grid.levels - 1) * (
+        output_high - output_low
+    ) + output_low
 
 
 _ACTIVATIONS: Mapping[str, Any] = {
@@ -153,9 +169,16 @@ _FUNCTIONS: Mapping[str, Any] = {
     "RELU_0_TO_1": lambda x: tf.clip_by_value(x, 0.0, 1.0),
     "HARD_SWISH": lambda x: x * tf.nn.relu6(x + 3) / 6,
     "PRELU": lambda x, slope: tf.where(x > 0, x, slope * x),
-    **{"LOGISTIC": tf.sigmoid, "ELU": tf.nn.elu, "LOG_SOFTMAX": tf.nn.log_softmax, "ABS": tf.abs, "NEG": tf.negative},
-    **{"EXP": tf.exp, "LOG": tf.math.log, "SQRT": tf.sqrt, "RSQRT": tf.math.rsqrt, "SQUARE": tf.square},
-    **{"ADD": tf.add, "SUB": tf.subtract, "MUL": tf.multiply, "DIV": tf.divide, "MAXIMUM": tf.maximum, "MINIMUM": tf.minimum},
+    "LOGISTIC": tf.sigmoid, "ELU": tf.nn.elu, "LOG_SOFTMAX": tf.nn.log_softmax, "ABS": tf.abs, "NEG": tf.negative,
+    "EXP": tf.exp, "LOG": tf.math.log, "SQRT": tf.sqrt, "RSQRT": tf.math.rsqrt, "SQUARE": tf.square,
+
+        "ADD": tf.add,
+        "SUB": tf.subtract,
+        "MUL": tf.multiply,
+        "DIV": tf.divide,
+        "MAXIMUM": tf.maximum,
+        "MINIMUM": tf.minimum
+    ,
     "SQUARED_DIFFERENCE": tf.math.squared_difference,
     "L2_NORMALIZATION": lambda x: tf.math.l2_normalize(x, -1),
 }
@@ -166,7 +189,9 @@ _KERNELS: Mapping[str, Callable[[Call], Any]] = {
     "DEPTHWISE_CONV_2D": _depthwise,
     "TRANSPOSE_CONV": _transposed,
     "FULLY_CONNECTED": _dense,
-    "BATCH_MATMUL": lambda call: tf.matmul(*call.operands(), *(bool(call.node.options.get(f"adj_{side}")) for side in "xy")),
+    "BATCH_MATMUL": lambda call: tf.matmul(
+        *call.operands(), *(bool(call.node.options.get(f"adj_{side}")) for side in "xy")
+    ),
     "AVERAGE_POOL_2D": _pool(tf.nn.avg_pool2d),
     "MAX_POOL_2D": _pool(tf.nn.max_pool2d),
     "RESIZE_BILINEAR": _resize(tf.compat.v1.image.resize_bilinear),
@@ -205,4 +230,7 @@ def evaluate(call: Call) -> list[Any]:
     if layout and layout.bias and layout.bias < len(call.inputs) and call.inputs[layout.bias] is not None:
         results += call.inputs[layout.bias]
     results = results if isinstance(results, list) else [_ACTIVATIONS[node.activation](results)]
-    return [tf.reshape(value, [-1, *call.graph.tensors[name].shape]) for name, value in zip(node.outputs, results, strict=True)]
+    return [
+        tf.reshape(value, [-1, *call.graph.tensors[name].shape])
+        for name, value in zip(node.outputs, results, strict=True)
+    ]

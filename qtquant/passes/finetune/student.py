@@ -20,7 +20,9 @@ class Student:
     def __init__(self, model: Model, context: Context) -> None:
         graph, self._label_weight = model.main, context.recipe.finetune.label_weight
         self.part = _trainable_part(graph, context)
-        originals = {node.name: weights.array for node, weights in weighted_layers(reference_model(context.history).main)}
+        originals = {
+            node.name: weights.array for node, weights in weighted_layers(reference_model(context.history).main)
+        }
         shared = shared_weights(model)
         self.layers = {
             node.name: LayerParameters(graph, node, originals.get(node.name))
@@ -44,7 +46,9 @@ class Student:
                 layer.quantizer.update_qnoise_factor(factor)
 
     def forward(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        values = {name: tf.constant(tensor.array) for name, tensor in self.part.tensors.items() if tensor.data} | dict(inputs)
+        values = {name: tf.constant(tensor.array) for name, tensor in self.part.tensors.items() if tensor.data} | dict(
+            inputs
+        )
         for node in self.part.nodes:
             operands = [values.get(name) for name in node.inputs]
             if layer := self.layers.get(node.name):
@@ -77,7 +81,9 @@ def _trainable_part(graph: Graph, context: Context) -> Graph:
     walls = [node for node in real if not is_differentiable(graph, node)]
     frozen = {node.name for node in graph.upstream(name for wall in walls for name in wall.outputs)}
     nodes = [node for node in real if node.name not in frozen]
-    outputs = [name for name in dict.fromkeys(graph.outputs) if graph.tensors[name].is_float and graph.producer(name) in nodes]
+    outputs = [
+        name for name in dict.fromkeys(graph.outputs) if graph.tensors[name].is_float and graph.producer(name) in nodes
+    ]
     needed = {node.name for node in graph.upstream(outputs)}
     if walls:
         layers = [node for node, _ in weighted_layers(graph) if node.name in frozen]

@@ -53,7 +53,12 @@ def train(model: Model, context: Context) -> Graph:
 
 class _Trainer:
     def __init__(self, model: Model, student: Student, samples: Samples, context: Context) -> None:
-        self._student, self._samples, self._progress, self._settings = student, samples, context.progress, context.recipe.finetune
+        self._student, self._samples, self._progress, self._settings = (
+            student,
+            samples,
+            context.progress,
+            context.recipe.finetune,
+        )
         self._teacher = Slice(reference_model(context.history), student.part.outputs)
         self._frozen = Slice(model, student.part.inputs)
         self._labels = _usable_labels(samples, student.classes, context)
@@ -83,7 +88,9 @@ class _Trainer:
             self._student.set_noise(noise)
             self._optimizer.learning_rate = rate
             loss = float(self._step(*self._batch(order[step % per_epoch * size :][:size])))
-            self._plot(step=step + 1, loss=loss, noise=noise, seconds_left=(time.monotonic() - start) * (1 - done) / done)
+            self._plot(
+                step=step + 1, loss=loss, noise=noise, seconds_left=(time.monotonic() - start) * (1 - done) / done
+            )
             if (step + 1) % max(min(steps // _CHECKS, per_epoch), 1) == 0 or done == 1:
                 self._check(step + 1)
             self._progress.advance(step + 1, steps)
@@ -94,7 +101,11 @@ class _Trainer:
 
     def _batch(self, indices: Array) -> tuple[Any, Any, Any]:
         batch = self._samples.read(self._samples.positions[indices])
-        return self._frozen.run(batch), self._teacher.run(batch), None if self._labels is None else self._labels[indices]
+        return (
+            self._frozen.run(batch),
+            self._teacher.run(batch),
+            None if self._labels is None else self._labels[indices],
+        )
 
     def _descend(self, inputs: Any, targets: Any, labels: Any) -> Any:
         with tf.GradientTape() as tape:

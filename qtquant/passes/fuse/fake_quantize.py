@@ -80,9 +80,13 @@ def relu_into_limits(site: Site) -> None:
     readers = editor.consumers(relu.output)
     site.require_fusable(*readers)
     site.require(_absorbs_relu(site.node("reader")), "the FakeQuantize lets negative values through")
-    site.require(relu.output not in editor.outputs and all(map(_absorbs_relu, readers)), "another reader needs the ReLU")
+    site.require(
+        relu.output not in editor.outputs and all(map(_absorbs_relu, readers)), "another reader needs the ReLU"
+    )
     for reader in readers:
         low, high, output_low, output_high = grid_of(reader).limits
         # Whatever a ReLU gives lies above a negative threshold.
         low, high = (np.where(low < 0, -np.inf, limit) for limit in (low, high))
-        _reconnect(site, reader, relu.inputs[0], FakeQuantize(low, high, output_low, output_high, grid_of(reader).levels))
+        _reconnect(
+            site, reader, relu.inputs[0], FakeQuantize(low, high, output_low, output_high, grid_of(reader).levels)
+        )

@@ -27,7 +27,9 @@ def _resolve(graph: Graph, context: Context) -> Graph:
             editor.update_node(with_rounding(node, grid=plain))
             context.changed("Fold the fused limits into the layer before", node, layer)
         elif not (obstacle := _obstacle_after(editor, node, affine, context)):
-            context.changed("Fold the fused limits into the layer after", node, *_into_layers_after(editor, node, affine))
+            context.changed(
+                "Fold the fused limits into the layer after", node, *_into_layers_after(editor, node, affine)
+            )
         else:
             source = emit(editor, affine, node.name, node.origins)
             editor.update_node(with_rounding(replace(node, inputs=(source,)), grid=plain))
@@ -84,7 +86,10 @@ def _into_layers_after(editor: Editor, node: Node, affine: Affine) -> list[Node]
     moved = nudged(float(grid.input_low), float(grid.input_high), grid.levels)
     editor.update_node(with_rounding(replace(node, outputs=(result,)), grid=moved))
     editor.redirect(node.output, result)
-    layers = [scale_inputs(editor, editor.nodes[reader.name], affine.factor.ravel(), affine.offset.ravel()) for reader in readers]
+    layers = [
+        scale_inputs(editor, editor.nodes[reader.name], affine.factor.ravel(), affine.offset.ravel())
+        for reader in readers
+    ]
     return [editor.update_node(replace(layer, origins=origins_of([layer, node]))) for layer in layers]
 
 

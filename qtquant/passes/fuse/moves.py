@@ -35,7 +35,9 @@ def moved(graph: GraphView, node: Node, values: Array) -> Array | None:
         return np.asarray(values.take(arguments[0], node.options.get("axis", 0), mode="clip"))
     if node.op == "SLICE":
         return values[tuple(slice(at, None if size < 0 else at + size) for at, size in zip(*arguments, strict=True))]
-    return np.asarray(values[tuple(_strided(node, axis, *limits) for axis, limits in enumerate(np.transpose(arguments)))])
+    return np.asarray(
+        values[tuple(_strided(node, axis, *limits) for axis, limits in enumerate(np.transpose(arguments)))]
+    )
 
 
 def _strided(node: Node, axis: int, begin: int, end: int, stride: int) -> slice | int:

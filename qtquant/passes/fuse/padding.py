@@ -29,13 +29,17 @@ def _require_neutral_fill(site: Site, pad: Node, node: Node) -> None:
         site.require(value == 0, "a convolution pads only with zeros")
 
 
-@rewrite("padding", "Fold the padding", Op("node", ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"), _PAD))
+@rewrite(
+    "padding", "Fold the padding", Op("node", ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"), _PAD)
+)
 def into_window(site: Site) -> None:
     node, pad, source, amounts = site.node("node"), site.node("pad"), site.tensor("x"), site.tensor("amounts").array
     site.require_fusable()
     site.require(not amounts[[0, 3]].any(), "it pads the batch or the channels")
     _require_neutral_fill(site, pad, node)
-    for window, size, (before, after) in zip(windows_of(site.editor, node), source.shape[1:], amounts[1:], strict=False):
+    for window, size, (before, after) in zip(
+        windows_of(site.editor, node), source.shape[1:], amounts[1:], strict=False
+    ):
         same, padded = replace(window, same=True), size + before + after
         site.require(not window.padding(padded), f"'{node.name}' pads its input again")
         fits = before == same.padding(size) // 2 and window.outputs(padded) == same.outputs(size)

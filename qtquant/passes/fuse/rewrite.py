@@ -48,7 +48,9 @@ class Site:
         """Of the nodes that matched, and of `more`, which the rewrite found beyond its pattern."""
         self.nodes += [node for node in more if node not in self.nodes]
         for node in self.nodes:
-            self.require(rule_for(self.recipe.layers, node).fusable is not False, f"'{node.name}' is marked not fusable")
+            self.require(
+                rule_for(self.recipe.layers, node).fusable is not False, f"'{node.name}' is marked not fusable"
+            )
 
     def require_private(self, node: Node) -> None:
         """The node's result is about to change, so only the next node of the match may depend on it."""

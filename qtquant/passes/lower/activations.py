@@ -15,7 +15,9 @@ def lower_activations(editor: Editor, graph: Graph, context: Context) -> None:
         rounding = rounding_of(node)
         parameters = rounding.grid.parameters() if rounding.grid else None
         assert parameters is not None
-        editor.update_tensor(replace(editor.tensors[node.output], dtype=DType(f"int{rounding.bits}"), quantization=parameters))
+        editor.update_tensor(
+            replace(editor.tensors[node.output], dtype=DType(f"int{rounding.bits}"), quantization=parameters)
+        )
     for node in rounders:
         _lower_node(editor, editor.nodes[node.name], io_type)
     for node in list(editor.nodes.values()):
@@ -39,7 +41,9 @@ def _lower_node(editor: Editor, node: Node, io_type: str) -> None:
         editor.remove_node(node)
         outputs = tuple(result.name if name == source.name else name for name in producer.outputs)
         editor.update_node(replace(producer, outputs=outputs))
-    elif result.name not in editor.outputs and (same or (source.name in editor.inputs and source.is_float and alone and io_type != "float32")):
+    elif result.name not in editor.outputs and (
+        same or (source.name in editor.inputs and source.is_float and alone and io_type != "float32")
+    ):
         editor.remove_node(node)
         editor.update_tensor(replace(source, dtype=result.dtype, quantization=result.quantization))
         editor.redirect(result.name, source.name)
@@ -87,7 +91,9 @@ def _report(editor: Editor, graph: Graph, context: Context) -> None:
     io_type = context.recipe.quantize.io_type
     for node in editor.nodes.values():
         if node.op in ("QUANTIZE", "DEQUANTIZE"):
-            context.changed(f"Convert {editor.tensors[node.inputs[0]].dtype} to {editor.tensors[node.output].dtype}", node)
+            context.changed(
+                f"Convert {editor.tensors[node.inputs[0]].dtype} to {editor.tensors[node.output].dtype}", node
+            )
     for name in (*graph.inputs, *graph.outputs) if io_type != "auto" else ():
         if graph.tensors[name].is_float and editor.tensors[name].dtype != io_type:
             context.warn(f"'{name}' stays {editor.tensors[name].dtype}: no operator computes it or reads it alone")

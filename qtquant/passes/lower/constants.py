@@ -103,7 +103,7 @@ def _lower_operands(editor: Editor, node: Node) -> None:
 
 
 def _reaching(editor: Editor, node: Node, index: int) -> Array:
-    """A constant operand, cut to where it saturates the result anyway: a mask's −1e9 would leave no step for the rest."""
+    """A constant operand, cut to where the result saturates: a mask's −1e9 would leave no step for the rest."""
     values = np.nan_to_num(editor.tensors[node.inputs[index]].array)
     if node.op not in ("ADD", "SUB"):
         return values

@@ -27,7 +27,9 @@ def _settled(model: Model, index: int, context: Context) -> Graph:
     graph, samples = model.graphs[index], context.samples
     ports = [port for port in model.ports if port.graph == index]
     shapes = {
-        port.tensor.name: input_shape(port, model, context.recipe.data, samples and samples.shapes.get(port.tensor.name))
+        port.tensor.name: input_shape(
+            port, model, context.recipe.data, samples and samples.shapes.get(port.tensor.name)
+        )
         for port in ports
     }
     if not any(tensor.open_shape for tensor in graph.tensors.values()):

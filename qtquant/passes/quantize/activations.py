@@ -70,7 +70,9 @@ class _Annotator:
 
     def _after(self, tensor: str, bits: int) -> str:
         result = self._editor.add_like(tensor, f"int{bits}")
-        self._editor.add_node(fake_quantize_node(f"{self._owner(tensor)}/quantize", tensor, result, Rounding(None, bits)))
+        self._editor.add_node(
+            fake_quantize_node(f"{self._owner(tensor)}/quantize", tensor, result, Rounding(None, bits))
+        )
         return self._hold(result, Rounding(None, bits), tensor)
 
     def _owner(self, tensor: str) -> str:
@@ -103,7 +105,8 @@ class _Annotator:
 
     def _rename(self, old: str, new: str) -> None:
         self._leaders = {
-            new if tensor == old else tensor: new if leader == old else leader for tensor, leader in self._leaders.items()
+            new if tensor == old else tensor: new if leader == old else leader
+            for tensor, leader in self._leaders.items()
         }
         self._roundings[new] = self._roundings[old]
 
@@ -115,7 +118,9 @@ class _Annotator:
             node = node.with_input(index, self._as_integer(node.inputs[index], bits))
         group = ""
         if operator.tied:
-            node, group = self._tie(node, varying, [node.inputs[index] for index in places if index not in varying], bits)
+            node, group = self._tie(
+                node, varying, [node.inputs[index] for index in places if index not in varying], bits
+            )
         editor.update_node(node)
         for name in [name for name in node.outputs if editor.tensors[name].is_float]:
             rounding = Rounding(None, bits)

@@ -58,7 +58,9 @@ def _value_of(graph: Graph, node: Node) -> str:
     return node.inputs[0]
 
 
-def _from_samples(model: Model, index: int, groups: Mapping[str, list[Node]], context: Context) -> dict[str, FakeQuantize]:
+def _from_samples(
+    model: Model, index: int, groups: Mapping[str, list[Node]], context: Context
+) -> dict[str, FakeQuantize]:
     graph, settings = model.graphs[index], context.recipe.quantize
     if not context.samples:
         raise DataError(
@@ -70,7 +72,9 @@ def _from_samples(model: Model, index: int, groups: Mapping[str, list[Node]], co
     sources = {name: [node for node in nodes if _is_source(graph, node)] or nodes for name, nodes in groups.items()}
     watched = {_value_of(graph, node) for nodes in sources.values() for node in nodes}
     logits = {_value_of(graph, nodes[0]) for name, nodes in sources.items() if _feeds_softmax(graph, groups[name])}
-    parts = [_concatenated(graph, node) for node in graph.nodes if node.op == "CONCATENATION" and node.compute == "int8"]
+    parts = [
+        _concatenated(graph, node) for node in graph.nodes if node.op == "CONCATENATION" and node.compute == "int8"
+    ]
     seen = observe(model, index, sorted(watched), logits if settings.calibrate_mode == "mse" else (), context)
     grids = {}
     for name, nodes in groups.items():
@@ -108,7 +112,12 @@ def _feeds_softmax(graph: Graph, nodes: Sequence[Node]) -> bool:
 
 
 def _estimate(
-    graph: Graph, nodes: Sequence[Node], values: Sequence[str], seen: Observations, settings: QuantizeSettings, symmetric: bool
+    graph: Graph,
+    nodes: Sequence[Node],
+    values: Sequence[str],
+    seen: Observations,
+    settings: QuantizeSettings,
+    symmetric: bool,
 ) -> ranges.Range:
     histogram = Histogram()
     for name in values:
@@ -172,6 +181,9 @@ def _warn_of_unlike_ranges(node: Node, parts: Sequence[Histogram], context: Cont
 CALIBRATE = Pass(
     "Calibrate",
     _calibrate,
-    ("samples", *(f"quantize.{key}" for key in ("calibrate_mode", "percentile", "global_scale", "symmetric_activations"))),
+    (
+        "samples",
+        *(f"quantize.{key}" for key in ("calibrate_mode", "percentile", "global_scale", "symmetric_activations")),
+    ),
     applies=is_integer,
 )

@@ -26,7 +26,9 @@ def outside_domain(model: Model, index: int, nodes: Sequence[Node], context: Con
             for batch in context.samples.at_most(_SAMPLES).batches()
             for extreme in runner.scan(
                 batch,
-                lambda _, values: [(values[node.inputs[-1]].min(), values[node.inputs[-1]].max()) for node in limited.values()],
+                lambda _, values: [
+                    (values[node.inputs[-1]].min(), values[node.inputs[-1]].max()) for node in limited.values()
+                ],
             )
         ]
     )

@@ -14,11 +14,10 @@ from qtquant.passes.base import Context, Pass
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_for
 from qtquant.runtime.executor import Batch, Slice, unrunnable_nodes
-import os
-def K(n, d): return float(os.environ.get(n, d))
 
 _SAMPLES = 48
 _ROUNDS = 4
+_CAP_MARGIN = 1.2
 _MOST_FACTOR = 16.0
 # Scaling a channel of their inputs by a positive factor scales that channel of their outputs alike.
 _TRANSPARENT = (
@@ -83,7 +82,7 @@ def _regions(graph: Graph, shared: set[str], recipe: Recipe) -> Iterator[_Region
         plain = is_linear_layer(graph, node) and not graph.tensors[node.inputs[1]].constraints
         return plain and node.name not in shared and not rule_for(recipe.layers, node).quantizer
 
-    visited: set[str] = set()
+    nodes, visited = {node.name: node for node in graph.nodes}, set[str]()
     for start in graph.nodes:
         if start.outputs and start.output not in visited and is_free(start):
             region, pending = _Region(), [start.output]
@@ -92,7 +91,6 @@ def _regions(graph: Graph, shared: set[str], recipe: Recipe) -> Iterator[_Region
                     region.tensors.append(tensor)
                     pending += _grow(graph, region, tensor)
             visited.update(region.tensors)
-            nodes = {node.name: node for name in region.tensors for node in (graph.producer(name), *graph.consumers(name)) if node}
             if fixed := [name for name in (*region.writers, *region.readers) if not is_free(nodes[name])]:
                 region.obstacle = f"the weights of '{fixed[0]}' are shared, or must keep their values"
             yield region
@@ -124,7 +122,7 @@ def _grow(graph: Graph, region: _Region, tensor: str) -> list[str]:
 
 def _channel_peaks(model: Model, index: int, tensors: list[str], context: Context) -> dict[str, Array]:
     assert context.samples is not None
-    samples, runner = context.samples.at_most(int(K("ES",48))), Slice(model, tensors, graph=index)
+    samples, runner = context.samples.at_most(_SAMPLES), Slice(model, tensors, graph=index)
     graph, found = model.graphs[index], list[dict[str, Array]]()
     rectified = {name for name in tensors if (node := graph.producer(name)) and node.activation != "NONE"}
 
@@ -145,7 +143,7 @@ def _expected_peaks(by_sample: Array) -> Array:
     peaks = by_sample.max(0)
     lower = np.minimum(by_sample[::2].max(0), by_sample[1::2].max(0, initial=0))
     ratios = (peaks / np.maximum(lower, 1e-2 * peaks + 1e-30))[peaks > 0]
-    doubt = np.quantile(ratios, K("EQ", 0.95)) ** K("EP", 1) if ratios.size else 1
+    doubt = np.quantile(ratios, 0.95) if ratios.size else 1
     return np.asarray(np.minimum(peaks * doubt, peaks.max()))
 
 
@@ -210,11 +208,15 @@ def _balanced(graph: Graph, regions: list[_Region], peaks: Mapping[str, Array], 
                 scale_outputs(editor, editor.nodes[name], factor)
             for name in region.readers:
                 scale_inputs(editor, editor.nodes[name], 1 / factor)
-            context.changed(f"Scale channels by {factor.min():.2g} to {factor.max():.2g}", *region.writers, *region.readers)
+            context.changed(
+                f"Scale channels by {factor.min():.2g} to {factor.max():.2g}", *region.writers, *region.readers
+            )
     return editor.finish()
 
 
-def _step(region: _Region, factor: Array, layers: Mapping[str, _Magnitudes], peaks: Mapping[str, Array], recipe: Recipe) -> Array:
+def _step(
+    region: _Region, factor: Array, layers: Mapping[str, _Magnitudes], peaks: Mapping[str, Array], recipe: Recipe
+) -> Array:
     """A channel can grow until it sets a range of its writer's, and shrink until it sets one of its reader's."""
     settings = recipe.quantize
     fullness = [_relative(layers[name].of_outputs()) for name in region.writers if not settings.per_channel]
@@ -225,14 +227,15 @@ def _step(region: _Region, factor: Array, layers: Mapping[str, _Magnitudes], pea
     written = np.max(fullness, axis=0) if fullness else np.ones_like(factor)
     read = np.max([layers[name].of_inputs(settings.per_channel) for name in region.readers], axis=0)
     free = settings.per_channel and all(layers[name].values.shape[2] == 1 for name in region.readers)
-    growth = K("EF", 0.75) if free else K("EA", 0.5) if settings.weight_bits > 5 and not recipe.compress.clusters else K("EL", 0.2)
+    # The writer's share of the slack: most where the reader loses nothing, least where its weights are coarse.
+    growth = 0.75 if free else 0.5 if settings.weight_bits > 5 and not recipe.compress.clusters else 0.05
     alive = (written > 1e-6) & (read > 1e-6)
     step = np.where(alive, np.maximum(written, 1e-6) ** -growth * np.maximum(read, 1e-6) ** (1 - growth), 1)
-    most = K("EM",16) if settings.per_channel else _MOST_FACTOR**2
+    most = _MOST_FACTOR if settings.per_channel else _MOST_FACTOR**2
     wanted = np.clip(factor * step, 1 / most, most)
     for name in region.capped:
         # The cap stays at 6, so a channel that comes near it must stay as it is.
-        peak = np.maximum(peaks[name], 1e-6) * K("EH", 1.2)
+        peak = np.maximum(peaks[name], 1e-6) * _CAP_MARGIN
         wanted = np.where((peak >= 6) | (peaks[name] == 0), 1, np.minimum(wanted, 6 / peak))
     return np.asarray(wanted / factor)
 

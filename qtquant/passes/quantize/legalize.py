@@ -24,7 +24,9 @@ def legalize(graph: Graph, context: Context) -> Graph:
             continue
         elif _is_global_average(graph, node):
             axes = editor.add_constant(f"{node.name}/axes", np.array([1, 2], np.int32))
-            editor.update_node(Node(node.name, "MEAN", (node.inputs[0], axes), node.outputs, {"keep_dims": True}, node.origins))
+            editor.update_node(
+                Node(node.name, "MEAN", (node.inputs[0], axes), node.outputs, {"keep_dims": True}, node.origins)
+            )
             context.changed("Write the global average as MEAN, whose small results get a scale of their own", node)
         elif graph.tensors[node.output].is_float and (op := _substitute(editor, node)):
             context.changed(f"Write {node.op} as {op}, which has a sound integer kernel", node)

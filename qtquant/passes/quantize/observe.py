@@ -25,7 +25,9 @@ class Observations:
     rows: dict[str, Array]
 
 
-def observe(model: Model, index: int, tensors: Sequence[str], by_rows: Collection[str], context: Context) -> Observations:
+def observe(
+    model: Model, index: int, tensors: Sequence[str], by_rows: Collection[str], context: Context
+) -> Observations:
     samples = context.samples
     assert samples is not None
     graph = without_rounding(model.graphs[index], lambda rounding: rounding.grid is None)
@@ -38,7 +40,11 @@ def observe(model: Model, index: int, tensors: Sequence[str], by_rows: Collectio
 
     def summarize(place: int, values: Batch) -> dict[str, tuple[float, float, Array, Array | None]]:
         return {
-            name: (*_extremes(value), _spread(value, quota, done + place), _rows(value, len(samples)) if name in rows else None)
+            name: (
+                *_extremes(value),
+                _spread(value, quota, done + place),
+                _rows(value, len(samples)) if name in rows else None,
+            )
             for name, value in values.items()
             if value.size
         }

@@ -38,7 +38,9 @@ def plan(model: Model, index: int, context: Context) -> Graph:
 def _skipped(graph: Graph, recipe: Recipe, strict: bool) -> dict[str, str]:
     convolutions = [node for node in graph.nodes if node.op in ("CONV_2D", "DEPTHWISE_CONV_2D")]
     # A 1-D convolution is a 2-D one over a single row.
-    convolutions = [node for node in convolutions if graph.tensors[node.inputs[0]].shape[1] > 1 or _is_planar(graph, node)]
+    convolutions = [
+        node for node in convolutions if graph.tensors[node.inputs[0]].shape[1] > 1 or _is_planar(graph, node)
+    ]
     listed = recipe.quantize.skip_conv_layers
     if strict and (beyond := [place for place in listed if place >= max(len(convolutions), 1)]):
         raise RecipeError(f"quantize.skip_conv_layers: {beyond[0]} is too high; the model has {len(convolutions)}")

@@ -63,7 +63,9 @@ def _fit_layer(editor: Editor, matrix: LayerMatrix, rows: Rows, shared: set[str]
     usable = np.isfinite(mean_input).all() and np.isfinite(mean_output).all()
     if constraints.learned or node.name in shared or not usable:
         fit = fit_nearest(weights, constraints, matrix.scale_floor())
-        reason = "were trained on their grid" if constraints.learned else "are shared" if usable else "meet NaN or infinity"
+        reason = (
+            "were trained on their grid" if constraints.learned else "are shared" if usable else "meet NaN or infinity"
+        )
         context.declined(f"Nearest rounding: the weights {reason}", node)
     else:
         if corrects:

@@ -16,8 +16,6 @@ from qtquant.passes.base import Context
 from qtquant.passes.weights.matrix import LayerMatrix
 from qtquant.passes.weights.stream import Stream
 from qtquant.runtime.executor import Batch, Slice, keeps_state, unrunnable_nodes
-import os
-def K(n, d): return float(os.environ.get(n, d))
 
 # The most values in one layer's rows of inputs, and in all layers' rows of outputs.
 _INPUT_VALUES = 48 << 20
@@ -37,7 +35,9 @@ def reachable_layers(model: Model, index: int, context: Context) -> list[Node]:
     return [
         node
         for node in graph.nodes
-        if node.name in reached and is_linear_layer(graph, node) and -1 not in (graph.tensors[node.output].open_shape or ())[1:]
+        if node.name in reached
+        and is_linear_layer(graph, node)
+        and -1 not in (graph.tensors[node.output].open_shape or ())[1:]
     ]
 
 
@@ -60,10 +60,12 @@ def _positions(graph: Graph, matrices: Sequence[LayerMatrix], samples: int) -> d
     wanted = []
     for matrix in matrices:
         coarse = matrix.tensor.constraints and matrix.tensor.constraints.coarse
-        rows = np.clip(K("RC", 24) * matrix.width, K("RC0", 8192), K("RC1", 32768)) if coarse else np.clip(K("RG", 8) * matrix.width, K("RG0", 2048), K("RG1", 6144))
+        rows = np.clip(24 * matrix.width, 8192, 32768) if coarse else np.clip(4 * matrix.width, 1024, 3072)
         available = graph.tensors[matrix.node.output].size // (matrix.groups * matrix.outputs)
         wanted.append((min(rows, _INPUT_VALUES // (matrix.groups * matrix.width)) / samples, available))
-    total = sum(min(sizes) * samples * matrix.groups * matrix.outputs for sizes, matrix in zip(wanted, matrices, strict=True))
+    total = sum(
+        min(sizes) * samples * matrix.groups * matrix.outputs for sizes, matrix in zip(wanted, matrices, strict=True)
+    )
     positions, generator = {}, np.random.default_rng(0)
     for matrix, (rows, available) in zip(matrices, wanted, strict=True):
         count = int(np.clip(np.ceil(min(rows, available) * min(_OUTPUT_VALUES / total, 1)), 1, available))
@@ -73,7 +75,9 @@ def _positions(graph: Graph, matrices: Sequence[LayerMatrix], samples: int) -> d
     return positions
 
 
-def _targets(model: Model, index: int, positions: Mapping[str, Array], samples: Samples, context: Context) -> dict[str, Array]:
+def _targets(
+    model: Model, index: int, positions: Mapping[str, Array], samples: Samples, context: Context
+) -> dict[str, Array]:
     """The float model's outputs at those places, ahead of each layer's activation."""
     editor = Editor(without_rounding(model.graphs[index], lambda rounding: not rounding.fixed))
     linear = {}

@@ -1,0 +1,81 @@
+"""Every model of the corpus, through every preset and on every kernel set."""
+
+import numpy as np
+import pytest
+
+from qtquant.data import random_samples
+from qtquant.errors import ModelError, RunError
+from qtquant.formats.tflite import read_tflite, write_tflite
+from qtquant.numerics.arrays import sqnr_between
+from qtquant.opening import load_model
+from qtquant.recipe import Recipe
+from qtquant.recipe.recipe import PRESETS
+from qtquant.runtime.executor import Slice
+from qtquant.runtime.litert import KERNEL_SETS, Session
+from tests.conftest import CORPUS
+from tests.nets import convert
+
+FILES = sorted(CORPUS.glob("*/*.tflite")) or [CORPUS / "absent.tflite"]
+EIGHT_BIT_PRESETS = ("int8", "int8-fast", "int16x8", "dynamic", "weight-only")
+every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+
+
+def _batch(model, count):
+    return random_samples(model, Recipe().data, count).read(np.arange(count))
+
+
+def _outputs(model, batch, kernels):
+    return [values for index in model.entries for values in Slice(model, graph=index, kernels=kernels).run(batch).values()]
+
+
+def _where_it_runs(model, batch):
+    found = {}
+    for kernels in KERNEL_SETS:
+        try:
+            found[kernels] = _outputs(model, batch, kernels)
+        except RunError:
+            continue
+    return found
+
+
+@every_file
+def test_it_is_written_back_unchanged(corpus, path):
+    model = load_model(path)
+    content = write_tflite(model)
+    copy = read_tflite(content)
+    assert (copy.signatures, copy.metadata, copy.attachments) == (model.signatures, model.metadata, model.attachments)
+    for graph, other in zip(model.graphs, copy.graphs, strict=True):
+        assert (graph.inputs, graph.outputs) == (other.inputs, other.outputs)
+        assert [(node.kind, node.inputs) for node in graph.nodes] == [(node.kind, node.inputs) for node in other.nodes]
+    if "vela" not in path.stem:
+        first, second = Session(path.read_bytes()), Session(content)
+        batch = _batch(model, 1)
+        inputs = [batch[name][0].astype(model.main.tensors[name].dtype.numpy) for name in model.main.inputs]
+        np.testing.assert_equal(second.run(inputs), first.run(inputs))
+
+
+@every_file
+def test_it_converts_under_every_preset(corpus, path):
+    model = load_model(path)
+    if "vela" in path.stem:
+        with pytest.raises(ModelError, match="compiled by Vela"):
+            convert(model)
+        return
+    small = path.parent.name == "operators"
+    batch = _batch(model, 32 if small else 2)
+    trial = {name: values[: 8 if small else 1] for name, values in batch.items()}
+    expected = _where_it_runs(model, trial)
+    for preset in PRESETS:
+        result = read_tflite(convert(model, preset, batch).content)
+        assert [result.main.tensors[name].file_name for name in (*result.main.inputs, *result.main.outputs)] == [
+            model.main.tensors[name].file_name for name in (*model.main.inputs, *model.main.outputs)
+        ]
+        actual = {kernels: _outputs(result, trial, kernels) for kernels in expected}
+        for kernels, outputs in actual.items():
+            for ours, first, source in zip(outputs, next(iter(actual.values())), expected[kernels], strict=True):
+                assert ours.shape == source.shape
+                if source.dtype.kind == "f" and small:
+                    # Kernel sets break ties differently, which moves a value by a step.
+                    assert sqnr_between(first, ours) > 20, (preset, kernels)
+                    if preset in EIGHT_BIT_PRESETS and path.stem.startswith("single"):
+                        assert sqnr_between(source, ours) > 25, (preset, kernels)
