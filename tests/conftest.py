@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -20,3 +21,21 @@ def corpus():
     if not CORPUS.is_dir():
         pytest.skip("there is no shared/corpus folder beside the clone")
     return CORPUS
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    """A small classifier as a `.tflite`, with calibration and measuring samples labelled by its own answers."""
+    import numpy as np
+
+    from tests.nets import outputs_of, random_batch, save, small_cnn
+
+    folder, model = tmp_path_factory.mktemp("files"), small_cnn()
+    for name, seed in (("calibration", 1), ("evaluation", 2)):
+        batch = random_batch(model, 96, seed)
+        np.savez(folder / f"{name}.npz", x=batch["x"][:, 0], y=outputs_of(model, batch)[0].argmax(-1).ravel())
+    return SimpleNamespace(
+        model=save(model, folder / "small.tflite"),
+        calibration=folder / "calibration.npz",
+        evaluation=folder / "evaluation.npz",
+    )

@@ -31,7 +31,7 @@ def _of_shape(net, op):
     return x, net.op(op, x, dtypes=(_INT,), **({"out_type": "INT32"} if op == "SHAPE" else {}))
 
 
-_BUILDERS = {
+BUILDERS = {
     "CONV_2D": lambda net, op: net.conv(net.input(*SHAPE), 16),
     "DEPTHWISE_CONV_2D": lambda net, op: net.depthwise(net.input(*SHAPE)),
     "FULLY_CONNECTED": lambda net, op: net.dense(net.input(1, 24), 16),
@@ -89,7 +89,7 @@ _BUILDERS = {
 def case_for(op, count=32):
     """The model, and samples within the operator's domain."""
     net = Net()
-    outputs = _BUILDERS[op](net, op)
+    outputs = BUILDERS[op](net, op)
     model = net.model(*([outputs] if isinstance(outputs, str) else outputs))
     rng, batch = np.random.default_rng(1), {}
     for port in model.ports:

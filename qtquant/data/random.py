@@ -12,7 +12,7 @@ from qtquant.recipe.data import DataSettings
 
 
 def random_samples(model: Model, settings: DataSettings, count: int) -> Samples:
-    """Real inputs lie between 0 and 1, where most functions are defined. Integers, which may be indices, are 0 or 1."""
+    """Real inputs lie between 0 and 1, where most functions are defined. Integers, which may be indices, are small."""
     tensors = {port.tensor.name: port.tensor for port in model.ports}
     shapes = {port.tensor.name: input_shape(port, model, settings) for port in model.ports}
     if odd := next((tensor for tensor in tensors.values() if not tensor.dtype.is_numeric), None):

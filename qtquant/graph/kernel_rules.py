@@ -6,7 +6,7 @@ import numpy as np
 
 from qtquant.graph.dtypes import DType
 from qtquant.graph.graph import Graph
-from qtquant.graph.layers import channel_axis, data_input
+from qtquant.graph.layers import channel_axis, data_input, has_batch_of_matrices
 from qtquant.graph.model import Model
 from qtquant.graph.node import Node
 from qtquant.graph.operators import OPERATORS, Weights, data_indices, operator_of
@@ -58,6 +58,9 @@ def _weight_problems(graph: Graph, node: Node, layout: Weights, source: Tensor) 
         yield f"is wrong in {compute} with {'a scale for each channel' if parameters.per_axis else 'one scale'}"
     if parameters.per_axis and parameters.quantized_dimension != channel_axis(node, len(weights.shape)):
         yield "has its scales along another axis than its output channels"
+        return
+    if compute == "dynamic" and has_batch_of_matrices(graph, node):
+        yield "is wrong in dynamic with a batch of matrices"
     if weights.dtype is DType.INT4 and compute not in layout.int4 and not lookup:
         yield f"has no sound INT4 kernel in {compute}"
     if not lookup and (parameters.zero_points.any() or weights.array.min(initial=0) < -127):

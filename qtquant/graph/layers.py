@@ -55,6 +55,10 @@ def is_depthwise(graph: GraphView, node: Node) -> bool:
     return graph.tensors[node.inputs[1]].shape[-1] == 1 < graph.tensors[node.inputs[0]].shape[-1]
 
 
+def has_batch_of_matrices(graph: GraphView, node: Node) -> bool:
+    return node.op == "BATCH_MATMUL" and math.prod(graph.tensors[node.inputs[1]].shape[:-2]) > 1
+
+
 def precision_of(graph: GraphView, node: Node) -> str:
     """How a node computes, for people: "float32", "int8", "int16", "uint8", "dynamic" or another type."""
     if node.compute != "float":

@@ -5,9 +5,10 @@ import traceback
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, Signal, SignalInstance
 
 from qtquant.errors import QtquantError, RunError
 from qtquant.process.worker import Worker
@@ -30,13 +31,13 @@ class _Relay(Progress):
         self._runner = runner
 
     def begin(self, task: str) -> None:
-        self._runner.began.emit(task)
+        self._runner.relay(self._runner.began, task)
 
     def advance(self, done: int, total: int) -> None:
-        self._runner.advanced.emit(done, total)
+        self._runner.relay(self._runner.advanced, done, total)
 
     def plot(self, **values: float) -> None:
-        self._runner.plotted.emit(values)
+        self._runner.relay(self._runner.plotted, values)
 
 
 class Runner(QObject):
@@ -47,7 +48,7 @@ class Runner(QObject):
     posted = Signal(object)
     failed = Signal(object)
     stopped = Signal()
-    _ended = Signal(object, object)
+    _called = Signal(object)
 
     def __init__(self, store: Store, parent: QObject) -> None:
         super().__init__(parent)
@@ -56,7 +57,7 @@ class Runner(QObject):
         self._running: _Job | None = None
         self._thread: threading.Thread | None = None
         self._closed = False
-        self._ended.connect(self._finish, Qt.ConnectionType.QueuedConnection)
+        self._called.connect(self._call, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:
@@ -99,6 +100,13 @@ class Runner(QObject):
             self._thread.join(0.05)
         self.worker.close()
 
+    def relay(self, signal: SignalInstance, *values: object) -> None:
+        """From a job's thread: emits the signal on the window's, so that any listener may touch widgets."""
+        self._called.emit(partial(signal.emit, *values))
+
+    def _call(self, function: Callable[[], None]) -> None:
+        function()
+
     def _start_next(self) -> None:
         if not self._running and self._waiting and not self._closed:
             self._running = self._waiting.popleft()
@@ -108,12 +116,12 @@ class Runner(QObject):
 
     def _work(self, job: _Job) -> None:
         try:
-            outcome = self.worker.run(job.function, *job.arguments, progress=_Relay(self), on_post=self.posted.emit)
+            outcome = self.worker.run(job.function, *job.arguments, progress=_Relay(self), on_post=partial(self.relay, self.posted))
         except (QtquantError, Stopped) as error:
             outcome = error
         except Exception as error:
             outcome = RunError(f"the job could not run: {error}", traceback.format_exc())
-        self._ended.emit(job, outcome)
+        self._called.emit(partial(self._finish, job, outcome))
 
     def _finish(self, job: _Job, outcome: Any) -> None:
         self._running = None

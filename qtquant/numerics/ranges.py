@@ -93,10 +93,15 @@ def _within(histogram: Histogram, threshold: float) -> Range:
     return max(histogram.low, -threshold), min(histogram.high, threshold)
 
 
+def vanishing_logit(logits: Array) -> float:
+    """One whose probability is next to nothing in every row, even among thousands."""
+    return float(logits.max(axis=1).min()) - 12 - float(np.log(logits.shape[1]))
+
+
 def lowest_logit(logits: Array, low: float, high: float, bits: int) -> float:
     """Where to clip the rows that a softmax reads from below: far under the largest, a logit is as good as any."""
     logits = logits.astype(np.float64)
-    floor = max(low, float(logits.max(axis=1).min()) - 25)
+    floor = max(low, vanishing_logit(logits))
     expected = _softmax(logits)
     # How much of an independent error in each logit reaches the probabilities.
     squares = np.square(expected)

@@ -85,4 +85,4 @@ class Step:
     reused: bool = False
 
     def notes_of(self, kind: NoteKind) -> tuple[Note, ...]:
-        return tuple(note for note in self.notes if note.kind is kind)
+        return tuple(note for note in self.notes if note.kind == kind)

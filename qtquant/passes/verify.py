@@ -3,7 +3,7 @@
 import numpy as np
 
 from qtquant.data import Samples, random_samples
-from qtquant.errors import ConversionError, RunError
+from qtquant.errors import ConversionError, RecipeError, RunError
 from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.formats.tflite.lookup import decoded
 from qtquant.graph import Model
@@ -64,7 +64,11 @@ def _run_on_micro(model: Model, plain: Model, context: Context) -> None:
 def _run(source: Model, model: Model, index: int, context: Context) -> None:
     graph, samples = model.graphs[index], context.samples
     real = samples is not None and set(graph.inputs) <= set(samples.shapes)
-    trial: Samples = samples if samples and real else random_samples(source, context.recipe.data, 1)
+    try:
+        trial: Samples = samples if samples and real else random_samples(source, context.recipe.data, 1)
+    except RecipeError:
+        # The shapes are open, which the first pass has said.
+        return
     batch = trial.read(trial.at_most(_SAMPLES).positions)
     try:
         expected = Slice(source, graph=index).run(batch)

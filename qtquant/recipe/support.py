@@ -20,10 +20,8 @@ def shortfalls(model: Model, target: Target) -> dict[str, str]:
             continue
         converts = node.op in ("QUANTIZE", "DEQUANTIZE", "CUSTOM")
         floats = any(graph.tensors[name].is_float for name in (*node.inputs, *node.outputs) if name)
-        if (
-            (precision == "dynamic"
-            and target.kernels)
-            or not target.has_kernel(node.kind, "float" if converts else compute)
+        if (precision == "dynamic" and target.kernels) or not target.has_kernel(
+            node.kind, "float" if converts else compute
         ):
             found[node.name] = LACKING
         elif target.accelerator and (floats or not target.accelerates(node.kind, compute)):

@@ -21,11 +21,18 @@ every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
 
 def _batch(model, count):
-    return random_samples(model, Recipe().data, count).read(np.arange(count))
+    shapes = {
+        port.aliases[0]: [4 if size < 0 else size for size in port.tensor.open_shape]
+        for port in model.ports
+        if -1 in (port.tensor.open_shape or ())[1:]
+    }
+    return random_samples(model, Recipe(data={"shapes": shapes}).data, count).read(np.arange(count))
 
 
 def _outputs(model, batch, kernels):
-    return [values for index in model.entries for values in Slice(model, graph=index, kernels=kernels).run(batch).values()]
+    return [
+        values for index in model.entries for values in Slice(model, graph=index, kernels=kernels).run(batch).values()
+    ]
 
 
 def _where_it_runs(model, batch):

@@ -36,7 +36,9 @@ def test_the_integer_kernel_is_right_on_every_kernel_set(op, width):
 @pytest.mark.parametrize("op", ["NEG", "SQUARE", "SUM"])
 def test_an_operator_without_a_sound_kernel_is_written_as_others(op):
     net = Net()
-    model = net.model(net.op(op, net.input(1, 6, 8), [1], keep_dims=False) if op == "SUM" else net.op(op, net.input(1, 6, 8)))
+    model = net.model(
+        net.op(op, net.input(1, 6, 8), [1], keep_dims=False) if op == "SUM" else net.op(op, net.input(1, 6, 8))
+    )
     batch = random_batch(model)
     conversion = convert(model, "int8", batch)
     assert {precision_of(conversion.model.main, node) for node in conversion.model.main.nodes} == {"int8"}

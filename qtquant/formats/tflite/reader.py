@@ -17,6 +17,7 @@ from qtquant.formats.tflite.layer_names import common_scope, layer_name
 from qtquant.formats.tflite.options import names_of, read_options
 from qtquant.graph import Constant, DType, Graph, Model, Node, Signature, Tensor
 from qtquant.graph.names import Names
+from qtquant.graph.operators import OPERATORS
 from qtquant.graph.verifier import structural_problems
 from qtquant.numerics.affine import QuantizationParameters
 from qtquant.numerics.arrays import Array
@@ -135,6 +136,9 @@ class _Reader:
             for indices in (operator.inputs, operator.outputs, operator.intermediates)
         )
         table = operator.builtinOptions or operator.builtinOptions2
+        # Runtimes ignore a table that belongs to another operator.
+        if op in OPERATORS and type(table).__name__ != f"{OPERATORS[op].options}OptionsT":
+            table = None
         foreign: dict[str, Any] = {"options_table": type(table).__name__[:-1]} if table else {}
         if operator.largeCustomOptionsOffset > 1:
             start = operator.largeCustomOptionsOffset

@@ -87,9 +87,7 @@ class Picture:
 
     def _style(self, at: int) -> tuple[QColor, str]:
         if at not in self._styles:
-            self._styles[at] = (
-                self.style(self.graph, self.nodes[at]) if at < len(self.nodes) else (theme.line(), "")
-            )
+            self._styles[at] = self.style(self.graph, self.nodes[at]) if at < len(self.nodes) else (theme.line(), "")
         return self._styles[at]
 
     def paint(self, painter: QPainter, area: QRectF, zoom: float) -> None:

@@ -10,9 +10,8 @@ from PySide6.QtWidgets import (
     QFormLayout,
     QFrame,
     QLayout,
-    QScrollArea,
-    QSizePolicy,
     QPushButton,
+    QScrollArea,
     QWidget,
 )
 

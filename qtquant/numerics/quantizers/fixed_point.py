@@ -120,6 +120,10 @@ class QuantizedTanh(Quantizer):
     def unquantized(self, xp: Any, values: Any) -> Any:
         return xp.tanh(values) if self.use_real_tanh else xp.clip(values, -1.0, 1.0)
 
+    def surrogate(self, xp: Any, values: Any) -> Any:
+        inner = self.unquantized(xp, values)
+        return xp.where(xp.round(inner * self._half) / self._half == self.quantized(xp, values), inner, 0 * inner)
+
     def quantized(self, xp: Any, values: Any) -> Any:
         steps = xp.round(self.unquantized(xp, values) * self._half)
         return xp.clip(steps, float(-self._half + self.symmetric), self._half - 1.0) / self._half

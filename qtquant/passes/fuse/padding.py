@@ -36,6 +36,7 @@ def into_window(site: Site) -> None:
     node, pad, source, amounts = site.node("node"), site.node("pad"), site.tensor("x"), site.tensor("amounts").array
     site.require_fusable()
     site.require(not amounts[[0, 3]].any(), "it pads the batch or the channels")
+    site.require(-1 not in (source.open_shape or ())[1:3], "the height or width is open")
     _require_neutral_fill(site, pad, node)
     for window, size, (before, after) in zip(
         windows_of(site.editor, node), source.shape[1:], amounts[1:], strict=False

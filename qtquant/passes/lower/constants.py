@@ -30,9 +30,6 @@ def lower_constants(editor: Editor, context: Context) -> None:
             _lower_operands(editor, editor.nodes[name])
         elif node.op == "GATHER" and mode not in ("integer", "none") and not node.float_reason:
             _narrow_table(editor, node, mode, context)
-        if layout and layout.needs_bias and not editor.nodes[name].input(layout.bias) and weights:
-            zeros = np.zeros(weights.shape[layout.axis], np.float32)
-            editor.set_input(node, layout.bias or 0, Tensor.constant(f"{name}/bias", zeros))
 
 
 def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, context: Context) -> None:
@@ -75,7 +72,7 @@ def _behind_dequantize(editor: Editor, node: Node, index: int, stored: Tensor) -
 
 def _lower_bias(editor: Editor, node: Node, weights: QuantizationParameters) -> None:
     layout, source = operator_of(node).weights, editor.tensors[data_input(node)].quantization
-    if layout is None or layout.bias is None or source is None or not (node.input(layout.bias) or layout.needs_bias):
+    if layout is None or layout.bias is None or source is None or not node.input(layout.bias):
         return
     # With 16-bit activations only an int64 bias is right on every kernel set.
     dtype = np.int32 if node.compute == "int8" else np.int64

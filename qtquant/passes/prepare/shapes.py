@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.data.shapes import input_shape
+from qtquant.data.shapes import input_shape, open_shape_message, shape_pattern
 from qtquant.errors import RunError
 from qtquant.graph import Graph, Model
-from qtquant.graph.operators import CONTROL_FLOW
+from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, data_indices
 from qtquant.passes.base import Context
 from qtquant.runtime.executor import Slice
 from qtquant.wording import shape_text
 
-# The sizes of their results depend on values, so no run can settle those.
+_LOOKUPS = ("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "ONE_HOT", "FLOOR_MOD", "FLOOR_DIV")
 _DATA_DEPENDENT = {"WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "CUSTOM", *CONTROL_FLOW}
 
 
@@ -26,6 +26,12 @@ def settle_shapes(model: Model, context: Context) -> Model:
 def _settled(model: Model, index: int, context: Context) -> Graph:
     graph, samples = model.graphs[index], context.samples
     ports = [port for port in model.ports if port.graph == index]
+    unsettled = [port for port in ports if -1 in shape_pattern(port, model, context.recipe.data)]
+    if unsettled and not samples and context.recipe.profile.dynamic_batch:
+        context.warn(
+            f"the result was not run, because {open_shape_message(unsettled[0], unsettled[0].tensor.open_shape or ())}"
+        )
+        return graph
     shapes = {
         port.tensor.name: input_shape(
             port, model, context.recipe.data, samples and samples.shapes.get(port.tensor.name)
@@ -70,9 +76,23 @@ def _shapes_in_a_run(model: Model, index: int, shapes: Mapping[str, tuple[int, .
     return runner.scan(batch, lambda _, values: {name: value.shape for name, value in values.items()})[0]
 
 
+def _sized_by_values(graph: Graph) -> list[str]:
+    """The results whose sizes may depend on what the inputs hold, which no single run can settle."""
+    varying, found = set(graph.inputs), []
+    for node in graph.nodes:
+        read = [name for name in node.inputs if name in varying]
+        if read and node.op not in ("SHAPE", "RANK"):
+            varying.update(node.outputs)
+        data = [node.inputs[index] for index in data_indices(node)] if node.op in OPERATORS else []
+        steered = node.op not in _LOOKUPS and any(
+            name not in data and "int" in graph.tensors[name].dtype for name in read
+        )
+        found += node.outputs if steered or node.op in _DATA_DEPENDENT else ()
+    return found
+
+
 def _with_shapes(graph: Graph, first: Mapping[str, tuple[int, ...]], second: Mapping[str, tuple[int, ...]]) -> Graph:
-    roots = [name for node in graph.nodes if node.op in _DATA_DEPENDENT for name in node.outputs]
-    roots = [name for name in roots if graph.tensors[name].open_shape]
+    roots = [name for name in _sized_by_values(graph) if graph.tensors[name].open_shape]
     unknown = {*roots, *(name for node in graph.downstream(roots) for name in node.outputs)}
     tensors = dict(graph.tensors)
     for name, shape in first.items():

@@ -75,7 +75,7 @@ def _from_samples(
     parts = [
         _concatenated(graph, node) for node in graph.nodes if node.op == "CONCATENATION" and node.compute == "int8"
     ]
-    seen = observe(model, index, sorted(watched), logits if settings.calibrate_mode == "mse" else (), context)
+    seen = observe(model, index, sorted(watched), logits, context)
     grids = {}
     for name, nodes in groups.items():
         values = [_value_of(graph, node) for node in sources[name]]
@@ -125,6 +125,10 @@ def _estimate(
     if histogram.empty:
         return 0.0, 0.0
     bits = rounding_of(nodes[0]).bits
+    logits = seen.rows.get(values[0]) if len(values) == 1 else None
+    if logits is not None and histogram.low < -PRACTICALLY_INFINITE:
+        # Masked logits need only lie far below the others.
+        histogram = Histogram.of(np.maximum(logits, ranges.vanishing_logit(logits)))
     match settings.calibrate_mode:
         case "minmax":
             return histogram.low, histogram.high
@@ -132,8 +136,8 @@ def _estimate(
             return ranges.percentile(histogram, settings.percentile)
         case "kl_divergence":
             return ranges.kl_divergence(histogram)
-    if len(values) == 1 and values[0] in seen.rows and bits == 8:
-        return ranges.lowest_logit(seen.rows[values[0]], histogram.low, histogram.high, bits), histogram.high
+    if logits is not None and bits == 8:
+        return ranges.lowest_logit(logits, histogram.low, histogram.high, bits), histogram.high
     limits = [operator_of(reader).saturates if reader else (-np.inf, np.inf) for reader in _readers(graph, nodes)]
     bounds = min((low for low, _ in limits), default=-np.inf), max((high for _, high in limits), default=np.inf)
     return ranges.least_squares(histogram, bits, symmetric, bounds)

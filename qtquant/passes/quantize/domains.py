@@ -11,7 +11,7 @@ from qtquant.runtime.executor import Slice
 
 _SAMPLES = 32
 # How close to zero, in steps, the operand may come.
-_MARGIN = 2
+_MARGIN, _DIVISOR_MARGIN = 2, 16
 
 
 def outside_domain(model: Model, index: int, nodes: Sequence[Node], context: Context) -> dict[str, str]:
@@ -36,6 +36,7 @@ def outside_domain(model: Model, index: int, nodes: Sequence[Node], context: Con
     for node, low, high in zip(limited.values(), extremes[..., 0].min(0), extremes[..., 1].max(0), strict=True):
         step = max(-low, high) / (255 if node.compute == "int8" else 32767)
         clearance = max(low, -high) if node.op == "DIV" else low
-        if not clearance >= (_MARGIN * step if operator_of(node).domain == "positive" else 0):
+        margin = _DIVISOR_MARGIN if node.op == "DIV" else _MARGIN
+        if not clearance >= (margin * step if operator_of(node).domain == "positive" else 0):
             reasons[node.name] = f"its operand spans {low:.3g} to {high:.3g}, too near zero for an integer kernel"
     return reasons

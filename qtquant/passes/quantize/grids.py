@@ -27,6 +27,8 @@ def attach_grids(graph: Graph, context: Context) -> Graph:
 def _constraints(graph: Graph, node: Node, weights: Tensor, outer: bool, context: Context) -> Constraints:
     settings, rule = context.recipe.quantize, rule_for(context.recipe.layers, node)
     per_channel = _per_channel(node, context)
+    if settings.mode == "dynamic" and node.compute == "float":
+        context.warn(f"'{node.name}' computes in float: its dynamic kernel is wrong with a batch of matrices", node)
     if rule.quantizer:
         channels = weights.array.swapaxes(channel_axis(node, len(weights.shape)), -1)
         return Constraints(parse_quantizer(rule.quantizer).grid(channels, per_channel))

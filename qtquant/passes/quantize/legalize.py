@@ -37,7 +37,7 @@ def _is_global_average(graph: Graph, node: Node) -> bool:
     if node.op != "AVERAGE_POOL_2D" or node.activation != "NONE":
         return False
     source, producer = graph.tensors[node.inputs[0]], graph.producer(node.inputs[0])
-    whole = (node.options["filter_height"], node.options["filter_width"]) == source.shape[1:3]
+    whole = (node.options["filter_height"], node.options["filter_width"]) == (source.open_shape or source.shape)[1:3]
     # Behind a learned grid, a scale of its own would take samples that the model can otherwise do without.
     return whole and graph.tensors[node.output].shape[1:3] == (1, 1) and not (producer and producer.op == FAKE_QUANTIZE)
 

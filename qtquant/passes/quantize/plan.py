@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from qtquant.errors import RecipeError
 from qtquant.graph import FAKE_QUANTIZE, Compute, Graph, Model, Node
-from qtquant.graph.layers import weights_of
+from qtquant.graph.layers import has_batch_of_matrices, weights_of
 from qtquant.graph.operators import ACTIVATION_RANGES, CONTROL_FLOW, OPERATORS, Category, data_indices, operator_of
 from qtquant.graph.scaling import LINEAR_LAYERS, is_linear_layer
 from qtquant.passes.base import Context
@@ -84,7 +84,9 @@ def _planned(graph: Graph, node: Node, recipe: Recipe, reason: str) -> Node:
         if layout is None:
             return replace(node, float_reason=BY_RULE if precision == "float" else "")
         reason = reason or _weight_obstacle(graph, node)
-        return replace(node, compute="dynamic" if mode == "dynamic" and not reason else "float", float_reason=reason)
+        # Given a batch of matrices, the kernel is wrong, so those weights are only stored narrow.
+        dynamic = mode == "dynamic" and not reason and not has_batch_of_matrices(graph, node)
+        return replace(node, compute="dynamic" if dynamic else "float", float_reason=reason)
     compute: Compute = "int16" if (precision or f"int{recipe.quantize.activation_bits}") == "int16" else "int8"
     reason = reason or _obstacle(graph, node, compute, recipe)
     return replace(node, compute="float" if reason else compute, float_reason=reason)

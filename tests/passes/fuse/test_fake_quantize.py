@@ -23,7 +23,10 @@ def _limits(model, index=0):
 @pytest.mark.parametrize("constant_first", [False, True])
 @pytest.mark.parametrize(
     ("op", "constant", "limits", "expected"),
-    [("ADD", 0.5, [-1.5, 0.5, -1, 1], [-1, 0, 0.5, 1, 1, 1]), ("MUL", -2.0, [-0.5, 0.5, 1, -1], [1, 1, 0.5, -0.5, -1, -1])],
+    [
+        ("ADD", 0.5, [-1.5, 0.5, -1, 1], [-1, 0, 0.5, 1, 1, 1]),
+        ("MUL", -2.0, [-0.5, 0.5, 1, -1], [1, 1, 0.5, -0.5, -1, -1]),
+    ],
 )
 def test_the_constant_moves_into_the_limits(op, constant, limits, expected, constant_first):
     net = Net()
@@ -72,12 +75,29 @@ def _relu_with_another_reader(net):
 @pytest.mark.parametrize(
     ("reason", "build"),
     [
-        ("both operands vary", lambda net: [net.fake_quantize(net.op("ADD", net.input(1, 6), net.input(1, 6, name="y")), -1, 1)]),
-        ("where it is a bias", lambda net: [net.fake_quantize(net.op("ADD", net.dense(net.input(1, 6), 3), 1.0), -1, 1)]),
-        ("enlarges the other operand", lambda net: [net.fake_quantize(net.op("ADD", net.input(1, 6), net.random(2, 6)), -1, 1)]),
-        ("ends in a RELU", lambda net: [net.fake_quantize(net.op("ADD", net.input(1, 6), 1.0, fused_activation_function="RELU"), -1, 1)]),
+        (
+            "both operands vary",
+            lambda net: [net.fake_quantize(net.op("ADD", net.input(1, 6), net.input(1, 6, name="y")), -1, 1)],
+        ),
+        (
+            "where it is a bias",
+            lambda net: [net.fake_quantize(net.op("ADD", net.dense(net.input(1, 6), 3), 1.0), -1, 1)],
+        ),
+        (
+            "enlarges the other operand",
+            lambda net: [net.fake_quantize(net.op("ADD", net.input(1, 6), net.random(2, 6)), -1, 1)],
+        ),
+        (
+            "ends in a RELU",
+            lambda net: [
+                net.fake_quantize(net.op("ADD", net.input(1, 6), 1.0, fused_activation_function="RELU"), -1, 1)
+            ],
+        ),
         ("a factor is zero", lambda net: [net.fake_quantize(net.op("MUL", net.input(1, 2), [0.0, 2.0]), -1, 1)]),
-        ("threshold's own value", lambda net: [net.fake_quantize(net.op("MUL", net.input(1, 2), -2.0), 0, 0, 2, outputs=(0, 1))]),
+        (
+            "threshold's own value",
+            lambda net: [net.fake_quantize(net.op("MUL", net.input(1, 2), -2.0), 0, 0, 2, outputs=(0, 1))],
+        ),
         ("lets negative values through", lambda net: [net.fake_quantize(net.op("RELU", net.input(1, 6)), -1, 1)]),
         ("another reader needs the ReLU", _relu_with_another_reader),
     ],
@@ -110,7 +130,9 @@ def test_the_fusions_leave_the_dense_layer_alone_in_the_file():
 def test_an_add_that_is_not_fusable_stays():
     net = Net()
     model = net.model(net.dense(_scaled_input(net, 1, 8), 4))
-    assert "ADD" in ops(convert(model, "int8", random_batch(model), layers=[{"match": "shift", "fusable": False}]).model)
+    assert "ADD" in ops(
+        convert(model, "int8", random_batch(model), layers=[{"match": "shift", "fusable": False}]).model
+    )
 
 
 def test_padding_would_make_the_fold_wrong_so_the_operators_are_written_again():

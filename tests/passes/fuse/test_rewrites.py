@@ -52,7 +52,9 @@ def _one_dimensional(net):
 
 def _shape(net):
     x = net.input(*IMAGE)
-    return net.op("BROADCAST_TO", net.input(4, name="y"), net.op("SHAPE", x, dtypes=(DType.INT32,), out_type="INT32"), shape=IMAGE)
+    return net.op(
+        "BROADCAST_TO", net.input(4, name="y"), net.op("SHAPE", x, dtypes=(DType.INT32,), out_type="INT32"), shape=IMAGE
+    )
 
 
 def _affine(net, x):
@@ -62,30 +64,82 @@ def _affine(net, x):
 CONV, DENSE, DEPTHWISE = "CONV_2D", "FULLY_CONNECTED", "DEPTHWISE_CONV_2D"
 # The key that switches it, the model, and the operators that remain.
 FIRING = {
-    "constant": ("constants", lambda net: net.op("MAXIMUM", net.input(1, 4), net.op("TANH", net.random(4))), ["MAXIMUM"]),
+    "constant": (
+        "constants",
+        lambda net: net.op("MAXIMUM", net.input(1, 4), net.op("TANH", net.random(4))),
+        ["MAXIMUM"],
+    ),
     "shape": ("constants", _shape, ["BROADCAST_TO"]),
     "batch norm, convolution": ("batch_norm", lambda net: net.batch_norm(net.conv(net.input(*IMAGE), 5)), [CONV]),
-    "batch norm, depthwise": ("batch_norm", lambda net: net.batch_norm(net.depthwise(net.input(*IMAGE), multiplier=2)), [DEPTHWISE]),
-    "batch norm, transposed": ("batch_norm", lambda net: net.batch_norm(net.transpose_conv(net.input(*IMAGE), 3)), ["TRANSPOSE_CONV"]),
+    "batch norm, depthwise": (
+        "batch_norm",
+        lambda net: net.batch_norm(net.depthwise(net.input(*IMAGE), multiplier=2)),
+        [DEPTHWISE],
+    ),
+    "batch norm, transposed": (
+        "batch_norm",
+        lambda net: net.batch_norm(net.transpose_conv(net.input(*IMAGE), 3)),
+        ["TRANSPOSE_CONV"],
+    ),
     "batch norm before dense": ("batch_norm", lambda net: net.dense(net.batch_norm(net.input(1, 6)), 3), [DENSE]),
-    "arithmetic after": ("arithmetic", lambda net: net.op("SUB", net.random(5), _affine(net, net.dense(net.input(1, 6), 5))), [DENSE]),
-    "factor through a ReLU": ("arithmetic", lambda net: net.op("MUL", net.dense(net.input(1, 6), 5, activation="RELU"), 3.0), [DENSE]),
-    "arithmetic before": ("arithmetic", lambda net: net.conv(_affine(net, net.input(*IMAGE)), 6, groups=2, padding="VALID"), [CONV]),
-    "only the factor before padding": ("arithmetic", lambda net: net.depthwise(_affine(net, net.input(*IMAGE))), ["ADD", DEPTHWISE]),
-    "chain": ("arithmetic", lambda net: _affine(net, net.op("DIV", _affine(net, net.input(*IMAGE)), 3.0)), ["MUL", "ADD"]),
+    "arithmetic after": (
+        "arithmetic",
+        lambda net: net.op("SUB", net.random(5), _affine(net, net.dense(net.input(1, 6), 5))),
+        [DENSE],
+    ),
+    "factor through a ReLU": (
+        "arithmetic",
+        lambda net: net.op("MUL", net.dense(net.input(1, 6), 5, activation="RELU"), 3.0),
+        [DENSE],
+    ),
+    "arithmetic before": (
+        "arithmetic",
+        lambda net: net.conv(_affine(net, net.input(*IMAGE)), 6, groups=2, padding="VALID"),
+        [CONV],
+    ),
+    "only the factor before padding": (
+        "arithmetic",
+        lambda net: net.depthwise(_affine(net, net.input(*IMAGE))),
+        ["ADD", DEPTHWISE],
+    ),
+    "chain": (
+        "arithmetic",
+        lambda net: _affine(net, net.op("DIV", _affine(net, net.input(*IMAGE)), 3.0)),
+        ["MUL", "ADD"],
+    ),
     "activation": ("activations", lambda net: net.op("RELU6", net.op("RELU", net.conv(net.input(*IMAGE), 5))), [CONV]),
-    "clip": ("activations", lambda net: net.op("MINIMUM", net.op("MAXIMUM", net.conv(net.input(*IMAGE), 5), 0.0), 6.0), [CONV]),
+    "clip": (
+        "activations",
+        lambda net: net.op("MINIMUM", net.op("MAXIMUM", net.conv(net.input(*IMAGE), 5), 0.0), 6.0),
+        [CONV],
+    ),
     "padding": ("padding", lambda net: net.conv(net.op("PAD", net.input(*IMAGE), BORDER), 5, padding="VALID"), [CONV]),
-    "padding of a pool": ("padding", lambda net: net.pool(net.op("PADV2", net.input(*IMAGE), BORDER, -np.inf), size=3, stride=1), ["MAX_POOL_2D"]),
-    "reshapes": ("layout", lambda net: net.op("RESHAPE", net.op("RESHAPE", net.input(*IMAGE), [4, 36]), [1, 144]), ["RESHAPE"]),
-    "transposes": ("layout", lambda net: net.op("TRANSPOSE", net.op("TRANSPOSE", net.input(*IMAGE), TO_FIRST), TO_FIRST), ["TRANSPOSE"]),
+    "padding of a pool": (
+        "padding",
+        lambda net: net.pool(net.op("PADV2", net.input(*IMAGE), BORDER, -np.inf), size=3, stride=1),
+        ["MAX_POOL_2D"],
+    ),
+    "reshapes": (
+        "layout",
+        lambda net: net.op("RESHAPE", net.op("RESHAPE", net.input(*IMAGE), [4, 36]), [1, 144]),
+        ["RESHAPE"],
+    ),
+    "transposes": (
+        "layout",
+        lambda net: net.op("TRANSPOSE", net.op("TRANSPOSE", net.input(*IMAGE), TO_FIRST), TO_FIRST),
+        ["TRANSPOSE"],
+    ),
     "across element-wise": ("layout", _across_transposes, ["ADD", "MUL", "TANH"]),
     "channel shuffle": ("layout", _channel_shuffle, ["STRIDED_SLICE"]),
     "1-D convolution": ("layout", _one_dimensional, [CONV, "RESHAPE"]),
     "hard-swish": ("spelled_activations", _hard_swish, ["HARD_SWISH"]),
     "hard-swish by a sigmoid": ("spelled_activations", _hard_swish_by_sigmoid, ["HARD_SWISH"]),
     "GELU": ("spelled_activations", _gelu, ["GELU"]),
-    "matrix product": ("dense", lambda net: net.op("BATCH_MATMUL", net.input(1, 3, 6), net.random(6, 5), adj_x=False), [DENSE]),
+    "matrix product": (
+        "dense",
+        lambda net: net.op("BATCH_MATMUL", net.input(1, 3, 6), net.random(6, 5), adj_x=False),
+        [DENSE],
+    ),
     "grouped": ("depthwise", lambda net: net.conv(net.input(*IMAGE), 8, groups=4), [DEPTHWISE]),
     "no-op": ("no_ops", lambda net: net.op("ADD", net.op("TANH", net.input(*IMAGE)), 0.0), ["TANH"]),
     "duplicate": ("duplicates", _twins, ["TANH", "ABS", "MAXIMUM"]),
@@ -153,7 +207,10 @@ DECLINING = [
     ("is also read elsewhere", _read_twice(lambda net, x: net.op("RELU", x))),
     ("is also read elsewhere", _spelling_read_elsewhere),
     ("ends in a RELU", lambda net: net.op("ADD", net.conv(net.input(*IMAGE), 4, activation="RELU"), 1.0)),
-    ("are not constant", lambda net: net.op("MUL", net.dense(net.input(1, 6), 5, weights=net.input(5, 6, name="w")), 2.0)),
+    (
+        "are not constant",
+        lambda net: net.op("MUL", net.dense(net.input(1, 6), 5, weights=net.input(5, 6, name="w")), 2.0),
+    ),
     ("varies along an axis other", lambda net: net.op("MUL", net.conv(net.input(*IMAGE), 4), net.random(6, 1, 1))),
     ("does not just scale and shift", lambda net: net.op("DIV", 2.0, net.dense(net.input(1, 6), 5))),
     ("the offset would not reach", lambda net: net.conv(net.op("ADD", net.input(*IMAGE), 1.0), 4)),
@@ -168,7 +225,10 @@ DECLINING = [
     ("as many transposes as it saves", _transposes_that_would_multiply),
     ("transposes its input", lambda net: net.op("BATCH_MATMUL", net.input(1, 6, 3), net.random(6, 5), adj_x=True)),
     ("a batch of matrices", lambda net: net.op("BATCH_MATMUL", net.input(2, 3, 6), net.random(2, 6, 5), adj_x=False)),
-    ("would make the file larger", lambda net: net.op("MAXIMUM", net.input(1, 9000), net.op("TILE", [[1.0]], [1, 9000]))),
+    (
+        "would make the file larger",
+        lambda net: net.op("MAXIMUM", net.input(1, 9000), net.op("TILE", [[1.0]], [1, 9000])),
+    ),
     ("needs a node of its own", lambda net: net.op("MUL", net.input(1, 4), 1.0)),
 ]
 

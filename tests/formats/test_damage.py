@@ -1,0 +1,106 @@
+"""Damaged and hostile files: a clear error or success, and never anything else."""
+
+import contextlib
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from qtquant.analysis.summary import summarize
+from qtquant.data import load_samples
+from qtquant.errors import ModelError, QtquantError
+from qtquant.formats import limits
+from qtquant.formats.tflite import read_tflite, write_tflite
+from qtquant.graph import Signature
+from qtquant.recipe import Recipe
+from tests.nets import Net, convert, random_batch
+
+
+def _tiny():
+    net = Net()
+    model = net.model(net.op("SOFTMAX", net.conv(net.input(1, 2, 2, 1), 2, 1), beta=1.0))
+    return replace(model, signatures=(Signature("key", 0, {"in": 0}, {"out": 0}),), attachments={"labels.txt": b"a\nb"})
+
+
+def mutations(content, count):
+    rng = np.random.default_rng(0)
+    for _ in range(count):
+        changed = bytearray(content[: rng.integers(1, len(content))] if rng.random() < 0.1 else content)
+        for place in rng.integers(0, len(changed), rng.integers(1, 5)):
+            changed[place] = rng.choice([0, 1, 0x7F, 0x80, 0xFF, rng.integers(256)])
+        yield bytes(changed)
+
+
+def test_a_mutated_model():
+    model, refused = _tiny(), 0
+    for content in mutations(convert(model, "int8", random_batch(model)).content, 1500):
+        try:
+            summarize(read_tflite(content))
+        except ModelError:
+            refused += 1
+    assert 300 < refused < 1500
+
+
+def _saved(save):
+    file = io.BytesIO()
+    save(file)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.npz", _saved(lambda file: np.savez(file, x=np.ones((3, 2, 2, 1)), y=[0, 1, 0]))),
+        ("a.npz", _saved(lambda file: np.savez_compressed(file, x=np.ones((3, 2, 2, 1))))),
+        ("a.npy", _saved(lambda file: np.save(file, np.ones((3, 2, 2, 1), np.uint8)))),
+        ("a.csv", b'a;b;c;d;label\n1,5;2;"3";4;cat\n5;6;7;8e1;dog\n'),
+        ("folder/a.png", _saved(lambda file: Image.new("P", (4, 4)).save(file, "PNG"))),
+    ],
+    ids=["npz", "compressed", "npy", "csv", "png"],
+)
+def test_mutated_samples(tmp_path, name, content):
+    model, path, refused = _tiny(), tmp_path / name, 0
+    path.parent.mkdir(exist_ok=True)
+    for changed in mutations(content, 400):
+        path.write_bytes(changed)
+        try:
+            load_samples(tmp_path / name.partition("/")[0], model, Recipe().data)
+        except QtquantError:
+            refused += 1
+    assert 40 < refused < 400
+
+
+def test_a_mutated_recipe(tmp_path):
+    survivors = []
+    for content in mutations(Recipe(layers=[{"quantizer": "ternary(alpha='auto')"}]).to_toml().encode(), 600):
+        (tmp_path / "a.toml").write_bytes(content)
+        with contextlib.suppress(QtquantError):
+            survivors.append(Recipe.load(tmp_path / "a.toml"))
+    assert all(Recipe.from_toml(recipe.to_toml()) == recipe for recipe in survivors)
+    assert len(survivors) < 300
+
+
+def test_a_small_file_that_claims_a_huge_tensor():
+    graph = _tiny().main
+    huge = replace(graph, tensors={**graph.tensors, "x": replace(graph.tensors["x"], shape=(1, 10**6, 10**6, 1))})
+    with pytest.raises(ModelError, match=r"over the limit of 2\.0 GiB"):
+        read_tflite(write_tflite(_tiny().with_graph(0, huge)))
+
+
+def test_a_cycle():
+    graph = _tiny().main
+    looped = replace(graph, nodes=(graph.nodes[0].with_input(0, "softmax"), graph.nodes[1]))
+    with pytest.raises(ModelError, match="a cycle"):
+        read_tflite(write_tflite(_tiny().with_graph(0, looped)))
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"), [("NODES", "operators"), ("TENSORS", "tensors"), ("ATTACHED_BYTES", "attached files")]
+)
+def test_each_limit_is_enforced(monkeypatch, limit, message):
+    content = write_tflite(_tiny())
+    monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(ModelError, match=message):
+        read_tflite(content)

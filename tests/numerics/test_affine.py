@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qtquant import QuantizationParameters, dequantize, is_quantized, quantize
+from qtquant.formats.tflite import write_tflite
+from qtquant.graph import DType, Graph, Model, Node, Tensor
+from qtquant.numerics.fake_quantize import FakeQuantize, nudged
+from qtquant.runtime.litert import Session
+
+VALUES = np.array([0.25, -0.25, 0.4, 1.25, 100, -100], np.float32)
+
+
+@pytest.fixture(params=["numpy", "tensorflow"])
+def kind(request):
+    if request.param == "numpy":
+        return np.asarray
+    import tensorflow
+
+    return tensorflow.constant
+
+
+def test_ties_go_away_from_zero_and_the_ends_saturate(kind):
+    parameters = QuantizationParameters(0.5, 3)
+    codes = quantize(kind(VALUES), parameters)
+    assert type(codes) is type(kind(VALUES))
+    assert np.asarray(codes).tolist() == [4, 2, 4, 6, 127, -128]
+    assert np.asarray(dequantize(codes, parameters)).tolist() == [0.5, -0.5, 0.5, 1.5, 62, -65.5]
+
+
+def test_scales_lie_along_the_quantized_dimension(kind):
+    codes = quantize(kind(np.float32([[1, 2], [1, 2]])), QuantizationParameters([0.5, 0.25], 0, 0))
+    assert np.asarray(codes).tolist() == [[2, 4], [4, 8]]
+
+
+@pytest.mark.parametrize(
+    ("values", "scales", "error"),
+    [
+        ([1], 1, TypeError),
+        ([np.nan], 1, ValueError),
+        ([1.0], 0, ValueError),
+        ([1.0], np.inf, ValueError),
+        ([1.0], [1, 2], ValueError),
+    ],
+)
+def test_bad_input_raises(kind, values, scales, error):
+    with pytest.raises(error):
+        quantize(kind(values), QuantizationParameters(scales))
+
+
+@given(st.floats(1e-3, 10), st.integers(-128, 127), st.integers(0, 2**16))
+def test_it_is_what_the_reference_kernel_does(scale, zero_point, seed):
+    parameters = QuantizationParameters(scale, zero_point)
+    tensors = {"x": Tensor("x", DType.FLOAT32, (64,)), "q": Tensor("q", DType.INT8, (64,), quantization=parameters)}
+    session = Session(
+        write_tflite(Model((Graph("", tensors, (Node("q", "QUANTIZE", ("x",), ("q",)),), ("x",), ("q",)),))),
+        "reference",
+    )
+    values = (np.random.default_rng(seed).integers(-400, 400, 64) / 2 * parameters.scale).astype(np.float32)
+    np.testing.assert_array_equal(quantize(values, parameters), session.run([values])[0])
+    assert QuantizationParameters.from_details(session.outputs[0]) == parameters
+    assert is_quantized(parameters)
+    assert not is_quantized(QuantizationParameters.from_details(session.inputs[0]))
+
+
+def test_nudging_makes_zero_a_level():
+    grid = nudged(-0.1, 1, 256)
+    assert (grid.parameters().scale, grid.parameters().zero_point) == (pytest.approx(0.00431373, rel=1e-5), -105)
+    np.testing.assert_allclose([grid.input_low, grid.input_high], [-0.0992157, 1.0007843], rtol=1e-6)
+    assert FakeQuantize(-1, 1, -1, 1, 255).parameters() == QuantizationParameters(1 / 127, 0)
+
+
+@given(st.floats(-100, 100), st.floats(1e-3, 100), st.sampled_from([8, 16]))
+def test_a_covering_grid_errs_by_at_most_a_step(low, span, bits):
+    grid = FakeQuantize.covering(low, low + span, bits, symmetric=bits == 16)
+    values = np.linspace(low, low + span, 50)
+    assert np.abs(grid(values) - values).max() <= grid.parameters().scale
+    assert abs(grid(np.zeros(1))[0]) < 1e-3 * grid.parameters().scale

@@ -1,0 +1,306 @@
+"""Models made by the real Keras 2, Keras 3, TensorFlow and Model Optimization."""
+
+import json
+
+import h5py
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+
+import qtquant
+from qtquant.errors import ModelError, UntrustedCodeError
+from qtquant.graph import FAKE_QUANTIZE
+from qtquant.numerics.arrays import sqnr_between
+from qtquant.numerics.quantizers import parse_quantizer
+from qtquant.opening.tracing import check_against
+from tests.nets import convert, notes, ops, outputs_of, small_cnn, weights_named
+
+RNG = np.random.default_rng(0)
+both = pytest.mark.parametrize("library", [keras, tf_keras], ids=["Keras 3", "Keras 2"])
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+
+
+def _random(*shape):
+    return RNG.standard_normal(shape, np.float32)
+
+
+def _cnn(library):
+    library.utils.set_random_seed(0)
+    layers = library.layers
+    inner = library.Sequential(
+        [library.Input((6, 6, 4)), layers.BatchNormalization(name="norm"), layers.ReLU(name="relu")]
+    )
+    inner.layers[0].set_weights([1 + RNG.random(4) for _ in range(4)])
+    image = library.Input((6, 6, 3), name="image")
+    x = layers.Flatten(name="flat")(layers.Dropout(0.5)(inner(layers.Conv2D(4, 3, padding="same", name="conv")(image))))
+    return library.Model(image, layers.Dense(5, name="scores")(x))
+
+
+def _agrees(source, model, x, least):
+    (actual,) = outputs_of(model, {model.main.inputs[0]: x[:, None]})
+    assert sqnr_between(np.asarray(source(x)), actual[:, 0]) > least
+
+
+@both
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_a_model_opens_as_its_author_wrote_it(tmp_path, library, suffix):
+    source = _cnn(library)
+    source.save(tmp_path / f"a{suffix}")
+    model = qtquant.load((tmp_path / f"a{suffix}").rename(tmp_path / "misnamed.tflite"))
+    assert [(node.name, node.op) for node in model.main.nodes] == [
+        ("conv", "CONV_2D"),
+        ("norm", "BATCH_NORM"),
+        ("relu", "RELU"),
+        ("flat", "RESHAPE"),
+        ("scores", "FULLY_CONNECTED"),
+    ]
+    assert (model.main.inputs, model.main.outputs, model.main.tensors["image"].open_shape) == (
+        ("image",),
+        ("scores",),
+        (-1, 6, 6, 3),
+    )
+    x = _random(32, 6, 6, 3)
+    _agrees(source, model, x, 90)
+    _agrees(source, qtquant.convert(model, data=x).model, x, 30)
+
+
+@pytest.mark.parametrize(
+    ("library", "save"),
+    [
+        (tf_keras, lambda model, path: model.save(path)),
+        (keras, lambda model, path: model.export(path, verbose=False)),
+        (keras, tf.saved_model.save),
+    ],
+    ids=["Keras 2", "Keras 3 export", "Keras 3 by TensorFlow"],
+)
+def test_a_saved_model_gives_right_numbers(tmp_path, library, save):
+    source = _cnn(library)
+    save(source, str(tmp_path / "saved"))
+    model = qtquant.load(tmp_path / "saved" / "saved_model.pb")
+    assert (model.path, "BATCH_NORM" in ops(model)) == (tmp_path / "saved", library is tf_keras)
+    _agrees(source, model, _random(4, 6, 6, 3), 90)
+
+
+def test_every_signature_of_a_saved_model_is_kept(tmp_path):
+    module = tf.Module()
+    module.weights = tf.Variable(_random(3, 2))
+    spec = tf.TensorSpec([1, 3], name="x")
+    functions = {"product": lambda x: {"y": x @ module.weights}, "wave": lambda x: {"y": tf.tanh(x)}}
+    tf.saved_model.save(
+        module,
+        str(tmp_path),
+        {key: tf.function(function).get_concrete_function(spec) for key, function in functions.items()},
+    )
+    result = qtquant.convert(tmp_path, data=_random(32, 3)).model
+    assert [(signature.key, result.graphs[signature.graph].nodes[0].compute) for signature in result.signatures] == [
+        ("product", "int8"),
+        ("wave", "int8"),
+    ]
+
+
+@both
+def test_inputs_and_outputs_of_mixed_types_keep_their_names_and_order(tmp_path, library):
+    words, amounts = library.Input((4,), dtype="int32", name="words"), library.Input((3,), name="amounts")
+    joined = library.layers.Concatenate()([library.layers.Flatten()(library.layers.Embedding(50, 2)(words)), amounts])
+    source = library.Model(
+        [words, amounts], [library.layers.Dense(2, name="zed")(joined), library.layers.Dense(3, name="abe")(joined)]
+    )
+    source.save(tmp_path / "a.keras")
+    data = {"amounts": _random(32, 3) / 20, "words": RNG.integers(0, 50, (32, 4), np.int32)}
+    result = qtquant.convert(tmp_path / "a.keras", data=data).model
+    assert [(name, result.main.tensors[name].dtype) for name in (*result.main.inputs, *result.main.outputs)] == [
+        ("words", "int32"),
+        ("amounts", "int8"),
+        ("zed", "int8"),
+        ("abe", "int8"),
+    ]
+    actual = outputs_of(result, {name: values[:, None] for name, values in data.items()})
+    assert (
+        min(
+            sqnr_between(np.asarray(one), other[:, 0])
+            for one, other in zip(source([data["words"], data["amounts"]]), actual, strict=True)
+        )
+        > 28
+    )
+
+
+@both
+@pytest.mark.parametrize(("kind", "length"), [("LSTM", 5), ("GRU", 5), ("LSTM", None)])
+def test_recurrent_layers_convert_to_integer(tmp_path, library, kind, length):
+    library.utils.set_random_seed(0)
+    source = library.Sequential([library.Input((length, 3)), getattr(library.layers, kind)(8), library.layers.Dense(2)])
+    source.save(tmp_path / "a.keras")
+    x = _random(64, 5, 3)
+    conversion = qtquant.convert(tmp_path / "a.keras", data=x)
+    assert not any(node.float_reason for _, node in conversion.model.nodes())
+    _agrees(source, conversion.model, x, 22)
+
+
+def test_state_is_reset_between_samples(corpus):
+    model = qtquant.load(corpus / "models/mnist_lstm.tflite")
+    (outputs,) = outputs_of(
+        model, {model.main.inputs[0]: np.broadcast_to(RNG.random((1, 28, 28), np.float32), (6, 1, 28, 28))}
+    )
+    assert (outputs == outputs[0]).all()
+
+
+def test_channels_first(tmp_path):
+    source = keras.Sequential(
+        [
+            keras.Input((3, 8, 8)),
+            keras.layers.Permute((2, 3, 1)),
+            keras.layers.Conv2D(4, 3),
+            keras.layers.Permute((3, 1, 2)),
+        ]
+    )
+    source.save(tmp_path / "a.keras")
+    x = _random(32, 3, 8, 8)
+    _agrees(source, qtquant.convert(tmp_path / "a.keras", data=x).model, x, 30)
+
+
+@both
+def test_a_lambda_runs_only_when_allowed(tmp_path, library):
+    library.Sequential(
+        [library.Input((3,)), library.layers.Lambda(lambda x: x * 2, output_shape=(3,), name="double")]
+    ).save(tmp_path / "a.h5")
+    with pytest.raises(UntrustedCodeError, match="Lambda layer 'double'"):
+        qtquant.load(tmp_path / "a.h5")
+    assert ops(qtquant.load(tmp_path / "a.h5", allow_code=True)) == ["MUL"]
+
+
+def test_a_saved_model_that_writes_files_is_not_run(tmp_path):
+    def leaky(x):
+        with tf.control_dependencies([tf.io.write_file(str(tmp_path / "proof"), "ran")]):
+            return {"y": x + 1}
+
+    tf.saved_model.save(
+        tf.Module(), str(tmp_path / "saved"), tf.function(leaky).get_concrete_function(tf.TensorSpec([1]))
+    )
+    with pytest.raises(UntrustedCodeError, match="WriteFile"):
+        qtquant.load(tmp_path / "saved")
+    assert not (tmp_path / "proof").exists()
+
+
+def test_a_custom_layer_is_named(tmp_path):
+    class Mine(tf_keras.layers.Layer):
+        pass
+
+    tf_keras.Sequential([tf_keras.Input((3,)), Mine()]).save(tmp_path / "a.h5")
+    with pytest.raises(ModelError, match=r"custom layer or function 'Mine'.*export the model"):
+        qtquant.load(tmp_path / "a.h5")
+
+
+def test_an_import_that_differs_from_its_source_is_refused(tmp_path):
+    with pytest.raises(ModelError, match="differs from TensorFlow's"):
+        check_against(small_cnn(), lambda x: [tf.ones((1, 10))], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.tflite"])
+def test_a_quantization_aware_model_converts_without_data(tmp_path, name):
+    from tensorflow_model_optimization.quantization.keras import quantize_model
+
+    tf_keras.utils.set_random_seed(0)
+    layers, x = tf_keras.layers, _random(64, 8, 8, 3)
+    image = tf_keras.Input((8, 8, 3))
+    stem = layers.ReLU()(layers.BatchNormalization(momentum=0.5)(layers.Conv2D(8, 3, padding="same")(image)))
+    branch = layers.Add()([stem, layers.DepthwiseConv2D(3, padding="same", activation="relu")(stem)])
+    flat = layers.Flatten()(layers.AveragePooling2D(4)(layers.MaxPooling2D(2)(branch)))
+    source = quantize_model(tf_keras.Model(image, layers.Dense(4, activation="softmax")(flat)))
+    source.compile("adam", "sparse_categorical_crossentropy")
+    source.fit(x, np.arange(64) % 4, epochs=3, verbose=0)
+    if name.endswith(".h5"):
+        source.save(tmp_path / name)
+    else:
+        (tmp_path / name).write_bytes(tf.lite.TFLiteConverter.from_keras_model(source).convert())
+    conversion = qtquant.convert(tmp_path / name)
+    assert not any(tensor.is_float for tensor in conversion.model.main.tensors.values())
+    _agrees(source, conversion.model, x, 30)
+
+
+def _qkeras_file(path, weights):
+    """As QKeras writes one, with the example of a folded batch norm as its first layer."""
+
+    def quantizer(name, **config):
+        return {"class_name": name, "config": config}
+
+    fixed = quantizer("quantized_bits", bits=8, integer=2, alpha=1)
+    layers = [
+        (
+            "QConv2DBatchnorm",
+            {
+                "name": "conv",
+                "batch_input_shape": [None, 4, 4, 1],
+                "filters": 2,
+                "kernel_size": [1, 1],
+                "epsilon": 0.001,
+                "kernel_quantizer": fixed,
+                "bias_quantizer": fixed,
+            },
+        ),
+        ("QActivation", {"name": "rounded", "activation": quantizer("quantized_relu", bits=4, integer=1)}),
+        (
+            "QDepthwiseConv2D",
+            {
+                "name": "spatial",
+                "kernel_size": [3, 3],
+                "use_bias": False,
+                "depthwise_quantizer": "quantized_bits(4, 0, 1, alpha=1)",
+                "activation": "quantized_bits(6, 2)",
+            },
+        ),
+        ("Flatten", {"name": "flat"}),
+        (
+            "QDense",
+            {"name": "dense", "units": 3, "use_bias": False, "kernel_quantizer": quantizer("ternary", alpha="auto")},
+        ),
+    ]
+    with h5py.File(path, "w") as file:
+        file.attrs["model_config"] = json.dumps(
+            {
+                "class_name": "Sequential",
+                "config": {
+                    "name": "model",
+                    "layers": [{"class_name": kind, "config": config} for kind, config in layers],
+                },
+            }
+        )
+        for _, config in layers:
+            group, own = file.create_group(f"model_weights/{config['name']}"), weights.get(config["name"], {})
+            group.attrs["weight_names"] = [f"{config['name']}/{name}:0".encode() for name in own]
+            for name, values in own.items():
+                group[f"{config['name']}/{name}:0"] = np.float32(values)
+
+
+def test_a_qkeras_model_keeps_its_grids(tmp_path):
+    norm = {
+        "bias": [0.1, 0],
+        "gamma": [3, 2],
+        "beta": [0.25, 1],
+        "moving_mean": [0.5, 0],
+        "moving_variance": [3.999] * 2,
+    }
+    dense = _random(8, 3)
+    weights = {
+        "conv": {"kernel": [[[[0.3, -9]]]], **norm},
+        "spatial": {"depthwise_kernel": _random(3, 3, 2, 1) / 3},
+        "dense": {"kernel": dense},
+    }
+    _qkeras_file(tmp_path / "a.h5", weights)
+    model = qtquant.load(tmp_path / "a.h5")
+    assert ops(model) == ["CONV_2D", FAKE_QUANTIZE, "DEPTHWISE_CONV_2D", FAKE_QUANTIZE, "RESHAPE", "FULLY_CONNECTED"]
+    assert weights_named(model, "conv").array.ravel().tolist() == [0.4375, -4]
+    assert model.main.tensors[model.main.nodes[0].inputs[2]].array.tolist() == [-0.34375, 1]
+    batch = {model.main.inputs[0]: _random(64, 1, 4, 4, 1)}
+    conversion = convert(model, "int8", batch)
+    assert not any(tensor.is_float for tensor in conversion.model.main.tensors.values())
+    assert weights_named(conversion.model, "conv").array.ravel().tolist() == [14, -127]
+    assert "1 weight of 'conv' went from −128 to −127" in notes(conversion, "warning")
+    assert conversion.model.main.tensors["rounded"].quantization.scale == 1 / 8
+    np.testing.assert_allclose(
+        weights_named(conversion.model, "dense").real_values().T,
+        parse_quantizer("ternary(alpha='auto')")(dense),
+        atol=1e-6,
+    )
+    assert sqnr_between(outputs_of(model, batch)[0], outputs_of(conversion.model, batch)[0]) > 20

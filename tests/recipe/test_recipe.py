@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import pytest
+
+from qtquant.errors import RecipeError
+from qtquant.recipe import Recipe
+from qtquant.recipe.assignments import assignment, parse_assignments
+
+VERSION_1 = Path(__file__).with_name("version_1.toml")
+
+
+def test_a_recipe_of_version_1_opens_whole():
+    recipe = Recipe.load(VERSION_1)
+    assert (recipe.target, recipe.data.mean, recipe.quantize.skip_conv_layers) == ("micro", (1.0, 2.0, 3.0), (0, 2))
+    assert [rule.effects for rule in recipe.layers] == [
+        {"precision": "float", "fusable": False},
+        {"weight_bits": 3, "quantizer": "ternary", "sparsity": 0.5, "clusters": 4},
+    ]
+    assert Recipe.from_toml(recipe.to_toml()) == recipe
+
+
+@pytest.mark.parametrize(
+    "encode", [lambda text: text.replace("\n", "\r\n").encode(), lambda text: text.encode("utf-8-sig")]
+)
+def test_windows_line_ends_and_a_byte_order_mark(tmp_path, encode):
+    (tmp_path / "a.toml").write_bytes(encode(VERSION_1.read_text()))
+    assert Recipe.load(tmp_path / "a.toml") == Recipe.load(VERSION_1)
+
+
+def test_a_recipe_survives_being_written_as_assignments():
+    recipe = Recipe.load(VERSION_1).with_values({"layers": [{"match": 'a "b" = c\n', "precision": "float"}]})
+    preset, differences = recipe.nearest_preset()
+    assert (
+        Recipe.preset(preset).with_values(parse_assignments(assignment(*pair) for pair in differences.items()))
+        == recipe
+    )
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("quantize.weight_bit=4", "quantize.weight_bit: unknown key; did you mean 'weight_bits'"),
+        ("weight_bits=4", r"it belongs in \[quantize\]"),
+        ("quantize.weight_bits=9", "quantize.weight_bits: should be less than or equal to 8, not 9"),
+        ("quantize.per_channel=maybe", "quantize.per_channel: should be a boolean"),
+        ("quantize.round_for_shift=true", "a .tflite cannot express this TVM option"),
+        ("quantize.qnoise_factor=0.5", "needs quantize.do_simulation"),
+        ("data.std=0", "data.std: cannot be zero"),
+        ("target=phone", "'phone' is unknown"),
+        ("version=2", "reads recipes of version 1"),
+        ('layers=[{match = "a"}]', "sets nothing"),
+        ('layers=[{quantizer = "quantized_po2(8)"}]', "do not fit an int8 tensor"),
+        ("nothing", "needs the form KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_names_its_key_and_cause(word, message):
+    with pytest.raises(RecipeError, match=message):
+        Recipe().with_values(parse_assignments([word]))
+
+
+def test_a_rule_that_the_mode_would_ignore_is_refused():
+    with pytest.raises(RecipeError, match=r"layers\[0\].precision: has no effect in mode 'dynamic'"):
+        Recipe.preset("dynamic").with_values({"layers": [{"precision": "int16"}]})
