@@ -75,9 +75,9 @@ LAYER_FIGURES = (
     Figure("bytes", "Bytes", size_text, "Its constants in the file."),
     Figure("macs", "MACs", count_text, "Multiply-accumulates in one run."),
     Figure(
-        "weight_sqnr_db", "Weights", db_text, "SQNR of its weights. Compensated rounding lowers this on purpose.", 1
+        "weight_sqnr_db", "Weight SQNR", db_text, "SQNR of its weights. Compensated rounding lowers this on purpose.", 1
     ),
-    Figure("own_sqnr_db", "Own", db_text, "SQNR of its result when it is given the float model's inputs.", 1),
+    Figure("own_sqnr_db", "Own SQNR", db_text, "SQNR of its result when it is given the float model's inputs.", 1),
     Figure(
         "accumulated_sqnr_db", "Accumulated", db_text, "SQNR of its result, with the errors of all layers before it.", 1
     ),

@@ -171,13 +171,28 @@ class Probe:
     def alone(self, floats: Mapping[str, Array]) -> dict[str, Array]:
         return self._alone.run({fed: floats[origin] for fed, origin in self._feeds.items()})
 
+    def relevant(self, node: Node, values: Array) -> Array:
+        """The values, cut where all their readers saturate: calibration clips there on purpose, and at no cost."""
+        graph = self._model.main
+        tensor, readers = graph.tensors[node.output], graph.consumers(node.output)
+        if tensor.quantization is None or not readers or node.output in graph.outputs:
+            return values
+        if all(reader.op == "SOFTMAX" for reader in readers):
+            return np.maximum(values, np.float32(_limits(tensor)[0]))
+        lows, highs = zip(*(operator_of(reader).saturates for reader in readers), strict=True)
+        return values if min(lows) == -np.inf and max(highs) == np.inf else values.clip(min(lows), max(highs))
+
     def clipped(self, node: Node, expected: Array) -> int | None:
         tensor = self._model.main.tensors[node.output]
         if tensor.quantization is None or tensor.quantization.per_axis:
             return None
-        limits, parameters = np.iinfo(tensor.dtype.numpy), tensor.quantization
-        low, high = ((code - parameters.zero_point) * parameters.scale for code in (limits.min - 1, limits.max + 1))
-        return int(np.count_nonzero(expected < low) + np.count_nonzero(expected > high))
+        (low, high), step = _limits(tensor), tensor.quantization.scale
+        return int(np.count_nonzero(expected < low - step) + np.count_nonzero(expected > high + step))
+
+
+def _limits(tensor: Tensor) -> tuple[float, float]:
+    assert tensor.quantization is not None
+    return tensor.quantization.limits(tensor.dtype.numpy)
 
 
 def with_activation_errors(
@@ -194,11 +209,15 @@ def with_activation_errors(
             floats = probe.floats(batch)
             in_place, alone = probe.in_place(batch), probe.alone(floats)
             for node in probe.nodes:
-                expected = floats[probe.results[node.name]]
-                own = energies(expected, alone[node.output]).sum(1) if node.output in alone else (np.nan, np.nan)
+                expected = probe.relevant(node, floats[probe.results[node.name]])
+                own = (
+                    energies(expected, probe.relevant(node, alone[node.output])).sum(1)
+                    if node.output in alone
+                    else (np.nan, np.nan)
+                )
                 clipped = probe.clipped(node, expected)
                 row = [
-                    *energies(expected, in_place[node.output]).sum(1),
+                    *energies(expected, probe.relevant(node, in_place[node.output])).sum(1),
                     *own,
                     np.nan if clipped is None else clipped,
                     expected.size,

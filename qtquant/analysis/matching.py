@@ -28,8 +28,8 @@ def by_structure(ours: Graph, theirs: Graph) -> dict[str, Node]:
         for graph in (ours, theirs)
     ]
     keys = [[_signature(graph, node) for node in nodes] for graph, nodes in zip((ours, theirs), sides, strict=True)]
-    matched = {}
-    for first, second, size in SequenceMatcher(None, *keys, autojunk=False).get_matching_blocks():
+    matched: dict[str, Node] = {}
+    for first, second, size in SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_matching_blocks():
         matched |= {sides[1][second + step].name: sides[0][first + step] for step in range(size)}
     # Converters order parallel branches as they like, so what is left is paired where it is unambiguous.
     taken = {node.name for node in matched.values()}

@@ -40,7 +40,7 @@ def counterparts(original: Model, other: Model, side: str) -> list[str]:
     ours, theirs = getattr(original.main, side), getattr(other.main, side)
     if len(ours) != len(theirs):
         raise ModelError(f"{other.path or 'a model'}: has {len(theirs)} {side}, and the first model has {len(ours)}")
-    names = [
+    names: list[dict[str, int]] = [
         next((getattr(signature, side) for signature in model.signatures if signature.graph == 0), {})
         for model in (original, other)
     ]
@@ -146,7 +146,8 @@ def classes_of(outputs: Array) -> list[int]:
 def score(original: Model, model: Model, samples: Samples, progress: Progress = SILENT) -> tuple[Answers, list[float]]:
     """The answers, and the SQNR of each output over all samples."""
     classifies = class_count(original, samples.labels is not None)
-    reference, parts, picks, done = Slice(original.map_graphs(decoded)), [], ([], []), 0  # type: ignore[var-annotated]
+    reference, done = Slice(original.map_graphs(decoded)), 0
+    parts, picks = list[Array](), (list[int](), list[int]())
     for actual in outputs_by_batch(original, model, samples, progress):
         expected = actual
         if model is not original:

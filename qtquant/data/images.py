@@ -37,7 +37,7 @@ def decode(path: Path, height: int, width: int, channels: int, settings: DataSet
         image = ImageOps.exif_transpose(stored)
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow would clip 16-bit values to 255, not scale them.
-        values = np.asarray(image, np.float32)
+        values: Array = np.asarray(image, np.float32)
         values = values / 257 if image.mode != "F" else values * (255 if values.max() <= 1 else 1)
         image = Image.fromarray(np.rint(np.nan_to_num(values).clip(0, 255)).astype(np.uint8))
     image = (image.convert("RGBA") if image.mode == "P" else image).convert(_MODES[channels])

@@ -165,7 +165,7 @@ def _scanned(samples: Samples, feeds: list[Feed], label: str, progress: Progress
                 if value.dtype.kind == "f" and not np.isfinite(value).all():
                     name = samples.source_names[position] if samples.source_names else f"sample {position}"
                     raise DataError(f"{label}: {name} has NaN or infinite values")
-                crc, adler = zlib.crc32(value, crc), zlib.adler32(value.ravel()[::17].tobytes(), adler)
+                crc, adler = zlib.crc32(value.data, crc), zlib.adler32(value.ravel()[::17].tobytes(), adler)
             checksums[position] = crc << 32 | adler
             done += 1
         first = batch[feeds[0].port.tensor.name]
@@ -190,10 +190,7 @@ def _doubts(checksums: Array, feed: Feed, low: float, high: float) -> list[str]:
     elif len(checksums) > 1 and len(np.unique(checksums)) == 1:
         doubts.append("all samples are the same")
     if tensor.quantization and tensor.dtype.numpy.kind in "iu":
-        limits = np.iinfo(tensor.dtype.numpy)
-        bottom, top = (
-            (code - tensor.quantization.zero_point) * tensor.quantization.scale for code in (limits.min, limits.max)
-        )
+        bottom, top = tensor.quantization.limits(tensor.dtype.numpy)
         if high - low > 4 * (top - bottom):
             doubts.append(
                 f"values span {low:.4g} to {high:.4g}, "

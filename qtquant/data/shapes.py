@@ -1,5 +1,6 @@
 """The shape that each input is to have."""
 
+from qtquant.data.samples import Samples
 from qtquant.errors import RecipeError
 from qtquant.graph import Model, Port
 from qtquant.recipe.data import DataSettings
@@ -28,13 +29,10 @@ def shape_pattern(port: Port, model: Model, settings: DataSettings) -> tuple[int
     return (1, *pattern[1:]) if pattern[:1] == (-1,) else pattern
 
 
-def input_shape(
-    port: Port, model: Model, settings: DataSettings, seen: tuple[int, ...] | None = None
-) -> tuple[int, ...]:
-    """`seen` is the shape of the samples, if there are any."""
+def input_shape(port: Port, model: Model, settings: DataSettings, samples: Samples | None = None) -> tuple[int, ...]:
     pattern = shape_pattern(port, model, settings)
-    if seen is not None:
-        return seen
+    if samples and port.tensor.name in samples.shapes:
+        return samples.shapes[port.tensor.name]
     if -1 in pattern:
         raise RecipeError(open_shape_message(port, pattern))
     return pattern

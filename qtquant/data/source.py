@@ -57,7 +57,7 @@ class Column:
             with lock:
                 for row, position in zip(values, positions, strict=True):
                     file.seek(int(position) * size)
-                    file.readinto(row)
+                    file.readinto(row.data)
             return values.view(dtype).reshape(-1, *shape)
 
         weakref.finalize(read, file.close)

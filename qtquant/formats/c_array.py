@@ -94,7 +94,7 @@ def c_sources(
         "name": identifier(header_name.rpartition(".")[0]),
         "header": header_name,
         "size": len(content),
-        "ends": [_end(*end, values) for end, values in zip(ends, sample or [None] * len(ends), strict=True)],
+        "ends": [_end(*end, sample[at] if sample else None) for at, end in enumerate(ends)],
         "methods": sorted({_method(node) for node in nodes if node.kind not in unknown}),
         "unknown": [identifier(kind).upper() for kind in unknown],
     }

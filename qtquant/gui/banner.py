@@ -7,7 +7,7 @@ from PySide6.QtGui import QFontDatabase, QPainter, QPaintEvent
 from PySide6.QtWidgets import QPlainTextEdit, QPushButton, QWidget
 
 from qtquant.gui import theme
-from qtquant.gui.widgets import button, column, label, row, sentence
+from qtquant.gui.widgets import button, column, configured, label, row, sentence
 
 
 class Banner(QWidget):
@@ -17,10 +17,13 @@ class Banner(QWidget):
         self._remedy: Callable[[], object] = lambda: None
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.details = QPlainTextEdit(readOnly=True, accessibleName="Details")
+        self.details = configured(QPlainTextEdit(readOnly=True), accessibleName="Details")
         self.details.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self.details.setFixedHeight(120)
-        self.remedy_button, self.details_button = button("", self._take_remedy), QPushButton("Details", checkable=True)
+        self.remedy_button, self.details_button = (
+            button("", self._take_remedy),
+            configured(QPushButton("Details"), checkable=True),
+        )
         self.details_button.toggled.connect(self.details.setVisible)
         layout = column(
             row((self.message, 1), self.remedy_button, self.details_button, button("Dismiss", self.hide)), self.details

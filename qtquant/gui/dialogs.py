@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
 )
 
 from qtquant.analysis.tune import Budget
-from qtquant.gui.widgets import choice, column, label, row
+from qtquant.gui.widgets import choice, column, configured, label, row
 
 _Button = QDialogButtonBox.StandardButton
 
@@ -56,7 +56,7 @@ def choose_text(parent: QWidget, title: str, text: str, chosen: Callable[[str], 
     dialog.setWindowTitle(title)
     dialog.setLabelText("Name")
     dialog.setTextValue(text)
-    dialog.textValueSelected.connect(lambda value: value.strip() and chosen(value.strip()))
+    dialog.textValueSelected.connect(lambda value: chosen(value.strip() or text))
     _ask(dialog)
 
 
@@ -76,7 +76,7 @@ def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], objec
 
 
 def _form(parent: QWidget, title: str, explanation: str, form: QFormLayout, accepted: Callable[[], None]) -> None:
-    dialog, buttons = QDialog(parent, windowTitle=title), QDialogButtonBox(_Button.Ok | _Button.Cancel)
+    dialog, buttons = configured(QDialog(parent), windowTitle=title), QDialogButtonBox(_Button.Ok | _Button.Cancel)
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)
     dialog.accepted.connect(accepted)
@@ -91,10 +91,8 @@ def choose_shapes(
     form, boxes = QFormLayout(), dict[str, list[QSpinBox]]()
     for name, pattern in patterns.items():
         boxes[name] = [
-            QSpinBox(
-                minimum=1,
-                maximum=10**7,
-                value=size if size > 0 else 224,
+            configured(
+                QSpinBox(minimum=1, maximum=10**7, value=size if size > 0 else 224),
                 enabled=size < 0,
                 accessibleName=f"Size {axis} of {name}",
             )
@@ -121,7 +119,7 @@ def choose_budget(parent: QWidget, size: int, chosen: Callable[[Budget], None]) 
     ]
     kind, amount = (
         choice("Kind of budget", [budget[1] for budget in budgets]),
-        QDoubleSpinBox(decimals=1, maximum=1e7, accessibleName="Budget"),
+        configured(QDoubleSpinBox(decimals=1, maximum=1e7), accessibleName="Budget"),
     )
 
     def propose() -> None:

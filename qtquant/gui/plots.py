@@ -36,7 +36,8 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self._recolour()
 
     def legend(self, offset: tuple[int, int] = (-4, 2), columns: int = 1) -> Any:
-        legend = self.addLegend(offset=offset, colCount=columns, verSpacing=-6, brush=theme.faded(theme.base(), 190))
+        legend = self.addLegend(offset=offset, colCount=columns, verSpacing=-6)
+        legend.setBrush(theme.faded(theme.base(), 190))
         legend.setLabelTextColor(theme.text())
         return legend
 

@@ -116,7 +116,9 @@ class Runner(QObject):
 
     def _work(self, job: _Job) -> None:
         try:
-            outcome = self.worker.run(job.function, *job.arguments, progress=_Relay(self), on_post=partial(self.relay, self.posted))
+            outcome = self.worker.run(
+                job.function, *job.arguments, progress=_Relay(self), on_post=partial(self.relay, self.posted)
+            )
         except (QtquantError, Stopped) as error:
             outcome = error
         except Exception as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from PySide6.QtCore import (
     QAbstractTableModel,
@@ -16,9 +16,10 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QFont
 from PySide6.QtWidgets import QAbstractItemView, QTableView
 
-from qtquant.gui.widgets import tip
+from qtquant.gui.widgets import configured, tip
 
-_Role, _Index = Qt.ItemDataRole, QModelIndex | QPersistentModelIndex
+_Role = Qt.ItemDataRole
+_Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
 
 
@@ -77,9 +78,8 @@ class Table(QTableView):
     picked = Signal()
 
     def __init__(self, name: str, widest: int = 190) -> None:
-        super().__init__(
-            accessibleName=name, alternatingRowColors=True, showGrid=False, wordWrap=False, tabKeyNavigation=False
-        )
+        super().__init__(showGrid=False, wordWrap=False)
+        configured(self, accessibleName=name, alternatingRowColors=True, tabKeyNavigation=False)
         self._rows, self._widest = _Rows(self), widest
         self._given: Sequence[Any] = ()
         self._order: tuple[str, Qt.SortOrder] = "", Qt.SortOrder.AscendingOrder
@@ -96,7 +96,7 @@ class Table(QTableView):
         header.setSortIndicatorClearable(True)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         header.sortIndicatorChanged.connect(self._sorted_by_user)
-        self.selectionModel().selectionChanged.connect(lambda: self._by_code or self.picked.emit())
+        self.selectionModel().selectionChanged.connect(self._tell_of_pick)
 
     @property
     def rows(self) -> list[Any]:
@@ -146,6 +146,10 @@ class Table(QTableView):
         header.blockSignals(True)
         header.setSortIndicator(columns.index(column) if column else -1, order)
         header.blockSignals(False)
+
+    def _tell_of_pick(self) -> None:
+        if not self._by_code:
+            self.picked.emit()
 
     def selected(self) -> list[Any]:
         return [self.rows[index.row()] for index in self.selectionModel().selectedRows()]

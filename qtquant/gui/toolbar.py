@@ -11,7 +11,7 @@ from qtquant.gui.commands import Commands
 from qtquant.gui.runner import Runner
 from qtquant.gui.runs import preset_title
 from qtquant.gui.settings.fields import offer
-from qtquant.gui.widgets import ElidedLabel, choice, label, silenced
+from qtquant.gui.widgets import ElidedLabel, choice, configured, label, silenced
 from qtquant.recipe.recipe import PRESETS, Recipe
 from qtquant.recipe.targets import targets
 from qtquant.wording import counted
@@ -82,9 +82,9 @@ class Status:
     def __init__(self, bar: QStatusBar, document: Document, runner: Runner, show_warnings: Callable[[], None]) -> None:
         self._document, self._runner = document, runner
         self.summary, self.task = ElidedLabel(), ElidedLabel(quiet=True)
-        self.progress = QProgressBar(textVisible=False, accessibleName="Progress")
+        self.progress = configured(QProgressBar(textVisible=False), accessibleName="Progress")
         self.progress.setFixedSize(140, 10)
-        self.warnings = QToolButton(autoRaise=True, visible=False)
+        self.warnings = configured(QToolButton(autoRaise=True), visible=False)
         self.warnings.clicked.connect(show_warnings)
         bar.setSizeGripEnabled(False)
         bar.setContentsMargins(6, 0, 6, 0)
@@ -115,10 +115,9 @@ class Status:
     def _refresh(self) -> None:
         source, run, baseline = self._document.source, self._document.current, self._document.baseline
         parts = []
-        for figure in MODEL_FIGURES[:5] if source and run else ():
-            sides = [
-                side for side in ((baseline or source).measurement, run.measurement) if figure.of(side) is not None
-            ]  # type: ignore[union-attr]
+        measurements = ((baseline or source).measurement, run.measurement) if source and run else ()
+        for figure in MODEL_FIGURES[:5]:
+            sides = [side for side in measurements if figure.of(side) is not None]
             parts += [f"{figure.title} {' → '.join(map(figure.text, sides))}"] if sides else []
         self.summary.setText("   ·   ".join(parts))
         count = len(run.warnings) + len(run.caveats) + len(run.measurement.remarks) if run else 0

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent, QPalette
@@ -17,6 +18,15 @@ from PySide6.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+
+W = TypeVar("W", bound=QWidget)
+
+
+def configured(widget: W, **properties: object) -> W:
+    """Sets Qt properties. Constructors take them too, but their type stubs know only a class's own."""
+    for name, value in properties.items():
+        getattr(widget, f"set{name[0].upper()}{name[1:]}")(value)
+    return widget
 
 
 def tip(text: str) -> str:
@@ -62,14 +72,14 @@ class ElidedLabel(QLabel):
 
 
 def button(text: str, action: Callable[[], object], explanation: str = "") -> QPushButton:
-    widget = QPushButton(text, toolTip=tip(explanation))
+    widget = configured(QPushButton(text), toolTip=tip(explanation))
     widget.clicked.connect(lambda: action())
     return widget
 
 
 def choice(name: str, items: Iterable[str] = (), characters: int = 0) -> QComboBox:
     """With `characters`, it can shrink to that many."""
-    box = QComboBox(accessibleName=name, toolTip=name)
+    box = configured(QComboBox(), accessibleName=name, toolTip=name)
     box.addItems(list(items))
     if characters:
         box.setMinimumContentsLength(characters)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QLabel, QListWidget, QListWidgetItem, QMainWindow,
 
 from qtquant.bundled import RESOURCES
 from qtquant.gui.banner import Banner
-from qtquant.gui.widgets import button, column, label, pane, row, tip
+from qtquant.gui.widgets import button, column, configured, label, pane, row, tip
 
 _RECENT = 6
 
@@ -32,7 +32,10 @@ class Welcome(QWidget):
         self.example_button = button(
             "Try the example", self.example_requested.emit, "A small digit classifier, with samples."
         )
-        self._recent_title, self.recent = label("Recent", quiet=True), QListWidget(accessibleName="Recent files")
+        self._recent_title, self.recent = (
+            label("Recent", quiet=True),
+            configured(QListWidget(), accessibleName="Recent files"),
+        )
         self.recent.setFixedSize(440, 140)
         self.recent.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.recent.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -59,7 +62,8 @@ class Window(QMainWindow):
     theme_changed = Signal()
 
     def __init__(self, settings: QSettings) -> None:
-        super().__init__(windowTitle="qtquant[*]", acceptDrops=True)
+        super().__init__()
+        configured(self, windowTitle="qtquant[*]", acceptDrops=True)
         self.settings = settings
         self.may_close: Callable[[], bool] = lambda: True
         self.welcome, self.banner, self.pages = Welcome(), Banner(), QStackedWidget()

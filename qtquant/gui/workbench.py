@@ -250,7 +250,8 @@ class Workbench:
             action = group.addAction(menu.addAction(name))
             action.setCheckable(True)
             action.setChecked(name == settings.value("theme", "System"))
-        group.triggered.connect(lambda action: (settings.setValue("theme", action.text()), theme.follow(action.text())))
+        group.triggered.connect(lambda action: settings.setValue("theme", action.text()))
+        group.triggered.connect(lambda action: theme.follow(action.text()))
         QGuiApplication.styleHints().colorSchemeChanged.connect(
             lambda: theme.follow(str(settings.value("theme", "System")))
         )

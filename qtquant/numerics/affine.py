@@ -59,6 +59,11 @@ class QuantizationParameters:
     def zero_point(self) -> int:
         return int(self.zero_points.item())
 
+    def limits(self, dtype: DTypeLike) -> tuple[float, float]:
+        """The lowest and highest real value that codes of that type stand for, under one scale."""
+        codes = np.iinfo(np.dtype(dtype).name)
+        return (codes.min - self.zero_point) * self.scale, (codes.max - self.zero_point) * self.scale
+
     def broadcast(self, shape: tuple[int | None, ...]) -> tuple[Array, Array]:
         """Scales and zero points shaped to broadcast against a tensor. Raises if they do not suit it."""
         if not self.scales.size:

@@ -46,10 +46,7 @@ def retraced(model: Model, settings: DataSettings, samples: Samples | None, prog
     open_ports = [port for port in model.ports if -1 in (port.tensor.open_shape or ())[1:]]
     if not (loops and open_ports and model.path and model.format != "TFLite"):
         return model
-    shapes = {
-        port.aliases[0]: input_shape(port, model, settings, samples and samples.shapes.get(port.tensor.name))
-        for port in open_ports
-    }
+    shapes = {port.aliases[0]: input_shape(port, model, settings, samples) for port in open_ports}
     return load_model(model.path, allow_code=model.allows_code, shapes=shapes, progress=progress)
 
 

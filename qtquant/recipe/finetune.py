@@ -10,7 +10,7 @@ from qtquant.recipe.section import Section, setting
 class FinetuneSettings(Section):
     epochs: int = setting(0, "Epochs", "Passes of training over the samples; 0 for none.", ge=0, le=10_000)
     learning_rate: float = setting(
-        0.02, "Learning rate", "The most that a weight moves in one step, in steps of its grid.", gt=0, le=10
+        0.004, "Learning rate", "The most that a weight moves in one step, in steps of its grid.", gt=0, le=10
     )
     batch_size: int = setting(32, "Batch size", "Samples in one step.", ge=1, le=4096)
     label_weight: float = setting(

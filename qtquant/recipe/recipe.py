@@ -93,7 +93,7 @@ class Recipe(Section):
 
     def _flat(self) -> dict[str, Any]:
         tables = self.model_dump(mode="json") | {"layers": self.to_dict()["layers"]}
-        flat = {}
+        flat: dict[str, Any] = {}
         for name, table in tables.items():
             flat |= (
                 {f"{name}.{key}": value for key, value in table.items()} if isinstance(table, dict) else {name: table}
@@ -133,6 +133,14 @@ class Recipe(Section):
     @property
     def profile(self) -> Target:
         return targets()[self.target]
+
+    @property
+    def prunes_or_clusters(self) -> bool:
+        return bool(
+            self.compress.sparsity
+            or self.compress.clusters
+            or any(rule.sparsity or rule.clusters for rule in self.layers)
+        )
 
     @field_validator("target")
     @classmethod

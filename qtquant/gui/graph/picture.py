@@ -106,9 +106,9 @@ class Picture:
         fonts[0].setBold(True)
         painter.setFont(fonts[2])
         labelled: set[str] = set()
-        for edge in edges:
+        for edge in edges.tolist():
             self._paint_edge(painter, edge, labelled)
-        for at in boxes:
+        for at in boxes.tolist():
             (self._paint_node if at < len(self.nodes) else self._paint_end)(painter, at, fonts)
 
     def _paint_overview(self, painter: QPainter, boxes: Array, edges: Array, zoom: float) -> None:

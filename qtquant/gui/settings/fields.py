@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QPalette, QStandardItemModel, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSizePolicy, QWidget
 
 from qtquant.gui import theme
-from qtquant.gui.widgets import silenced, tip
+from qtquant.gui.widgets import configured, silenced, tip
 from qtquant.recipe.assignments import parse_value, value_text
 
 
@@ -39,7 +39,7 @@ class Field:
             self.widget = check = QCheckBox(self.title)
             check.clicked.connect(lambda: edited(key, self.value()))
         elif choices := choices_of(info.annotation):
-            self.widget = box = _Choice(focusPolicy=Qt.FocusPolicy.StrongFocus, minimumContentsLength=4)
+            self.widget = box = configured(_Choice(minimumContentsLength=4), focusPolicy=Qt.FocusPolicy.StrongFocus)
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
             for value in choices:
                 box.addItem("" if value is None else str(value).lower(), value)

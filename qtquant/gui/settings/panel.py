@@ -19,7 +19,7 @@ from qtquant.errors import RecipeError
 from qtquant.gui import theme
 from qtquant.gui.settings.fields import Field, offer
 from qtquant.gui.settings.rules import Rules
-from qtquant.gui.widgets import ElidedLabel, column, label, pane
+from qtquant.gui.widgets import ElidedLabel, column, configured, label, pane
 from qtquant.recipe import Recipe
 from qtquant.workspace.document import Change, Document
 
@@ -43,7 +43,9 @@ class SettingsPanel(QWidget):
         self.problem.setContentsMargins(6, 2, 6, 4)
         self._data_labels = {"calibration": ElidedLabel(quiet=True), "evaluation": ElidedLabel(quiet=True)}
         sections = [self._section(name, self._form(name)) for name in _SECTIONS]
-        self.area = QScrollArea(widgetResizable=True, horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.area = configured(
+            QScrollArea(widgetResizable=True), horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff
+        )
         self.area.setFrameShape(QFrame.Shape.NoFrame)
         self.area.setWidget(
             pane(column(*sections, self._section("layers", column(self.rules)), None, margin=4, spacing=0))

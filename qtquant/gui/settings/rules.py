@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit,
 
 from qtquant.errors import RecipeError
 from qtquant.gui.settings.fields import Field
-from qtquant.gui.widgets import button, column, label, row, sentence, tip
+from qtquant.gui.widgets import button, column, configured, label, row, sentence, tip
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import LayerRule
 from qtquant.wording import counted
@@ -24,7 +24,8 @@ def _match_count(document: Document, rule: LayerRule) -> int:
 
 class RuleDialog(QDialog):
     def __init__(self, document: Document, index: int, parent: QWidget) -> None:
-        super().__init__(parent, windowTitle="Layer rule")
+        super().__init__(parent)
+        configured(self, windowTitle="Layer rule")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(380)
         self._document, self._index = document, index
@@ -68,8 +69,8 @@ class Rules(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self._document = document
-        self.list = QListWidget(
-            accessibleName="Layer rules", horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff
+        self.list = configured(
+            QListWidget(), accessibleName="Layer rules", horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff
         )
         self.list.setFixedHeight(96)
         self.add_button = button(

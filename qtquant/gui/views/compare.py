@@ -15,7 +15,7 @@ from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import ElidedLabel, button, choice, column, row, sentence
+from qtquant.gui.widgets import ElidedLabel, button, choice, column, configured, row, sentence
 from qtquant.recipe.assignments import value_text
 from qtquant.wording import counted
 from qtquant.workspace.document import Change, Document
@@ -63,7 +63,7 @@ class Compare(Pane):
         super().__init__(document, Change.RUNS, Change.DATA)
         self.table, self.plot = Table("Runs", 230), Plot("Size against accuracy", bottom="Size, KiB")
         self.accuracy = choice("Accuracy to plot", [f"Plot: {figure.title}" for figure in _ACCURACIES])
-        self.notes = QPlainTextEdit(readOnly=True, accessibleName="Notes on the current run")
+        self.notes = configured(QPlainTextEdit(readOnly=True), accessibleName="Notes on the current run")
         self._measured_on = ElidedLabel(quiet=True)
         self._points: list[tuple[Entry, float, float]] = []
         self.buttons = [button(action.text(), action.trigger, action.statusTip()) for action in commands]

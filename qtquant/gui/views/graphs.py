@@ -19,7 +19,7 @@ from qtquant.gui.graph.layout import Layout, lay_out
 from qtquant.gui.graph.picture import Picture, by_precision, title_of
 from qtquant.gui.runner import Runner
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import ElidedLabel, button, choice, column, row, silenced
+from qtquant.gui.widgets import ElidedLabel, button, choice, column, configured, row, silenced
 from qtquant.numerics.arrays import Array
 from qtquant.passes.base import NoteKind
 from qtquant.workspace.document import Change, Document
@@ -55,9 +55,11 @@ class Graphs(Pane):
         self._heights: tuple[Array, Array] | None = None
         self.canvases = Canvas("Graph on the left"), Canvas("Graph on the right")
         self.choices = choice("Model on the left", characters=8), choice("Model on the right", characters=8)
-        self.search = QLineEdit(placeholderText="Find a layer", accessibleName="Find a layer", clearButtonEnabled=True)
+        self.search = configured(
+            QLineEdit(placeholderText="Find a layer", clearButtonEnabled=True), accessibleName="Find a layer"
+        )
         self.colouring = choice(
-            "Colour by", ["Colour: precision", *(f"Colour: {figure.title.lower()}" for figure in LAYER_FIGURES)], 13
+            "Colour by", ["Colour: Precision", *(f"Colour: {figure.title}" for figure in LAYER_FIGURES)], 13
         )
         self._hint = ElidedLabel(quiet=True)
         self.fit_button = button("Fit", self.fit, "Show the whole graph. Ctrl and the wheel zoom.")

@@ -18,7 +18,7 @@ from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
 from qtquant.gui.runner import Runner
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import ElidedLabel, choice, column, label, pane, row, sentence, silenced, tip
+from qtquant.gui.widgets import ElidedLabel, choice, column, configured, label, pane, row, sentence, silenced, tip
 from qtquant.numerics.arrays import Array
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
@@ -84,16 +84,16 @@ class Histograms(Pane):
             label(quiet=True, wrap=True),
         )
         self.subject = choice("What to show", ["Weights", "Activations"])
-        self.channel = QSpinBox(
-            minimum=-1, value=-1, prefix="Channel ", specialValueText="All channels", accessibleName="Channel"
+        self.channel = configured(
+            QSpinBox(minimum=-1, value=-1, prefix="Channel "), specialValueText="All channels", accessibleName="Channel"
         )
         self.log, self.overlay, self.ranges = (
             QCheckBox("Log"),
             QCheckBox("Overlay"),
-            QCheckBox("Ranges", toolTip=tip("Each channel's range, in place of the error.")),
+            configured(QCheckBox("Ranges"), toolTip=tip("Each channel's range, in place of the error.")),
         )
-        self.noise = QSlider(
-            Qt.Orientation.Horizontal,
+        self.noise = configured(
+            QSlider(Qt.Orientation.Horizontal),
             maximum=100,
             value=100,
             accessibleName="Quantization noise",

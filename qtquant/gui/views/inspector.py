@@ -16,7 +16,7 @@ from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
 from qtquant.gui.graph.picture import title_of
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import choice, column, pane, sentence, silenced, tip
+from qtquant.gui.widgets import choice, column, configured, pane, sentence, silenced, tip
 from qtquant.passes.base import NoteKind
 from qtquant.recipe.layers import rule_for
 from qtquant.recipe.support import LACKING
@@ -73,12 +73,12 @@ class Inspector(Pane):
 
     def __init__(self, document: Document) -> None:
         super().__init__(document, Change.RUNS, Change.SELECTION, Change.STEP, Change.RECIPE)
-        self.text = QTextBrowser(accessibleName="Inspector", openLinks=False)
+        self.text = configured(QTextBrowser(openLinks=False), accessibleName="Inspector")
         self.precision, self.bits = (
             choice("Precision of the layer", PRECISIONS),
             choice("Weight bits of the layer", WIDTHS),
         )
-        self.fusable = QCheckBox("Fusable", toolTip=tip("Off, no fusion touches this node."))
+        self.fusable = configured(QCheckBox("Fusable"), toolTip=tip("Off, no fusion touches this node."))
         form = QFormLayout(verticalSpacing=3)
         form.setContentsMargins(2, 0, 0, 0)
         form.addRow("Precision", self.precision)

@@ -35,6 +35,7 @@ class Layers(Pane):
         rank.enabledChanged.connect(self.rank_button.setEnabled)
         self.rank_button.setEnabled(rank.isEnabled())
         self._marker = pg.LinearRegionItem(movable=False, brush=theme.faded(theme.ORANGE, 70), pen=pg.mkPen(None))
+        self._marker.setZValue(-1)
         self._wanted = "own_sqnr_db"
         splitter = QSplitter(Qt.Orientation.Vertical)
         splitter.addWidget(self.chart)
@@ -69,7 +70,7 @@ class Layers(Pane):
         with silenced(self.charted):
             self.charted.clear()
             for figure in figures:
-                self.charted.addItem(f"Chart: {figure.title.lower()}", figure)
+                self.charted.addItem(f"Chart: {figure.title}", figure)
             keys = [figure.key for figure in figures]
             self.charted.setCurrentIndex(next((keys.index(key) for key in (self._wanted, "bytes") if key in keys), -1))
         self._draw(self.charted.currentData())

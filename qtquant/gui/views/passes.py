@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 from qtquant.gui import theme
 from qtquant.gui.runner import Runner
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import column, sentence, silenced, tip
+from qtquant.gui.widgets import column, configured, sentence, silenced, tip
 from qtquant.passes.base import NoteKind, Step
 from qtquant.passes.order import PASSES
 from qtquant.wording import listed
@@ -28,7 +28,7 @@ class Passes(Pane):
         blank = QPixmap(14, 14)
         blank.fill(Qt.GlobalColor.transparent)
         self._blank = QIcon(blank)
-        self.tree = QTreeWidget(accessibleName="Passes", uniformRowHeights=True, indentation=14)
+        self.tree = configured(QTreeWidget(), accessibleName="Passes", uniformRowHeights=True, indentation=14)
         self.tree.setHeaderLabels(["Pass", "Changes", "Time"])
         header = self.tree.header()
         header.setStretchLastSection(False)
@@ -45,7 +45,7 @@ class Passes(Pane):
         runner.began.connect(self._begin)
         runner.advanced.connect(self._advance)
         runner.posted.connect(self._finish_step)
-        runner.busy_changed.connect(lambda: runner.busy or self._end())
+        runner.busy_changed.connect(lambda: self._end(runner.busy))
         document.listen(self._show_choice, Change.STEP)
 
     def _steps(self) -> dict[str, Step]:
@@ -135,7 +135,7 @@ class Passes(Pane):
             with silenced(self.tree):
                 self._fill(self.items[step.name], step)
 
-    def _end(self) -> None:
-        if self._live is not None:
+    def _end(self, busy: bool) -> None:
+        if self._live is not None and not busy:
             self._live = None
             self.refresh()

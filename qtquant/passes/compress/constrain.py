@@ -8,7 +8,6 @@ from qtquant.graph.scaling import layout_of
 from qtquant.numerics.constraints import Constraints
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.quantize.plan import BY_RULE
-from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_for
 from qtquant.wording import counted, listed
 
@@ -43,13 +42,9 @@ def _constrain(graph: Graph, context: Context) -> Graph:
     return editor.finish()
 
 
-def _asked_for(recipe: Recipe) -> bool:
-    return any(settings.sparsity or settings.clusters for settings in (recipe.compress, *recipe.layers))
-
-
 PRUNE_AND_CLUSTER = Pass(
     "Prune and cluster",
     lambda model, context: model.map_entries(lambda graph: _constrain(graph, context)),
     ("compress.sparsity", "compress.clusters", "compress.spare_sensitive_layers", "layers.sparsity", "layers.clusters"),
-    applies=_asked_for,
+    applies=lambda recipe: recipe.prunes_or_clusters,
 )

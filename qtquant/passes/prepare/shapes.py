@@ -32,12 +32,7 @@ def _settled(model: Model, index: int, context: Context) -> Graph:
             f"the result was not run, because {open_shape_message(unsettled[0], unsettled[0].tensor.open_shape or ())}"
         )
         return graph
-    shapes = {
-        port.tensor.name: input_shape(
-            port, model, context.recipe.data, samples and samples.shapes.get(port.tensor.name)
-        )
-        for port in ports
-    }
+    shapes = {port.tensor.name: input_shape(port, model, context.recipe.data, samples) for port in ports}
     if not any(tensor.open_shape for tensor in graph.tensors.values()):
         return graph
     batched = [port.tensor.name for port in ports if (port.tensor.open_shape or (0,))[0] < 0]
@@ -78,7 +73,7 @@ def _shapes_in_a_run(model: Model, index: int, shapes: Mapping[str, tuple[int, .
 
 def _sized_by_values(graph: Graph) -> list[str]:
     """The results whose sizes may depend on what the inputs hold, which no single run can settle."""
-    varying, found = set(graph.inputs), []
+    varying, found = set(graph.inputs), list[str]()
     for node in graph.nodes:
         read = [name for name in node.inputs if name in varying]
         if read and node.op not in ("SHAPE", "RANK"):

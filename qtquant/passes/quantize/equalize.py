@@ -209,7 +209,7 @@ def _balanced(graph: Graph, regions: list[_Region], peaks: Mapping[str, Array], 
             for name in region.readers:
                 scale_inputs(editor, editor.nodes[name], 1 / factor)
             context.changed(
-                f"Scale channels by {factor.min():.2g} to {factor.max():.2g}", *region.writers, *region.readers
+                f"Scale channels by {factor.min():.3g} to {factor.max():.3g}", *region.writers, *region.readers
             )
     return editor.finish()
 

@@ -173,8 +173,7 @@ def _mean_errors(reference: Model, model: Model, index: int, context: Context) -
 
 
 def _is_lossy(recipe: Recipe) -> bool:
-    compressed = any(settings.sparsity or settings.clusters for settings in (recipe.compress, *recipe.layers))
-    return compressed or recipe.quantize.mode not in ("none", "float16")
+    return recipe.prunes_or_clusters or recipe.quantize.mode not in ("none", "float16")
 
 
 _SOLVER_KEYS = ("samples", "quantize.solver_samples", "quantize.bias_correction")

@@ -67,7 +67,7 @@ class LayerMatrix:
         pixels = ((samples * batch + image)[:, None, None] * sides[0] + ys[:, :, None]) * sides[1] + xs[:, None, :]
         patches = values.reshape(-1, channels).take(pixels.reshape(len(pixels), -1), axis=0)
         patches[~(valid_y[:, :, None] & valid_x[:, None, :]).reshape(len(pixels), -1)] = fill
-        return patches
+        return np.asarray(patches)
 
     def by_input(self, patches: Array) -> Array:
         """From what `gather` gives to (groups, rows, width)."""
