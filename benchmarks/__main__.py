@@ -1,0 +1,146 @@
+"""Prints the tables of `docs/benchmarks.md`."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.models import long_model
+from benchmarks.processes import cost_of, interleaved
+from qtquant.runtime.litert import Session
+
+QTQUANT = sys.executable, "-m", "qtquant"
+# For each preset, the peer that its time is held against.
+RIVALS = {"int8-fast": "aeq-w8a8", "int8": "tflite-int8", "int4": "tflite-int8"}
+EMPTY_WINDOW = "from PySide6.QtWidgets import *; import pyqtgraph; a = QApplication([]); w = pyqtgraph.PlotWidget(); w.show(); a.processEvents()"
+OUR_WINDOW = "from qtquant.gui.application import show_window; a, w = show_window()"
+READY_WINDOW = f"{OUR_WINDOW}; from qtquant.gui.workbench import Workbench; b = Workbench(w); a.processEvents()"
+
+
+def output_of(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
+
+
+def heading(*titles: str) -> None:
+    print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
+
+
+def line(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def latencies(paths: dict[str, Path]) -> dict[str, float]:
+    """In milliseconds, taking turns."""
+    sessions = {name: Session(path.read_bytes()) for name, path in paths.items()}
+    seconds: dict[str, list[float]] = {name: [] for name in paths}
+    for _ in range(200):
+        for name, session in sessions.items():
+            session.feed([np.zeros(details["shape"], details["dtype"]) for details in session.inputs])
+            start = time.perf_counter()
+            session.invoke()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: 1000 * statistics.median(values) for name, values in seconds.items()}
+
+
+def conversions(tools: Path, cases: dict[str, list[str]], folder: Path, rounds: int) -> None:
+    heading("Model", "Tool", "Time", "Against its peer", "Memory", "Bytes", "SQNR", "Top-1", "Latency")
+    for case, (model, calibration, _) in cases.items():
+        files = {name: folder / f"{name}.tflite" for name in (*dict.fromkeys(RIVALS.values()), *RIVALS)}
+        commands = {
+            name: [*QTQUANT, "convert", model, "-o", file, "--preset", name, "--data", calibration]
+            if name in RIVALS
+            else [sys.executable, "-B", tools / "peers.py", case, name, file]
+            for name, file in files.items()
+        }
+        costs, speeds = interleaved(commands, rounds), latencies(files)
+        scores = map(
+            json.loads, output_of(sys.executable, "-B", tools / "judge.py", case, *files.values()).splitlines()
+        )
+        for (name, cost), score in zip(costs.items(), scores, strict=True):
+            ratio = f"{cost.seconds / costs[RIVALS[name]].seconds:.2f} × {RIVALS[name]}" if name in RIVALS else ""
+            accuracy = (
+                f"{score['bytes']:,}",
+                f"{score['sqnr_db']:.1f} dB",
+                f"{score['top1']:.1f}%" if "top1" in score else "",
+            )
+            line(
+                case,
+                name,
+                f"{cost.seconds:.1f} s",
+                ratio,
+                f"{cost.megabytes:.0f} MB",
+                *accuracy,
+                f"{speeds[name]:.3g} ms",
+            )
+
+
+def growth(cases: dict[str, list[str]], folder: Path) -> None:
+    heading("Ten times the", "Time", "Memory")
+    pairs = {}
+    for case, (model, calibration, _) in cases.items():
+        x = np.load(calibration)["x"]
+        np.save(folder / f"{case}.npy", np.concatenate([np.roll(x, shift, axis=2) for shift in range(10)]))
+        pairs[f"samples, {case}"] = (model, calibration), (model, folder / f"{case}.npy")
+    pairs["nodes, 500 to 5,000"] = long_model(500, folder), long_model(5000, folder)
+    for title, pair in pairs.items():
+        small, large = (
+            cost_of([*QTQUANT, "convert", model, "-o", folder / "out.tflite", "--data", data]) for model, data in pair
+        )
+        line(
+            title,
+            f"{large.seconds / small.seconds:.1f} ×",
+            f"{large.megabytes / small.megabytes:.2f} ×, {large.megabytes:.0f} MB",
+        )
+
+
+def window(cases: dict[str, list[str]], folder: Path) -> None:
+    heading("The window", "Measured")
+    scripts = {"empty": EMPTY_WINDOW, "on screen": OUR_WINDOW, "with every pane built": READY_WINDOW}
+    costs = interleaved(
+        {name: [sys.executable, "-c", f"{script}; import os; os._exit(0)"] for name, script in scripts.items()}, 7
+    )
+    for name in list(scripts)[1:]:
+        line(
+            f"Start, {name}",
+            f"{costs[name].seconds:.2f} s, {costs[name].seconds / costs['empty'].seconds:.2f} × an empty window",
+        )
+    case, (model, calibration, _) = list(cases.items())[-1]
+    for action, stall in json.loads(
+        output_of(sys.executable, "-m", "benchmarks.window", "stalls", model, calibration)
+    ).items():
+        line(f"Longest stall while {action}, {case}", f"{stall:.0f} ms")
+    figures = json.loads(output_of(sys.executable, "-m", "benchmarks.window", "graph", long_model(5000, folder)[0]))
+    line("5,000 nodes laid out", f"{figures['layout_seconds']:.1f} s")
+    line("5,000 nodes panned, at the slowest zoom", f"{figures['frames_a_second']:.0f} frames a second")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path, help="a folder with tools/corpus.py, peers.py and judge.py")
+    parser.add_argument("--cases", nargs="+", default=["resnet8", "mobilenet_v2", "resnet18"])
+    parser.add_argument("--parts", nargs="+", default=["conversions", "growth", "window"])
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    if not ((tools := options.corpus / "tools") / "peers.py").is_file():
+        parser.error(f"{tools} has no peers.py; give the corpus folder with make bench CORPUS=FOLDER")
+    if not os.environ.get("DISPLAY") and sys.platform == "linux":
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    cases = {case: output_of(sys.executable, "-B", tools / "corpus.py", case).splitlines() for case in options.cases}
+    with tempfile.TemporaryDirectory() as name:
+        if "conversions" in options.parts:
+            conversions(tools, cases, Path(name), options.rounds)
+        if "growth" in options.parts:
+            growth(cases, Path(name))
+        if "window" in options.parts:
+            window(cases, Path(name))
+
+
+if __name__ == "__main__":
+    main()
