@@ -19,7 +19,8 @@ from qtquant.runtime.litert import Session
 QTQUANT = sys.executable, "-m", "qtquant"
 # For each preset, the peer that its time is held against.
 RIVALS = {"int8-fast": "aeq-w8a8", "int8": "tflite-int8", "int4": "tflite-int8"}
-EMPTY_WINDOW = "from PySide6.QtWidgets import *; import pyqtgraph; a = QApplication([]); w = pyqtgraph.PlotWidget(); w.show(); a.processEvents()"
+EMPTY_WINDOW = "from PySide6.QtWidgets import *; import pyqtgraph; a = QApplication([]);"
+EMPTY_WINDOW += "w = pyqtgraph.PlotWidget(); w.show(); a.processEvents()"
 OUR_WINDOW = "from qtquant.gui.application import show_window; a, w = show_window()"
 READY_WINDOW = f"{OUR_WINDOW}; from qtquant.gui.workbench import Workbench; b = Workbench(w); a.processEvents()"
 

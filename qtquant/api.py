@@ -1,21 +1,22 @@
 """The functions that `qtquant` offers to programs. They work in the caller's process."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from qtquant.analysis.measure import Measurement, file_content, measure
 from qtquant.data import DataSource, Samples, load_samples
-from qtquant.errors import RecipeError
+from qtquant.errors import ModelError, RecipeError
+from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Model
 from qtquant.opening import load_model, retraced
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.pipeline import run_pipeline
 from qtquant.recipe import Recipe
 
-ModelLike: TypeAlias = Model | str | PathLike[str]
+ModelLike: TypeAlias = Model | bytes | str | PathLike[str]
 
 
 def load(path: str | PathLike[str], *, allow_code: bool = False) -> Model:
@@ -23,9 +24,13 @@ def load(path: str | PathLike[str], *, allow_code: bool = False) -> Model:
     return load_model(Path(path), allow_code=allow_code)
 
 
-def convert(model: ModelLike, recipe: Recipe | str = "int8", data: DataSource | None = None) -> Conversion:
-    """Runs a recipe, or the preset of that name. `data` calibrates. See the result's `warnings`."""
-    source, recipe = _as_model(model), Recipe.preset(recipe) if isinstance(recipe, str) else recipe
+def convert(
+    model: ModelLike, recipe: Recipe | Mapping[str, Any] | str = "int8", data: DataSource | None = None
+) -> Conversion:
+    """Runs a recipe, a preset by name, or `int8` with some keys changed. `data` calibrates."""
+    if not isinstance(recipe, Recipe):
+        recipe = Recipe.preset(recipe) if isinstance(recipe, str) else Recipe().with_values(recipe)
+    source = _as_model(model)
     samples = None if data is None else _samples(data, source, recipe, measuring=False)
     return run_pipeline(retraced(source, recipe.data, samples), recipe, samples)
 
@@ -49,6 +54,10 @@ def compare(
 
 
 def _as_model(model: ModelLike) -> Model:
+    if isinstance(model, bytes):
+        return read_tflite(model)
+    if not isinstance(model, Model | str | PathLike):
+        raise ModelError(f"a {type(model).__name__} is no path or opened model; save it, and pass the file's path")
     return model if isinstance(model, Model) else load(model)
 
 

@@ -29,9 +29,13 @@ def _allowed(info: FieldInfo) -> str:
     )
 
 
+def _default(info: FieldInfo) -> str:
+    return "" if info.default is None else f"`{value_text(info.default)}`"
+
+
 def _table(title: str, section: type[Section]) -> str:
     rows = [
-        f"| `{name}` | {'' if info.default is None else f'`{value_text(info.default)}`'} | {_allowed(info)} | {info.description} |"
+        f"| `{name}` | {_default(info)} | {_allowed(info)} | {info.description} |"
         for name, info in section.model_fields.items()
     ]
     return "\n".join([f"\n## `{title}`\n", "| Key | Default | Values | Meaning |", "|---|---|---|---|", *rows, ""])

@@ -13,7 +13,7 @@ from qtquant.graph import Model
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe.data import CONVENTIONS, DataSettings
 
-_SAMPLES = 64
+_SAMPLES, _GLANCE, _MANY_CLASSES = 64, 6, 50
 # A model that works covers at least this much of the way from chance to all right.
 _WORKING = 0.35
 
@@ -47,11 +47,14 @@ def diagnose(
     classes = class_count(model, True)
     if samples.labels is None or not classes or len(np.unique(samples.labels)) < 2:
         return None
+    enough = 1 / classes + _WORKING * (1 - 1 / classes)
     try:
+        # Among many classes, a few right answers already rule out chance.
+        if classes >= _MANY_CLASSES and _top1_by_offset(model, samples.at_most(_GLANCE))[0] >= 0.5:
+            return None
         scores = _top1_by_offset(model, samples.at_most(_SAMPLES))
     except RunError:
         return None
-    enough = 1 / classes + _WORKING * (1 - 1 / classes)
     if scores[0] >= enough:
         return None
     progress.begin("Try other preprocessing")

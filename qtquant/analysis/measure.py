@@ -33,12 +33,12 @@ class Measurement:
     """None stands for what was not measured; `remarks` says why."""
 
     bytes: int
-    deflated_bytes: int
     operators: int
     float_operators: int
     peak_activation_bytes: int
     # The version that a runtime needs of each operator.
     operator_versions: dict[str, int]
+    deflated_bytes: int | None = None
     samples: int = 0
     # In percent.
     top1: float | None = None
@@ -86,7 +86,6 @@ def describe(model: Model, content: bytes, recipe: Recipe) -> Measurement:
     ]
     return Measurement(
         bytes=len(content),
-        deflated_bytes=len(deflate(content)),
         operators=len(nodes),
         float_operators=len(in_float),
         peak_activation_bytes=peak_activation_bytes(written.main),
@@ -98,7 +97,11 @@ def describe(model: Model, content: bytes, recipe: Recipe) -> Measurement:
 def measure(
     original: Model, model: Model, content: bytes, samples: Samples | None, recipe: Recipe, progress: Progress = SILENT
 ) -> Measurement:
-    result = replace(describe(model, content, recipe), samples_id=samples.source_id if samples else "")
+    result = replace(
+        describe(model, content, recipe),
+        samples_id=samples.source_id if samples else "",
+        deflated_bytes=len(deflate(content)),
+    )
     try:
         trial = samples.at_most(_MICRO_SAMPLES) if samples else random_samples(model, recipe.data, 1)
         batch = trial.read(trial.positions)

@@ -26,8 +26,8 @@ from qtquant.progress import SILENT, Progress
 from qtquant.recipe.data import CONVENTIONS, DataSettings
 from qtquant.wording import counted, listed, shape_text
 
-# A path, an array of samples, or such arrays by input name with labels under "y".
-DataSource: TypeAlias = str | PathLike[str] | Array | Mapping[str, Any]
+# A path, an array of samples, one paired with labels, or such arrays by input name with labels under "y".
+DataSource: TypeAlias = str | PathLike[str] | Array | tuple[Array, Array] | Mapping[str, Any]
 
 _FEW_SAMPLES = 16
 
@@ -56,7 +56,11 @@ def _open(data: DataSource, model: Model, settings: DataSettings, measuring: boo
     wanted = {alias for port in model.ports for alias in port.aliases}
     if not model.ports:
         raise DataError("the model has no inputs, so it takes no samples")
+    if isinstance(data, tuple) and len(data) == 2:
+        data = {"x": data[0], "y": data[1]}
     if not isinstance(data, str | PathLike):
+        if not isinstance(data, Mapping | list) and not hasattr(data, "__array__"):
+            raise DataError(f"a {type(data).__name__} is no path or array; gather its samples into one array")
         return from_memory(data if isinstance(data, Mapping) else {"x": data}, measuring, wanted)
     path = Path(data)
     if path.is_dir():

@@ -68,6 +68,6 @@ class Samples:
 
     def batches(self, large: bool = False) -> Iterator[dict[str, Array]]:
         sample_bytes = 4 * sum(int(np.prod(shape)) for shape in self.shapes.values())
-        size = int(np.clip(_BATCH_BYTES // max(sample_bytes, 1), 2, 64)) * (16 if large else 1)
+        size = int(np.clip(_BATCH_BYTES // max(sample_bytes, 1) // 2 * 2, 8, 64)) * (16 if large else 1)
         for start in range(0, len(self), size):
             yield self.read(self.positions[start : start + size])

@@ -137,7 +137,8 @@ OPERATORS: Mapping[str, Operator] = {
     "MAX_POOL_2D": _pool(2, 3, "Pool2D", tied=True, takes_activation=True),
     "L2_POOL_2D": _pool(options="Pool2D", takes_activation=True),
     "MEAN": _pool(2, 3, "Reducer"),
-    "SUM": _pool(2, 2, "Reducer", tied=True),
+    # Its reference kernel is wrong, so it is written as MEAN and MUL.
+    "SUM": _pool(options="Reducer", tied=True),
     "REDUCE_PROD": _pool(2, 2, "Reducer"),
     "REDUCE_MAX": _pool(2, 3, "Reducer", tied=True),
     "REDUCE_MIN": _pool(2, 3, "Reducer", tied=True),
@@ -162,7 +163,8 @@ OPERATORS: Mapping[str, Operator] = {
     "UNPACK": _mover(2, 4, "Unpack"),
     "SPLIT": _mover(2, 4, "Split", data=(1,)),
     "SPLIT_V": _mover(2, 2, "SplitV"),
-    "TILE": _mover(3, 0, "Tile"),
+    # The reference kernels refuse the later versions of this and of DEPTH_TO_SPACE.
+    "TILE": _mover(1, 0, "Tile"),
     "BROADCAST_TO": _mover(3, 3, "BroadcastTo"),
     "FILL": _mover(3, 3, "Fill", data=(1,)),
     "REVERSE_V2": _mover(3, 3, "ReverseV2"),
@@ -170,7 +172,7 @@ OPERATORS: Mapping[str, Operator] = {
     "SELECT_V2": _mover(1, 1, "SelectV2", data=(1, 2)),
     "DYNAMIC_UPDATE_SLICE": _mover(1, 4, "DynamicUpdateSlice", data=(0, 1)),
     "SPACE_TO_DEPTH": _mover(2, 0, "SpaceToDepth"),
-    "DEPTH_TO_SPACE": _mover(2, 0, "DepthToSpace"),
+    "DEPTH_TO_SPACE": _mover(1, 0, "DepthToSpace"),
     "SPACE_TO_BATCH_ND": _mover(2, 4, "SpaceToBatchND"),
     "BATCH_TO_SPACE_ND": _mover(2, 4, "BatchToSpaceND"),
     "RESIZE_BILINEAR": _mover(2, 4, "ResizeBilinear"),

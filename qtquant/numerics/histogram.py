@@ -37,7 +37,7 @@ class Histogram:
         if not values.size:
             return
         self.reach(float(values.min()), float(values.max()))
-        self._merge(np.bincount(values.view(np.uint32) >> 16, minlength=_BINS) * weight)
+        self._merge(np.bincount(values.view(np.uint32) >> 16, minlength=_BINS) * float(weight))
         if len(self.examples) < _KEPT_VALUES:
             self.examples = np.concatenate([self.examples, values[:: values.size // 1024 | 1]])
 

@@ -65,6 +65,7 @@ def import_keras_model(
     recorder = recorder or Recorder()
     specs = with_shapes(_input_specs(source), shapes)
     _unroll(source, all(None not in spec.shape[1:] for spec in specs.values()) and max(_lengths(specs), default=0))
+    _compute_in_float32(source)
     for layer in dict.fromkeys(_leaves(source)):
         recorder.watch(layer)
 
@@ -132,6 +133,16 @@ def _leaves(model: Any) -> Iterator[Any]:
             yield from _leaves(layer)
         elif type(layer).__name__ != "InputLayer":
             yield layer
+
+
+def _compute_in_float32(model: Any) -> None:
+    """Mixed precision keeps its weights in float32, and TFLite has no kernels for the narrow arithmetic."""
+    for layer in model._flatten_layers():
+        if layer.dtype_policy.name.startswith("mixed_"):
+            if hasattr(layer, "_set_dtype_policy"):
+                layer._set_dtype_policy("float32")
+            else:
+                layer.dtype_policy = "float32"
 
 
 def _unroll(model: Any, length: int) -> None:

@@ -137,6 +137,7 @@ def check_against(model: Model, function: Callable[..., Sequence[Any]], path: Pa
         )
         if not same:
             raise ModelError(
-                f"{path}: after import, the output '{name}' differs from TensorFlow's, so the model is refused"
+                f"{path}: after import, the output '{name}' differs from TensorFlow's, so the model is refused; "
+                "if it has open sizes, save it with fixed ones"
             )
     return model

@@ -18,6 +18,7 @@ class FuseSettings(Section):
     )
     dense: bool = setting(True, "Matrix products", "Make a dense layer of a product with a constant matrix.")
     depthwise: bool = setting(True, "Grouped convolutions", "Make a depthwise layer of one with a channel a group.")
+    dilation: bool = setting(True, "Dilation", "Make one dilated convolution of a plain one between two shuffles.")
     no_ops: bool = setting(True, "No-ops", "Remove nodes that change nothing.")
     duplicates: bool = setting(True, "Duplicates", "Compute once what several nodes compute.")
     fake_quantize: bool = setting(

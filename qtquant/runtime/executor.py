@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 _MOST_LANES = min(os.cpu_count() or 1, 4)
 _LANE_BYTES = 512 << 20
+_SAMPLES_A_LANE = 4
 
 
 class Slice:
@@ -82,7 +83,8 @@ class Slice:
         """What `visit` makes of each sample's index and stored outputs. It runs in threads, and must keep no view."""
         count = _count(batch)
         feeds = {name: to_stored(batch[name], self._tensors[name]) for name in self.inputs}
-        lanes = min(self._lanes, count)
+        # Setting up a lane takes as long as a few samples do.
+        lanes = min(self._lanes, max(count // _SAMPLES_A_LANE, len(self._sessions), 1), count)
 
         def work(lane: int) -> list[T]:
             share = range(count * lane // lanes, count * (lane + 1) // lanes)

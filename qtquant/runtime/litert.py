@@ -24,7 +24,7 @@ def _reporting(action: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        reason = str(error).strip().partition("\n")[0]
+        reason = str(error).strip().partition("\n")[0].replace("Node number", "; node")
         raise RunError(f"LiteRT cannot {action} the model: {reason}", str(error)) from error
 
 
@@ -36,10 +36,15 @@ class Session:
             self._interpreter = Interpreter(
                 model_content=content, num_threads=1, experimental_op_resolver_type=KERNEL_SETS[kernels]
             )
-            self._interpreter.allocate_tensors()
-        self.inputs: list[dict[str, Any]] = self._interpreter.get_input_details()
+            self.inputs: list[dict[str, Any]] = self._interpreter.get_input_details()
+            self._shapes: list[tuple[int, ...]] | None = None
+            # A file gives 1 for an open height or width, which few models run at; `feed` brings the real ones.
+            if not any(
+                np.any((details["shape_signature"] < 0)[1:] & (details["shape"] == 1)[1:]) for details in self.inputs
+            ):
+                self._interpreter.allocate_tensors()
+                self._shapes = [tuple(details["shape"]) for details in self.inputs]
         self.outputs: list[dict[str, Any]] = self._interpreter.get_output_details()
-        self._shapes = [tuple(details["shape"]) for details in self.inputs]
 
     def feed(self, values: Sequence[Array]) -> None:
         """Sets the inputs, resizing the graph to them if need be, and clears recurrent state."""

@@ -99,3 +99,12 @@ def test_a_budget_in_accuracy_needs_labels():
 
 def test_the_pareto_front():
     assert pareto_front([(3, 9), (1, 5), (2, 4), (2, 7), (4, 9)]) == [1, 3, 0]
+
+
+def test_what_a_program_may_try_first_works_or_says_what_to_do():
+    content = qtquant.convert(MODEL, "float").content
+    assert qtquant.convert(content, {"quantize.weight_bits": 4}, (BATCH["x"], LABELS)).recipe == Recipe.preset("int4")
+    with pytest.raises(ModelError, match="save it, and pass the file's path"):
+        qtquant.convert(object())
+    with pytest.raises(DataError, match="gather its samples"):
+        qtquant.convert(MODEL, data=iter([]))

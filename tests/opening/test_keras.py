@@ -304,3 +304,47 @@ def test_a_qkeras_model_keeps_its_grids(tmp_path):
         atol=1e-6,
     )
     assert sqnr_between(outputs_of(model, batch)[0], outputs_of(conversion.model, batch)[0]) > 20
+
+
+def _sequence(shape, *layers):
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input(shape), *(make(keras.layers) for make in layers)])
+
+
+@pytest.mark.parametrize(
+    ("shape", "layer"),
+    [
+        ((9, 9, 3), lambda layers: layers.Conv2D(4, 3, dilation_rate=2, padding="same", activation="relu")),
+        ((9, 9, 3), lambda layers: layers.DepthwiseConv2D(3, dilation_rate=(2, 3))),
+        ((11, 3), lambda layers: layers.Conv1D(4, 3, dilation_rate=4, padding="causal", activation="relu")),
+    ],
+)
+def test_a_dilated_convolution_is_one_operator(tmp_path, shape, layer):
+    source, x = _sequence(shape, layer), _random(32, *shape)
+    source.save(tmp_path / "a.keras")
+    model = qtquant.load(tmp_path / "a.keras")
+    assert set(ops(qtquant.convert(model, "float").model)) <= {"CONV_2D", "DEPTHWISE_CONV_2D", "PAD", "RESHAPE"}
+    for dilation in (True, False):
+        _agrees(source, qtquant.convert(model, {"fuse.dilation": dilation}, x).model, x, 30)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers"),
+    [
+        (
+            (None, None, 3),
+            [
+                lambda layers: layers.Conv2D(4, 3),
+                lambda layers: layers.MaxPool2D(),
+                lambda layers: layers.Conv2DTranspose(2, 2, 2),
+            ],
+        ),
+        ((None, 3), [lambda layers: layers.TimeDistributed(layers.Dense(4))]),
+        ((8, 8, 3), [lambda layers: layers.Conv2D(4, 3, dtype="mixed_float16")]),
+    ],
+    ids=["open height and width", "open length", "mixed precision"],
+)
+def test_models_as_people_write_them(tmp_path, shape, layers):
+    source, x = _sequence(shape, *layers), _random(32, *(size or 10 for size in shape))
+    source.save(tmp_path / "a.keras")
+    _agrees(source, qtquant.convert(tmp_path / "a.keras", data=x).model, x, 28)

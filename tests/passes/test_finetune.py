@@ -32,8 +32,11 @@ def test_each_kernel_computes_what_litert_does():
 
 
 def test_training_recovers_accuracy_and_the_mask_and_codebook_hold():
-    values = NEAREST | {"layers": [{"match": "dense", "sparsity": 0.5, "clusters": 6}]}
-    start, tuned = (convert(MODEL, "int8", BATCH, finetune__epochs=epochs, **values) for epochs in (0, 4))
+    values = NEAREST | {
+        "finetune__learning_rate": 0.015,
+        "layers": [{"match": "dense", "sparsity": 0.5, "clusters": 6}],
+    }
+    start, tuned = (convert(MODEL, "int8", BATCH, finetune__epochs=epochs, **values) for epochs in (0, 10))
     assert sqnr(MODEL, tuned, UNSEEN) > sqnr(MODEL, start, UNSEEN) + 1
     before, after = (weights_named(conversion.model, "dense").array for conversion in (start, tuned))
     assert not after[before == 0].any()

@@ -24,7 +24,8 @@ def test_the_integer_kernel_is_right_on_every_kernel_set(op, width):
     recipe = Recipe.preset("int8" if width == "int8" else "int16x8")
     conversion = run_pipeline(model, recipe, samples_of(batch), passes=AS_WRITTEN)
     assert next(node for node in conversion.model.main.nodes if node.op == op).compute == width
-    for kernels in KERNEL_SETS:
+    # Before 2.4, LiteRT has no reference kernel for ELU of any type.
+    for kernels in [kernels for kernels in KERNEL_SETS if (op, kernels) != ("ELU", "reference")]:
         actual = outputs_of(read_tflite(conversion.content), batch, kernels)
         for expected, values in zip(outputs_of(model, batch), actual, strict=True):
             if expected.dtype.kind == "f":

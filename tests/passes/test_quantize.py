@@ -392,3 +392,38 @@ def test_a_changed_setting_reruns_only_the_passes_that_it_affects():
 def test_operator_versions_rise_with_what_is_used():
     versions = {node.op: node.version for node in read_tflite(convert(MODEL, "int4", BATCH).content).main.nodes}
     assert [versions[op] for op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")] == [7, 3, 10]
+
+
+@pytest.mark.parametrize("preset", ["int8", "int8-fast", "int16x8"])
+@pytest.mark.parametrize("fill", [-1e9, -1e4])
+@pytest.mark.parametrize("computed", [False, True])
+def test_masked_logits_get_no_probability(preset, fill, computed):
+    net = Net()
+    logits, batch = net.op("MUL", net.input(1, 8), 0.05), {}
+    if computed:
+        masked = net.op("ADD", logits, net.op("MUL", net.input(1, 8, name="mask"), fill, name="scaled"))
+        batch["mask"] = np.broadcast_to(np.float32(np.arange(8) >= 4), (32, 1, 8))
+    else:
+        masked = net.op("SELECT_V2", np.arange(8) < 4, logits, fill)
+    model = net.model(net.op("SOFTMAX", masked, beta=1.0))
+    batch = random_batch(model) | batch
+    (actual,) = outputs_of(convert(model, preset, batch).model, batch)
+    assert actual[..., 4:].max() < 1e-4
+    np.testing.assert_allclose(actual, outputs_of(model, batch)[0], atol=0.02)
+
+
+@pytest.mark.parametrize("preset", ["int8", "weight-only", "dynamic"])
+def test_features_of_unlike_ranges_are_normalized_before_they_are_rounded(preset):
+    net, sizes = Net(), np.float32([1e4, 0.1, 10, 1])
+    model = net.model(net.dense(net.op("MUL", net.op("SUB", net.input(1, 4), 5 * sizes), 1 / sizes), 8))
+    batch = {"x": (random_batch(model)["x"] + 5) * sizes}
+    assert sqnr(model, convert(model, preset, batch), batch) > 32
+
+
+def test_what_feeds_a_logarithm_near_zero_stays_in_float_with_it():
+    net = Net()
+    model = net.model(
+        net.op("LOG", net.op("ADD", net.op("EXP", net.dense(net.input(1, 8), 8, weights=net.random(8, 8))), 1.0))
+    )
+    batch = random_batch(model)
+    assert sqnr(model, convert(model, "int8", batch), batch) > 30

@@ -224,7 +224,9 @@ def is_differentiable(graph: Graph, node: Node) -> bool:
         return False
     data = data_indices(node)
     settings = [graph.tensors[name] for index, name in enumerate(node.inputs) if name and index not in data]
-    if node.op != "RESHAPE" and not all(tensor.data for tensor in settings):
+    # A shape that is computed at run time is known from the graph.
+    settings = settings[1:] if node.op in ("RESHAPE", "TRANSPOSE_CONV") else settings
+    if not all(tensor.data for tensor in settings):
         return False
     source = graph.tensors[node.inputs[data[0]]]
     return not (node.op in _PICKERS and (source.data or moved(graph, node, np.zeros(source.shape, bool)) is None))

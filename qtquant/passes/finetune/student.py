@@ -85,11 +85,10 @@ def _trainable_part(graph: Graph, context: Context) -> Graph:
         name for name in dict.fromkeys(graph.outputs) if graph.tensors[name].is_float and graph.producer(name) in nodes
     ]
     needed = {node.name for node in graph.upstream(outputs)}
-    if walls:
-        layers = [node for node, _ in weighted_layers(graph) if node.name in frozen]
+    if layers := [node for node, _ in weighted_layers(graph) if node.name in frozen]:
         context.warn(
             f"training cannot pass through {listed(f'{node.kind} {node.name!r}' for node in walls)}, "
-            f"so {counted(len(layers), 'layer')} before that keep their weights",
+            f"so {counted(len(layers), 'layer')} before that went untrained",
             *walls,
         )
     return graph.part([node for node in nodes if node.name in needed], outputs)

@@ -11,6 +11,9 @@ from qtquant.graph.expand import batch_norm_terms
 from qtquant.graph.pattern import Const, Op, Pattern
 from qtquant.numerics.arrays import Array
 
+# Of values whose sizes differ by more, the smallest would keep under three bits in eight.
+UNLIKE_FACTORS = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Affine:
@@ -34,6 +37,11 @@ class Affine:
         if any(term.size != term.shape[-1] for term in terms):
             return None
         return terms[0].ravel(), terms[1].ravel()
+
+
+def spread(factor: Array) -> float:
+    sizes = np.abs(factor[factor != 0])
+    return float(sizes.max() / sizes.min()) if sizes.size else 1.0
 
 
 def arithmetic(name: str, operand: Pattern) -> Op:

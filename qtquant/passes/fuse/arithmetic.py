@@ -18,7 +18,7 @@ from qtquant.graph.scaling import (
 )
 from qtquant.graph.windows import pads_with_zeros
 from qtquant.numerics.arrays import Array
-from qtquant.passes.fuse.affine import Affine, affine_of, arithmetic, emit
+from qtquant.passes.fuse.affine import UNLIKE_FACTORS, Affine, affine_of, arithmetic, emit, spread
 from qtquant.passes.fuse.rewrite import Declined, Site, origins_of, rewrite
 
 _LAYER = Op("layer", LINEAR_LAYERS)
@@ -85,6 +85,8 @@ def into_layer_after(site: Site) -> None:
     factor, offset = _channel_terms(affine, input_channels(editor, layer))
     constraints = editor.tensors[layer.inputs[1]].constraints
     site.require(factor.size == 1 or not constraints, "the weights would leave the grid that they were trained on")
+    alike = spread(factor) <= UNLIKE_FACTORS or site.recipe.quantize.mode == "none"
+    site.require(alike, "its factors are so unlike that rounding would wipe out some inputs' weights")
     source = affine.source
     if offset.any() and (reader is pad or pads_with_zeros(editor, layer)):
         reason = f"'{layer.name}' pads its input with zeros, which the offset would not reach"

@@ -7,8 +7,8 @@ import numpy as np
 
 from qtquant.data.shapes import input_shape, open_shape_message, shape_pattern
 from qtquant.errors import RunError
-from qtquant.graph import Graph, Model
-from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, data_indices
+from qtquant.graph import Graph, Model, Node
+from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, Category, data_indices, operator_of
 from qtquant.passes.base import Context
 from qtquant.runtime.executor import Slice
 from qtquant.wording import shape_text
@@ -42,7 +42,7 @@ def _settled(model: Model, index: int, context: Context) -> Graph:
         (port.tensor.shape, port.tensor.open_shape) == (shapes[port.tensor.name], wanted.get(port.tensor.name))
         for port in ports
     )
-    if unchanged and wanted and not any(node.op == "SHAPE" for node in graph.nodes):
+    if unchanged and wanted and all(_keeps_the_batch(graph, node) for node in graph.nodes):
         return graph
     try:
         first = _shapes_in_a_run(model, index, shapes)
@@ -61,6 +61,16 @@ def _settled(model: Model, index: int, context: Context) -> Graph:
         if tensor.open_shape != port.tensor.open_shape:
             context.changed(f"Fix the input '{port.aliases[0]}' at {shape_text(tensor.open_shape or tensor.shape)}")
     return settled
+
+
+def _keeps_the_batch(graph: Graph, node: Node) -> bool:
+    """A file gives 1 for every open size, which is true at a batch of 1 only behind such nodes."""
+    if node.op == "RESHAPE":
+        return (
+            bool(graph.tensors[node.input(1) or node.output].data)
+            and graph.tensors[node.inputs[0]].size == graph.tensors[node.output].size
+        )
+    return node.op in ("PAD", "PADV2") or operator_of(node).category not in (Category.SHAPE, Category.OTHER)
 
 
 def _shapes_in_a_run(model: Model, index: int, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:

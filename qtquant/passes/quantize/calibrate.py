@@ -22,6 +22,9 @@ from qtquant.recipe.quantize import QuantizeSettings
 
 # A part of a concatenation that spans under this share of the whole keeps under four of its eight bits.
 _UNLIKE_RANGES = 1 / 16
+# A logit this far below another has next to no share of a softmax, even among thousands.
+_FAR_BELOW = 20.0
+_MAXIMA = ("MAX_POOL_2D", "REDUCE_MAX", "MAXIMUM", "ARG_MAX", "TOPK_V2")
 
 
 def _calibrate(model: Model, context: Context) -> Model:
@@ -82,7 +85,7 @@ def _from_samples(
         bits = rounding_of(nodes[0]).bits
         symmetric = settings.symmetric_activations or bits > 8
         low, high = _estimate(graph, nodes, values, seen, settings, symmetric)
-        constants = _tied_constants(graph, nodes)
+        constants = _tied_constants(graph, nodes, [seen.histograms[value] for value in values])
         grids[name] = FakeQuantize.covering(min([low, *constants]), max([high, *constants]), bits, symmetric)
     for node, values in parts:
         _warn_of_unlike_ranges(node, [seen.histograms[name] for name in values if name in watched], context)
@@ -92,7 +95,7 @@ def _from_samples(
 def _is_source(graph: Graph, node: Node) -> bool:
     """Whether the node rounds new values, and not ones that a tied operator took from its own group."""
     producer = graph.producer(node.inputs[0])
-    return not (producer and producer.compute != "float" and operator_of(producer).tied and producer.op != "SUM")
+    return not (producer and producer.compute != "float" and operator_of(producer).tied)
 
 
 def _readers(graph: Graph, nodes: Sequence[Node]) -> list[Node | None]:
@@ -108,7 +111,11 @@ def _readers(graph: Graph, nodes: Sequence[Node]) -> list[Node | None]:
 def _feeds_softmax(graph: Graph, nodes: Sequence[Node]) -> bool:
     readers = _readers(graph, nodes)
     plain = all(reader and reader.op == "SOFTMAX" and reader.options.get("beta") == 1 for reader in readers)
-    return bool(readers) and plain and len({graph.tensors[node.output].shape[-1:] for node in nodes}) == 1
+    # Behind a mask, the largest logit seen may be one that the softmax never gets.
+    masked = any((producer := graph.producer(node.inputs[0])) and "SELECT" in producer.op for node in nodes)
+    return (
+        bool(readers) and plain and not masked and len({graph.tensors[node.output].shape[-1:] for node in nodes}) == 1
+    )
 
 
 def _estimate(
@@ -126,7 +133,7 @@ def _estimate(
         return 0.0, 0.0
     bits = rounding_of(nodes[0]).bits
     logits = seen.rows.get(values[0]) if len(values) == 1 else None
-    if logits is not None and histogram.low < -PRACTICALLY_INFINITE:
+    if logits is not None and histogram.low < ranges.vanishing_logit(logits) - _FAR_BELOW:
         # Masked logits need only lie far below the others.
         histogram = Histogram.of(np.maximum(logits, ranges.vanishing_logit(logits)))
     match settings.calibrate_mode:
@@ -143,16 +150,20 @@ def _estimate(
     return ranges.least_squares(histogram, bits, symmetric, bounds)
 
 
-def _tied_constants(graph: Graph, nodes: Sequence[Node]) -> list[float]:
-    """The extremes of the constants that share the group's grid, such as a padding's value."""
-    extremes = []
+def _tied_constants(graph: Graph, nodes: Sequence[Node], sources: Sequence[Histogram]) -> list[float]:
+    """What the group's grid must reach for the constants that share it, such as a padding's or a mask's value."""
+    extremes, lowest = list[float](), min([0.0, *(histogram.low for histogram in sources)])
+    ops = {reader and reader.op for reader in _readers(graph, nodes)}
     for producer in filter(None, (graph.producer(node.inputs[0]) for node in nodes)):
-        # A limit that no value reaches changes nothing, wherever it lands.
-        if operator_of(producer).tied and producer.compute != "float":
-            for tensor in (graph.tensors[producer.inputs[index]] for index in data_indices(producer)):
-                values = tensor.array[np.abs(tensor.array) < PRACTICALLY_INFINITE] if tensor.data else np.zeros(0)
-                extremes += [float(values.min())] if values.size and producer.op != "MAXIMUM" else []
-                extremes += [float(values.max())] if values.size and producer.op != "MINIMUM" else []
+        tied = operator_of(producer).tied and producer.compute != "float"
+        for tensor in (graph.tensors[producer.inputs[index]] for index in data_indices(producer) if tied):
+            if tensor.data and tensor.size:
+                low, high = float(tensor.array.min()), float(tensor.array.max())
+                if low < -PRACTICALLY_INFINITE or ops == {"SOFTMAX"}:
+                    # A maximum needs it only to be the lowest, but an exponential needs it far below.
+                    low = max(low, 0 if ops.intersection(_MAXIMA) and "SOFTMAX" not in ops else lowest - _FAR_BELOW)
+                extremes += [low] * (producer.op != "MAXIMUM")
+                extremes += [high] * (producer.op != "MINIMUM" and abs(high) < PRACTICALLY_INFINITE and high > 0)
     return extremes
 
 

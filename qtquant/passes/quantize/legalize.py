@@ -57,7 +57,6 @@ def _substitute(editor: Editor, node: Node) -> str:
     elif node.op == "DIV" and values is not None and values.all():
         editor.update_node(multiply(node.inputs[0], editor.add_constant(f"{node.name}/reciprocal", 1 / values)))
     elif node.op == "SUM" and values is not None:
-        # The reference kernel of SUM is wrong unless its input and output share a scale.
         source = editor.tensors[node.inputs[0]]
         sizes = [(source.open_shape or source.shape)[axis] for axis in np.unique(values % len(source.shape))]
         if min(sizes, default=0) < 1:

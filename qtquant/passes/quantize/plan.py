@@ -10,6 +10,7 @@ from qtquant.graph.operators import ACTIVATION_RANGES, CONTROL_FLOW, OPERATORS, 
 from qtquant.graph.scaling import LINEAR_LAYERS, is_linear_layer
 from qtquant.passes.base import Context
 from qtquant.passes.quantize.domains import outside_domain
+from qtquant.passes.quantize.fragile import arithmetic_before, fragile_nodes
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_for
 from qtquant.runtime.executor import unrunnable_nodes
@@ -26,11 +27,13 @@ def plan(model: Model, index: int, context: Context) -> Graph:
     graph, recipe = model.graphs[index], context.recipe
     reasons = _skipped(graph, recipe, strict=index == 0)
     if recipe.quantize.mode == "integer":
-        reasons = _beyond_calibration(model, index, context) | reasons
+        reasons = fragile_nodes(graph) | _beyond_calibration(model, index, context) | reasons
     nodes = {node.name: _planned(graph, node, recipe, reasons.get(node.name, "")) for node in graph.nodes}
     if recipe.quantize.mode == "integer":
         for name, reason in outside_domain(model, index, list(nodes.values()), context).items():
             nodes[name] = replace(nodes[name], compute="float", float_reason=reason)
+            for node in arithmetic_before(graph, [nodes[name]]):
+                nodes[node.name] = replace(node, float_reason=f"it feeds a {nodes[name].op} that must stay in float")
         _follow_neighbours(graph, nodes, recipe)
     return replace(graph, nodes=tuple(nodes.values()))
 

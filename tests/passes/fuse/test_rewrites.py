@@ -57,6 +57,11 @@ def _shape(net):
     )
 
 
+def _dilated(net, block=(2, 3), stride=1):
+    x = net.op("SPACE_TO_BATCH_ND", net.input(*IMAGE), list(block), [[2, 2], [3, 3]])
+    return net.op("BATCH_TO_SPACE_ND", net.conv(x, 5, padding="VALID", stride=stride), list(block), [[0, 0], [0, 0]])
+
+
 def _affine(net, x):
     return net.op("ADD", net.op("MUL", x, net.random(net.shape(x)[-1])), net.random(net.shape(x)[-1]))
 
@@ -140,6 +145,7 @@ FIRING = {
         lambda net: net.op("BATCH_MATMUL", net.input(1, 3, 6), net.random(6, 5), adj_x=False),
         [DENSE],
     ),
+    "dilated": ("dilation", _dilated, [CONV]),
     "grouped": ("depthwise", lambda net: net.conv(net.input(*IMAGE), 8, groups=4), [DEPTHWISE]),
     "no-op": ("no_ops", lambda net: net.op("ADD", net.op("TANH", net.input(*IMAGE)), 0.0), ["TANH"]),
     "duplicate": ("duplicates", _twins, ["TANH", "ABS", "MAXIMUM"]),
@@ -223,6 +229,7 @@ DECLINING = [
     ("would put the window elsewhere", lambda net: net.conv(_padded(net), 4, stride=2, padding="VALID")),
     ("value is not constant", lambda net: net.conv(_padded(net, fill=net.input(name="fill")), 4, padding="VALID")),
     ("as many transposes as it saves", _transposes_that_would_multiply),
+    ("do not amount to a dilation", lambda net: _dilated(net, stride=2)),
     ("transposes its input", lambda net: net.op("BATCH_MATMUL", net.input(1, 6, 3), net.random(6, 5), adj_x=True)),
     ("a batch of matrices", lambda net: net.op("BATCH_MATMUL", net.input(2, 3, 6), net.random(2, 6, 5), adj_x=False)),
     (

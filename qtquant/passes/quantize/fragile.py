@@ -1,0 +1,56 @@
+"""Arithmetic whose values span more than one scale can hold, and which therefore stays in float."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from qtquant.graph import Graph, Node
+from qtquant.graph.layers import sole_reader
+from qtquant.graph.operators import Category, data_indices, operator_of
+from qtquant.passes.fuse.affine import UNLIKE_FACTORS, affine_of, spread
+
+_MASK_FACTOR = -1e4
+
+
+def fragile_nodes(graph: Graph) -> dict[str, str]:
+    """The reason for each, by its name."""
+    reasons = {}
+    for node in graph.nodes:
+        affine = affine_of(graph, node) if node.op in ("MUL", "DIV") else None
+        if affine and affine.factor.max() <= _MASK_FACTOR:
+            reasons |= dict.fromkeys(_up_to_the_sum(graph, node), "it applies a mask whose size would drown the values")
+    for name in graph.inputs:
+        reasons |= dict.fromkeys(_normalization(graph, name), "it normalizes inputs too unlike in range for one scale")
+    return reasons
+
+
+def _up_to_the_sum(graph: Graph, node: Node) -> list[str]:
+    names, pending = [node.name], [node]
+    while pending:
+        for reader in graph.consumers(pending.pop().output):
+            moves = operator_of(reader).category is Category.SHAPE
+            if moves or reader.op == "ADD":
+                names.append(reader.name)
+                pending += [reader] * moves
+    return names
+
+
+def _normalization(graph: Graph, tensor: str) -> list[str]:
+    names, factor = [], np.ones(1)
+    while (node := sole_reader(graph, tensor)) and (affine := affine_of(graph, node)):
+        names.append(node.name)
+        factor, tensor = factor * affine.factor, node.output
+    return names if spread(factor) > UNLIKE_FACTORS else []
+
+
+def arithmetic_before(graph: Graph, nodes: Iterable[Node]) -> list[Node]:
+    """What computes only these nodes' operands. Were it quantized, a small operand would still round to zero."""
+    found, pending = [], [node.inputs[-1] for node in nodes]
+    while pending:
+        tensor = pending.pop()
+        node = graph.producer(tensor)
+        passes_on = node and operator_of(node).category in (Category.ARITHMETIC, Category.POOL, Category.SHAPE)
+        if node and passes_on and sole_reader(graph, tensor) and graph.tensors[tensor].is_float:
+            found.append(node)
+            pending += dict.fromkeys(node.inputs[index] for index in data_indices(node))
+    return found
