@@ -30,7 +30,7 @@ def convert(
     """Runs a recipe, a preset by name, or `int8` with some keys changed. `data` calibrates."""
     if not isinstance(recipe, Recipe):
         recipe = Recipe.preset(recipe) if isinstance(recipe, str) else Recipe().with_values(recipe)
-    source = _as_model(model)
+    source = _as_model(model, recipe)
     samples = None if data is None else _samples(data, source, recipe, measuring=False)
     return run_pipeline(retraced(source, recipe.data, samples), recipe, samples)
 
@@ -42,7 +42,7 @@ def compare(
     if not models:
         raise RecipeError("compare needs at least one model")
     recipe = recipe or Recipe()
-    opened = [model.model if isinstance(model, Conversion) else _as_model(model) for model in models]
+    opened = [model.model if isinstance(model, Conversion) else _as_model(model, recipe) for model in models]
     contents = [
         given.content if isinstance(given, Conversion) else file_content(model)
         for given, model in zip(models, opened, strict=True)
@@ -53,12 +53,12 @@ def compare(
     ]
 
 
-def _as_model(model: ModelLike) -> Model:
+def _as_model(model: ModelLike, recipe: Recipe) -> Model:
     if isinstance(model, bytes):
         return read_tflite(model)
     if not isinstance(model, Model | str | PathLike):
         raise ModelError(f"a {type(model).__name__} is no path or opened model; save it, and pass the file's path")
-    return model if isinstance(model, Model) else load(model)
+    return model if isinstance(model, Model) else load_model(Path(model), shapes=recipe.data.shapes)
 
 
 def _samples(data: DataSource, model: Model, recipe: Recipe, measuring: bool) -> Samples:

@@ -1,5 +1,6 @@
 """The `qtquant` command. It parses and prints; a worker process does the rest, so that a crash is one clear line."""
 
+import io
 import os
 import signal
 import sys
@@ -148,6 +149,9 @@ def _perform(request: Request) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that lacks × or – should still get the figures.
+        sys.stdout.reconfigure(errors="replace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         commands(standalone_mode=False, prog_name="qtquant")

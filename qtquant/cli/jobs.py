@@ -29,7 +29,7 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
     recipe, sources = _recipe(request), _check_destinations(request)
     if request.compiled:
         export.check_compilable(recipe)
-    source = load_model(request.model, allow_code=request.allow_code, progress=progress)
+    source = load_model(request.model, allow_code=request.allow_code, shapes=recipe.data.shapes, progress=progress)
     warnings = [f"{request.model.name}: {remark}" for remark in source.remarks]
     calibration = _samples(request.data, source, recipe, False, warnings, progress)
     measuring = _samples(request.evaluation, source, recipe, True, warnings, progress)

@@ -22,9 +22,8 @@ def as_labels(values: Array, source: str) -> tuple[Array | None, dict[int, str],
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim == 1 and values.dtype.kind in "US":
-        return *from_names(
-            [str(name, "utf-8", "replace") if isinstance(name, bytes) else str(name) for name in values]
-        ), ()
+        names = [str(name, "utf-8", "replace") if isinstance(name, bytes) else str(name) for name in values]
+        return *from_names(_one_spelling_each(names, source)), ()
     if values.dtype.kind in "fiub":
         whole = (
             np.isfinite(values).all()
@@ -36,6 +35,19 @@ def as_labels(values: Array, source: str) -> tuple[Array | None, dict[int, str],
         if values.ndim == 2 and values.size and values.min() >= 0 and np.allclose(values.sum(1), 1, atol=1e-2):
             return values.argmax(1), {}, ()
     return None, {}, (f"{source}: the labels are neither class numbers nor one-hot rows, so top-1 is not measured",)
+
+
+def _one_spelling_each(names: Sequence[str], source: str) -> list[str]:
+    """A second spelling would count as a class of its own, and shift the numbers of those after it."""
+    names, spellings = [normalize("NFC", name) for name in names], dict[str, str]()
+    for name in dict.fromkeys(names):
+        # Single letters are classes in their own right, whatever their case.
+        key = normalize("NFKC", name).casefold().strip(" .") if len(name) > 1 else name
+        if spellings.setdefault(key, name) != name:
+            raise DataError(
+                f"{source}: the labels '{spellings[key]}' and '{name}' look like one class; spell them alike"
+            )
+    return names
 
 
 def from_names(names: Sequence[str]) -> tuple[Array, dict[int, str]]:

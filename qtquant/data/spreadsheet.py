@@ -11,6 +11,8 @@ from typing import NamedTuple
 from qtquant.errors import DataError
 
 _DELIMITERS = ("\t", ";", "|", ",")
+# Not every cell that starts with # is one: a spreadsheet writes #DIV/0! and #N/A.
+_REMARK = re.compile(r"#(\s|$)|sep=")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?(inf|infinity|nan)", re.IGNORECASE)
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{group}' \xa0\u202f][0-9]{{3}})+(\{mark}[0-9]*)?")
@@ -43,7 +45,7 @@ def read_rows(path: Path) -> list[Row]:
 def _split(text: str, delimiter: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [row for row in rows if any(row.cells) and not row.cells[0].startswith(("#", "sep="))]
+    return [row for row in rows if any(row.cells) and not _REMARK.match(row.cells[0])]
 
 
 def _support(text: str, delimiter: str) -> int:

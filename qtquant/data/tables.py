@@ -17,7 +17,9 @@ def read_table(path: Path) -> Source:
     first = next((index for index, row in enumerate(rows) if _is_data(row, width)), None)
     if first is None:
         raise DataError(f"{path}: has no rows of numbers")
-    header, body = rows[first - 1] if first else Row(0, []), rows[first:]
+    # A row of units may lie between the headings and the numbers.
+    headed = [row for row in rows[:first] if any(cell.casefold() in LABEL_HEADINGS for cell in row.cells)]
+    header, body = (headed or rows[:first] or [Row(0, [])])[-1], rows[first:]
     # pandas writes an unnamed index, and numbers for the names of columns that have none.
     counting = [cell for cell in body[0].cells if cell]
     if not first and len(counting) > 2 and counting == [str(number) for number in range(len(counting))]:

@@ -39,7 +39,7 @@ def with_shapes(specs: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]])
         shape = spec.shape if spec.shape.rank is not None else shapes.get(name)
         if shape is None:
             raise ValueError(f"the input '{name}' has no known rank; give its shape in data.shapes")
-        if name in shapes and len(shape) > 1:
+        if 1 < len(shape) <= len(shapes.get(name, ())) + 1:
             shape = [
                 shape[0],
                 *(own or given for own, given in zip(shape[1:], shapes[name][1 - len(shape) :], strict=True)),
@@ -138,6 +138,6 @@ def check_against(model: Model, function: Callable[..., Sequence[Any]], path: Pa
         if not same:
             raise ModelError(
                 f"{path}: after import, the output '{name}' differs from TensorFlow's, so the model is refused; "
-                "if it has open sizes, save it with fixed ones"
+                f"if an input has open sizes, fix them with data.shapes.{graph.inputs[0]}"
             )
     return model

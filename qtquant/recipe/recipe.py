@@ -73,6 +73,8 @@ class Recipe(Section):
     @classmethod
     def from_toml(cls, text: str) -> Self:
         try:
+            if not text.strip():
+                raise RecipeError("the recipe is empty")
             return cls(**tomllib.loads(text))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise RecipeError(f"not valid TOML: {error}") from error

@@ -171,6 +171,7 @@ def test_labels_from_a_table(tmp_path, text):
         "a,b,c,label\n1.5,-2,1234.25,1\n0.25,3e2,0,0\n",
         "\ufeffReadings;;;\r\n;;;\r\na;b;c;Label\r\n1,5;-2;1.234,25;1\r\n;;;\r\n0,25;300;0;0\r\n",
         'label,a,b,c\n1,"1,5",-2,"1234,25"\n0,"0,25",300,0\n',
+        "# a remark\na,b,c,label\nmm,mm,kg,\n1.5,-2,1234.25,1\n0.25,300,0,0\n",
         ",a,b,c,y\n0,1.5,-2,1234.25,1\n1,0.25,300,0,0\n",
         "a\tb\tc\tclass\t\n 1.5 \t−2\t1,234.25\t1\t\n0.25\t300\t0\t0\t\n",
     ],
@@ -187,6 +188,8 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         ("1,234;2;3\n", "decimals or thousands"),
         ("1,2,3\n4,,6\n", "line 2, column 2: the cell is empty"),
         ("1,2,3,0\n", "head it 'label'"),
+        ("1,2,3\n#DIV/0!,5,6\n", "'#DIV/0!' is not a number"),
+        ("a,b,c,y\n1,2,3,cat\n1,2,4,CAT\n", "look like one class"),
         ("1,2,nan\n", "line 1 has NaN"),
     ],
 )
