@@ -18,6 +18,9 @@ class Grid:
     # Learned in training, or set by the solver. None: the solver chooses by `scale_rule`.
     scales: tuple[float, ...] | None = None
 
+    # In steps: how much farther than halfway a value must lie to round away from zero.
+    dead_zone: float = 0.0
+
     @property
     def largest_code(self) -> int:
         return max(map(abs, self.codes)) if self.codes else (1 << (self.bits - 1)) - 1

@@ -17,6 +17,7 @@ _SEARCH_VALUES = 1 << 20
 class Levels:
     # Ascending. None: any value will do.
     codes: Array | None
+    dead_zone: float = 0.0
 
     @cached_property
     def _consecutive(self) -> bool:
@@ -32,7 +33,7 @@ class Levels:
         if self.codes is None:
             return values
         if self._consecutive:
-            rounded: Array = np.rint(values)
+            rounded: Array = np.rint(values - self.dead_zone * np.sign(values) if self.dead_zone else values)
             return np.asarray(np.minimum(np.maximum(rounded, self.codes[0], out=rounded), self.codes[-1], out=rounded))
         return np.asarray(self.codes[np.searchsorted(self._borders, values, side="right")])
 
@@ -49,7 +50,9 @@ def choose_levels(
     if grid is None:
         codes = _codebook(weights, constraints) if constraints.clusters else None
         return Levels(codes), np.ones(shape, np.float32)
-    levels = Levels(np.array(grid.codes or range(-grid.largest_code, grid.largest_code + 1), np.float32))
+    levels = Levels(
+        np.array(grid.codes or range(-grid.largest_code, grid.largest_code + 1), np.float32), grid.dead_zone
+    )
     assert levels.codes is not None
     searched = grid.scale_rule == "mse" and not grid.scales
     scales = np.resize(grid.scales, shape) if grid.scales else _by_rule(weights, grid)

@@ -11,6 +11,10 @@ from qtquant.passes.base import Context
 from qtquant.recipe.layers import rule_for
 
 
+# An NPU stores small codes in fewer bits, and near halfway the choice between two costs next to nothing.
+_DEAD_ZONE = 0.05
+
+
 def attach_grids(graph: Graph, context: Context) -> Graph:
     editor, outer = Editor(graph), outer_layers(graph)
     for node, weights in weighted_layers(graph):
@@ -48,7 +52,8 @@ def _constraints(graph: Graph, node: Node, weights: Tensor, outer: bool, context
             forced = node.compute != "float" and node.compute not in layout_of(node).per_tensor
             return replace(weights.constraints, grid=replace(own, per_channel=count > 1 or forced))
         context.warn(f"the weights of '{node.name}' leave the grid that they came with, to meet the recipe", node)
-    return Constraints(Grid(bits, per_channel, settings.weight_scale))
+    dead_zone = _DEAD_ZONE if context.recipe.profile.accelerator and bits <= 4 else 0.0
+    return Constraints(Grid(bits, per_channel, settings.weight_scale, dead_zone=dead_zone))
 
 
 def _per_channel(node: Node, context: Context) -> bool:
