@@ -23,6 +23,12 @@ def template(name: str) -> "Template":
     from jinja2 import StrictUndefined, Template
 
     text = (RESOURCES / "templates" / f"{name}.jinja").read_text("utf-8")
-    options = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
-    loaded: Template = Template(text, autoescape=name.endswith(".html"), undefined=StrictUndefined, **options)  # type: ignore[arg-type]
+    loaded: Template = Template(
+        text,
+        autoescape=name.endswith(".html"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
     return loaded

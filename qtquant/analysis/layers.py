@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qtquant.analysis.outputs import decibels, energies, feed_for
+from qtquant.analysis.outputs import decibels, energies
+from qtquant.analysis.probe import Probe, layer_nodes
 from qtquant.data import Samples
 from qtquant.errors import RunError
 from qtquant.formats.tflite.lookup import DECODE, decoded
-from qtquant.graph import Editor, Graph, Model, Node, Tensor
+from qtquant.graph import Graph, Model, Node, Tensor
 from qtquant.graph.layers import multiply_accumulates, precision_of, stored_constant, weights_of
-from qtquant.graph.operators import OPERATORS, Category, operator_of
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
-from qtquant.runtime.executor import Slice, unrunnable_nodes
 
 _SAMPLES = 16
 _BATCH_BYTES = 64 << 20
@@ -44,15 +43,6 @@ class LayerFigures:
     # At the model's outputs, when this layer alone is quantized.
     output_sqnr_db: float | None = None
     float_reason: str = ""
-
-
-def layer_nodes(graph: Graph) -> list[Node]:
-    """The nodes that compute something, as opposed to converting it."""
-    return [
-        node
-        for node in graph.nodes
-        if node.outputs and operator_of(node).category is not Category.QUANTIZATION and node.custom_code != DECODE
-    ]
 
 
 def _constant_bytes(graph: Graph, node: Node) -> int:
@@ -102,97 +92,6 @@ def static_figures(reference: Model, model: Model, facts: Mapping[str, Mapping[s
 
 def _weight_sqnr(before: Tensor, after: Tensor) -> float:
     return decibels(*energies(before.real_values()[None], after.real_values()[None])[:, 0])
-
-
-def origin_of(reference: Graph, graph: Graph, name: str) -> str | None:
-    """The float model's tensor that one of the result's stands for, looking through conversions."""
-    seen = [name]
-    while (producer := graph.producer(seen[-1])) and producer.op in ("QUANTIZE", "DEQUANTIZE"):
-        seen.append(producer.inputs[0])
-    converted = [reader.output for reader in graph.consumers(name) if reader.op in ("QUANTIZE", "DEQUANTIZE")]
-    for candidate in (*seen, *converted, name.rpartition("/")[0]):
-        tensor = reference.tensors.get(candidate)
-        if tensor and not tensor.is_constant and tensor.size == graph.tensors[name].size:
-            return candidate
-    return None
-
-
-class Probe:
-    """Runs a result's layers in place and each on its own, beside the float model."""
-
-    def __init__(self, reference: Model, model: Model) -> None:
-        self.reference, self._model = reference, model.map_graphs(decoded)
-        graph, floats = self._model.main, reference.main
-        blocked = {
-            node.name
-            for foreign in unrunnable_nodes(self._model)
-            for node in (foreign, *graph.downstream(foreign.outputs))
-        }
-        self.nodes = [
-            node
-            for node in layer_nodes(graph)
-            if node.name not in blocked
-            and (graph.tensors[node.output].is_float or graph.tensors[node.output].quantization)
-            and origin_of(floats, graph, node.output)
-        ]
-        # The float model's tensor for each node's result, and for each input of the layers on their own.
-        self.results = {node.name: origin_of(floats, graph, node.output) or "" for node in self.nodes}
-        self._feeds: dict[str, str] = {}
-        self._alone = self._cut(graph)
-        wanted = [*self.results.values(), *self._feeds.values(), *floats.outputs * (not blocked)]
-        self._floats = Slice(reference, wanted)
-        self._in_place = Slice(self._model, [node.output for node in self.nodes])
-        self.sample_bytes = 3 * sum(floats.tensors[name].nbytes for name in self._floats.outputs)
-
-    def _cut(self, graph: Graph) -> Slice:
-        editor, outputs = Editor(graph), []
-        for node in self.nodes:
-            varying = [
-                name
-                for name in dict.fromkeys(node.inputs)
-                if name and not (graph.tensors[name].is_constant or stored_constant(graph, name))
-            ]
-            origins = {name: origin_of(self.reference.main, graph, name) for name in varying}
-            if node.op in OPERATORS and all(origins.values()):
-                for name, origin in origins.items():
-                    fed = editor.add_like(name, "fed")
-                    self._feeds[fed] = origin or ""
-                    editor.redirect(name, fed, [node])
-                outputs.append(node.output)
-        editor.inputs, editor.outputs = list(self._feeds), outputs
-        return Slice(Model((editor.finish(),)))
-
-    def floats(self, batch: Mapping[str, Array]) -> dict[str, Array]:
-        return self._floats.run(batch)
-
-    def in_place(self, batch: Mapping[str, Array]) -> dict[str, Array]:
-        return self._in_place.run(feed_for(self.reference, self._model, batch))
-
-    def alone(self, floats: Mapping[str, Array]) -> dict[str, Array]:
-        return self._alone.run({fed: floats[origin] for fed, origin in self._feeds.items()})
-
-    def relevant(self, node: Node, values: Array) -> Array:
-        """The values, cut where all their readers saturate: calibration clips there on purpose, and at no cost."""
-        graph = self._model.main
-        tensor, readers = graph.tensors[node.output], graph.consumers(node.output)
-        if tensor.quantization is None or not readers or node.output in graph.outputs:
-            return values
-        if all(reader.op == "SOFTMAX" for reader in readers):
-            return np.maximum(values, np.float32(_limits(tensor)[0]))
-        lows, highs = zip(*(operator_of(reader).saturates for reader in readers), strict=True)
-        return values if min(lows) == -np.inf and max(highs) == np.inf else values.clip(min(lows), max(highs))
-
-    def clipped(self, node: Node, expected: Array) -> int | None:
-        tensor = self._model.main.tensors[node.output]
-        if tensor.quantization is None or tensor.quantization.per_axis:
-            return None
-        (low, high), step = _limits(tensor), tensor.quantization.scale
-        return int(np.count_nonzero(expected < low - step) + np.count_nonzero(expected > high + step))
-
-
-def _limits(tensor: Tensor) -> tuple[float, float]:
-    assert tensor.quantization is not None
-    return tensor.quantization.limits(tensor.dtype.numpy)
 
 
 def with_activation_errors(

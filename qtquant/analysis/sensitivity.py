@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from qtquant.analysis.layers import Probe
 from qtquant.analysis.outputs import decibels, energies
+from qtquant.analysis.probe import Probe
 from qtquant.data import Samples
 from qtquant.graph import Model
 from qtquant.numerics.arrays import Array

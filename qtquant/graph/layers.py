@@ -24,11 +24,6 @@ def weights_of(graph: GraphView, node: Node) -> Tensor | None:
     return stored_constant(graph, node.input(layout.index)) if layout else None
 
 
-def bias_of(graph: GraphView, node: Node) -> Tensor | None:
-    layout = operator_of(node).weights
-    return stored_constant(graph, node.input(layout.bias)) if layout else None
-
-
 def channel_axis(node: Node, rank: int) -> int:
     """The axis of a layer's weights that runs over its output channels."""
     layout = operator_of(node).weights

@@ -1,4 +1,4 @@
-"""Every command of the window, with its menu, shortcut, icon and the condition under which it can be given."""
+"""Commands as Qt actions, kept enabled by their conditions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

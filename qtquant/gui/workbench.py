@@ -9,15 +9,13 @@ from types import TracebackType
 from typing import Any
 
 from PySide6.QtCore import QByteArray, QPoint, Qt
-from PySide6.QtGui import QActionGroup, QGuiApplication
-from PySide6.QtWidgets import QMenu, QMessageBox, QSplitter, QStackedWidget, QTabWidget, QWidget
+from PySide6.QtWidgets import QSplitter, QStackedWidget, QTabWidget, QWidget
 
-import qtquant
-from qtquant import __version__
 from qtquant.errors import QtquantError
-from qtquant.gui import theme
-from qtquant.gui.commands import Command, Commands
-from qtquant.gui.files import MODELS, Files
+from qtquant.gui.command_table import command_table
+from qtquant.gui.commands import Commands
+from qtquant.gui.files import Files
+from qtquant.gui.menus import Menus
 from qtquant.gui.runner import Runner
 from qtquant.gui.runs import Runs
 from qtquant.gui.settings.panel import SettingsPanel
@@ -25,19 +23,15 @@ from qtquant.gui.toolbar import Status, Toolbar
 from qtquant.gui.views.compare import Compare
 from qtquant.gui.views.graphs import Graphs
 from qtquant.gui.views.histograms import Histograms
-from qtquant.gui.views.inspector import PRECISIONS, WIDTHS, Inspector
+from qtquant.gui.views.inspector import Inspector
 from qtquant.gui.views.layers import Layers
 from qtquant.gui.views.passes import Passes
 from qtquant.gui.views.samples import SamplesPane
 from qtquant.gui.views.training import Training
 from qtquant.gui.window import Window
-from qtquant.recipe.layers import LayerRule
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
 from qtquant.workspace.store import Store
-
-_EXPORTS = "export_model export_c export_vela | export_report export_layers export_graph | export_recipe copy_command"
-_DATA = "calibration_folder calibration_file | evaluation_folder evaluation_file | forget_evaluation"
 
 
 class Workbench:
@@ -51,128 +45,16 @@ class Workbench:
         self.files = Files(window, self.document, self.runner, self.fail, self.run)
         self.files.data_changed = self.runs.measure_stale
         self.settings = SettingsPanel(self.document, window.settings)
-        self.commands = Commands(window, self._file_commands() | self._run_commands() | self._view_commands())
+        self.commands = Commands(window, command_table(self))
         self._leaving = False
         self._build_panes()
-        self._build_menus()
+        self.menus = Menus(window, self.commands, self.files, self.set_layers)
+        self.toolbar = Toolbar(self.document, self.commands, self.menus.of_toolbar, self.fail)
+        window.addToolBar(self.toolbar)
+        self.status = Status(window.statusBar(), self.document, self.runner, partial(self.show_tab, 1))
         self._connect()
         self._update()
         self.viewer.submit(jobs.warm_up)
-
-    def _file_commands(self) -> dict[str, Command]:
-        files, document = self.files, self.document
-
-        def opened() -> object:
-            return document.source
-
-        def has_run() -> object:
-            return document.current
-
-        def compilable() -> object:
-            return document.current and document.current.recipe and document.current.recipe.profile.accelerator
-
-        return {
-            "open": Command(
-                "&Open…",
-                lambda: files.choose("Open a model or project", MODELS, files.open),
-                shortcut="Ctrl+O",
-                icon="folder-open-outline",
-            ),
-            "example": Command("Open the &example", files.open_example),
-            "save": Command("&Save project", files.save, opened, "Ctrl+S", "content-save-outline"),
-            "save_as": Command("Save project &as…", partial(files.save, rename=True), opened, "Ctrl+Shift+S"),
-            "calibration_folder": Command(
-                "&Calibrate on a folder…",
-                partial(files.choose_data, "calibration", True),
-                opened,
-                "Ctrl+D",
-                "image-multiple-outline",
-            ),
-            "calibration_file": Command(
-                "Calibrate on a &file…", partial(files.choose_data, "calibration", False), opened
-            ),
-            "evaluation_folder": Command(
-                "&Measure on a folder…", partial(files.choose_data, "evaluation", True), opened
-            ),
-            "evaluation_file": Command("Measure on a f&ile…", partial(files.choose_data, "evaluation", False), opened),
-            "forget_evaluation": Command(
-                "Measure on the calibration samples", self._forget_evaluation, lambda: "evaluation" in document.data
-            ),
-            "export_model": Command("Export .&tflite…", partial(files.export, "model"), has_run, "Ctrl+E", "export"),
-            "export_c": Command("Export &C array…", partial(files.export, "c"), has_run),
-            "export_vela": Command("Export compiled by &Vela…", partial(files.export, "vela"), compilable),
-            "export_report": Command("Export &report…", partial(files.export, "report"), has_run),
-            "export_layers": Command("Export &layer table…", partial(files.export, "layers"), has_run),
-            "export_graph": Command("Export &graph…", self._export_graph, opened),
-            "export_recipe": Command("Export reci&pe…", files.export_recipe, opened),
-            "import_recipe": Command("&Import recipe…", files.import_recipe, opened),
-            "copy_command": Command(
-                "Copy as co&mmand",
-                lambda: QGuiApplication.clipboard().setText(document.command()),
-                opened,
-                "Ctrl+Shift+C",
-                "console",
-            ),
-            "quit": Command("&Quit", self.window.close, shortcut="Ctrl+Q"),
-        }
-
-    def _run_commands(self) -> dict[str, Command]:
-        runs, document = self.runs, self.document
-
-        def ready() -> object:
-            return document.source and self.settings.is_valid and not self.runner.busy
-
-        return {
-            "undo": Command("&Undo setting", document.undo, lambda: document.can_undo, "Ctrl+Z", "undo"),
-            "redo": Command("&Redo setting", document.redo, lambda: document.can_redo, "Ctrl+Shift+Z Ctrl+Y", "redo"),
-            "run": Command("&Run", self.run, ready, "Ctrl+R", "play"),
-            "stop": Command("&Stop", self.runner.stop, lambda: self.runner.busy, "Esc", "stop"),
-            "presets": Command(
-                "Try all &presets", runs.try_presets, ready, explanation="Run every preset that the target allows."
-            ),
-            "tune": Command(
-                "&Tune…",
-                runs.ask_budget,
-                lambda: ready() and "calibration" in document.data,
-                "Ctrl+T",
-                "tune",
-                "Search the layers' widths under a budget.",
-            ),
-            "outside": Command(
-                "&Add a .tflite…",
-                lambda: self.files.choose("Add a model as a run", MODELS, runs.add_outside),
-                ready,
-                explanation="Compare a file that another tool made.",
-            ),
-            "rank": Command(
-                "Rank by &sensitivity",
-                partial(runs.rank_layers, self._show_ranking),
-                lambda: ready() and document.current and document.data,
-                explanation="Measure what each layer costs at the outputs.",
-            ),
-            "rename": Command("Re&name run…", runs.rename, lambda: document.current, "F2"),
-            "restore": Command(
-                "Restore its s&ettings", runs.restore_settings, lambda: document.current and document.current.recipe
-            ),
-            "delete": Command("&Delete run…", runs.delete, lambda: document.current, icon="delete-outline"),
-        }
-
-    def _view_commands(self) -> dict[str, Command]:
-        def opened() -> object:
-            return self.document.source
-
-        tabs = {
-            f"tab{at}": Command(name, partial(self._show_tab, at), opened, f"Ctrl+{at + 1}")
-            for at, name in enumerate(("&Graph", "&Compare", "&Layers", "&Samples"))
-        }
-        about = f"qtquant {__version__}\n\n{qtquant.__doc__}\n\nApache License 2.0".replace("`", "")
-        return tabs | {
-            "find": Command("&Find a layer", self._find, opened, "Ctrl+F", "magnify"),
-            "zoom_in": Command("Zoom &in", lambda: self.graphs.active.zoom_by(1.25), opened, "Ctrl++ Ctrl+="),
-            "zoom_out": Command("Zoom &out", lambda: self.graphs.active.zoom_by(0.8), opened, "Ctrl+-"),
-            "fit": Command("Fi&t the graph", lambda: self.graphs.fit(), opened, "Ctrl+0", "fit-to-screen-outline"),
-            "about": Command("&About qtquant", lambda: QMessageBox.about(self.window, "About qtquant", about)),
-        }
 
     def _build_panes(self) -> None:
         document, commands = self.document, self.commands
@@ -215,63 +97,6 @@ class Workbench:
         splitter.splitterMoved.connect(lambda: self.window.settings.setValue(f"splitters/{name}", splitter.saveState()))
         return splitter
 
-    def _build_menus(self) -> None:
-        window, menu = self.window, self.commands.menu
-        self._recent, file = (
-            QMenu("Open &recent", window),
-            menu("&File", f"open example | save save_as | import_recipe | {_EXPORTS} | quit"),
-        )
-        self._recent.aboutToShow.connect(self._list_recent)
-        file.insertMenu(self.commands["example"], self._recent)
-        view, data = menu("&View", "tab0 tab1 tab2 tab3 | find zoom_in zoom_out fit |"), menu("&Data", _DATA)
-        view.addMenu(self._theme_menu())
-        for one in (
-            file,
-            menu("&Edit", "undo redo"),
-            data,
-            menu("&Run", "run stop | presets tune outside rank | rename restore delete"),
-            view,
-            menu("&Help", "about"),
-        ):
-            window.menuBar().addMenu(one)
-        opening = menu("Open", "open example")
-        opening.addMenu(self._recent)
-        self.toolbar = Toolbar(
-            self.document, self.commands, {"open": opening, "data": data, "export": menu("Export", _EXPORTS)}, self.fail
-        )
-        window.addToolBar(self.toolbar)
-        self.status = Status(window.statusBar(), self.document, self.runner, partial(self._show_tab, 1))
-        self.run_menu, self.layer_menu = menu("Run", "rename restore export_model | delete"), self._layer_menu()
-
-    def _theme_menu(self) -> QMenu:
-        menu, settings = QMenu("T&heme", self.window), self.window.settings
-        group = QActionGroup(menu)
-        for name in theme.CHOICES:
-            action = group.addAction(menu.addAction(name))
-            action.setCheckable(True)
-            action.setChecked(name == settings.value("theme", "System"))
-        group.triggered.connect(lambda action: settings.setValue("theme", action.text()))
-        group.triggered.connect(lambda action: theme.follow(action.text()))
-        QGuiApplication.styleHints().colorSchemeChanged.connect(
-            lambda: theme.follow(str(settings.value("theme", "System")))
-        )
-        return menu
-
-    def _layer_menu(self) -> QMenu:
-        menu = QMenu("Layer", self.window)
-        for precision in filter(None, PRECISIONS.values()):
-            title = "Keep in float" if precision == "float" else f"Compute in {precision}"
-            menu.addAction(title, partial(self._set_layers, {"precision": precision}))
-        widths = menu.addMenu("Weight bits")
-        for bits in filter(None, WIDTHS.values()):
-            widths.addAction(str(bits), partial(self._set_layers, {"weight_bits": bits}))
-        menu.addAction("Do not fuse", partial(self._set_layers, {"fusable": False}))
-        menu.addSeparator()
-        menu.addAction(
-            "Follow the recipe", partial(self._set_layers, dict.fromkeys(LayerRule.model_fields.keys() - {"match"}))
-        )
-        return menu
-
     def _connect(self) -> None:
         window, document = self.window, self.document
         window.may_close = self._may_close
@@ -285,10 +110,10 @@ class Workbench:
         self.runner.busy_changed.connect(self._update)
         self.runner.plotted.connect(self._show_training)
         self.settings.validity_changed.connect(self._update)
-        self.inspector.edited.connect(self._set_layers)
+        self.inspector.edited.connect(self.set_layers)
         self.graphs.menu_requested.connect(self._show_layer_menu)
         self.layers.menu_requested.connect(self._show_layer_menu)
-        self.compare.menu_requested.connect(self.run_menu.popup)
+        self.compare.menu_requested.connect(self.menus.of_run.popup)
         document.listen(self._update, *Change)
         document.listen(self._show_step, Change.STEP)
         document.listen(lambda: self.lower.setCurrentWidget(self.histograms), Change.SELECTION)
@@ -319,7 +144,7 @@ class Workbench:
             )
         )
 
-    def _set_layers(self, effects: dict[str, Any]) -> None:
+    def set_layers(self, effects: dict[str, Any]) -> None:
         try:
             self.document.set_layers(self.document.selected_nodes(), effects)
             self.window.statusBar().showMessage("The layer rule is set. Press Run to see its effect.", 4000)
@@ -328,18 +153,18 @@ class Workbench:
 
     def _show_layer_menu(self, place: QPoint) -> None:
         if self.document.selection:
-            self.layer_menu.popup(place)
+            self.menus.of_layer.popup(place)
 
-    def _show_tab(self, index: int) -> None:
+    def show_tab(self, index: int) -> None:
         self.tabs.setCurrentIndex(index)
 
-    def _find(self) -> None:
-        self._show_tab(0)
+    def find(self) -> None:
+        self.show_tab(0)
         self.graphs.search.setFocus()
         self.graphs.search.selectAll()
 
-    def _show_ranking(self) -> None:
-        self._show_tab(2)
+    def show_ranking(self) -> None:
+        self.show_tab(2)
         self.layers.chart_figure("output_sqnr_db")
         self.layers.table.sort_by("At output")
 
@@ -362,19 +187,14 @@ class Workbench:
                 8000,
             )
         elif step:
-            self._show_tab(0)
+            self.show_tab(0)
 
-    def _list_recent(self) -> None:
-        self._recent.clear()
-        for path in self.window.recent():
-            self._recent.addAction(str(path).replace("&", "&&"), partial(self.files.open, path))
-
-    def _forget_evaluation(self) -> None:
+    def forget_evaluation(self) -> None:
         self.document.set_data("evaluation", None)
         self.runs.measure_stale()
 
-    def _export_graph(self) -> None:
-        self._show_tab(0)
+    def export_graph(self) -> None:
+        self.show_tab(0)
         if (canvas := self.graphs.active).picture:
             self.files.export_bytes(
                 "Export the graph",

@@ -9,9 +9,10 @@ import numpy as np
 
 from qtquant.analysis import export
 from qtquant.analysis.diagnosis import diagnose
-from qtquant.analysis.layers import origin_of, with_activation_errors
+from qtquant.analysis.layers import with_activation_errors
 from qtquant.analysis.measure import Measurement, describe, file_content, measure, overlap_remark
 from qtquant.analysis.outputs import feed_for, outputs_by_batch
+from qtquant.analysis.probe import origin_of
 from qtquant.analysis.run import Run, outside_run, run_of
 from qtquant.analysis.sensitivity import sensitivities
 from qtquant.analysis.tune import Budget, tune

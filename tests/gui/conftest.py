@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from PySide6.QtCore import QSettings, Qt
+from PySide6.QtCore import QPointF, QSettings, Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMessageBox
 
 from qtquant.gui.window import Window
@@ -82,7 +82,8 @@ class User:
     def click_layer(self, name, side=1):
         canvas = self.bench.graphs.canvases[side]
         canvas.reveal(name)
-        self.click(canvas, pos=canvas.to_view(canvas.picture.box_of(name).center()).toPoint())
+        place = (canvas.picture.box_of(name).center() - canvas.to_graph(QPointF())) * canvas.zoom
+        self.click(canvas, pos=place.toPoint())
 
     def click_row(self, table, at, **options):
         self.click(table.viewport(), pos=table.visualRect(table.model().index(at, 0)).center(), **options)

@@ -77,7 +77,7 @@ def _repair(new_user, model, data, folder, **settings):
     user.wait()
     user.click_row(user.bench.layers.table, 0)
     worst = min(user.document.current.layers, key=lambda layer: layer.output_sqnr_db)
-    next(action for action in user.bench.layer_menu.actions() if action.text() == "Keep in float").trigger()
+    next(action for action in user.bench.menus.of_layer.actions() if action.text() == "Keep in float").trigger()
     assert [(rule.match, rule.precision) for rule in user.document.recipe.layers] == [(worst.name, "float")]
     second = user.run()
     assert second.measurement.sqnr_db > first.measurement.sqnr_db

@@ -8,6 +8,7 @@ from qtquant.formats.tflite import read_tflite
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Constant
 from qtquant.graph.memory import peak_activation_bytes
+from qtquant.opening import load_model
 from qtquant.passes.compress.encoding import DEFLATE, Encoding, EncodingCache, Storage
 from qtquant.recipe import Recipe
 from qtquant.runtime import micro, vela
@@ -161,3 +162,12 @@ def test_peak_memory_counts_what_is_alive_at_once():
     x = net.input(1, 100)
     model = net.model(net.op("ADD", x, net.dense(net.dense(x, 300), 100, name="back")))
     assert peak_activation_bytes(model.main) == 4 * (100 + 300 + 100)
+
+
+@needs_vela
+@pytest.mark.parametrize("name", ["resnet_wide", "vww", "kws"])
+def test_the_encoded_total_of_a_real_model_is_velas(corpus, name):
+    model = load_model(corpus / "models" / f"{name}.tflite")
+    conversion = convert(model, "int8-fast", random_batch(model, 8), target="ethos-u55")
+    ours = next(step.facts["encoded"].total for step in conversion.steps if "encoded" in step.facts)
+    assert ours == pytest.approx(vela.compile_for(conversion.model, U55).encoded_weight_bytes, rel=0.05)

@@ -92,9 +92,6 @@ class Canvas(QWidget):
     def to_graph(self, point: QPointF) -> QPointF:
         return self.anchor + (point - QPointF(self.width() / 2, 0)) / self.zoom
 
-    def to_view(self, point: QPointF) -> QPointF:
-        return (point - self.anchor) * self.zoom + QPointF(self.width() / 2, 0)
-
     def _visible_area(self) -> QRectF:
         return QRectF(self.to_graph(QPointF()), QSizeF(self.size()) / self.zoom)
 

@@ -1,6 +1,6 @@
 """The selected layer's weights or activations, before and after, on one real-valued axis."""
 
-from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyqtgraph as pg
@@ -8,67 +8,20 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QCheckBox, QSlider, QSpinBox, QStackedWidget
 
 from qtquant.analysis.figures import db_text
-from qtquant.analysis.layers import stored_bits
 from qtquant.analysis.matching import aliases, counterpart
 from qtquant.analysis.outputs import decibels, energies
-from qtquant.formats.tflite.lookup import decoded
-from qtquant.graph import Model, Node, Tensor
-from qtquant.graph.layers import channel_axis, weights_of
+from qtquant.graph import Model
 from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
 from qtquant.gui.runner import Runner
+from qtquant.gui.views.distribution import Values, bin_edges, weight_rows, with_grid
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, choice, column, configured, label, pane, row, sentence, silenced, tip
 from qtquant.numerics.arrays import Array
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
 
-_BINS, _MOST_VALUES, _MOST_DRAWN_LEVELS = (31, 121), 150_000, 33
-
-
-@dataclass(frozen=True)
-class Values:
-    """One row a channel. Either side may be missing."""
-
-    before: Array | None
-    after: Array | None
-    # The grid that `after` lies on: a step for each channel or one for all, and the lowest and highest multiple.
-    steps: Array | None = None
-    codes: tuple[int, int] = (0, 0)
-
-    @property
-    def sides(self) -> list[Array]:
-        return [side for side in (self.before, self.after) if side is not None]
-
-    @property
-    def paired(self) -> bool:
-        return self.before is not None and self.after is not None and self.before.shape == self.after.shape
-
-
-def _weights(model: Model | None, node: Node | None) -> tuple[Tensor, Array] | None:
-    tensor = weights_of(decoded(model.main), node) if model and node else None
-    if tensor is None or node is None or not tensor.size or not tensor.shape:
-        return None
-    axis = channel_axis(node, len(tensor.shape))
-    rows = (
-        np.moveaxis(tensor.array, axis, 0)
-        .reshape(tensor.shape[axis], -1)[:, :: tensor.size // _MOST_VALUES | 1]
-        .astype(np.float32)
-    )
-    if tensor.quantization:
-        rows = (rows - tensor.quantization.zero_points[:, None].astype(np.float32)) * tensor.quantization.scales[
-            :, None
-        ]
-    return tensor, rows
-
-
-def _with_grid(values: Values, tensor: Tensor | None) -> Values:
-    if tensor is None or tensor.quantization is None:
-        return values
-    limits, zero_point = np.iinfo(tensor.dtype.numpy), int(tensor.quantization.zero_points[0])
-    top = 2 ** (stored_bits(tensor) - 1) - 1 if tensor.data and not zero_point else 0
-    codes = (-top, top) if top else (int(limits.min) - zero_point, int(limits.max) - zero_point)
-    return replace(values, steps=tensor.quantization.scales, codes=codes)
+_MOST_DRAWN_LEVELS = 33
 
 
 class Histograms(Pane):
@@ -135,7 +88,7 @@ class Histograms(Pane):
             signal.connect(self._draw)
         for plot in (self.before, self.after, self.third):
             plot.setMouseEnabled(y=False)
-            plot.on_pointer("moved", lambda place, plot=plot: self._read(plot, place))  # type: ignore[misc]
+            plot.on_pointer("moved", partial(self._read, plot))
 
     def _models(self) -> tuple[Model | None, Model | None]:
         """Against the original, "before" is the float model after fusion, whose weights the result's stand for."""
@@ -157,9 +110,9 @@ class Histograms(Pane):
             return
         old, new = (counterpart(model.main, aliases(nodes[-1])) if model else None for model in (before, after))
         if self.subject.currentIndex() == 0:
-            first, second = _weights(before, old), _weights(after, new)
+            first, second = weight_rows(before, old), weight_rows(after, new)
             self._show(
-                _with_grid(
+                with_grid(
                     Values(first[1] if first else None, second[1] if second else None), second[0] if second else None
                 )
             )
@@ -171,9 +124,7 @@ class Histograms(Pane):
             self._runner.submit(
                 jobs.view_activations,
                 *(self.document.inputs(), before, result, name),
-                done=lambda sides: self._show(
-                    _with_grid(Values(*sides), result.main.tensors[name] if result else None)
-                ),
+                done=lambda sides: self._show(with_grid(Values(*sides), result.main.tensors[name] if result else None)),
                 failed=lambda error: self._say(sentence(str(error))),
                 key="activations",
             )
@@ -207,7 +158,7 @@ class Histograms(Pane):
             if values.steps is None or (channel < 0 and len(values.steps) > 1)
             else float(values.steps[max(channel, 0) % len(values.steps)])
         )
-        edges = _edges([side for side in (before, after) if side is not None], step)
+        edges = bin_edges([side for side in (before, after) if side is not None], step)
         if values.paired and before is not None and after is not None and noise < 1:
             after = before + noise * (after - before)
         self._noise_text.setText(f"Noise {noise:.0%}")
@@ -273,7 +224,7 @@ class Histograms(Pane):
             self.third.caption("Range of each channel")
             self.third.enableAutoRange()
         elif values.paired and before is not None and after is not None:
-            self._histogram(self.third, after - before, _edges([after - before], None), theme.ERROR)
+            self._histogram(self.third, after - before, bin_edges([after - before], None), theme.ERROR)
             self.third.caption(f"Error, {db_text(decibels(*energies(before[None], after[None])[:, 0]))}")
 
     def _read(self, plot: Plot, place: QPointF) -> None:
@@ -282,12 +233,3 @@ class Histograms(Pane):
             self.readout.setText(
                 f"{edges[at]:.4g} to {edges[at + 1]:.4g}: {counts[at] / counts.sum():.2%} of the values"
             )
-
-
-def _edges(sides: list[Array], step: float | None) -> Array:
-    """Zero is the middle of a bin, and bins hold equally many levels, or the grid would show as stripes."""
-    low, high = min(float(side.min()) for side in sides), max(float(side.max()) for side in sides)
-    width = (high - low or abs(high) or 1) / np.clip(2 * sides[0].size ** 0.5, *_BINS)
-    if step and width > step / 2:
-        width = step * (round(width / step) | 1)
-    return np.asarray(np.arange(np.floor(low / width + 0.5) - 0.5, np.floor(high / width + 0.5) + 1) * width)

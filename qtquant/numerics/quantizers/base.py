@@ -3,7 +3,7 @@
 import itertools
 import sys
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from qtquant.numerics.constraints import Grid
 Alpha: TypeAlias = float | str | None
 
 EPSILON = 1e-7
+_NUMBERS = itertools.count()
 
 
 class Quantizer(ABC):
@@ -23,7 +24,6 @@ class Quantizer(ABC):
     """
 
     variables = trainable_variables = non_trainable_variables = ()
-    _numbers: ClassVar[itertools.count] = itertools.count()  # type: ignore[type-arg]
 
     def __init__(self, qnoise_factor: float = 1.0, use_ste: bool = True) -> None:
         self.qnoise_factor: Any = _checked(qnoise_factor)
@@ -34,7 +34,7 @@ class Quantizer(ABC):
         if use_variables and not is_tensorflow(self.qnoise_factor):
             import tensorflow as tf
 
-            name = f"{var_name}/qnoise_factor" if var_name else f"qnoise_factor_{next(self._numbers)}"
+            name = f"{var_name}/qnoise_factor" if var_name else f"qnoise_factor_{next(_NUMBERS)}"
             with tf.init_scope():
                 self.qnoise_factor = tf.Variable(self.qnoise_factor, trainable=False, dtype=tf.float32, name=name)
 

@@ -1,41 +1,22 @@
 """Cross-layer equalization: a channel's scale moves between the layers that write and read it."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 
 import numpy as np
 
 from qtquant.graph import Editor, Graph, GraphView, Model, Node
 from qtquant.graph.layers import data_input, shared_weights
-from qtquant.graph.operators import data_indices
-from qtquant.graph.scaling import input_channels, is_linear_layer, scale_inputs, scale_outputs
+from qtquant.graph.scaling import input_channels, scale_inputs, scale_outputs
 from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
+from qtquant.passes.quantize.regions import Region, regions_of
 from qtquant.recipe import Recipe
-from qtquant.recipe.layers import rule_for
 from qtquant.runtime.executor import Batch, Slice, unrunnable_nodes
 
 _SAMPLES = 48
 _ROUNDS = 4
 _CAP_MARGIN = 1.2
 _MOST_FACTOR = 16.0
-# Scaling a channel of their inputs by a positive factor scales that channel of their outputs alike.
-_TRANSPARENT = (
-    *("RELU", "LEAKY_RELU", "ADD", "SUB", "PAD", "MIRROR_PAD", "MEAN", "RESHAPE", "SQUEEZE", "EXPAND_DIMS"),
-    *("MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
-)
-
-
-@dataclass
-class _Region:
-    """Tensors whose channels must be scaled together, and the layers around them, by name."""
-
-    tensors: list[str] = field(default_factory=list)
-    writers: list[str] = field(default_factory=list)
-    readers: list[str] = field(default_factory=list)
-    # Those of the tensors that a ReLU6 caps.
-    capped: list[str] = field(default_factory=list)
-    obstacle: str = ""
 
 
 def _equalize(model: Model, context: Context) -> Model:
@@ -43,7 +24,7 @@ def _equalize(model: Model, context: Context) -> Model:
     for index in model.entries:
         graph, samples = model.graphs[index], context.samples
         regions = []
-        for region in _regions(graph, shared, context.recipe):
+        for region in regions_of(graph, shared, context.recipe):
             if region.obstacle:
                 context.declined(f"Equalize: declined, because {region.obstacle}", *region.writers)
             else:
@@ -55,69 +36,6 @@ def _equalize(model: Model, context: Context) -> Model:
             peaks, regions = {}, [region for region in regions if not region.capped]
         model = model.with_graph(index, _balanced(graph, regions, peaks, context))
     return model
-
-
-def _is_transparent(graph: Graph, node: Node) -> bool:
-    if node.op not in _TRANSPARENT or node.activation not in ("NONE", "RELU"):
-        return False
-    tensors = [graph.tensors[name] for name in (node.output, *(node.inputs[index] for index in data_indices(node)))]
-    if any(tensor.data or tensor.shape[-1:] != tensors[0].shape[-1:] for tensor in tensors):
-        return False
-    if node.op == "MEAN":
-        axes = graph.tensors[node.inputs[1]]
-        return bool(axes.data) and len(tensors[1].shape) - 1 not in axes.array % len(tensors[1].shape)
-    return True
-
-
-def _is_flatten(graph: Graph, node: Node) -> bool:
-    """Whether dense layers alone read the result, whose weights then repeat over the channels."""
-    if node.op != "RESHAPE" or node.output in graph.outputs:
-        return False
-    channels, width = graph.tensors[node.inputs[0]].shape[-1], graph.tensors[node.output].shape[-1]
-    return width % channels == 0 and all(reader.op == "FULLY_CONNECTED" for reader in graph.consumers(node.output))
-
-
-def _regions(graph: Graph, shared: set[str], recipe: Recipe) -> Iterator[_Region]:
-    def is_free(node: Node) -> bool:
-        plain = is_linear_layer(graph, node) and not graph.tensors[node.inputs[1]].constraints
-        return plain and node.name not in shared and not rule_for(recipe.layers, node).quantizer
-
-    nodes, visited = {node.name: node for node in graph.nodes}, set[str]()
-    for start in graph.nodes:
-        if start.outputs and start.output not in visited and is_free(start):
-            region, pending = _Region(), [start.output]
-            while pending:
-                if (tensor := pending.pop()) not in region.tensors:
-                    region.tensors.append(tensor)
-                    pending += _grow(graph, region, tensor)
-            visited.update(region.tensors)
-            if fixed := [name for name in (*region.writers, *region.readers) if not is_free(nodes[name])]:
-                region.obstacle = f"the weights of '{fixed[0]}' are shared, or must keep their values"
-            yield region
-
-
-def _grow(graph: Graph, region: _Region, tensor: str) -> list[str]:
-    """Files the nodes at a tensor, and returns the further tensors that must be scaled with it."""
-    further, producer = [], graph.producer(tensor)
-    if tensor in graph.outputs or producer is None:
-        region.obstacle = "its values are an input or output of the model"
-    elif is_linear_layer(graph, producer) and producer.activation in ("NONE", "RELU", "RELU6"):
-        region.writers.append(producer.name)
-        region.capped += [tensor] if producer.activation == "RELU6" else []
-    elif _is_transparent(graph, producer):
-        further += [producer.inputs[index] for index in data_indices(producer)]
-    else:
-        region.obstacle = f"a factor does not pass through '{producer.name}'"
-    for reader in graph.consumers(tensor):
-        if is_linear_layer(graph, reader) and input_channels(graph, reader):
-            region.readers.append(reader.name)
-        elif _is_transparent(graph, reader):
-            further.append(reader.output)
-        elif _is_flatten(graph, reader):
-            region.readers += [dense.name for dense in graph.consumers(reader.output)]
-        else:
-            region.obstacle = f"a factor does not pass through '{reader.name}'"
-    return further
 
 
 def _channel_peaks(model: Model, index: int, tensors: list[str], context: Context) -> dict[str, Array]:
@@ -185,7 +103,7 @@ class _Magnitudes:
             self.values = self.values * inputs.reshape(len(self.values), 1, -1)
 
 
-def _balanced(graph: Graph, regions: list[_Region], peaks: Mapping[str, Array], context: Context) -> Graph:
+def _balanced(graph: Graph, regions: list[Region], peaks: Mapping[str, Array], context: Context) -> Graph:
     nodes, settings = {node.name: node for node in graph.nodes}, context.recipe.quantize
     factors = [np.ones(graph.tensors[region.tensors[0]].shape[-1]) for region in regions]
     widths = {name: len(factor) for region, factor in zip(regions, factors, strict=True) for name in region.readers}
@@ -215,7 +133,7 @@ def _balanced(graph: Graph, regions: list[_Region], peaks: Mapping[str, Array], 
 
 
 def _step(
-    region: _Region, factor: Array, layers: Mapping[str, _Magnitudes], peaks: Mapping[str, Array], recipe: Recipe
+    region: Region, factor: Array, layers: Mapping[str, _Magnitudes], peaks: Mapping[str, Array], recipe: Recipe
 ) -> Array:
     """A channel can grow until it sets a range of its writer's, and shrink until it sets one of its reader's."""
     settings = recipe.quantize

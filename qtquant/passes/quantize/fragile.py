@@ -14,7 +14,7 @@ _MASK_FACTOR = -1e4
 
 def fragile_nodes(graph: Graph) -> dict[str, str]:
     """The reason for each, by its name."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     for node in graph.nodes:
         affine = affine_of(graph, node) if node.op in ("MUL", "DIV") else None
         if affine and affine.factor.max() <= _MASK_FACTOR:

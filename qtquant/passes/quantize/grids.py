@@ -10,7 +10,6 @@ from qtquant.numerics.quantizers import parse_quantizer
 from qtquant.passes.base import Context
 from qtquant.recipe.layers import rule_for
 
-
 # An NPU stores small codes in fewer bits, and near halfway the choice between two costs next to nothing.
 _DEAD_ZONE = 0.05
 

@@ -1,6 +1,7 @@
 """The passes that round weights and correct biases."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -41,19 +42,12 @@ def _compensate(model: Model, context: Context) -> Model:
         layers = [node for node in reachable_layers(model, index, context) if _is_open(graph.tensors[node.inputs[1]])]
         if layers:
             editor = Editor(graph)
-            sweep(
-                reference,
-                model,
-                index,
-                layers,
-                context,
-                lambda matrix, rows, editor=editor: _fit_layer(editor, matrix, rows, shared, context),  # type: ignore[misc]
-            )
+            sweep(reference, model, index, layers, context, partial(_fit_layer, editor, shared, context))
             model = model.with_graph(index, editor.finish())
     return model
 
 
-def _fit_layer(editor: Editor, matrix: LayerMatrix, rows: Rows, shared: set[str], context: Context) -> dict[int, Array]:
+def _fit_layer(editor: Editor, shared: set[str], context: Context, matrix: LayerMatrix, rows: Rows) -> dict[int, Array]:
     node, constraints = matrix.node, matrix.tensor.constraints
     assert constraints is not None
     weights, bias = matrix.weights(), matrix.by_output(bias_values(editor, node))
