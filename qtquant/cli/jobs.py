@@ -40,9 +40,7 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
         conversion = tune(source, recipe, calibration, Budget(*request.budget), progress)
     else:
         conversion = run_pipeline(source, recipe, calibration, progress=progress)
-    run = run_of(
-        request.preset or "result", conversion, calibration, measuring, progress, by_layer=bool(request.report)
-    )
+    run = run_of(conversion.recipe.title, conversion, calibration, measuring, progress, by_layer=bool(request.report))
     content = file_content(source)
     original = (
         measure(source, source, content, measuring, recipe, progress)

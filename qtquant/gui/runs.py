@@ -12,16 +12,10 @@ from qtquant.analysis.tune import Budget
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.gui import dialogs
 from qtquant.gui.runner import Runner
-from qtquant.recipe.recipe import PRESETS, Recipe
+from qtquant.recipe.recipe import PRESETS
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
 from qtquant.workspace.state import Measured
-
-
-def preset_title(recipe: Recipe) -> str:
-    """The nearest preset, marked if more than the samples and the target differ from it."""
-    name, differences = recipe.nearest_preset()
-    return name + " (edited)" * any(key.partition(".")[0] not in ("data", "target") for key in differences)
 
 
 class Runs:
@@ -29,9 +23,7 @@ class Runs:
         self._window, self._document, self._runner, self._tell = window, document, runner, tell
 
     def run(self) -> None:
-        self._runner.submit(
-            jobs.convert, self._document.inputs(), preset_title(self._document.recipe), None, done=self._add
-        )
+        self._runner.submit(jobs.convert, self._document.inputs(), self._document.recipe.title, None, done=self._add)
 
     def _add(self, measured: Measured) -> None:
         self._document.add(measured)

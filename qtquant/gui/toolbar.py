@@ -9,7 +9,6 @@ from qtquant.analysis.figures import MODEL_FIGURES
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.gui.commands import Commands
 from qtquant.gui.runner import Runner
-from qtquant.gui.runs import preset_title
 from qtquant.gui.settings.fields import offer
 from qtquant.gui.widgets import ElidedLabel, choice, configured, label, silenced
 from qtquant.recipe.recipe import PRESETS, Recipe
@@ -68,7 +67,7 @@ class Toolbar(QToolBar):
     def _refresh(self) -> None:
         recipe = self._document.recipe
         with silenced(self.preset, self.target):
-            self.preset.setPlaceholderText(title := preset_title(recipe))
+            self.preset.setPlaceholderText(title := recipe.title)
             self.preset.setCurrentIndex(self.preset.findText(title))
             self.target.setCurrentText(recipe.profile.title)
         modes = {name: Recipe.preset(name).quantize.mode for name in PRESETS}

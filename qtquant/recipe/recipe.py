@@ -133,6 +133,12 @@ class Recipe(Section):
         return type(self)(**tables)
 
     @property
+    def title(self) -> str:
+        """The nearest preset, marked if more than the samples and the target differ from it."""
+        name, differences = self.nearest_preset()
+        return name + " (edited)" * any(key.partition(".")[0] not in ("data", "target") for key in differences)
+
+    @property
     def profile(self) -> Target:
         return targets()[self.target]
 
