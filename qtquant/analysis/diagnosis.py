@@ -77,7 +77,7 @@ def diagnose(
         ]
     # Swapped colours still leave a model mostly right, so they must do clearly better to be believed.
     best, changes = max(found, key=lambda pair: pair[0] - 0.05 * bool(pair[1].get("bgr")))
-    problem = f"the float model gets only {scores[0]:.0%} of the labels right"
+    problem = f"the float model gets only {scores[0]:.0%} of the labels right on {min(len(samples), _SAMPLES)} samples"
     if best < min(enough, scores[0] + 0.25):
         return Advice(
             f"{problem}, and no usual preprocessing helps: check the mean, std and the order of the classes", {}

@@ -23,7 +23,7 @@ def _percent(value: float) -> str:
 
 
 def _milliseconds(value: float) -> str:
-    return f"{value:.3g} ms" if value < 1000 else f"{value:,.0f} ms"
+    return f"{value:.2g} ms" if value < 10 else f"{value:,.0f} ms"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ MODEL_FIGURES = (
         "latency_ms",
         "Latency on this computer",
         _milliseconds,
-        "One thread of LiteRT here. It says little of a device.",
+        "The best of many runs on one thread here. It says little of a device.",
     ),
     Figure("deflated_bytes", "Deflated", size_text, "The file compressed, as in an app's package."),
     Figure("peak_activation_bytes", "Peak activations", size_text, "An estimate of the working memory."),
@@ -70,7 +70,15 @@ MODEL_FIGURES = (
     Figure("vela_sram_bytes", "Vela SRAM", size_text, "SRAM that the compiled model needs."),
     Figure("vela_ms", "Vela time", _milliseconds, "Vela's estimate for the NPU."),
 )
+HEADLINE_FIGURES = [
+    figure
+    for figure in MODEL_FIGURES
+    if figure.key in ("bytes", "top1", "agreement", "sqnr_db", "latency_ms", "vela_flash_bytes")
+]
 LAYER_FIGURES = (
+    Figure(
+        "output_sqnr_db", "At output", db_text, "SQNR at the model's outputs when this layer alone is quantized.", 1
+    ),
     Figure("weight_bits", "Bits", str, "The width that its weights need."),
     Figure("bytes", "Bytes", size_text, "Its constants in the file."),
     Figure("macs", "MACs", count_text, "Multiply-accumulates in one run."),
@@ -80,9 +88,6 @@ LAYER_FIGURES = (
     Figure("own_sqnr_db", "Own SQNR", db_text, "SQNR of its result when it is given the float model's inputs.", 1),
     Figure(
         "accumulated_sqnr_db", "Accumulated", db_text, "SQNR of its result, with the errors of all layers before it.", 1
-    ),
-    Figure(
-        "output_sqnr_db", "At output", db_text, "SQNR at the model's outputs when this layer alone is quantized.", 1
     ),
     Figure("clipped_percent", "Clipped", lambda value: f"{value:.2f}%", "Float results beyond its range."),
     Figure("zero_percent", "Zeros", _percent, "Weights that are zero.", 0),

@@ -1,6 +1,5 @@
 """The figures of one model, all taken from its written bytes."""
 
-import statistics
 import time
 from dataclasses import dataclass, field, replace
 
@@ -128,7 +127,8 @@ def _latency(model: Model, inputs: list[Array]) -> float:
         start = time.perf_counter()
         session.invoke()
         seconds.append(time.perf_counter() - start)
-    return 1000 * statistics.median(seconds)
+    # Whatever else the computer does only ever adds time.
+    return 1000 * min(seconds)
 
 
 def _with_accuracy(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from qtquant.graph.graph import Graph
@@ -71,6 +72,11 @@ class Model:
                 tensor = graph.tensors[name]
                 ports.append(Port(tensor, index, tuple(dict.fromkeys([*aliases, tensor.file_name, name]))))
         return tuple(ports)
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        """Whether Vela has made it, so that only an Ethos-U runs it."""
+        return any(node.custom_code == "ethos-u" for _, node in self.nodes())
 
     def nodes(self) -> Iterator[tuple[Graph, Node]]:
         for graph in self.graphs:

@@ -22,7 +22,8 @@ def show_window() -> tuple[QApplication, Window]:
     settings = QSettings()
     theme.follow(str(settings.value("theme", "System")))
     window = Window(settings)
-    window.show()
+    # On a small screen the frame would push the status bar out of sight.
+    (window.showMaximized if window.height() >= window.screen().availableSize().height() else window.show)()
     application.processEvents()
     return application, window
 

@@ -77,10 +77,13 @@ def _run_commands(bench: "Workbench") -> dict[str, Command]:
     runs, document = bench.runs, bench.document
 
     def ready() -> object:
-        return document.source and bench.settings.is_valid and not bench.runner.busy
+        convertible = document.source and not document.source.model.is_compiled
+        return convertible and bench.settings.is_valid and not bench.runner.busy
 
     return {
-        "undo": Command("&Undo setting", document.undo, lambda: document.can_undo, "Ctrl+Z", "undo"),
+        "undo": Command(
+            "&Undo setting", bench.undo, lambda: document.can_undo or not bench.settings.is_valid, "Ctrl+Z", "undo"
+        ),
         "redo": Command("&Redo setting", document.redo, lambda: document.can_redo, "Ctrl+Shift+Z Ctrl+Y", "redo"),
         "run": Command("&Run", bench.run, ready, "Ctrl+R", "play"),
         "stop": Command("&Stop", bench.runner.stop, lambda: bench.runner.busy, "Esc", "stop"),

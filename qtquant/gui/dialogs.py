@@ -40,6 +40,7 @@ def choose_file(
         if filters
         else QFileDialog.FileMode.Directory
     )
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly, not filters)
     if saving:
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(start.suffix)
@@ -60,8 +61,8 @@ def choose_text(parent: QWidget, title: str, text: str, chosen: Callable[[str], 
     _ask(dialog)
 
 
-def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], object]]) -> None:
-    """The first choice is the default, and Cancel is added."""
+def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], object]], careful: bool = False) -> None:
+    """Cancel is added. It is the default if `careful`, and otherwise the first choice is."""
     box = QMessageBox(QMessageBox.Icon.Question, "qtquant", text, QMessageBox.StandardButton.Cancel, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     for at, (title, action) in enumerate(choices.items()):
@@ -72,6 +73,8 @@ def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], objec
         button.clicked.connect(lambda _=False, action=action: QTimer.singleShot(0, parent, action))
         if not at:
             box.setDefaultButton(button)
+    if careful:
+        box.setDefaultButton(QMessageBox.StandardButton.Cancel)
     _ask(box)
 
 

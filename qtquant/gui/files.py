@@ -155,6 +155,8 @@ class Files:
         def added(info: DataInfo) -> None:
             document = self._document
             document.set_data(role, info)
+            if self._window.banner.is_error:
+                self._window.banner.hide()
             if texts := [*([info.advice.text] if info.advice else []), *info.warnings]:
                 values = info.advice.values if info.advice else {}
                 remedy = "Apply", lambda: document.set_recipe(document.recipe.with_values(values))

@@ -51,7 +51,9 @@ class Runs:
             except RecipeError as error:
                 skip(name, error)
             else:
-                self._runner.submit(jobs.convert, inputs, name, None, done=self._add, failed=partial(skip, name))
+                self._runner.submit(
+                    jobs.convert, inputs, inputs.recipe.title, None, done=self._add, failed=partial(skip, name)
+                )
 
     def add_outside(self, path: Path) -> None:
         self._runner.submit(jobs.add_outside, self._document.inputs(), path, done=self._add)
@@ -91,7 +93,10 @@ class Runs:
     def delete(self) -> None:
         run = self._current()
         dialogs.confirm(
-            self._window, f"Delete '{run.name}'? This cannot be undone.", {"Delete": lambda: self._document.delete(run)}
+            self._window,
+            f"Delete '{run.name}'? This cannot be undone.",
+            {"Delete": lambda: self._document.delete(run)},
+            careful=True,
         )
 
     def restore_settings(self) -> None:

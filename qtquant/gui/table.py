@@ -165,4 +165,5 @@ class Table(QTableView):
         self.selectionModel().select(selection, flags.ClearAndSelect)
         if places and scroll:
             self.selectionModel().setCurrentIndex(self._rows.index(places[0], 0), flags.NoUpdate)
+            self.scrollTo(self._rows.index(places[-1], 0))
         self._by_code = False

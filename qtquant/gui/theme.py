@@ -28,6 +28,8 @@ _COLOURS = {
 
 def follow(choice: str) -> None:
     """One of `CHOICES`."""
+    # The style draws some outlines by this, and not by the palette.
+    QApplication.styleHints().setColorScheme(getattr(Qt.ColorScheme, choice, Qt.ColorScheme.Unknown))
     system = QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
     dark = choice == "Dark" or (choice != "Light" and system)
     palette = QPalette(QColor(_COLOURS[_Role.Button][dark]), QColor(_COLOURS[_Role.Window][dark]))

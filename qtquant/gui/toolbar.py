@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QMenu, QProgressBar, QStatusBar, QToolBar, QToolButton
 
-from qtquant.analysis.figures import MODEL_FIGURES
+from qtquant.analysis.figures import HEADLINE_FIGURES
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.gui.commands import Commands
 from qtquant.gui.runner import Runner
@@ -67,7 +67,7 @@ class Toolbar(QToolBar):
     def _refresh(self) -> None:
         recipe = self._document.recipe
         with silenced(self.preset, self.target):
-            self.preset.setPlaceholderText(title := recipe.title)
+            self.preset.setPlaceholderText(title := recipe.title.partition(" for ")[0])
             self.preset.setCurrentIndex(self.preset.findText(title))
             self.target.setCurrentText(recipe.profile.title)
         modes = {name: Recipe.preset(name).quantize.mode for name in PRESETS}
@@ -115,7 +115,7 @@ class Status:
         source, run, baseline = self._document.source, self._document.current, self._document.baseline
         parts = []
         measurements = ((baseline or source).measurement, run.measurement) if source and run else ()
-        for figure in MODEL_FIGURES[:5]:
+        for figure in HEADLINE_FIGURES:
             sides = [side for side in measurements if figure.of(side) is not None]
             parts += [f"{figure.title} {' → '.join(map(figure.text, sides))}"] if sides else []
         self.summary.setText("   ·   ".join(parts))

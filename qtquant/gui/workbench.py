@@ -116,6 +116,11 @@ class Workbench:
         self.compare.menu_requested.connect(self.menus.of_run.popup)
         document.listen(self._update, *Change)
         document.listen(self._show_step, Change.STEP)
+        # The other tabs show the finished run, which the graphs around a pass would contradict.
+        self.tabs.currentChanged.connect(lambda index: document.show_step(document.step * (index == 0)))
+        # Both are about the run that was current.
+        document.listen(self.menus.of_run.hide, Change.RUNS)
+        document.listen(window.statusBar().clearMessage, Change.RUNS)
         document.listen(lambda: self.lower.setCurrentWidget(self.histograms), Change.SELECTION)
 
     def _update(self) -> None:
@@ -132,6 +137,10 @@ class Workbench:
             if self.window.banner.is_error:
                 self.window.banner.hide()
             self.runs.run()
+
+    def undo(self) -> None:
+        """An invalid edit never reached the recipe, so it alone is what goes."""
+        (self.document.undo if self.settings.is_valid else self.settings.revert)()
 
     def fail(self, error: QtquantError) -> None:
         self.window.banner.tell(str(error), error=True, details=error.details)

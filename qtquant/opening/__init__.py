@@ -51,7 +51,7 @@ def retraced(model: Model, settings: DataSettings, samples: Samples | None, prog
 
 
 def _remarks(model: Model) -> list[str]:
-    if any(node.custom_code == "ethos-u" for _, node in model.nodes()):
+    if model.is_compiled:
         return ["it was compiled by Vela: it can be viewed, but only an Ethos-U runs it"]
     if any(
         graph.tensors[node.output].quantization

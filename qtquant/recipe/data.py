@@ -48,7 +48,7 @@ class DataSettings(Section):
     label_offset: int = setting(
         0, "Label offset", "Added to each label: 1 for a model whose class 0 is the background.", ge=-1000, le=1000
     )
-    max_samples: int = setting(0, "Most samples", "Use a fixed random choice of this many; 0 for all.", ge=0)
+    max_samples: int = setting(0, "Sample limit", "Use a fixed random choice of this many; 0 for all.", ge=0)
     shapes: dict[str, Annotated[tuple[Annotated[int, Field(ge=1)], ...], FromList]] = setting(
         {},
         "Input shapes",
@@ -61,6 +61,11 @@ class DataSettings(Section):
         ge=0,
         le=10_000,
     )
+
+    @property
+    def pixel_settings(self) -> tuple[object, ...]:
+        """Those that change the range of what the model is fed."""
+        return self.preprocessing, self.mean, self.std, self.bgr
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -42,6 +42,13 @@ class LayerRule(Section):
     def effects(self) -> dict[str, Any]:
         return self.model_dump(exclude=set(_SELECTORS), exclude_none=True)
 
+    @property
+    def summary(self) -> str:
+        subject = " ".join(filter(None, [self.op, self.match if self.match != "*" or not self.op else ""]))
+        return f"{subject}: " + ", ".join(
+            f"{key.replace('_', ' ')} {str(value).lower()}" for key, value in self.effects.items()
+        )
+
     def selects(self, node: Node) -> bool:
         return (self.op is None or self.op.upper() == node.kind.upper()) and self.names(node)
 

@@ -134,9 +134,10 @@ class Recipe(Section):
 
     @property
     def title(self) -> str:
-        """The nearest preset, marked if more than the samples and the target differ from it."""
+        """The nearest preset, whether it was edited, and the target unless that is the default."""
         name, differences = self.nearest_preset()
-        return name + " (edited)" * any(key.partition(".")[0] not in ("data", "target") for key in differences)
+        edited = any(key.partition(".")[0] not in ("data", "target") for key in differences)
+        return name + " (edited)" * edited + f" for {self.target}" * ("target" in differences)
 
     @property
     def profile(self) -> Target:

@@ -32,6 +32,7 @@ from qtquant.runtime.executor import Slice
 from qtquant.workspace.references import Reference
 from qtquant.workspace.state import DataInfo, Inputs, Measured, Role, SampleView, Source
 
+_OTHER_PREPROCESSING = "This run was made for other preprocessing than it is now measured with; run it again."
 _STEPS = StepCache()
 _SAMPLES: dict[Role, tuple[object, Samples]] = {}
 _ACTIVATION_SAMPLES, _ACTIVATION_VALUES = 16, 200_000
@@ -140,9 +141,11 @@ def measure_again(inputs: Inputs, runs: Sequence[Run], *, progress: Progress) ->
         )
         layers = [replace(layer, output_sqnr_db=None) for layer in run.layers]
         layers = with_activation_errors(layers, run.reference, run.model, measuring, progress) if measuring else layers
-        caveats = [text for text in run.caveats if "measuring samples" not in text] + [
+        caveats = [text for text in run.caveats if "measuring samples" not in text and text != _OTHER_PREPROCESSING] + [
             overlap_remark(measuring, calibration)
         ] * bool(run.recipe)
+        if run.recipe and run.recipe.data.pixel_settings != inputs.recipe.data.pixel_settings:
+            caveats.append(_OTHER_PREPROCESSING)
         results.append(
             replace(run, measurement=measurement, layers=tuple(layers), caveats=tuple(filter(None, caveats)))
         )

@@ -83,7 +83,8 @@ def _repair(new_user, model, data, folder, **settings):
     assert second.measurement.sqnr_db > first.measurement.sqnr_db
     user.show("Compare")
     assert [entry.name for entry in user.bench.compare.table.rows] == ["Original", first.name, second.name]
-    assert "layers" in user.bench.compare.table.titles
+    table = user.bench.compare.table
+    assert f"{worst.name}: precision float" in table.model().index(2, table.titles.index("Settings that differ")).data()
     user.shortcut("s")
     user.choose_file(folder / "work.qtquant")
     user.wait()
@@ -139,6 +140,9 @@ def test_every_key_has_a_field_and_an_invalid_value_cannot_be_run(ready):
     ready.type_setting("quantize.weight_bits", "12")
     assert (run.isEnabled(), "quantize.weight_bits" in panel.problem.text()) == (False, True)
     ready.type_setting("quantize.weight_bits", "5")
+    ready.type_setting("quantize.weight_bits", "99")
+    ready.shortcut("z")
+    assert panel.fields["quantize.weight_bits"].widget.text() == "5"
     ready.type_setting("quantize.skip_conv_layers", "0, 2")
     assert (run.isEnabled(), ready.document.recipe.quantize.skip_conv_layers) == (True, (0, 2))
     ready.shortcut("z")

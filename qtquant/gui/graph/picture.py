@@ -17,7 +17,8 @@ from qtquant.wording import shape_text
 
 _HALF = np.array([BOX_WIDTH, BOX_HEIGHT]) / 2
 # Below this zoom text cannot be read, and boxes are plain patches of colour.
-_READABLE_ZOOM = 0.38
+READABLE_ZOOM = 0.38
+_MOST_RINGS = 50
 _TITLES = {
     "FULLY_CONNECTED": "Dense",
     "DEPTHWISE_CONV_2D": "DWConv",
@@ -96,7 +97,7 @@ class Picture:
         boxes = np.flatnonzero(((centres >= low) & (centres <= high)).all(1))
         heights = centres[self.layout.ends, 1]
         edges = np.flatnonzero((heights[:, 1] >= low[1]) & (heights[:, 0] <= high[1]))
-        if zoom < _READABLE_ZOOM:
+        if zoom < READABLE_ZOOM:
             self._paint_overview(painter, boxes, edges, zoom)
             return
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -120,14 +121,11 @@ class Picture:
             painter.drawLines([QLineF(*line) for line in centres[self.layout.ends[edges]].reshape(-1, 4).tolist()])
         for at in boxes[::stride].tolist():
             name = self.nodes[at].name if at < len(self.nodes) else ""
-            colour = (
-                theme.text()
-                if name in self.selected
-                else QColor(theme.ORANGE)
-                if name in self.marked
-                else self._style(at)[0]
-            )
+            colour = QColor(theme.ORANGE) if name in self.marked else self._style(at)[0]
             painter.fillRect(self._box(at).adjusted(0, 0, 0, BOX_HEIGHT * (stride - 1)), colour)
+        painter.setPen(QPen(theme.text(), 1.5 / zoom))
+        for box in filter(None, map(self.box_of, list(self.selected)[:_MOST_RINGS])):
+            painter.drawRect(box.adjusted(*(side * 3 / zoom for side in (-1, -1, 1, 1))))
 
     def _paint_edge(self, painter: QPainter, edge: int, labelled: set[str]) -> None:
         corners = self.layout.corners[slice(*self.layout.spans[edge])]

@@ -54,9 +54,9 @@ class SettingsPanel(QWidget):
             column(column(*self._data_labels.values(), margin=8, spacing=2), (self.area, 1), self.problem, spacing=0)
         )
         self.setMinimumWidth(200)
-        document.listen(self._refresh, Change.RECIPE)
+        document.listen(self.revert, Change.RECIPE)
         document.listen(self._show_data, Change.DATA)
-        self._refresh()
+        self.revert()
 
     @property
     def is_valid(self) -> bool:
@@ -126,7 +126,8 @@ class SettingsPanel(QWidget):
             field.mark(bool(text) and (text.startswith(key) or list(self._pending) == [key]))
         self.validity_changed.emit()
 
-    def _refresh(self) -> None:
+    def revert(self) -> None:
+        """Shows the recipe as it is, dropping edits that are not valid."""
         recipe, self._pending = self._document.recipe, {}
         for key, field in self.fields.items():
             field.show(recipe.get(key))

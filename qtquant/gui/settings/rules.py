@@ -93,11 +93,9 @@ class Rules(QWidget):
     def _refresh(self) -> None:
         self.list.clear()
         for rule in self._document.recipe.layers:
-            subject = " ".join(filter(None, [rule.op, rule.match if rule.match != "*" or not rule.op else ""]))
-            effects = ", ".join(f"{key.replace('_', ' ')} {str(value).lower()}" for key, value in rule.effects.items())
             count = _match_count(self._document, rule)
-            item = QListWidgetItem(f"{'' if count else '⚠ '}{subject}: {effects}", self.list)
-            item.setToolTip(tip(f"{subject}: {effects}\nMatches {counted(count, 'layer')}."))
+            item = QListWidgetItem(f"{'' if count else '⚠ '}{rule.summary}", self.list)
+            item.setToolTip(tip(f"{rule.summary}\nMatches {counted(count, 'layer')}."))
         self._enable()
 
     def _enable(self) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtCore import QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPlainTextEdit, QSplitter
 
-from qtquant.analysis.figures import MODEL_FIGURES, Figure, measured, pareto_front
+from qtquant.analysis.figures import HEADLINE_FIGURES, MODEL_FIGURES, Figure, measured, pareto_front
 from qtquant.analysis.measure import Measurement
 from qtquant.analysis.run import Run
 from qtquant.gui import theme
@@ -16,7 +16,8 @@ from qtquant.gui.plots import Plot, pen
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, button, choice, column, configured, row, sentence
-from qtquant.recipe.assignments import value_text
+from qtquant.recipe import Recipe
+from qtquant.recipe.assignments import assignment
 from qtquant.wording import counted
 from qtquant.workspace.document import Change, Document
 
@@ -41,19 +42,14 @@ def _figure_column(figure: Figure, entries: list[Entry]) -> Column:
     )
 
 
-def _setting_text(key: str, entry: Entry) -> str:
-    if not (entry.run and entry.run.recipe):
+def _settings_text(keys: list[str], entry: Entry) -> str:
+    """Of the keys in which the runs differ, those that this one does not have at their defaults."""
+    recipe = entry.run.recipe if entry.run else None
+    if recipe is None:
         return "–"
-    if key == "layers":
-        return (
-            "; ".join(
-                f"{rule.op or rule.match}: {', '.join(f'{key} {value}' for key, value in rule.effects.items())}"
-                for rule in entry.run.recipe.layers
-            )
-            or "none"
-        )
-    value = entry.run.recipe.get(key)
-    return "unset" if value is None else value if isinstance(value, str) else value_text(value)
+    own = {key: value for key, value in recipe.differences(Recipe()).items() if key in keys and key != "layers"}
+    words = [assignment(key.rpartition(".")[2], value) for key, value in own.items()]
+    return ", ".join([*(rule.summary for rule in recipe.layers if "layers" in keys), *words]) or "defaults"
 
 
 class Compare(Pane):
@@ -61,7 +57,7 @@ class Compare(Pane):
 
     def __init__(self, document: Document, commands: list[QAction]) -> None:
         super().__init__(document, Change.RUNS, Change.DATA)
-        self.table, self.plot = Table("Runs", 230), Plot("Size against accuracy", bottom="Size, KiB")
+        self.table, self.plot = Table("Runs", 215), Plot("Size against accuracy", bottom="Size, KiB")
         self.accuracy = choice("Accuracy to plot", [f"Plot: {figure.title}" for figure in _ACCURACIES])
         self.notes = configured(QPlainTextEdit(readOnly=True), accessibleName="Notes on the current run")
         self._measured_on = ElidedLabel(quiet=True)
@@ -73,7 +69,7 @@ class Compare(Pane):
         below, both = QSplitter(), QSplitter(Qt.Orientation.Vertical)
         for splitter, parts, sizes in (
             (below, (self.plot, self.notes), [440, 280]),
-            (both, (self.table, below), [170, 230]),
+            (both, (self.table, below), [200, 200]),
         ):
             for part in parts:
                 splitter.addWidget(part)
@@ -82,9 +78,7 @@ class Compare(Pane):
             column(row(*self.buttons, (self._measured_on, 1), self.accuracy), (both, 1), margin=4, spacing=4)
         )
         self.table.picked.connect(self._show_picked)
-        self.table.customContextMenuRequested.connect(
-            lambda point: self.menu_requested.emit(self.table.viewport().mapToGlobal(point))
-        )
+        self.table.customContextMenuRequested.connect(self._request_menu)
         self.accuracy.currentIndexChanged.connect(self.invalidate)
         self.plot.on_pointer("clicked", self._pick_point)
 
@@ -98,18 +92,12 @@ class Compare(Pane):
         ]
         recipes = [run.recipe for run in document.runs if run.recipe]
         keys = dict.fromkeys(key for recipe in recipes for key in recipe.differences(recipes[0]))
+        figures = measured(MODEL_FIGURES, [entry.measurement for entry in entries])
         columns = [
             Column("Model", lambda entry: entry.name),
-            *(
-                _figure_column(figure, entries)
-                for figure in measured(MODEL_FIGURES, [entry.measurement for entry in entries])
-            ),
-            *(
-                Column(
-                    key.rpartition(".")[2], partial(_setting_text, key), explanation=f"{key}, in which the runs differ"
-                )
-                for key in keys
-            ),
+            *(_figure_column(figure, entries) for figure in figures if figure in HEADLINE_FIGURES),
+            Column("Settings that differ", partial(_settings_text, list(keys))),
+            *(_figure_column(figure, entries) for figure in figures if figure not in HEADLINE_FIGURES),
         ]
         self.table.show_rows(columns, entries)
         self.table.select(lambda entry: entry.run is not None and entry.run in (document.current, document.baseline))
@@ -161,6 +149,7 @@ class Compare(Pane):
 
     def _label_points(self) -> None:
         if not self._points:
+            self.plot.setRange(xRange=(0, 1), yRange=(0, 1))
             return
         _, sizes, values = zip(*self._points, strict=True)
         width, height = max(sizes) * 1.15, max(max(values) - min(values), 1)
@@ -172,9 +161,16 @@ class Compare(Pane):
         for entry, size, value in sorted(self._points, key=lambda point: point[0].run is not self.document.current):
             if all(abs(size - x) > 0.13 * width or abs(value - y) > 0.16 * height for x, y in taken):
                 taken.append((size, value))
-                text = pg.TextItem(entry.name.partition(":")[0][:14], color=theme.quiet(), anchor=(0.5, 1.1))
+                text = pg.TextItem(entry.name.partition(":")[0][:14], color=theme.quiet(), anchor=(0.9, 1.0))
                 text.setPos(size, value)
                 self.plot.addItem(text)
+
+    def _request_menu(self, point: QPoint) -> None:
+        at = self.table.rowAt(point.y())
+        if at >= 0 and (run := self.table.rows[at].run):
+            if run is not self.document.current:
+                self.document.show(None, run)
+            self.menu_requested.emit(self.table.viewport().mapToGlobal(point))
 
     def _show_picked(self) -> None:
         runs = [entry.run for entry in self.table.selected() if entry.run]

@@ -65,6 +65,7 @@ def bin_edges(sides: list[Array], step: float | None) -> Array:
     """Zero is the middle of a bin, and bins hold equally many levels, or the grid would show as stripes."""
     low, high = min(float(side.min()) for side in sides), max(float(side.max()) for side in sides)
     width = (high - low or abs(high) or 1) / np.clip(2 * sides[0].size ** 0.5, *_BINS)
-    if step and width > step / 2:
-        width = step * (round(width / step) | 1)
+    if step and width > step / 3:
+        # Few levels should stand as spikes, with gaps between.
+        width = step / 3 if high - low < 40 * step else step * (round(width / step) | 1)
     return np.asarray(np.arange(np.floor(low / width + 0.5) - 0.5, np.floor(high / width + 0.5) + 1) * width)

@@ -16,7 +16,7 @@ from qtquant.graph import Graph, Model, Node
 from qtquant.gui import theme
 from qtquant.gui.graph.canvas import Canvas
 from qtquant.gui.graph.layout import Layout, lay_out
-from qtquant.gui.graph.picture import Picture, by_precision, title_of
+from qtquant.gui.graph.picture import READABLE_ZOOM, Picture, by_precision, title_of
 from qtquant.gui.runner import Runner
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, button, choice, column, configured, row, silenced
@@ -98,7 +98,7 @@ class Graphs(Pane):
     def refresh(self) -> None:
         self._fill_choices()
         for side, (canvas, model) in enumerate(zip(self.canvases, self.document.pair(), strict=True)):
-            canvas.placeholder = "Laying out…" if model else "Press Run to see the result here."
+            canvas.placeholder = "Laying out…" if model else "A run's result appears here."
             if model is not None and model not in self._layouts:
                 self._runner.submit(lay_out, model, done=partial(self._laid_out, model), key=f"layout {side}")
             if model is None or model not in self._layouts:
@@ -156,7 +156,7 @@ class Graphs(Pane):
         flagged = any(canvas.picture and canvas.picture.flagged for canvas in self.canvases)
         hints = (
             ["Orange rings: changed by the pass"] * bool(marked)
-            + ["Yellow: the worst"] * bool(at)
+            + ["From purple, the best, to yellow, the worst"] * bool(at)
             + ["!: lacking, or on the CPU"] * flagged
         )
         self._hint.setText("  ·  ".join(hints))
@@ -190,7 +190,11 @@ class Graphs(Pane):
         at = (names.index(current[0][0]) + 1) % len(names) if step and current and current[0][0] in found else 0
         self._hint.setText(f"{at + 1} of {len(names)}; Enter goes on" if names else "No layer matches" * bool(text))
         if names:
+            for canvas in self.canvases:
+                if canvas.zoom < READABLE_ZOOM:
+                    canvas.go_home()
             self.document.select([aliases(found[names[at]])])
+            self._show_selection()
 
     def _follow(self, side: int) -> None:
         """Brings the other view to the same layers, though fusion has made one graph shorter."""

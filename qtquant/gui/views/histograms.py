@@ -158,24 +158,31 @@ class Histograms(Pane):
             if values.steps is None or (channel < 0 and len(values.steps) > 1)
             else float(values.steps[max(channel, 0) % len(values.steps)])
         )
-        edges = bin_edges([side for side in (before, after) if side is not None], step)
+        sides = [side for side in (before, after) if side is not None]
+        # The clipping limits belong in the picture, though no value may reach them.
+        edges = bin_edges(sides + ([np.multiply(values.codes, step)] if step else []), step)
         if values.paired and before is not None and after is not None and noise < 1:
             after = before + noise * (after - before)
         self._noise_text.setText(f"Noise {noise:.0%}")
+        baseline, run = self.document.baseline, self.document.current
+        two_runs = baseline and run and not self.document.step
+        names = [one.name.partition(":")[0][:16] for one in (baseline, run) if one and two_runs] or ["Before", "After"]
         self.drawn, overlay = {}, self.overlay.isChecked() and after is not None
         for plot, shown in ((self.before, before is not None and not overlay), (self.after, after is not None)):
             plot.clear()
             plot.setVisible(shown)
         if after is not None:
             self._histogram(self.after, after, edges, theme.AFTER)
-            self.after.caption("Before (blue) and after" if overlay else f"After, {np.mean(after == 0):.0%} zeros")
+            self.after.caption(
+                f"{names[0]} (line) and {names[1]}" if overlay else f"{names[1]}, {np.mean(after == 0):.0%} zeros"
+            )
             self._draw_grid(step, values.codes)
         if before is not None:
-            self._histogram(self.after if overlay else self.before, before, edges, theme.BEFORE)
-            self.before.caption("Before")
+            self._histogram(self.after if overlay else self.before, before, edges, theme.BEFORE, filled=not overlay)
+            self.before.caption(names[0])
         self._draw_third(values, before, after)
 
-    def _histogram(self, plot: Plot, values: Array, edges: Array, colour: str) -> None:
+    def _histogram(self, plot: Plot, values: Array, edges: Array, colour: str, filled: bool = True) -> None:
         counts = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]))[0]
         heights = np.log10(counts + 1) if self.log.isChecked() else counts
         plot.addItem(
@@ -184,7 +191,7 @@ class Histograms(Pane):
                 heights,
                 stepMode="center",
                 fillLevel=0,
-                brush=theme.faded(colour, 150),
+                brush=theme.faded(colour, 150 * filled),
                 pen=pen(colour),
                 antialias=False,
             )
@@ -225,7 +232,8 @@ class Histograms(Pane):
             self.third.enableAutoRange()
         elif values.paired and before is not None and after is not None:
             self._histogram(self.third, after - before, bin_edges([after - before], None), theme.ERROR)
-            self.third.caption(f"Error, {db_text(decibels(*energies(before[None], after[None])[:, 0]))}")
+            sqnr = decibels(*energies(before[None], after[None])[:, 0])
+            self.third.caption(f"{'Difference' if self.document.baseline else 'Error'}, {db_text(sqnr)}")
 
     def _read(self, plot: Plot, place: QPointF) -> None:
         edges, counts = self.drawn.get(plot, (np.zeros(1), np.zeros(0)))

@@ -121,7 +121,14 @@ class Inspector(Pane):
         ]
         rows += [("Graphs", f"{len(model.graphs)}; the first is shown")] * (len(model.graphs) > 1)
         ends = [
-            _section(title, [row for name in names for row in _tensor_rows(name[:14], graph.tensors[name])])
+            _section(
+                title,
+                [
+                    row
+                    for name in names
+                    for row in _tensor_rows(name if len(name) < 15 else f"{name[:13]}…", graph.tensors[name])
+                ],
+            )
             for title, names in (("Inputs", graph.inputs), ("Outputs", graph.outputs))
         ]
         return (

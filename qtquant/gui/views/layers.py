@@ -14,6 +14,7 @@ from qtquant.gui.plots import Plot
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, button, choice, column, row, silenced
+from qtquant.recipe.layers import rule_for
 from qtquant.workspace.document import Change, Document
 
 _BYTES = (
@@ -28,7 +29,7 @@ class Layers(Pane):
     menu_requested = Signal(QPoint)
 
     def __init__(self, document: Document, rank: QAction) -> None:
-        super().__init__(document, Change.RUNS)
+        super().__init__(document, Change.RUNS, Change.RECIPE)
         self.table, self.chart = Table("Layers", 140), Plot("Chart along the network")
         self.charted, self._readout = choice("Figure to chart", characters=16), ElidedLabel(quiet=True)
         self.rank_button = button(rank.text(), rank.trigger, rank.statusTip())
@@ -36,6 +37,7 @@ class Layers(Pane):
         self.rank_button.setEnabled(rank.isEnabled())
         self._marker = pg.LinearRegionItem(movable=False, brush=theme.faded(theme.ORANGE, 70), pen=pg.mkPen(None))
         self._marker.setZValue(-1)
+        self._pending: dict[str, str] = {}
         self._wanted = "own_sqnr_db"
         splitter = QSplitter(Qt.Orientation.Vertical)
         splitter.addWidget(self.chart)
@@ -58,13 +60,30 @@ class Layers(Pane):
     def _layers(self) -> tuple[LayerFigures, ...]:
         return self.document.current.layers if self.document.current else ()
 
+    def _precision(self, layer: LayerFigures) -> str:
+        return layer.precision + self._pending.get(layer.name, "")
+
+    def _pending_rules(self) -> dict[str, str]:
+        """For each layer whose rule has changed since the run, what it now asks for."""
+        run, rules, pending = self.document.current, self.document.recipe.layers, {}
+        if run and run.recipe and run.recipe.layers != rules:
+            for node in run.model.main.nodes:
+                if (rule := rule_for(rules, node)).effects != rule_for(run.recipe.layers, node).effects:
+                    pending[node.name] = (
+                        f" → {rule.precision or (f'w{rule.weight_bits}' if rule.weight_bits else 'other')}"
+                    )
+        return pending
+
     def chart_figure(self, key: str) -> None:
         self._wanted = key
         self.invalidate()
 
     def refresh(self) -> None:
-        figures = measured(LAYER_FIGURES, self._layers)
-        columns = [Column("Layer", lambda layer: layer.name), Column("Precision", lambda layer: layer.precision)]
+        figures, self._pending = measured(LAYER_FIGURES, self._layers), self._pending_rules()
+        columns = [
+            Column("Layer", lambda layer: layer.name),
+            Column("Precision", self._precision, explanation="An arrow leads to what the next run will do."),
+        ]
         columns += [Column(figure.title, figure.text, figure.of, figure.explanation) for figure in figures]
         self.table.show_rows([*columns, Column("Operator", lambda layer: layer.op)], self._layers)
         with silenced(self.charted):

@@ -8,7 +8,7 @@ from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QAbstractItemView, QSplitter, QStackedWidget
 
 from qtquant.analysis.figures import db_text
-from qtquant.analysis.outputs import Answers
+from qtquant.analysis.outputs import Answers, class_count
 from qtquant.data.labels import UNLABELLED
 from qtquant.data.shapes import is_channels_first
 from qtquant.errors import QtquantError
@@ -37,6 +37,17 @@ def as_image(values: Array) -> Array | None:
     )
 
 
+def _add_curve(plot: Plot, values: Array, colour: str) -> None:
+    plot.plot(
+        values.ravel().astype(float),
+        pen=pen(colour),
+        antialias=values.size < _CURVE_POINTS,
+        autoDownsample=True,
+        connect="finite",
+    )
+    plot.getAxis("bottom").setTicks([[(0, "0"), (values.size * 4 // 5, str(values.size * 4 // 5))]])
+
+
 def _draw(plot: Plot, title: str, values: Array, colour: str, levels: tuple[float, float] | None = None) -> None:
     image = as_image(np.nan_to_num(values))
     plot.clear()
@@ -48,13 +59,7 @@ def _draw(plot: Plot, title: str, values: Array, colour: str, levels: tuple[floa
         low, high = levels or (float(image.min()), float(image.max()))
         plot.addItem(pg.ImageItem(image, levels=(low, high if high > low else low + 1)))
     else:
-        plot.plot(
-            values.ravel().astype(float),
-            pen=pen(colour),
-            antialias=values.size < _CURVE_POINTS,
-            autoDownsample=True,
-            connect="finite",
-        )
+        _add_curve(plot, values, colour)
     plot.enableAutoRange()
 
 
@@ -76,7 +81,7 @@ class SamplesPane(Pane):
         splitter = QSplitter()
         splitter.addWidget(self.table)
         splitter.addWidget(self._pages)
-        splitter.setSizes([370, 360])
+        self._splitter = splitter
         self.setLayout(column(row((self._summary, 1), self.output, self.mode), (splitter, 1), margin=4, spacing=4))
         self._cells: tuple[list[int], Array] = [], np.zeros((0, 0))
         self.classes.setMouseEnabled(False, False)
@@ -122,6 +127,9 @@ class SamplesPane(Pane):
         self.mode.setCurrentIndex(self.mode.currentIndex() * classifies)
         self.mode.setVisible(classifies)
         self._pages.setVisible(bool(count))
+        self.input.clear()
+        needed = self.table.horizontalHeader().length() + 22
+        self._splitter.setSizes([needed, max(self.width() - needed, needed // 2)])
         if answers and classifies:
             self._draw_matrix(answers)
         self._request()
@@ -170,20 +178,31 @@ class SamplesPane(Pane):
             self.view.expected[self.output.currentText()].astype(float),
             self.view.actual.get(self.output.currentText()),
         )
-        self._answer.setCurrentIndex(0 if self.mode.isVisibleTo(self) and expected.size > 1 else 1)
-        if self._answer.currentIndex() == 0 and actual is not None:
-            self._draw_classes(expected.ravel(), actual.ravel())
-            return
-        levels = float(expected.min()), float(expected.max())
-        _draw(self.outputs[0], "Original", expected, theme.BEFORE, levels)
-        for plot in self.outputs[1:]:
-            plot.setVisible(actual is not None)
-        if actual is not None:
-            _draw(self.outputs[1], "Result", actual, theme.AFTER, levels)
-            _draw(self.outputs[2], "Difference", actual.reshape(expected.shape) - expected, theme.ERROR)
+        classifies = self.document.source and class_count(self.document.source.model, False) and expected.size > 1
+        self._answer.setCurrentIndex(0 if classifies else 1)
+        if classifies:
+            self._draw_classes(expected.ravel(), None if actual is None else actual.ravel())
+        else:
+            self._draw_outputs(expected, actual)
 
-    def _draw_classes(self, expected: Array, actual: Array) -> None:
-        top = np.argsort(-np.maximum(expected, actual))[:_TOP_CLASSES]
+    def _draw_outputs(self, expected: Array, actual: Array | None) -> None:
+        """Images stand side by side on one grey scale, and curves lie on top of each other."""
+        original, result, difference = self.outputs
+        levels, images = (float(expected.min()), float(expected.max())), as_image(expected) is not None
+        _draw(original, "Original", expected, theme.BEFORE, levels)
+        result.setVisible(images and actual is not None)
+        difference.setVisible(actual is not None)
+        if actual is None:
+            return
+        _draw(difference, "Difference", actual.reshape(expected.shape) - expected, theme.ERROR)
+        if images:
+            _draw(result, "Result", actual, theme.AFTER, levels)
+        else:
+            original.caption("Original (blue), result")
+            _add_curve(original, actual, theme.AFTER)
+
+    def _draw_classes(self, expected: Array, actual: Array | None) -> None:
+        top = np.argsort(-np.maximum(expected, expected if actual is None else actual))[:_TOP_CLASSES]
         self.classes.clear()
         self.classes.invertY(True)
         self.classes.legend((-4, -4))
@@ -191,6 +210,8 @@ class SamplesPane(Pane):
             (expected, "Original", theme.BEFORE, -0.38),
             (actual, "Result", theme.AFTER, 0),
         ):
+            if values is None:
+                continue
             self.classes.addItem(
                 pg.BarGraphItem(
                     x0=0,
@@ -233,13 +254,15 @@ class SamplesPane(Pane):
                 text = pg.TextItem(str(count), "white" if count > counts.max() / 3 else theme.text(), anchor=(0.5, 0.5))
                 text.setPos(x + 0.5, y + 0.5)
                 self.matrix.addItem(text)
-        for side, letters in (("left", 12), ("bottom", 3)):
+        # Names would not fit along the bottom, so the left says which number each has.
+        left = [f"{self._class_name(index)[:12]} {index}".removeprefix(f"{index} ") for index in shown]
+        for side, texts, most in (
+            ("left", left, 20),
+            ("bottom", list(map(str, shown)), 24 // len(str(max(shown, default=0)))),
+        ):
+            self.matrix.getAxis(side).setStyle(tickLength=0)
             self.matrix.getAxis(side).setTicks(
-                [
-                    [(at + 0.5, self._class_name(index)[:letters]) for at, index in enumerate(shown)][
-                        :: len(shown) // 14 + 1
-                    ]
-                ]
+                [[(at + 0.5, text) for at, text in enumerate(texts)][:: len(shown) // most + 1]]
             )
         self.matrix.setRange(xRange=(0, len(shown)), yRange=(0, len(shown)), padding=0)
 

@@ -10,7 +10,7 @@ from qtquant.passes.prepare.widen import widen
 
 
 def _prepare(model: Model, context: Context) -> Model:
-    if any(node.custom_code == "ethos-u" for _, node in model.nodes()):
+    if model.is_compiled:
         raise ModelError(
             f"{model.path or 'the model'}: already compiled by Vela, which cannot be undone; "
             "convert the model that it was compiled from"

@@ -59,6 +59,9 @@ def observe(
                 histogram.reach(min(lows), max(highs))
                 if binned:
                     histogram.add(np.concatenate(spreads), max(graph.tensors[name].size / len(spreads[0]), 1))
+                if binned and graph.tensors[name].size > 2 * quota:
+                    # The rare large values that a subsample misses are the ones that clipping costs most.
+                    histogram.add(np.array([*lows, *highs]))
                 if name in rows and sum(part.size for part in rows[name]) < _LOGIT_VALUES:
                     rows[name] += kept
     for name, histogram in histograms.items():
