@@ -6,7 +6,7 @@ import numpy as np
 
 from qtquant.analysis.layers import LayerFigures, static_figures, with_activation_errors
 from qtquant.analysis.matching import by_structure
-from qtquant.analysis.measure import Measurement, file_content, measure, overlap_remark
+from qtquant.analysis.measure import Measurement, describe, file_content, measure, overlap_remark
 from qtquant.data import Samples
 from qtquant.graph import Constant, Model
 from qtquant.graph.names import Names
@@ -55,9 +55,13 @@ def run_of(
     progress: Progress = SILENT,
     by_layer: bool = True,
 ) -> Run:
+    """Without samples or `by_layer`, only the file is wanted, and it is run only where a device's figures need that."""
     progress.begin("Measure")
     model, reference = conversion.model, conversion.reference
-    measurement = measure(conversion.source, model, conversion.content, measuring, conversion.recipe, progress)
+    if measuring or by_layer or conversion.recipe.profile.runtime == "micro":
+        measurement = measure(conversion.source, model, conversion.content, measuring, conversion.recipe, progress)
+    else:
+        measurement = describe(model, conversion.content, conversion.recipe)
     facts = {
         key: step.facts[key].layers for step in conversion.steps for key in ("deflated", "encoded") if key in step.facts
     }

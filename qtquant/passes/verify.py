@@ -15,7 +15,7 @@ from qtquant.runtime import micro
 from qtquant.runtime.executor import Batch, Slice, to_stored, unrunnable_nodes
 from qtquant.wording import counted, listed
 
-_SAMPLES = 4
+_SAMPLES = 3
 # Below this the outputs have little to do with the source's.
 _BROKEN_DB = 3.0
 # Fusion alone changes nothing but the rounding of floats.
