@@ -8,7 +8,7 @@ from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, co
 root = Path(SPECPATH).parent
 sys.path.insert(0, str(root))
 
-datas = [(root / "resources", "qtquant/resources"), (root / "LICENSE", ".")]
+datas = [(root / "resources", "qtquant/resources"), (root / "LICENSE", "."), *copy_metadata("fast_sugiyama")]
 binaries, hidden = [], ["ai_edge_litert.interpreter"]
 # Jobs, layers and optional runtimes are found by name as the program runs, which analysis cannot see.
 for package in filter(find_spec, ("qtquant", "tf_keras", "tensorflow_model_optimization", "ethosu", "fast_sugiyama")):
