@@ -108,7 +108,11 @@ def _column(port: Port, ports: list[Port], source: Source, label: str) -> Column
 
 def _feed(port: Port, column: Column, source: Source, model: Model, settings: DataSettings, label: str) -> Feed:
     pattern = shape_pattern(port, model, settings)
-    if (found := layout(column.shape[1:], pattern, source.noun)) is None:
+    found = layout(column.shape[1:], pattern, source.noun)
+    if found is None and port.tensor.open_shape == (-1,) and len(column.shape) == 2:
+        # The one open size of a vector is its length, not a batch.
+        found = column.shape[1:], 1, False
+    if found is None:
         hint = "; the first axis must count the samples" if layout(column.shape, pattern, source.noun) else ""
         hint = "; if one column holds labels, head it 'label'" if source.noun == "row" else hint
         raise DataError(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from qtquant.data import random_samples
+from qtquant.data import load_samples, random_samples
 from qtquant.errors import ModelError, RunError
 from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.numerics.arrays import sqnr_between
@@ -21,12 +21,11 @@ every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
 
 def _batch(model, count):
-    shapes = {
-        port.aliases[0]: [4 if size < 0 else size for size in port.tensor.open_shape]
-        for port in model.ports
-        if -1 in (port.tensor.open_shape or ())[1:]
-    }
-    return random_samples(model, Recipe(data={"shapes": shapes}).data, count).read(np.arange(count))
+    if model.path.stem == "single_slice":
+        data = {"begin": [[0, 1, 1]] * count, "size": [[1, 2, 3]] * count}
+        data["input_tensor"] = np.random.default_rng(0).random((count, 1, 4, 4))
+        return load_samples(data, model, Recipe().data).read(np.arange(count))
+    return random_samples(model, Recipe().data, count).read(np.arange(count))
 
 
 def _outputs(model, batch, kernels):

@@ -61,7 +61,7 @@ def is_integer(recipe: Recipe) -> bool:
 LEGALIZE = Pass(
     "Choose integer forms",
     lambda model, context: model.map_entries(lambda graph: legalize(graph, context)),
-    ("layers.precision",),
+    ("layers.precision", "quantize.calibrate_mode"),
     applies=is_integer,
 )
 _SETTINGS = (

@@ -22,6 +22,9 @@ def legalize(graph: Graph, context: Context) -> Graph:
             expand_node(editor, node)
         elif not node.outputs or rule_for(context.recipe.layers, node).precision == "float":
             continue
+        elif node.op == "SUM" and context.recipe.quantize.calibrate_mode == "global_scale":
+            # Without a scale of its own, a mean would lose a bit for each doubling of the count.
+            continue
         elif _is_global_average(graph, node):
             axes = editor.add_constant(f"{node.name}/axes", np.array([1, 2], np.int32))
             editor.update_node(
