@@ -13,6 +13,7 @@ import numpy as np
 from qtquant.analysis.outputs import score
 from qtquant.analysis.sensitivity import sensitivities
 from qtquant.data import Samples
+from qtquant.data.samples import choice
 from qtquant.errors import DataError, RecipeError
 from qtquant.graph import Editor, Model, Node
 from qtquant.graph.layers import weighted_layers
@@ -26,6 +27,8 @@ from qtquant.passes.weights.matrix import LayerMatrix
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_for, rule_name
+
+_FEWEST_TO_SPLIT, _FOLDS = 32, 4
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,12 @@ class _Search:
     ) -> None:
         self._source, self._recipe, self._samples, self._budget = source, recipe, samples, budget
         self._progress, self._cache, self._trials = progress, cache, 0
+        self._judging = samples
+        if budget.kind != "max_bytes" and len(samples) >= _FEWEST_TO_SPLIT:
+            # The samples that the weights are fitted to flatter them, so the others judge.
+            fitted = min(recipe.quantize.solver_samples, len(samples) // 2)
+            self._recipe = recipe.with_values({"quantize.solver_samples": fitted})
+            self._judging = samples.take(np.setdiff1d(np.arange(len(samples)), choice(len(samples), fitted)))
 
     def best(self) -> Conversion:
         widest, figure = self._try(self._recipe)
@@ -112,13 +121,22 @@ class _Search:
         )
         if self._budget.kind == "max_bytes":
             return conversion, flash_bytes(conversion)
-        answers, by_output = score(self._source, conversion.model, self._samples)
+        figure, count = self._accuracy(conversion, self._judging), len(self._judging)
+        if count < 4 * _FOLDS:
+            return conversion, figure
+        # The last recipe to pass is likely one that passed by luck, so each must pass by a standard error.
+        folds = [self._accuracy(conversion, self._judging.take(range(at, count, _FOLDS))) for at in range(_FOLDS)]
+        error = float(np.std(folds, ddof=1) / np.sqrt(_FOLDS))
+        return conversion, figure - error if self._budget.kind == "min_sqnr" else figure + error
+
+    def _accuracy(self, conversion: Conversion, samples: Samples) -> float:
+        answers, by_output = score(self._source, conversion.model, samples)
         if self._budget.kind == "min_sqnr":
-            return conversion, float(np.mean(by_output))
+            return float(np.mean(by_output))
         before = answers.share(answers.original_classes, answers.labels)
         if before is None or answers.top1 is None:
             raise DataError("a budget in points of accuracy needs a classifier and labelled calibration samples")
-        return conversion, before - answers.top1
+        return before - answers.top1
 
     def _impossible(self, nearest: float) -> RecipeError:
         budget = self._budget
