@@ -60,9 +60,7 @@ def model_files(
 def _one_run(model: Model, samples: Samples | None) -> Sequence[Array] | None:
     graph = model.main
     try:
-        samples = (
-            samples if samples and set(graph.inputs) <= set(samples.shapes) else random_samples(model, Recipe().data, 1)
-        )
+        samples = samples if samples and samples.feeds(graph) else random_samples(model, Recipe().data, 1)
         batch = samples.read(samples.positions[:1])
         inputs = [to_stored(batch[name][0], graph.tensors[name]) for name in graph.inputs]
         return [*inputs, *Session(write_tflite(model.map_graphs(decoded)), "reference").run(inputs)]

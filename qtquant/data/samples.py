@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from qtquant.graph import Graph
 from qtquant.numerics.arrays import Array
 
 _BATCH_BYTES = 16 << 20
@@ -53,6 +54,10 @@ class Samples:
     @property
     def fingerprint(self) -> tuple[str, bytes]:
         return self.source_id, self.positions.tobytes()
+
+    def feeds(self, graph: Graph) -> bool:
+        """Whether there are values for all its inputs. A model's further signatures may go without."""
+        return set(graph.inputs) <= set(self.shapes)
 
     def shared_with(self, other: Samples) -> int:
         """How many of these samples the other set has too."""

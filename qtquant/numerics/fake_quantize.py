@@ -53,6 +53,12 @@ class FakeQuantize:
         return cls(low, high, low, high, high_code - low_code + 1)
 
     @classmethod
+    def filling(cls, scale: float, zero_point: int, bits: int) -> FakeQuantize:
+        """What quantizing to a signed type of that width and back does."""
+        half = 2 ** (bits - 1)
+        return cls.of(QuantizationParameters(scale, zero_point), -half, half - 1)
+
+    @classmethod
     def covering(cls, low: float, high: float, bits: int, symmetric: bool = False) -> FakeQuantize:
         """The grid that fills an integer type, has zero as a level, and spans about `low`…`high`."""
         half = 2 ** (bits - 1)
@@ -61,7 +67,7 @@ class FakeQuantize:
         # An all-zero tensor is exact on any grid; a tiny step would only overflow the next layer's bias.
         scale = max(scale, SMALLEST_SCALE) if scale else 1 / half
         zero_point = 0 if symmetric else int(round_away(np.array(-low / scale))) - half
-        return cls.of(QuantizationParameters(scale, zero_point), -half, half - 1)
+        return cls.filling(scale, zero_point, bits)
 
     @property
     def limits(self) -> tuple[Array, Array, Array, Array]:

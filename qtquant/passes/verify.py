@@ -1,5 +1,7 @@
 """The last pass: our own check of the written file, and then a run of it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from qtquant.data import Samples, random_samples
@@ -27,7 +29,8 @@ def _verify(model: Model, context: Context) -> Model:
     if problems := kernel_problems(written, micro=context.recipe.profile.runtime == "micro"):
         raise ConversionError(f"the result would compute wrongly: {problems[0]}", "\n".join(problems))
     context.changed("The file follows the kernels' rules")
-    _report_shortfalls(model, context)
+    found = shortfalls(model, context.recipe.profile)
+    _report_shortfalls(model, found, context)
     source, plain = context.history[0].model, model.map_graphs(decoded)
     for index in model.entries:
         if foreign := unrunnable_nodes(plain, index):
@@ -35,13 +38,13 @@ def _verify(model: Model, context: Context) -> Model:
             context.warn(f"the result was not run: this computer's LiteRT has no {kinds}", *foreign)
         elif all(model.graphs[index].tensors[name].dtype.is_numeric for name in model.graphs[index].inputs):
             _run(source, plain, index, context)
-    if context.recipe.compress.lookup_tables and micro.is_installed():
+    if context.recipe.compress.lookup_tables and micro.is_installed() and LACKING not in found.values():
         _run_on_micro(model, plain, context)
     return model
 
 
-def _report_shortfalls(model: Model, context: Context) -> None:
-    profile, found = context.recipe.profile, shortfalls(model, context.recipe.profile)
+def _report_shortfalls(model: Model, found: Mapping[str, str], context: Context) -> None:
+    profile = context.recipe.profile
     for kind, phrase in ((LACKING, "has no kernel for"), (ON_CPU, "leaves to the CPU")):
         if nodes := [node for _, node in model.nodes() if found.get(node.name) == kind]:
             kinds = listed(sorted({node.kind for node in nodes}), 8)
@@ -50,8 +53,6 @@ def _report_shortfalls(model: Model, context: Context) -> None:
 
 def _run_on_micro(model: Model, plain: Model, context: Context) -> None:
     """Only Micro loads lookup tables, so only Micro can show that they decode to the same weights."""
-    if LACKING in shortfalls(model, context.recipe.profile).values():
-        return
     samples = context.samples or random_samples(plain, context.recipe.data, 1)
     batch = samples.read(samples.positions[:1])
     inputs = [to_stored(batch[name], plain.main.tensors[name]) for name in plain.main.inputs]
@@ -63,7 +64,7 @@ def _run_on_micro(model: Model, plain: Model, context: Context) -> None:
 
 def _run(source: Model, model: Model, index: int, context: Context) -> None:
     graph, samples = model.graphs[index], context.samples
-    real = samples is not None and set(graph.inputs) <= set(samples.shapes)
+    real = samples is not None and samples.feeds(graph)
     try:
         trial: Samples = samples if samples and real else random_samples(source, context.recipe.data, 1)
     except RecipeError:

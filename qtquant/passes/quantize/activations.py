@@ -12,7 +12,6 @@ from qtquant.graph import FAKE_QUANTIZE, Editor, Graph, Node
 from qtquant.graph.fake_quantize import Rounding, fake_quantize_node, learned, rounding_of
 from qtquant.graph.layers import sole_reader
 from qtquant.graph.operators import data_indices, operator_of
-from qtquant.numerics.affine import QuantizationParameters
 from qtquant.numerics.fake_quantize import FakeQuantize
 
 
@@ -125,8 +124,7 @@ class _Annotator:
         for name in [name for name in node.outputs if editor.tensors[name].is_float]:
             rounding = Rounding(None, bits)
             if bits in operator.fixed:
-                half = 2 ** (bits - 1)
-                rounding = learned(FakeQuantize.of(QuantizationParameters(*operator.fixed[bits]), -half, half - 1))
+                rounding = learned(FakeQuantize.filling(*operator.fixed[bits], bits))
             held = self._learned_after(name, rounding, group) or self._before_readers(node, name, rounding)
             if operator.tied:
                 group = group or held

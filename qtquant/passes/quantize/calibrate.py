@@ -9,9 +9,8 @@ import numpy as np
 from qtquant.errors import DataError
 from qtquant.graph import FAKE_QUANTIZE, Graph, Model, Node
 from qtquant.graph.fake_quantize import rounding_of, with_rounding
-from qtquant.graph.operators import data_indices, operator_of
+from qtquant.graph.operators import Category, data_indices, operator_of
 from qtquant.numerics import ranges
-from qtquant.numerics.affine import QuantizationParameters
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.numerics.histogram import Histogram
 from qtquant.passes.base import Context, Pass
@@ -49,8 +48,7 @@ def _calibrate(model: Model, context: Context) -> Model:
 
 
 def _global(settings: QuantizeSettings, bits: int) -> FakeQuantize:
-    half = 2 ** (bits - 1)
-    return FakeQuantize.of(QuantizationParameters(settings.global_scale / half, 0), -half, half - 1)
+    return FakeQuantize.filling(settings.global_scale / 2 ** (bits - 1), 0, bits)
 
 
 def _value_of(graph: Graph, node: Node) -> str:
@@ -75,9 +73,6 @@ def _from_samples(
     sources = {name: [node for node in nodes if _is_source(graph, node)] or nodes for name, nodes in groups.items()}
     watched = {_value_of(graph, node) for nodes in sources.values() for node in nodes}
     logits = {_value_of(graph, nodes[0]) for name, nodes in sources.items() if _feeds_softmax(graph, groups[name])}
-    parts = [
-        _concatenated(graph, node) for node in graph.nodes if node.op == "CONCATENATION" and node.compute == "int8"
-    ]
     seen = observe(model, index, sorted(watched), logits, context)
     grids = {}
     for name, nodes in groups.items():
@@ -87,15 +82,22 @@ def _from_samples(
         low, high = _estimate(graph, nodes, values, seen, settings, symmetric)
         constants = _tied_constants(graph, nodes, [seen.histograms[value] for value in values])
         grids[name] = FakeQuantize.covering(min([low, *constants]), max([high, *constants]), bits, symmetric)
-    for node, values in parts:
-        _warn_of_unlike_ranges(node, [seen.histograms[name] for name in values if name in watched], context)
+    for node in graph.nodes:
+        if node.op == "CONCATENATION" and node.compute == "int8":
+            parts = [seen.histograms[name] for name in _concatenated(graph, node) if name in watched]
+            _warn_of_unlike_ranges(node, parts, context)
     return grids
+
+
+def _ties(node: Node) -> bool:
+    """Whether the node's inputs and outputs share a grid, which they need only in integers."""
+    return node.compute != "float" and operator_of(node).tied
 
 
 def _is_source(graph: Graph, node: Node) -> bool:
     """Whether the node rounds new values, and not ones that a tied operator took from its own group."""
     producer = graph.producer(node.inputs[0])
-    return not (producer and producer.compute != "float" and operator_of(producer).tied)
+    return not (producer and _ties(producer))
 
 
 def _readers(graph: Graph, nodes: Sequence[Node]) -> list[Node | None]:
@@ -103,7 +105,7 @@ def _readers(graph: Graph, nodes: Sequence[Node]) -> list[Node | None]:
     readers: list[Node | None] = [None for node in nodes if node.output in graph.outputs]
     for node in nodes:
         for reader in graph.consumers(node.output):
-            moves = reader.compute != "float" and operator_of(reader).tied and operator_of(reader).category == "shape"
+            moves = _ties(reader) and operator_of(reader).category is Category.SHAPE
             readers += [] if moves else [reader]
     return readers
 
@@ -155,8 +157,7 @@ def _tied_constants(graph: Graph, nodes: Sequence[Node], sources: Sequence[Histo
     extremes, lowest = list[float](), min([0.0, *(histogram.low for histogram in sources)])
     ops = {reader and reader.op for reader in _readers(graph, nodes)}
     for producer in filter(None, (graph.producer(node.inputs[0]) for node in nodes)):
-        tied = operator_of(producer).tied and producer.compute != "float"
-        for tensor in (graph.tensors[producer.inputs[index]] for index in data_indices(producer) if tied):
+        for tensor in (graph.tensors[producer.inputs[index]] for index in data_indices(producer) if _ties(producer)):
             if tensor.data and tensor.size:
                 low, high = float(tensor.array.min()), float(tensor.array.max())
                 if low < -PRACTICALLY_INFINITE or ops == {"SOFTMAX"}:
@@ -167,7 +168,7 @@ def _tied_constants(graph: Graph, nodes: Sequence[Node], sources: Sequence[Histo
     return extremes
 
 
-def _concatenated(graph: Graph, node: Node) -> tuple[Node, list[str]]:
+def _concatenated(graph: Graph, node: Node) -> list[str]:
     """The values that end up in a concatenation, looking through whatever only moved them."""
     values, pending, visited = [], list(node.inputs), set()
     while pending:
@@ -179,7 +180,7 @@ def _concatenated(graph: Graph, node: Node) -> tuple[Node, list[str]]:
             values.append(_value_of(graph, rounder))
         elif (mover := graph.producer(rounder.inputs[0])) and mover.op != "CONCATENATION":
             pending += mover.inputs
-    return node, values
+    return values
 
 
 def _warn_of_unlike_ranges(node: Node, parts: Sequence[Histogram], context: Context) -> None:

@@ -29,7 +29,7 @@ def _equalize(model: Model, context: Context) -> Model:
                 context.declined(f"Equalize: declined, because {region.obstacle}", *region.writers)
             else:
                 regions.append(region)
-        measurable = samples and not samples.random and set(graph.inputs) <= set(samples.shapes)
+        measurable = samples and not samples.random and samples.feeds(graph)
         if context.recipe.quantize.mode == "integer" and measurable and regions and not unrunnable_nodes(model, index):
             peaks = _channel_peaks(model, index, [name for region in regions for name in region.tensors], context)
         else:

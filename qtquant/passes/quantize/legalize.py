@@ -89,7 +89,7 @@ def _fill_type(editor: Editor, node: Node, context: Context) -> None:
         half = 2 ** (grid.bits - 1)
         # Starting at the type's lowest code saves the lower clamp.
         below = half if grid.bits > 8 else round(-float(grid.input_low) / parameters.scale)
-        full = FakeQuantize.of(replace(parameters, zero_points=np.array(below - half)), -half, half - 1)
+        full = FakeQuantize.filling(parameters.scale, below - half, grid.bits)
     else:
         full = FakeQuantize.covering(float(low), float(high), grid.bits, grid.bits > 8)
         context.warn(f"the range of '{node.name}' excludes zero, so it is widened to zero and clamped", node)

@@ -62,7 +62,7 @@ def _beyond_calibration(model: Model, index: int, context: Context) -> dict[str,
     graph, samples = model.graphs[index], context.samples
     if context.recipe.quantize.calibrate_mode == "global_scale":
         return {}
-    if samples and not set(graph.inputs) <= set(samples.shapes):
+    if samples and not samples.feeds(graph):
         return {node.name: "the samples have no values for this signature's inputs" for node in graph.nodes}
     return {
         node.name: f"it follows {blocker.kind}, which this computer cannot run, so its range is unknown"

@@ -28,7 +28,7 @@ Visitor = Callable[[LayerMatrix, Rows], dict[int, Array]]
 def reachable_layers(model: Model, index: int, context: Context) -> list[Node]:
     """The layers for which the samples can give rows."""
     graph, samples = model.graphs[index], context.samples
-    if not samples or not set(graph.inputs) <= set(samples.shapes) or keeps_state(graph):
+    if not samples or not samples.feeds(graph) or keeps_state(graph):
         return []
     blocked = graph.downstream(name for node in unrunnable_nodes(model, index) for name in node.outputs)
     reached = {node.name for node in graph.downstream(graph.inputs)} - {node.name for node in blocked}
