@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.models import long_model
 from benchmarks.processes import cost_of, interleaved
-from qtquant.runtime.litert import Session
+from qtquant.backends.interpreter import Interpreter
 
 QTQUANT = sys.executable, "-m", "qtquant"
 # For each preset, the peer that its time is held against.
@@ -39,13 +39,13 @@ def line(*cells: object) -> None:
 
 def latencies(paths: dict[str, Path]) -> dict[str, float]:
     """In milliseconds, taking turns."""
-    sessions = {name: Session(path.read_bytes()) for name, path in paths.items()}
+    sessions = {name: Interpreter(path.read_bytes()) for name, path in paths.items()}
     seconds: dict[str, list[float]] = {name: [] for name in paths}
     for _ in range(200):
-        for name, session in sessions.items():
-            session.feed([np.zeros(details["shape"], details["dtype"]) for details in session.inputs])
+        for name, interpreter in sessions.items():
+            interpreter.feed([np.zeros(details["shape"], details["dtype"]) for details in interpreter.inputs])
             start = time.perf_counter()
-            session.invoke()
+            interpreter.invoke()
             seconds[name].append(time.perf_counter() - start)
     return {name: 1000 * statistics.median(values) for name, values in seconds.items()}
 

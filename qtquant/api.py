@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from qtquant.analysis.measure import Measurement, file_content, measure
 from qtquant.data import DataSource, Samples, load_samples
 from qtquant.errors import ModelError, RecipeError
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Model
-from qtquant.opening import load_model, retraced
+from qtquant.importers import load_model, retraced
+from qtquant.measure.measurement import Measurement, file_content, measure
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.pipeline import run_pipeline
 from qtquant.recipe import Recipe

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from qtquant.backends.executor import Slice
+from qtquant.backends.interpreter import Interpreter
 from qtquant.data import Samples
 from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.graph import BATCH_NORM, Constant, DType, Editor, Graph, Model, Node, Tensor
@@ -14,8 +16,6 @@ from qtquant.numerics.arrays import sqnr_between
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.passes.pipeline import run_pipeline
 from qtquant.recipe import Recipe
-from qtquant.runtime.executor import Slice
-from qtquant.runtime.litert import Session
 
 
 class Net:
@@ -103,8 +103,8 @@ class Net:
 
     def _infer(self, node):
         graph = Graph("", self.editor.tensors, (node,), (), ()).part([node], node.outputs)
-        session = Session(write_tflite(Model((graph,))), "builtin")
-        values = session.run([np.ones(details["shape"], details["dtype"]) for details in session.inputs])
+        interpreter = Interpreter(write_tflite(Model((graph,))), "builtin")
+        values = interpreter.run([np.ones(details["shape"], details["dtype"]) for details in interpreter.inputs])
         for name, value in zip(node.outputs, values, strict=True):
             self.editor.update_tensor(replace(self.editor.tensors[name], shape=value.shape))
 

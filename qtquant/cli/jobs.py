@@ -4,24 +4,24 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from qtquant.analysis import export
-from qtquant.analysis.diagnosis import diagnose
-from qtquant.analysis.figures import MODEL_FIGURES, count_text, measured
-from qtquant.analysis.measure import Measurement, describe, file_content, measure
-from qtquant.analysis.report import FORMAT_VERSION, measurement_fields
-from qtquant.analysis.run import run_of
-from qtquant.analysis.summary import summarize
-from qtquant.analysis.tune import Budget, tune
 from qtquant.cli.requests import CompareRequest, ConvertRequest, InspectRequest, Outcome, Table
 from qtquant.data import Samples, load_samples
 from qtquant.errors import FileError, RecipeError
+from qtquant.export import files as export
+from qtquant.export.report import FORMAT_VERSION, measurement_fields
 from qtquant.files import check_destination
 from qtquant.graph import Model
-from qtquant.opening import load_model, retraced
+from qtquant.importers import load_model, retraced
+from qtquant.measure.diagnosis import diagnose
+from qtquant.measure.figures import MODEL_FIGURES, count_text, measured
+from qtquant.measure.measurement import Measurement, describe, file_content, measure
+from qtquant.measure.run import run_of
+from qtquant.measure.summary import summarize
 from qtquant.passes.pipeline import run_pipeline
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import assignment, parse_assignments
+from qtquant.search.tune import Budget, tune
 from qtquant.wording import counted, shape_text, size_text
 
 

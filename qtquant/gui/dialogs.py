@@ -17,8 +17,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from qtquant.analysis.tune import Budget
 from qtquant.gui.widgets import choice, column, configured, label, row
+from qtquant.search.tune import Budget
 
 _Button = QDialogButtonBox.StandardButton
 

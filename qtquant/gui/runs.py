@@ -7,12 +7,12 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from qtquant.analysis.run import Run
-from qtquant.analysis.tune import Budget
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.gui import dialogs
 from qtquant.gui.runner import Runner
+from qtquant.measure.run import Run
 from qtquant.recipe.recipe import PRESETS
+from qtquant.search.tune import Budget
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
 from qtquant.workspace.state import Measured

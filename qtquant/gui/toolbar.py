@@ -5,12 +5,12 @@ from collections.abc import Callable
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QMenu, QProgressBar, QStatusBar, QToolBar, QToolButton
 
-from qtquant.analysis.figures import HEADLINE_FIGURES
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.gui.commands import Commands
 from qtquant.gui.runner import Runner
 from qtquant.gui.settings.fields import offer
 from qtquant.gui.widgets import ElidedLabel, choice, configured, label, silenced
+from qtquant.measure.figures import HEADLINE_FIGURES
 from qtquant.recipe.recipe import PRESETS, Recipe
 from qtquant.recipe.targets import targets
 from qtquant.wording import counted

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from qtquant.backends import micro
+from qtquant.backends.executor import Batch, Slice, to_stored, unrunnable_nodes
 from qtquant.data import Samples, random_samples
 from qtquant.errors import ConversionError, RecipeError, RunError
 from qtquant.formats.tflite import read_tflite, write_tflite
@@ -13,8 +15,6 @@ from qtquant.graph.kernel_rules import kernel_problems
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.passes.base import Context, Pass
 from qtquant.recipe.support import LACKING, ON_CPU, shortfalls
-from qtquant.runtime import micro
-from qtquant.runtime.executor import Batch, Slice, to_stored, unrunnable_nodes
 from qtquant.wording import counted, listed
 
 _SAMPLES = 3

@@ -9,10 +9,10 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-from qtquant.analysis.matching import aliases, counterpart
-from qtquant.analysis.run import Run
 from qtquant.errors import RecipeError
 from qtquant.graph import Graph, Model, Node
+from qtquant.measure.matching import aliases, counterpart
+from qtquant.measure.run import Run
 from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import assignment
 from qtquant.recipe.layers import rule_name

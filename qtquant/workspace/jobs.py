@@ -7,28 +7,28 @@ from pathlib import Path
 
 import numpy as np
 
-from qtquant.analysis import export
-from qtquant.analysis.diagnosis import diagnose
-from qtquant.analysis.layers import with_activation_errors
-from qtquant.analysis.measure import Measurement, describe, file_content, measure, overlap_remark
-from qtquant.analysis.outputs import feed_for, outputs_by_batch
-from qtquant.analysis.probe import origin_of
-from qtquant.analysis.run import Run, outside_run, run_of
-from qtquant.analysis.sensitivity import sensitivities
-from qtquant.analysis.tune import Budget, tune
+from qtquant.backends.executor import Slice
 from qtquant.data import Samples, load_samples
 from qtquant.data.source import stamp
 from qtquant.errors import DataError
+from qtquant.export import files as export
 from qtquant.files import write_all
 from qtquant.formats.tflite.lookup import decoded
 from qtquant.graph import Model
+from qtquant.importers import load_model, retraced
+from qtquant.measure.diagnosis import diagnose
+from qtquant.measure.layers import with_activation_errors
+from qtquant.measure.measurement import Measurement, describe, file_content, measure, overlap_remark
+from qtquant.measure.outputs import feed_for, outputs_by_batch
+from qtquant.measure.probe import origin_of
+from qtquant.measure.run import Run, outside_run, run_of
 from qtquant.numerics.arrays import Array
-from qtquant.opening import load_model, retraced
 from qtquant.passes.pipeline import StepCache, run_pipeline
 from qtquant.process.child import post
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
-from qtquant.runtime.executor import Slice
+from qtquant.search.sensitivity import sensitivities
+from qtquant.search.tune import Budget, tune
 from qtquant.workspace.references import Reference
 from qtquant.workspace.state import DataInfo, Inputs, Measured, Role, SampleView, Source
 

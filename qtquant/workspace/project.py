@@ -12,9 +12,6 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from qtquant.analysis.layers import LayerFigures
-from qtquant.analysis.measure import Measurement
-from qtquant.analysis.run import Run
 from qtquant.errors import FileError, ModelError, QtquantError, RecipeError, UntrustedCodeError
 from qtquant.files import write_atomically
 from qtquant.formats import limits
@@ -22,6 +19,9 @@ from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.graph import Constant, Model
 from qtquant.graph.expand import expand
 from qtquant.graph.renaming import with_tensor_names
+from qtquant.measure.layers import LayerFigures
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.run import Run
 from qtquant.passes.base import Note, Step
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe

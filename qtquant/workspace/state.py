@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from qtquant.analysis.diagnosis import Advice
-from qtquant.analysis.measure import Measurement
-from qtquant.analysis.run import Run
 from qtquant.graph import Model
+from qtquant.measure.diagnosis import Advice
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.run import Run
 from qtquant.numerics.arrays import Array
 from qtquant.recipe import Recipe
 from qtquant.workspace.references import Reference

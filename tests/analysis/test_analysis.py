@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 import qtquant
-from qtquant.analysis.figures import pareto_front
-from qtquant.analysis.outputs import score
-from qtquant.analysis.run import outside_run, run_of
-from qtquant.analysis.sensitivity import sensitivities
-from qtquant.analysis.tune import Budget, tune
 from qtquant.errors import DataError, ModelError, RecipeError
 from qtquant.formats.tflite import read_tflite
+from qtquant.measure.figures import pareto_front
+from qtquant.measure.outputs import score
+from qtquant.measure.run import outside_run, run_of
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.recipe import Recipe
+from qtquant.search.sensitivity import sensitivities
+from qtquant.search.tune import Budget, tune
 from tests.nets import Net, convert, outputs_of, random_batch, samples_of, small_cnn
 
 MODEL = small_cnn()

@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from qtquant.backends import vela
+from qtquant.backends.interpreter import Interpreter
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph.renaming import with_tensor_names
 from qtquant.gui.platform import packages_for
-from qtquant.runtime import vela
-from qtquant.runtime.litert import Session
 from tests.nets import ops, save, small_cnn
 
 COMMAND = [sys.executable, "-m", "qtquant"]
@@ -65,7 +65,7 @@ def test_convert_measures_and_reports_and_its_recipe_gives_the_same_bytes(files,
         "peak_activation_bytes",
         "operator_versions",
     } <= set(report["result"])
-    assert Session(out.read_bytes()).inputs[0]["dtype"] == np.uint8
+    assert Interpreter(out.read_bytes()).inputs[0]["dtype"] == np.uint8
     qtquant("convert", files.model, "-o", again, "--data", files.calibration, "--recipe", tmp_path / "r.toml")
     assert again.read_bytes() == out.read_bytes()
     compared = json.loads(qtquant("compare", files.model, out, "--data", files.evaluation, "--json").stdout)["models"]
@@ -241,7 +241,7 @@ def test_the_c_array_compiles_and_holds_the_model_and_a_true_sample(files, tmp_p
     sample = np.frombuffer(printed, np.int8, 432, len(content)).reshape(1, 12, 12, 3)
     assert (
         printed
-        == content + sample.tobytes() + Session(content, "reference").run([sample])[0].tobytes() + HOSTILE.encode()
+        == content + sample.tobytes() + Interpreter(content, "reference").run([sample])[0].tobytes() + HOSTILE.encode()
     )
 
 

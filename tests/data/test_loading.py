@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from qtquant.analysis.diagnosis import diagnose
 from qtquant.data import load_samples
 from qtquant.errors import DataError, RecipeError
 from qtquant.graph import DType
-from qtquant.opening import load_model
+from qtquant.importers import load_model
+from qtquant.measure.diagnosis import diagnose
 from qtquant.recipe import Recipe
 from tests.nets import Net
 

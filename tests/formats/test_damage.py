@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from qtquant.analysis.summary import summarize
 from qtquant.data import load_samples
 from qtquant.errors import ModelError, QtquantError
 from qtquant.formats import limits
 from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.graph import Signature
+from qtquant.measure.summary import summarize
 from qtquant.recipe import Recipe
 from tests.nets import Net, convert, random_batch
 

@@ -20,11 +20,11 @@ from PySide6.QtWidgets import (
     QSpinBox,
 )
 
+from qtquant.backends.interpreter import Interpreter
 from qtquant.graph.renaming import with_tensor_names
 from qtquant.gui import theme
 from qtquant.gui.settings.rules import RuleDialog
 from qtquant.recipe import Recipe
-from qtquant.runtime.litert import Session
 from tests.nets import Net, convert, ops, random_batch, save, small_cnn
 
 
@@ -40,8 +40,8 @@ def _main_job(user, layer, out):
     user.choose_file(out)
     user.wait()
     assert out.read_bytes() == run.content
-    session = Session(out.read_bytes())
-    assert session.run([np.zeros(session.inputs[0]["shape"], np.int8)])[0].shape == (1, 10)
+    interpreter = Interpreter(out.read_bytes())
+    assert interpreter.run([np.zeros(interpreter.inputs[0]["shape"], np.int8)])[0].shape == (1, 10)
     return run
 
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qtquant import QuantizationParameters, dequantize, is_quantized, quantize
+from qtquant.backends.interpreter import Interpreter
 from qtquant.formats.tflite import write_tflite
 from qtquant.graph import DType, Graph, Model, Node, Tensor
 from qtquant.numerics.fake_quantize import FakeQuantize, nudged
-from qtquant.runtime.litert import Session
 
 VALUES = np.array([0.25, -0.25, 0.4, 1.25, 100, -100], np.float32)
 
@@ -53,15 +53,15 @@ def test_bad_input_raises(kind, values, scales, error):
 def test_it_is_what_the_reference_kernel_does(scale, zero_point, seed):
     parameters = QuantizationParameters(scale, zero_point)
     tensors = {"x": Tensor("x", DType.FLOAT32, (64,)), "q": Tensor("q", DType.INT8, (64,), quantization=parameters)}
-    session = Session(
+    interpreter = Interpreter(
         write_tflite(Model((Graph("", tensors, (Node("q", "QUANTIZE", ("x",), ("q",)),), ("x",), ("q",)),))),
         "reference",
     )
     values = (np.random.default_rng(seed).integers(-400, 400, 64) / 2 * parameters.scale).astype(np.float32)
-    np.testing.assert_array_equal(quantize(values, parameters), session.run([values])[0])
-    assert QuantizationParameters.from_details(session.outputs[0]) == parameters
+    np.testing.assert_array_equal(quantize(values, parameters), interpreter.run([values])[0])
+    assert QuantizationParameters.from_details(interpreter.outputs[0]) == parameters
     assert is_quantized(parameters)
-    assert not is_quantized(QuantizationParameters.from_details(session.inputs[0]))
+    assert not is_quantized(QuantizationParameters.from_details(interpreter.inputs[0]))
 
 
 def test_nudging_makes_zero_a_level():

@@ -3,17 +3,17 @@ import zlib
 import numpy as np
 import pytest
 
+from qtquant.backends import micro, vela
+from qtquant.backends.executor import to_stored
+from qtquant.backends.interpreter import Interpreter
 from qtquant.errors import RecipeError, RunError
 from qtquant.formats.tflite import read_tflite
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Constant
 from qtquant.graph.memory import peak_activation_bytes
-from qtquant.opening import load_model
+from qtquant.importers import load_model
 from qtquant.passes.compress.encoding import DEFLATE, Encoding, EncodingCache, Storage
 from qtquant.recipe import Recipe
-from qtquant.runtime import micro, vela
-from qtquant.runtime.executor import to_stored
-from qtquant.runtime.litert import Session
 from tests.nets import Net, convert, notes, ops, random_batch, small_cnn, weights_named
 
 MODEL = small_cnn()
@@ -119,7 +119,7 @@ def test_lookup_tables_shrink_the_file_and_micro_gets_the_same_results(per_chann
     inputs = to_stored(batch["x"], plain.model.main.tensors["x"])
     run = micro.run_on_micro(packed.content, [inputs], 1)
     np.testing.assert_allclose(
-        run.outputs[0], [Session(plain.content, "reference").run([one])[0] for one in inputs], atol=2
+        run.outputs[0], [Interpreter(plain.content, "reference").run([one])[0] for one in inputs], atol=2
     )
     assert run.arena_bytes > peak_activation_bytes(packed.model.main) > 0
     with pytest.raises(RunError, match=r"lookup-table|needs Vela"):

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
+from qtquant.backends.executor import Slice
+from qtquant.backends.interpreter import KERNEL_SETS, Interpreter
 from qtquant.data import load_samples, random_samples
 from qtquant.errors import ModelError, RunError
 from qtquant.formats.tflite import read_tflite, write_tflite
+from qtquant.importers import load_model
 from qtquant.numerics.arrays import sqnr_between
-from qtquant.opening import load_model
 from qtquant.recipe import Recipe
 from qtquant.recipe.recipe import PRESETS
-from qtquant.runtime.executor import Slice
-from qtquant.runtime.litert import KERNEL_SETS, Session
 from tests.conftest import CORPUS
 from tests.nets import convert
 
@@ -54,7 +54,7 @@ def test_it_is_written_back_unchanged(corpus, path):
         assert (graph.inputs, graph.outputs) == (other.inputs, other.outputs)
         assert [(node.kind, node.inputs) for node in graph.nodes] == [(node.kind, node.inputs) for node in other.nodes]
     if "vela" not in path.stem:
-        first, second = Session(path.read_bytes()), Session(content)
+        first, second = Interpreter(path.read_bytes()), Interpreter(content)
         batch = _batch(model, 1)
         inputs = [batch[name][0].astype(model.main.tensors[name].dtype.numpy) for name in model.main.inputs]
         np.testing.assert_equal(second.run(inputs), first.run(inputs))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from qtquant.backends.interpreter import KERNEL_SETS
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph.layers import precision_of
 from qtquant.graph.operators import OPERATORS
@@ -10,7 +11,6 @@ from qtquant.numerics.arrays import sqnr_between
 from qtquant.passes.order import PASSES
 from qtquant.passes.pipeline import run_pipeline
 from qtquant.recipe import Recipe
-from qtquant.runtime.litert import KERNEL_SETS
 from tests.nets import Net, convert, notes, ops, outputs_of, random_batch, samples_of, sqnr
 from tests.operator_cases import case_for
 

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qtquant.backends.executor import Slice
+from qtquant.backends.interpreter import KERNEL_SETS, Interpreter
 from qtquant.errors import DataError, RecipeError
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph import DType, Model, Node, Signature, Tensor
@@ -15,8 +17,6 @@ from qtquant.passes.pipeline import StepCache, run_pipeline
 from qtquant.passes.weights import stream
 from qtquant.recipe import Recipe
 from qtquant.recipe.recipe import PRESETS
-from qtquant.runtime.executor import Slice
-from qtquant.runtime.litert import KERNEL_SETS, Session
 from tests.nets import (
     Net,
     convert,
@@ -62,8 +62,8 @@ def test_each_preset_is_accurate_on_each_kernel_set_and_gives_the_same_bytes_aga
 @pytest.mark.parametrize("preset", ["int8-fast", "int16x8", "tvm"])
 def test_inputs_and_outputs_have_the_type_asked_for(preset, io_type):
     conversion = convert(MODEL, preset, BATCH, quantize__io_type=io_type)
-    session = Session(conversion.content)
-    assert [(end["name"], end["dtype"]) for end in (*session.inputs, *session.outputs)] == [
+    interpreter = Interpreter(conversion.content)
+    assert [(end["name"], end["dtype"]) for end in (*interpreter.inputs, *interpreter.outputs)] == [
         ("x", np.dtype(io_type)),
         ("softmax", np.dtype(io_type)),
     ]
@@ -305,8 +305,8 @@ def test_token_ids_are_never_quantized_and_names_and_order_stay():
     model = net.model(y, net.op("ARG_MAX", y, 2, dtypes=(DType.INT32,), output_type="INT32", name="best"))
     batch = random_batch(model) | {"ids": np.random.default_rng(0).integers(0, 300, (32, 1, 5), np.int32)}
     conversion = convert(model, "int8", batch)
-    session = Session(conversion.content)
-    assert [(end["name"], end["dtype"].__name__) for end in (*session.inputs, *session.outputs)] == [
+    interpreter = Interpreter(conversion.content)
+    assert [(end["name"], end["dtype"].__name__) for end in (*interpreter.inputs, *interpreter.outputs)] == [
         ("ids", "int32"),
         ("a", "int8"),
         ("z", "int8"),

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from qtquant.backends.interpreter import Interpreter
 from qtquant.errors import FileError
 from qtquant.progress import SILENT
-from qtquant.runtime.litert import Session
 from qtquant.workspace.project import is_project, open_project, save_project
 from tests.formats.test_damage import mutations
 from tests.nets import save, small_cnn
@@ -39,7 +39,7 @@ def test_a_project_of_version_1_opens_whole_even_without_its_model(tmp_path):
     assert [layer.name for layer in run.layers] == [node.name for node in run.model.main.nodes]
     assert run.model.main.nodes[0].origins == ("stem", "batch_norm", "relu")
     assert run.steps[-1].notes[-1].text == "The file runs on LiteRT"
-    assert Session(run.content).outputs[0]["name"] == "softmax"
+    assert Interpreter(run.content).outputs[0]["name"] == "softmax"
     assert ["stands in for it" in project.warnings[0], "samples.npz is missing" in project.warnings[1]] == [True, True]
     save_project(project, tmp_path / "again.qtquant", progress=SILENT)
     again = _open(tmp_path / "again.qtquant")

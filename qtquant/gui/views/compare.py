@@ -8,14 +8,14 @@ from PySide6.QtCore import QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPlainTextEdit, QSplitter
 
-from qtquant.analysis.figures import HEADLINE_FIGURES, MODEL_FIGURES, Figure, measured, pareto_front
-from qtquant.analysis.measure import Measurement
-from qtquant.analysis.run import Run
 from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, button, choice, column, configured, row, sentence
+from qtquant.measure.figures import HEADLINE_FIGURES, MODEL_FIGURES, Figure, measured, pareto_front
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.run import Run
 from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import assignment
 from qtquant.wording import counted

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qtquant.analysis.layers import stored_bits
 from qtquant.formats.tflite.lookup import decoded
 from qtquant.graph import Model, Node, Tensor
 from qtquant.graph.layers import channel_axis, weights_of
+from qtquant.measure.layers import stored_bits
 from qtquant.numerics.arrays import Array
 
 _BINS = 31, 121

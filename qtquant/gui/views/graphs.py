@@ -9,9 +9,6 @@ from PySide6.QtCore import QPoint, QPointF, Signal
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QLineEdit
 
-from qtquant.analysis.figures import LAYER_FIGURES, Figure
-from qtquant.analysis.matching import aliases
-from qtquant.analysis.run import Run
 from qtquant.graph import Graph, Model, Node
 from qtquant.gui import theme
 from qtquant.gui.graph.canvas import Canvas
@@ -20,6 +17,9 @@ from qtquant.gui.graph.picture import READABLE_ZOOM, Picture, by_precision, titl
 from qtquant.gui.runner import Runner
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, button, choice, column, configured, row, silenced
+from qtquant.measure.figures import LAYER_FIGURES, Figure
+from qtquant.measure.matching import aliases
+from qtquant.measure.run import Run
 from qtquant.numerics.arrays import Array
 from qtquant.passes.base import NoteKind
 from qtquant.workspace.document import Change, Document

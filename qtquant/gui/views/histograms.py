@@ -7,9 +7,6 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QCheckBox, QSlider, QSpinBox, QStackedWidget
 
-from qtquant.analysis.figures import db_text
-from qtquant.analysis.matching import aliases, counterpart
-from qtquant.analysis.outputs import decibels, energies
 from qtquant.graph import Model
 from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
@@ -17,6 +14,9 @@ from qtquant.gui.runner import Runner
 from qtquant.gui.views.distribution import Values, bin_edges, weight_rows, with_grid
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, choice, column, configured, label, pane, row, sentence, silenced, tip
+from qtquant.measure.figures import db_text
+from qtquant.measure.matching import aliases, counterpart
+from qtquant.measure.outputs import decibels, energies
 from qtquant.numerics.arrays import Array
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document

@@ -7,8 +7,6 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QTextBrowser
 
-from qtquant.analysis.figures import LAYER_FIGURES, count_text, measured
-from qtquant.analysis.matching import aliases
 from qtquant.graph import FAKE_QUANTIZE, Graph, Model, Node, Tensor
 from qtquant.graph.fake_quantize import rounding_of
 from qtquant.graph.layers import multiply_accumulates, precision_of
@@ -17,6 +15,8 @@ from qtquant.gui import theme
 from qtquant.gui.graph.picture import title_of
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import choice, column, configured, pane, sentence, silenced, tip
+from qtquant.measure.figures import LAYER_FIGURES, count_text, measured
+from qtquant.measure.matching import aliases
 from qtquant.passes.base import NoteKind
 from qtquant.recipe.layers import rule_for
 from qtquant.recipe.support import LACKING

@@ -6,14 +6,14 @@ from PySide6.QtCore import QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QSplitter
 
-from qtquant.analysis.figures import LAYER_FIGURES, Figure, measured
-from qtquant.analysis.layers import LayerFigures
-from qtquant.analysis.matching import aliases
 from qtquant.gui import theme
 from qtquant.gui.plots import Plot
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, button, choice, column, row, silenced
+from qtquant.measure.figures import LAYER_FIGURES, Figure, measured
+from qtquant.measure.layers import LayerFigures
+from qtquant.measure.matching import aliases
 from qtquant.recipe.layers import rule_for
 from qtquant.workspace.document import Change, Document
 

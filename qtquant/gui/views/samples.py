@@ -7,8 +7,6 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QAbstractItemView, QSplitter, QStackedWidget
 
-from qtquant.analysis.figures import db_text
-from qtquant.analysis.outputs import Answers, class_count
 from qtquant.data.labels import UNLABELLED
 from qtquant.data.shapes import is_channels_first
 from qtquant.errors import QtquantError
@@ -18,6 +16,8 @@ from qtquant.gui.runner import Runner
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, choice, column, pane, row, sentence, silenced
+from qtquant.measure.figures import db_text
+from qtquant.measure.outputs import Answers, class_count
 from qtquant.numerics.arrays import Array
 from qtquant.wording import counted
 from qtquant.workspace import jobs

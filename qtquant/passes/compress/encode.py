@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from qtquant.backends import vela
 from qtquant.graph import Constant, DType, Graph, Model, Node, Tensor
 from qtquant.graph.layers import data_input, weights_of
 from qtquant.graph.scaling import LINEAR_LAYERS
 from qtquant.graph.windows import windows_of
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.compress.encoding import DEFLATE, Encoded, Encoding, EncodingCache, Storage
-from qtquant.runtime import vela
 from qtquant.wording import size_text
 
 # Equal keys mean equal bytes, whatever the model or run, so one cache serves the process.

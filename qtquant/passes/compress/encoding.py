@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from qtquant.backends import vela
 from qtquant.formats.tflite.int4 import pack_int4
 from qtquant.graph import Constant
-from qtquant.runtime import vela
 
 DEFLATE = "deflate"
 

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from qtquant.backends.executor import Slice
 from qtquant.data import Samples
 from qtquant.graph import Editor, Graph, Model
 from qtquant.numerics.arrays import Array
@@ -16,7 +17,6 @@ from qtquant.passes.base import Context
 from qtquant.passes.conversion import reference_model
 from qtquant.passes.finetune.student import Student
 from qtquant.progress import Stopped
-from qtquant.runtime.executor import Slice
 
 _HELD_BACK_SHARE, _MOST_HELD_BACK = 0.1, 256
 # Checks on the held-back samples: about this many, and one after each epoch at least.

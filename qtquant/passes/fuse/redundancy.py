@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from qtquant.backends.executor import Slice
 from qtquant.errors import RunError
 from qtquant.graph import BATCH_NORM, FAKE_QUANTIZE, Graph, GraphView, Model, Node
 from qtquant.graph.operators import OPERATORS
 from qtquant.graph.pattern import Const, Op, Value
 from qtquant.passes.fuse.affine import affine_of, arithmetic
 from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
-from qtquant.runtime.executor import Slice
 
 # Operators that have no row in the table may have state or effects, except for these.
 _PURE = (*OPERATORS, "RANGE", "FLOOR_DIV", "FLOOR_MOD", "ZEROS_LIKE", "BROADCAST_ARGS", "LOGICAL_NOT", "ADD_N")

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from qtquant.backends.executor import Slice
 from qtquant.data.shapes import input_shape, open_shape_message, shape_pattern
 from qtquant.errors import RunError
 from qtquant.graph import Graph, Model, Node
 from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, Category, data_indices, operator_of
 from qtquant.passes.base import Context
-from qtquant.runtime.executor import Slice
 from qtquant.wording import shape_text
 
 _LOOKUPS = ("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "ONE_HOT", "FLOOR_MOD", "FLOOR_DIV")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from qtquant.backends.executor import Slice
 from qtquant.errors import ModelError
 from qtquant.graph import FAKE_QUANTIZE, DType, Editor, Graph, Model, Node, Tensor
 from qtquant.graph.fake_quantize import fake_quantize_node, learned, rounding_of
@@ -12,7 +13,6 @@ from qtquant.numerics.affine import quantize
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.fake_quantize import FakeQuantize, nudged
 from qtquant.passes.base import Context
-from qtquant.runtime.executor import Slice
 
 
 def widen(graph: Graph, context: Context) -> Graph:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qtquant.backends.executor import Slice
 from qtquant.graph import Model, Node
 from qtquant.graph.operators import operator_of
 from qtquant.passes.base import Context
-from qtquant.runtime.executor import Slice
 
 _SAMPLES = 32
 # How close to zero, in steps, the operand may come.

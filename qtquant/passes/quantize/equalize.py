@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from qtquant.backends.executor import Batch, Slice, unrunnable_nodes
 from qtquant.graph import Editor, Graph, GraphView, Model, Node
 from qtquant.graph.layers import data_input, shared_weights
 from qtquant.graph.scaling import input_channels, scale_inputs, scale_outputs
@@ -11,7 +12,6 @@ from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.quantize.regions import Region, regions_of
 from qtquant.recipe import Recipe
-from qtquant.runtime.executor import Batch, Slice, unrunnable_nodes
 
 _SAMPLES = 48
 _ROUNDS = 4

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qtquant.backends.executor import Batch, Slice
 from qtquant.errors import DataError
 from qtquant.graph import Model
 from qtquant.graph.fake_quantize import without_rounding
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.histogram import Histogram
 from qtquant.passes.base import Context
-from qtquant.runtime.executor import Batch, Slice
 
 # Values binned from one tensor, over all samples. The extremes are always exact.
 _BINNED_VALUES = 1 << 19

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from qtquant.backends.executor import unrunnable_nodes
 from qtquant.errors import RecipeError
 from qtquant.graph import FAKE_QUANTIZE, Compute, Graph, Model, Node
 from qtquant.graph.layers import has_batch_of_matrices, weights_of
@@ -13,7 +14,6 @@ from qtquant.passes.quantize.domains import outside_domain
 from qtquant.passes.quantize.fragile import arithmetic_before, fragile_nodes
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_for
-from qtquant.runtime.executor import unrunnable_nodes
 
 # Reasons that the user chose, and so needs no warning of.
 BY_RULE = "a layer rule keeps it in float"

@@ -9,11 +9,11 @@ from typing import Self
 
 import numpy as np
 
+from qtquant.backends.executor import Slice
 from qtquant.data import Samples
 from qtquant.graph import Model, Node, Tensor
 from qtquant.graph.expand import expand
 from qtquant.numerics.arrays import Array
-from qtquant.runtime.executor import Slice
 
 # What lies beyond this goes to disk.
 MEMORY_BYTES = 600 << 20

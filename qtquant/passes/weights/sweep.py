@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from qtquant.backends.executor import Batch, Slice, keeps_state, unrunnable_nodes
 from qtquant.data import Samples
 from qtquant.graph import Editor, Graph, Model, Node
 from qtquant.graph.fake_quantize import without_rounding
@@ -15,7 +16,6 @@ from qtquant.numerics.solver import Rows
 from qtquant.passes.base import Context
 from qtquant.passes.weights.matrix import LayerMatrix
 from qtquant.passes.weights.stream import Stream
-from qtquant.runtime.executor import Batch, Slice, keeps_state, unrunnable_nodes
 
 # The most values in one layer's rows of inputs, and in all layers' rows of outputs.
 _INPUT_VALUES = 48 << 20

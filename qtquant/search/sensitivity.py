@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from qtquant.analysis.outputs import decibels, energies
-from qtquant.analysis.probe import Probe
+from qtquant.backends.executor import Slice
 from qtquant.data import Samples
 from qtquant.graph import Model
+from qtquant.measure.outputs import decibels, energies
+from qtquant.measure.probe import Probe
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
-from qtquant.runtime.executor import Slice
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 64, 8
 _HELD_BYTES = 900 << 20

@@ -10,14 +10,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qtquant.analysis.outputs import score
-from qtquant.analysis.sensitivity import sensitivities
 from qtquant.data import Samples
 from qtquant.data.samples import choice
 from qtquant.errors import DataError, RecipeError
 from qtquant.graph import Editor, Model, Node
 from qtquant.graph.layers import weighted_layers
 from qtquant.graph.scaling import layout_of
+from qtquant.measure.outputs import score
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.solver import fit_nearest
 from qtquant.passes.conversion import Conversion
@@ -27,6 +26,7 @@ from qtquant.passes.weights.matrix import LayerMatrix
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_for, rule_name
+from qtquant.search.sensitivity import sensitivities
 
 _FEWEST_TO_SPLIT, _FOLDS = 32, 4
 

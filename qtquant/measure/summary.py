@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from qtquant.analysis.measure import describe, file_content
 from qtquant.graph import Model, Tensor
 from qtquant.graph.layers import multiply_accumulates, precision_of
+from qtquant.measure.measurement import describe, file_content
 from qtquant.recipe import Recipe
 
 

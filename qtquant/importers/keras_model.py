@@ -17,7 +17,7 @@ from qtquant.graph import BATCH_NORM, Editor, Graph, Model, Node
 from qtquant.graph.names import Names
 from qtquant.graph.operators import operator_of
 from qtquant.graph.renaming import with_tensor_names
-from qtquant.opening.tracing import check_against, finished, trace, with_shapes
+from qtquant.importers.tracing import check_against, finished, trace, with_shapes
 
 # Takes an editor, a layer's name, and the tensors that go in and come out, and adds the nodes between them.
 Builder = Callable[[Editor, str, str, str], None]

@@ -9,7 +9,7 @@ import pytest
 
 from qtquant.bundled import EXAMPLE
 from qtquant.errors import ModelError, UntrustedCodeError
-from qtquant.opening import load_model
+from qtquant.importers import load_model
 from tests.nets import save, small_cnn
 
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qtquant.analysis.layers import LayerFigures, static_figures, with_activation_errors
-from qtquant.analysis.matching import by_structure
-from qtquant.analysis.measure import Measurement, describe, file_content, measure, overlap_remark
 from qtquant.data import Samples
 from qtquant.graph import Constant, Model
 from qtquant.graph.names import Names
 from qtquant.graph.renaming import with_tensor_names
+from qtquant.measure.layers import LayerFigures, static_figures, with_activation_errors
+from qtquant.measure.matching import by_structure
+from qtquant.measure.measurement import Measurement, describe, file_content, measure, overlap_remark
 from qtquant.passes.base import Note, NoteKind, Step
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.order import PASSES

@@ -12,6 +12,9 @@ from qtquant.errors import ModelError
 from qtquant.graph import Editor, Model, Node
 from qtquant.graph.fake_quantize import fake_quantize_node, learned
 from qtquant.graph.layers import weighted_layers
+from qtquant.importers.keras_files import legacy_scope
+from qtquant.importers.keras_model import Builder, Recorder, import_keras_model
+from qtquant.importers.safety import objects_in
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.fake_quantize import FakeQuantize
@@ -23,9 +26,6 @@ from qtquant.numerics.quantizers import (
     parse_quantizer,
     quantizer_from_config,
 )
-from qtquant.opening.keras_files import legacy_scope
-from qtquant.opening.keras_model import Builder, Recorder, import_keras_model
-from qtquant.opening.safety import objects_in
 
 _PLAIN = {
     "QDense": "Dense",

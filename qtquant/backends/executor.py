@@ -10,6 +10,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from qtquant.backends.interpreter import Interpreter, Kernels
 from qtquant.errors import RunError
 from qtquant.formats.tflite import write_tflite
 from qtquant.graph import Graph, Model, Node, Tensor
@@ -17,7 +18,6 @@ from qtquant.graph.layers import stored_constant
 from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, STATEFUL, has_effects
 from qtquant.numerics.affine import dequantize, quantize
 from qtquant.numerics.arrays import Array
-from qtquant.runtime.litert import Kernels, Session
 
 # Values by tensor name. Each array has one more leading axis than its tensor, which counts the samples.
 Batch: TypeAlias = Mapping[str, Array]
@@ -56,7 +56,7 @@ class Slice:
         # Loops and branches refer to their bodies by position.
         calls = any(node.op in CONTROL_FLOW or node.op not in OPERATORS for node in nodes)
         self._content = write_tflite(Model((part, *model.graphs[1:]) if calls else (part,)), False)
-        self._sessions = {0: Session(self._content, kernels)} if self._computed else {}
+        self._interpreters = {0: Interpreter(self._content, kernels)} if self._computed else {}
         self._constants = {name: whole.tensors[name].array for name in self.outputs if whole.tensors[name].data}
         # Each lane has an interpreter, with its own copy of the weights and activations.
         footprint = sum(tensor.nbytes for tensor in part.tensors.values())
@@ -84,7 +84,7 @@ class Slice:
         count = _count(batch)
         feeds = {name: to_stored(batch[name], self._tensors[name]) for name in self.inputs}
         # Setting up a lane takes as long as a few samples do.
-        lanes = min(self._lanes, max(count // _SAMPLES_A_LANE, len(self._sessions), 1), count)
+        lanes = min(self._lanes, max(count // _SAMPLES_A_LANE, len(self._interpreters), 1), count)
 
         def work(lane: int) -> list[T]:
             share = range(count * lane // lanes, count * (lane + 1) // lanes)
@@ -97,12 +97,12 @@ class Slice:
         values = {name: feeds[name][index, ...] for name in self.outputs if name in feeds} | self._constants
         if self._computed:
             # Nothing but a new interpreter resets resource variables.
-            if self._stateful or lane not in self._sessions:
-                self._sessions[lane] = Session(self._content, self._kernels)
-            session = self._sessions[lane]
-            session.feed([feeds[name][index, ...] for name in self._fed])
-            session.invoke()
-            values |= {name: session.peek(position) for position, name in enumerate(self._computed)}
+            if self._stateful or lane not in self._interpreters:
+                self._interpreters[lane] = Interpreter(self._content, self._kernels)
+            interpreter = self._interpreters[lane]
+            interpreter.feed([feeds[name][index, ...] for name in self._fed])
+            interpreter.invoke()
+            values |= {name: interpreter.peek(position) for position, name in enumerate(self._computed)}
         return values
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from qtquant.backends.executor import Slice
 from qtquant.data import random_samples
 from qtquant.errors import ModelError
 from qtquant.formats.tflite import read_tflite
@@ -16,7 +17,6 @@ from qtquant.graph import Editor, Graph, Model, Node, Signature
 from qtquant.graph.renaming import with_tensor_names
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.recipe.data import DataSettings
-from qtquant.runtime.executor import Slice
 
 # Open sizes in the sample that the import is checked on. Networks that halve their input want a power of two.
 _TRIAL_SIZES = (64, 224, 16)

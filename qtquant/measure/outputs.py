@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qtquant.backends import micro
+from qtquant.backends.executor import Batch, Slice, to_real, to_stored
 from qtquant.data import Samples
 from qtquant.data.labels import UNLABELLED
 from qtquant.errors import DataError, ModelError
@@ -13,8 +15,6 @@ from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Model
 from qtquant.numerics.arrays import Array, sqnr_db
 from qtquant.progress import SILENT, Progress
-from qtquant.runtime import micro
-from qtquant.runtime.executor import Batch, Slice, to_real, to_stored
 from qtquant.wording import shape_text
 
 # Stands for "no error at all", which JSON has no number for.

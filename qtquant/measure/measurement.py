@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from qtquant.analysis.outputs import Answers, feed_for, needs_micro, score
+from qtquant.backends import micro, vela
+from qtquant.backends.executor import to_stored
+from qtquant.backends.interpreter import Interpreter
 from qtquant.data import Samples, random_samples
 from qtquant.errors import DataError, RecipeError, RunError
 from qtquant.formats.tflite import write_tflite
@@ -14,14 +16,12 @@ from qtquant.graph import Model
 from qtquant.graph.expand import expand
 from qtquant.graph.memory import peak_activation_bytes
 from qtquant.graph.versions import operator_version
+from qtquant.measure.outputs import Answers, feed_for, needs_micro, score
 from qtquant.numerics.arrays import Array
 from qtquant.passes.compress.encoding import deflate
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.support import LACKING, ON_CPU, shortfalls
-from qtquant.runtime import micro, vela
-from qtquant.runtime.executor import to_stored
-from qtquant.runtime.litert import Session
 
 _TIMED_SECONDS = 0.15
 _MICRO_SAMPLES = 16
@@ -119,13 +119,13 @@ def measure(
 
 
 def _latency(model: Model, inputs: list[Array]) -> float:
-    session = Session(write_tflite(model.map_graphs(decoded), share_constants=False))
-    session.run(inputs)
+    interpreter = Interpreter(write_tflite(model.map_graphs(decoded), share_constants=False))
+    interpreter.run(inputs)
     seconds: list[float] = []
     while len(seconds) < 3 or (sum(seconds) < _TIMED_SECONDS and len(seconds) < 200):
-        session.feed(inputs)
+        interpreter.feed(inputs)
         start = time.perf_counter()
-        session.invoke()
+        interpreter.invoke()
         seconds.append(time.perf_counter() - start)
     # Whatever else the computer does only ever adds time.
     return 1000 * min(seconds)
@@ -157,9 +157,9 @@ def _with_micro(
     result = replace(result, micro_arena_bytes=run.arena_bytes)
     if result.agreement is None:
         return result
-    session = Session(write_tflite(model.map_graphs(decoded)), "reference")
+    interpreter = Interpreter(write_tflite(model.map_graphs(decoded)), "reference")
     same = [
-        session.run(sample)[0].argmax() == output.argmax()
+        interpreter.run(sample)[0].argmax() == output.argmax()
         for *sample, output in zip(*inputs, run.outputs[0], strict=True)
     ]
     return replace(result, micro_agreement=float(100 * np.mean(same)))

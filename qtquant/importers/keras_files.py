@@ -17,8 +17,8 @@ import h5py
 from qtquant.errors import ModelError, QtquantError
 from qtquant.formats import limits
 from qtquant.graph import Model
-from qtquant.opening.safety import objects_in, parse_config, refuse_code
-from qtquant.opening.sniff import Kind
+from qtquant.importers.safety import objects_in, parse_config, refuse_code
+from qtquant.importers.sniff import Kind
 from qtquant.wording import size_text
 
 
@@ -31,8 +31,8 @@ def import_keras_file(path: Path, kind: Kind, allow_code: bool, shapes: Mapping[
     if not allow_code:
         refuse_code(objects, path)
     # From here on TensorFlow is imported, so whatever can be refused without it has been.
-    from qtquant.opening import qkeras
-    from qtquant.opening.keras_model import import_keras_model
+    from qtquant.importers import qkeras
+    from qtquant.importers.keras_model import import_keras_model
 
     with explaining(path):
         if kind is Kind.KERAS_HDF5 and qkeras.is_qkeras(objects):

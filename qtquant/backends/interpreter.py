@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert import interpreter as litert
 
 from qtquant.errors import RunError
 from qtquant.numerics.arrays import Array
@@ -13,9 +13,9 @@ from qtquant.numerics.arrays import Array
 Kernels: TypeAlias = Literal["xnnpack", "builtin", "reference"]
 
 KERNEL_SETS: dict[Kernels, Any] = {
-    "xnnpack": OpResolverType.AUTO,
-    "builtin": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    "reference": OpResolverType.BUILTIN_REF,
+    "xnnpack": litert.OpResolverType.AUTO,
+    "builtin": litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    "reference": litert.OpResolverType.BUILTIN_REF,
 }
 
 
@@ -28,12 +28,12 @@ def _reporting(action: str) -> Iterator[None]:
         raise RunError(f"LiteRT cannot {action} the model: {reason}", str(error)) from error
 
 
-class Session:
+class Interpreter:
     """Runs the first graph of a file, one sample at a time, on the stored values of its inputs."""
 
     def __init__(self, content: bytes, kernels: Kernels = "xnnpack") -> None:
         with _reporting("load"):
-            self._interpreter = Interpreter(
+            self._interpreter = litert.Interpreter(
                 model_content=content, num_threads=1, experimental_op_resolver_type=KERNEL_SETS[kernels]
             )
             self.inputs: list[dict[str, Any]] = self._interpreter.get_input_details()

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from qtquant.analysis.outputs import class_count, classes_of, outputs_by_batch
 from qtquant.data import DataSource, Samples, load_samples
 from qtquant.data.labels import UNLABELLED
 from qtquant.errors import DataError, RunError
 from qtquant.graph import Model
+from qtquant.measure.outputs import class_count, classes_of, outputs_by_batch
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe.data import CONVENTIONS, DataSettings
 

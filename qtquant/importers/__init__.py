@@ -9,7 +9,7 @@ from qtquant.data.shapes import input_shape
 from qtquant.errors import ModelError
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Model
-from qtquant.opening.sniff import Kind, identify
+from qtquant.importers.sniff import Kind, identify
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe.data import DataSettings
 
@@ -28,11 +28,11 @@ def load_model(
         if kind is Kind.TFLITE:
             model = read_tflite(path.read_bytes(), str(path))
         elif kind is Kind.SAVED_MODEL:
-            from qtquant.opening.saved_model import import_saved_model
+            from qtquant.importers.saved_model import import_saved_model
 
             model = import_saved_model(path, allow_code, shapes or {})
         else:
-            from qtquant.opening.keras_files import import_keras_file
+            from qtquant.importers.keras_files import import_keras_file
 
             model = import_keras_file(path, kind, allow_code, shapes or {})
     except OSError as error:

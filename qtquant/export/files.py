@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from qtquant.analysis.measure import Measurement
-from qtquant.analysis.report import html_report, json_report, layers_csv
-from qtquant.analysis.run import Run
+from qtquant.backends import vela
+from qtquant.backends.executor import to_stored
+from qtquant.backends.interpreter import Interpreter
 from qtquant.data import Samples, random_samples
 from qtquant.errors import DataError, FileError, RecipeError, RunError
-from qtquant.formats.c_array import c_sources
+from qtquant.export.c_array import c_sources
+from qtquant.export.report import html_report, json_report, layers_csv
 from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.formats.tflite.lookup import decoded
 from qtquant.graph import Model
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.run import Run
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.targets import targets
-from qtquant.runtime import vela
-from qtquant.runtime.executor import to_stored
-from qtquant.runtime.litert import Session
 
 _C_SUFFIXES = (".c", ".cc", ".cpp")
 
@@ -63,7 +63,7 @@ def _one_run(model: Model, samples: Samples | None) -> Sequence[Array] | None:
         samples = samples if samples and samples.feeds(graph) else random_samples(model, Recipe().data, 1)
         batch = samples.read(samples.positions[:1])
         inputs = [to_stored(batch[name][0], graph.tensors[name]) for name in graph.inputs]
-        return [*inputs, *Session(write_tflite(model.map_graphs(decoded)), "reference").run(inputs)]
+        return [*inputs, *Interpreter(write_tflite(model.map_graphs(decoded)), "reference").run(inputs)]
     except (RunError, DataError, RecipeError):
         # Verification has already said why the model does not run here.
         return None

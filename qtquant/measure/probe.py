@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from qtquant.analysis.outputs import feed_for
+from qtquant.backends.executor import Slice, unrunnable_nodes
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Editor, Graph, Model, Node, Tensor
 from qtquant.graph.layers import stored_constant
 from qtquant.graph.operators import OPERATORS, Category, operator_of
+from qtquant.measure.outputs import feed_for
 from qtquant.numerics.arrays import Array
-from qtquant.runtime.executor import Slice, unrunnable_nodes
 
 
 def layer_nodes(graph: Graph) -> list[Node]:

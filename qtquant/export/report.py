@@ -8,11 +8,11 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from qtquant import __version__
-from qtquant.analysis.figures import LAYER_FIGURES, MODEL_FIGURES, Figure, measured
-from qtquant.analysis.layers import LayerFigures
-from qtquant.analysis.measure import Measurement
-from qtquant.analysis.run import Run
 from qtquant.bundled import template
+from qtquant.measure.figures import LAYER_FIGURES, MODEL_FIGURES, Figure, measured
+from qtquant.measure.layers import LayerFigures
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.run import Run
 from qtquant.passes.base import NoteKind
 
 FORMAT_VERSION = 1

@@ -12,9 +12,9 @@ import tf_keras
 import qtquant
 from qtquant.errors import ModelError, UntrustedCodeError
 from qtquant.graph import FAKE_QUANTIZE
+from qtquant.importers.tracing import check_against
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.numerics.quantizers import parse_quantizer
-from qtquant.opening.tracing import check_against
 from tests.nets import convert, notes, ops, outputs_of, small_cnn, weights_named
 
 RNG = np.random.default_rng(0)

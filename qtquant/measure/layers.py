@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qtquant.analysis.outputs import decibels, energies
-from qtquant.analysis.probe import Probe, layer_nodes
 from qtquant.data import Samples
 from qtquant.errors import RunError
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Graph, Model, Node, Tensor
 from qtquant.graph.layers import multiply_accumulates, precision_of, stored_constant, weights_of
+from qtquant.measure.outputs import decibels, energies
+from qtquant.measure.probe import Probe, layer_nodes
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
 

@@ -15,10 +15,10 @@ from qtquant.errors import ModelError
 from qtquant.formats import limits
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Model
-from qtquant.opening.keras_files import explaining, legacy_scope, quantization_scope
-from qtquant.opening.keras_model import import_keras_model
-from qtquant.opening.safety import objects_in, refuse_code, untrusted
-from qtquant.opening.tracing import check_against, finished, trace, with_shapes
+from qtquant.importers.keras_files import explaining, legacy_scope, quantization_scope
+from qtquant.importers.keras_model import import_keras_model
+from qtquant.importers.safety import objects_in, refuse_code, untrusted
+from qtquant.importers.tracing import check_against, finished, trace, with_shapes
 from qtquant.wording import size_text
 
 # Operations that reach files, the network or Python. Saving and restoring variables is in every SavedModel.

@@ -1,0 +1,1 @@
+"""A run as the files that the user takes away."""

@@ -1,0 +1,1 @@
+"""What each layer costs at the outputs, and the best recipe within a budget."""
