@@ -1,7 +1,10 @@
 """Turn a trained model into the smallest accurate `.tflite` that its target can run."""
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from qtquant.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from qtquant.api import compare, convert, load
@@ -9,7 +12,6 @@ if TYPE_CHECKING:
     from qtquant.numerics.affine import QuantizationParameters, dequantize, is_quantized, quantize
     from qtquant.recipe import Recipe
 
-__version__ = "0.1.0"
 __all__ = [
     "QtquantError",
     "QuantizationParameters",
@@ -21,6 +23,9 @@ __all__ = [
     "load",
     "quantize",
 ]
+
+# Without a handler, Python would print the package's warnings on standard error.
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 # Imported on first use, so that the command and the window start without NumPy and LiteRT.
 _HOMES = {

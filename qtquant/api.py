@@ -1,68 +1,96 @@
 """The functions that `qtquant` offers to programs. They work in the caller's process."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from qtquant.data import DataSource, Samples, load_samples
+from qtquant.data import DataSource
 from qtquant.errors import ModelError, RecipeError
-from qtquant.formats.tflite import read_tflite
+from qtquant.export.schema import Figures, FindingEntry
+from qtquant.files import write_atomically
+from qtquant.findings import Finding
 from qtquant.graph import Model
-from qtquant.importers import load_model, retraced
-from qtquant.measure.measurement import Measurement, file_content, measure
-from qtquant.passes.conversion import Conversion
-from qtquant.passes.pipeline import run_pipeline
+from qtquant.importers import Source
+from qtquant.measure.run import Run
 from qtquant.recipe import Recipe
+from qtquant.session import Role, Session
 
-ModelLike: TypeAlias = Model | bytes | str | PathLike[str]
+ModelLike: TypeAlias = Source | Model | bytes | str | PathLike[str]
 
 
-def load(path: str | PathLike[str], *, allow_code: bool = False) -> Model:
+class Result:
+    """A converted model."""
+
+    def __init__(self, run: Run, recipe: Recipe, source: Source) -> None:
+        self._run, self._source = run, source
+        self.recipe = recipe
+        self.content = run.file.content
+        self.figures = Figures.of(run.measurement)
+        self.findings = tuple(FindingEntry.of(finding, recipe) for finding in run.findings)
+        self.warnings = tuple(FindingEntry.of(finding, recipe) for finding in run.pass_findings)
+
+    @property
+    def model(self) -> Model:
+        return self._run.model
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the `.tflite` atomically, and never over the source model."""
+        write_atomically(Path(path), self.content, [self._source.path] if self._source.path else [])
+
+
+def load(path: str | PathLike[str], *, allow_code: bool = False) -> Source:
     """Opens a `.tflite`, `.keras`, `.h5` or SavedModel. `allow_code` lets Lambda and custom layers run theirs."""
-    return load_model(Path(path), allow_code=allow_code)
+    return Session.open(Path(path), allow_code=allow_code).source
 
 
 def convert(
-    model: ModelLike, recipe: Recipe | Mapping[str, Any] | str = "int8", data: DataSource | None = None
-) -> Conversion:
-    """Runs a recipe, a preset by name, or `int8` with some keys changed. `data` calibrates."""
-    if not isinstance(recipe, Recipe):
-        recipe = Recipe.preset(recipe) if isinstance(recipe, str) else Recipe().with_values(recipe)
-    source = _as_model(model, recipe)
-    samples = None if data is None else _samples(data, source, recipe, measuring=False)
-    return run_pipeline(retraced(source, recipe.data, samples), recipe, samples)
+    model: ModelLike,
+    recipe: Recipe | Mapping[str, Any] | str = "int8",
+    data: DataSource | None = None,
+    *,
+    evaluation: DataSource | None = None,
+) -> Result:
+    """Runs a recipe, a preset by name, or `int8` with some keys changed. `data` calibrates; `evaluation` measures."""
+    if isinstance(recipe, str):
+        recipe = Recipe.preset(recipe)
+    elif not isinstance(recipe, Recipe):
+        recipe = Recipe().with_values(recipe)
+    given = {Role.CALIBRATION: data, Role.EVALUATION: evaluation}
+    samples = {role: values for role, values in given.items() if values is not None}
+    session = Session(_as_source(model, recipe), recipe, samples)
+    for role in samples:
+        _warn(session.sample_findings(role))
+    return Result(session.convert(), recipe, session.source)
 
 
-def compare(
-    models: Sequence[ModelLike | Conversion], data: DataSource, recipe: Recipe | None = None
-) -> list[Measurement]:
+def compare(models: Sequence[ModelLike | Result], data: DataSource, recipe: Recipe | None = None) -> list[Figures]:
     """Measures each model against the first. Of the recipe, only `data` and `target` count."""
     if not models:
         raise RecipeError("compare needs at least one model")
     recipe = recipe or Recipe()
-    opened = [model.model if isinstance(model, Conversion) else _as_model(model, recipe) for model in models]
-    contents = [
-        given.content if isinstance(given, Conversion) else file_content(model)
-        for given, model in zip(models, opened, strict=True)
-    ]
-    samples = _samples(data, opened[0], recipe, measuring=True)
-    return [
-        measure(opened[0], model, content, samples, recipe) for model, content in zip(opened, contents, strict=True)
-    ]
+    original, *others = (_as_source(model, recipe) for model in models)
+    comparison = Session(original, recipe, {Role.EVALUATION: data}).compare(others)
+    _warn(comparison.findings)
+    return [Figures.of(measurement) for measurement in comparison.measurements]
 
 
-def _as_model(model: ModelLike, recipe: Recipe) -> Model:
-    if isinstance(model, bytes):
-        return read_tflite(model)
-    if not isinstance(model, Model | str | PathLike):
-        raise ModelError(f"a {type(model).__name__} is no path or opened model; save it, and pass the file's path")
-    return model if isinstance(model, Model) else load_model(Path(model), shapes=recipe.data.shapes)
+def _as_source(model: ModelLike | Result, recipe: Recipe) -> Source:
+    match model:
+        case Source():
+            return model
+        case Result():
+            return Source(model._run.file.model, content=model._run.file.stored)
+        case Model():
+            return Source(model)
+        case bytes():
+            return Source.of_bytes(model)
+        case str() | PathLike():
+            return Session.open(Path(model), recipe).source
+    raise ModelError(f"a {type(model).__name__} is no path or opened model; save it, and pass the file's path")
 
 
-def _samples(data: DataSource, model: Model, recipe: Recipe, measuring: bool) -> Samples:
-    samples = load_samples(data, model, recipe.data, measuring=measuring)
-    for text in samples.warnings:
-        warnings.warn(text, stacklevel=3)
-    return samples
+def _warn(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        warnings.warn(finding.text, stacklevel=3)

@@ -1,7 +1,7 @@
 """Where the files under `resources/` are."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -12,10 +12,14 @@ _PACKAGE = Path(__file__).parent
 RESOURCES = _PACKAGE / "resources" if (_PACKAGE / "resources").is_dir() else _PACKAGE.parent / "resources"
 
 
-class EXAMPLE:
-    model = RESOURCES / "example" / "digits.keras"
-    calibration = RESOURCES / "example" / "calibration.npz"
-    evaluation = RESOURCES / "example" / "evaluation.npz"
+class Example(NamedTuple):
+    model: Path
+    calibration: Path
+    evaluation: Path
+
+
+_DIGITS = RESOURCES / "example"
+EXAMPLE = Example(_DIGITS / "digits.keras", _DIGITS / "calibration.npz", _DIGITS / "evaluation.npz")
 
 
 def template(name: str) -> "Template":

@@ -1,12 +1,51 @@
-"""Writing files so that a failure leaves what was there."""
+"""Writing files so that a failure leaves what was there, and telling whether a file has changed."""
 
-import contextlib
+import hashlib
 import os
-import secrets
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from qtquant.errors import FileError
+
+
+@dataclass(frozen=True)
+class FileVersion:
+    """A file or folder as it was at one time. Projects store the hash, so the way it is made never changes."""
+
+    path: Path
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        """A folder's hash covers the names and contents of its visible files."""
+        files = [path]
+        if path.is_dir():
+            files = [file for file in sorted(path.rglob("*")) if not file.name.startswith(".")]
+        digest = hashlib.sha256()
+        for file in filter(Path.is_file, files):
+            with file.open("rb") as content:
+                digest.update(f"{file.relative_to(path).as_posix()}\0".encode(errors="replace"))
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+        return cls(path.absolute(), digest.hexdigest())
+
+    def is_current(self) -> bool:
+        return self.path.exists() and self.of(self.path) == self
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """Files that are to be written together."""
+
+    contents: Mapping[Path, bytes]
+    # What they must not overwrite.
+    sources: Sequence[Path] = ()
+
+    def write(self) -> None:
+        write_all(self.contents, self.sources)
 
 
 def check_destination(path: Path, sources: Iterable[Path] = ()) -> None:
@@ -30,25 +69,28 @@ def write_atomically(path: Path, content: bytes, sources: Iterable[Path] = ()) -
 
 def write_all(files: Mapping[Path, bytes], sources: Iterable[Path] = ()) -> None:
     """Writes every file in full before any takes its place, so that a full disk leaves none of them."""
-    sources, partials = list(sources), dict[Path, Path]()
+    sources = list(sources)
     for path in files:
         check_destination(path, sources)
     try:
-        for path, content in files.items():
-            if path.exists() and not path.is_file():
-                # Renaming over a device or a pipe, such as /dev/null, would replace it.
-                path.write_bytes(content)
-                continue
-            partials[path] = path.resolve().with_name(f".qtquant-{secrets.token_hex(4)}.partial")
-            with partials[path].open("xb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        for path, partial in partials.items():
-            partial.replace(path.resolve())
+        with ExitStack() as cleanup:
+            drafts = {}
+            for path, content in files.items():
+                if path.exists() and not path.is_file():
+                    # Renaming over a device or a pipe, such as /dev/null, would replace it.
+                    path.write_bytes(content)
+                    continue
+                folder = tempfile.TemporaryDirectory(prefix=".qtquant-", dir=path.resolve().parent)
+                drafts[path] = Path(cleanup.enter_context(folder)) / "draft"
+                _write_to_disk(drafts[path], content)
+            for path, draft in drafts.items():
+                draft.replace(path.resolve())
     except OSError as error:
         raise FileError(f"{path}: cannot be written: {error.strerror}") from error
-    finally:
-        for partial in partials.values():
-            with contextlib.suppress(OSError):
-                partial.unlink()
+
+
+def _write_to_disk(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

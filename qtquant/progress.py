@@ -25,6 +25,9 @@ class Progress:
     def plot(self, **values: float) -> None:
         """One more point on each of the task's live curves."""
 
+    def post(self, event: object) -> None:
+        """Something for a live view, such as the step that a pass has just made."""
+
     def carry_on(self) -> None:
         """The job caught `Stopped` and is finishing with what it has; stop raising it."""
 

@@ -12,7 +12,9 @@ def listed(names: Iterable[str], most: int = 4) -> str:
     names = list(names)
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def shape_text(shape: Sequence[int]) -> str:
@@ -20,13 +22,11 @@ def shape_text(shape: Sequence[int]) -> str:
 
 
 def size_text(size: float) -> str:
-    if size < 1024:
-        return f"{size:.0f} B"
-    for unit in ("KiB", "MiB"):
-        size /= 1024
-        if size < 1024:
-            return f"{size:.1f} {unit}"
-    return f"{size / 1024:.1f} GiB"
+    """In binary units: "512 B", "14.2 KiB"."""
+    # The command prints with this module, and starts faster without pydantic.
+    from pydantic import ByteSize
+
+    return ByteSize(round(size)).human_readable(separator=" ")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

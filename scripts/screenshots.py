@@ -17,11 +17,13 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from qtquant.gui import theme
+from qtquant.gui.page import Page
+from qtquant.gui.theme import Theme
 from qtquant.gui.window import Window
 from qtquant.gui.workbench import Workbench
+from qtquant.passes.identifiers import PassId
 
 SIZE = 1280, 720
-TABS = "graph", "compare", "layers", "samples"
 
 
 def settle(bench: Workbench) -> None:
@@ -49,13 +51,14 @@ def take(bench: Workbench, folder: Path, everything: bool) -> None:
         settle(bench)
     bench.runs.rank_layers(lambda: None)
     document.select([("pointwise",)])
-    for name in ("Light", "Dark") if everything else ("Light",):
-        theme.follow(name)
-        for index, tab in enumerate(TABS):
-            bench.tabs.setCurrentIndex(index)
-            shoot(bench, folder / f"{tab}{'-dark' * (name == 'Dark')}.png")
-    bench.passes.items["Fold batch norm"].setSelected(True)
-    bench.passes.items["Fold batch norm"].setExpanded(True)
+    for shade in (Theme.LIGHT, Theme.DARK) if everything else (Theme.LIGHT,):
+        theme.follow(shade)
+        suffix = "-dark" if shade is Theme.DARK else ""
+        for page in Page:
+            bench.show_page(page)
+            shoot(bench, folder / f"{page.name.lower()}{suffix}.png")
+    bench.passes.items[PassId.FOLD_BATCH_NORM].setSelected(True)
+    bench.passes.items[PassId.FOLD_BATCH_NORM].setExpanded(True)
     shoot(bench, folder / "pass.png")
 
 
@@ -65,7 +68,7 @@ def main() -> None:
     )
     folder.mkdir(parents=True, exist_ok=True)
     application = QApplication([])
-    theme.follow("Light")
+    theme.follow(Theme.LIGHT)
     with tempfile.TemporaryDirectory() as settings:
         bench = Workbench(Window(QSettings(f"{settings}/settings.ini", QSettings.Format.IniFormat)))
         bench.window.resize(*SIZE)

@@ -4,17 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from qtquant.backends.executor import Slice
 from qtquant.backends.interpreter import Interpreter
 from qtquant.data import Samples
 from qtquant.formats.tflite import read_tflite, write_tflite
-from qtquant.graph import BATCH_NORM, Constant, DType, Editor, Graph, Model, Node, Tensor
+from qtquant.graph import Constant, DType, Editor, Graph, Model, Node, Op, Tensor
 from qtquant.graph.fake_quantize import fake_quantize_node, learned
 from qtquant.graph.layers import weights_of
+from qtquant.importers import Source
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.passes.pipeline import run_pipeline
+from qtquant.passes.records import NoteKind
 from qtquant.recipe import Recipe
 
 
@@ -45,7 +48,7 @@ class Net:
         name = name or op.lower()
         inputs = tuple(x if isinstance(x, str) else self.constant(x, f"{name}/constant") for x in inputs)
         outputs = tuple(self.editor.add_tensor(Tensor(name, dtype, shape or ())) for dtype in dtypes)
-        node = self.editor.add_node(Node(outputs[0], op, inputs, outputs, options, origins=outputs[:1]))
+        node = self.editor.add_node(Node(outputs[0], Op[op], inputs, outputs, options, origins=outputs[:1]))
         if shape is None:
             self._infer(node)
         return outputs[0] if len(outputs) == 1 else outputs
@@ -83,7 +86,7 @@ class Net:
         channels = self.shape(x)[-1]
         gamma, beta, mean, deviation = (self.random(channels, scale=0.3) + base for base in (1, 0, 0, 1))
         terms = gamma, beta, mean, deviation**2
-        return self.op(BATCH_NORM, x, *terms, name=name, shape=self.shape(x), epsilon=1e-3)
+        return self.op("BATCH_NORM", x, *terms, name=name, shape=self.shape(x), epsilon=1e-3)
 
     def fake_quantize(self, x, low, high, levels=256, outputs=None, name="fake_quantize"):
         result = self.editor.add_tensor(Tensor(name, DType.FLOAT32, self.shape(x)))
@@ -144,6 +147,13 @@ def random_batch(model, count=32, seed=1):
     return {port.tensor.name: rng.standard_normal((count, *port.tensor.shape), np.float32) for port in model.ports}
 
 
+def save_images(folder, side, count=24):
+    folder.mkdir()
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (count, side, side, 3), np.uint8)):
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    return folder
+
+
 def outputs_of(model, batch, kernels="xnnpack"):
     """The model's real-valued outputs, in order."""
     values = Slice(model, kernels=kernels).run(batch)
@@ -158,7 +168,7 @@ def save(model, path):
 def convert(model, preset="int8", batch=None, **values):
     """Keys are dotted with double underscores: `quantize__weight_bits=4`."""
     recipe = Recipe.preset(preset).with_values({key.replace("__", "."): value for key, value in values.items()})
-    return run_pipeline(model, recipe, samples_of(batch) if batch else None)
+    return run_pipeline(Source(model), recipe, samples_of(batch) if batch else None)
 
 
 def ops(model):
@@ -173,11 +183,40 @@ def weights_named(model, name):
     return weights_of(model.main, node_named(model, name))
 
 
-def notes(conversion, kind=None):
-    return " | ".join(note.text for step in conversion.steps for note in step.notes if kind in (None, note.kind))
+def _notes(conversion, kind):
+    return " | ".join(note.text for step in conversion.steps for note in step.notes_of(kind))
+
+
+def changes(conversion):
+    return _notes(conversion, NoteKind.CHANGED)
+
+
+def declined(conversion):
+    return _notes(conversion, NoteKind.DECLINED)
+
+
+def finding(result, code):
+    """The one finding with that code."""
+    (found,) = [finding for finding in result.findings if finding.code is code]
+    return found
+
+
+def step_of(conversion, pass_id):
+    return next(step for step in conversion.steps if step.pass_id is pass_id)
 
 
 def sqnr(source, conversion, batch, kernels="xnnpack"):
     """Of the worst output, from the written bytes."""
-    actual = outputs_of(read_tflite(conversion.content), batch, kernels)
+    actual = outputs_of(read_tflite(conversion.file.content), batch, kernels)
     return min(map(sqnr_between, outputs_of(source, batch, kernels), actual))
+
+
+def open_sized():
+    """A convolution of images whose height and width are open."""
+    net = Net()
+    graph = net.model(net.conv(net.input(1, 1, 1, 3), 4)).main
+    tensors = {
+        name: replace(tensor, open_shape=None if tensor.data else (-1, -1, -1, tensor.shape[-1]))
+        for name, tensor in graph.tensors.items()
+    }
+    return Model((replace(graph, tensors=tensors),))

@@ -1,1 +1,1 @@
-"""Running models: on LiteRT, on Micro, and through Vela."""
+"""Running, compiling and sizing models: on LiteRT, on Micro, and through Vela."""

@@ -1,16 +1,13 @@
-"""The one executor: any slice of a graph, run on LiteRT."""
+"""The one executor for parts of a graph: it writes a slice as a small file, and runs that on LiteRT."""
 
-import os
-import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from qtquant.backends.interpreter import Interpreter, Kernels
+from qtquant.backends.interpreter import Kernels
+from qtquant.backends.lanes import Lanes, Stacks, keeps_state
 from qtquant.errors import RunError
 from qtquant.formats.tflite import write_tflite
 from qtquant.graph import Graph, Model, Node, Tensor
@@ -22,10 +19,6 @@ from qtquant.numerics.arrays import Array
 # Values by tensor name. Each array has one more leading axis than its tensor, which counts the samples.
 Batch: TypeAlias = Mapping[str, Array]
 T = TypeVar("T")
-
-_MOST_LANES = min(os.cpu_count() or 1, 4)
-_LANE_BYTES = 512 << 20
-_SAMPLES_A_LANE = 4
 
 
 class Slice:
@@ -45,79 +38,49 @@ class Slice:
     ) -> None:
         whole = model.graphs[graph]
         self.outputs = tuple(dict.fromkeys(whole.outputs if outputs is None else outputs))
-        self._stateful = not known and keeps_state(whole)
-        nodes = _with_effects(whole, self.outputs) if self._stateful else whole.upstream(self.outputs, known)
+        if keeps_state(whole) and not known:
+            nodes = _with_effects(whole, self.outputs)
+        else:
+            nodes = whole.upstream(self.outputs, known)
         made = {name for node in nodes for name in node.outputs}
         self._computed = tuple(name for name in self.outputs if name in made)
         part = whole.part(nodes, self._computed)
-        self._tensors, self._fed, self._kernels = whole.tensors, part.inputs, kernels
+        self._tensors, self._fed = whole.tensors, part.inputs
         passed = (name for name in self.outputs if name not in made and not whole.tensors[name].is_constant)
         self.inputs = tuple(dict.fromkeys([*part.inputs, *passed]))
+        self._constants = {name: whole.tensors[name].array for name in self.outputs if whole.tensors[name].data}
         # Loops and branches refer to their bodies by position.
         calls = any(node.op in CONTROL_FLOW or node.op not in OPERATORS for node in nodes)
-        self._content = write_tflite(Model((part, *model.graphs[1:]) if calls else (part,)), False)
-        self._interpreters = {0: Interpreter(self._content, kernels)} if self._computed else {}
-        self._constants = {name: whole.tensors[name].array for name in self.outputs if whole.tensors[name].data}
-        # Each lane has an interpreter, with its own copy of the weights and activations.
-        footprint = sum(tensor.nbytes for tensor in part.tensors.values())
-        self._lanes = int(np.clip(_LANE_BYTES // (footprint + 1), 1, _MOST_LANES))
+        graphs = (part, *model.graphs[1:]) if calls else (part,)
+        self._lanes = None
+        if self._computed:
+            self._lanes = Lanes(write_tflite(Model(graphs), share_constants=False), part, kernels)
 
-    def run(self, batch: Batch, real: bool = True) -> dict[str, Array]:
-        """Samples are independent: state is reset before each. Not `real`, values come out as they are stored."""
-        count, stored = _count(batch), dict[str, Array]()
-        lock = threading.Lock()
+    def run(self, batch: Batch) -> dict[str, Array]:
+        """Samples are independent: state is reset before each."""
+        return {name: to_real(values, self._tensors[name]) for name, values in self.run_stored(batch).items()}
 
-        def keep(index: int, values: Batch) -> None:
-            for name, value in values.items():
-                with lock:
-                    if name not in stored:
-                        stored[name] = np.empty((count, *value.shape), value.dtype)
-                if stored[name].shape[1:] != value.shape:
-                    raise RunError(f"the shape of '{name}' changes from sample to sample")
-                stored[name][index] = value
-
-        self.scan(batch, keep)
-        return {name: to_real(stored[name], self._tensors[name]) if real else stored[name] for name in self.outputs}
+    def run_stored(self, batch: Batch) -> dict[str, Array]:
+        """As `run`, with the outputs in the types that their tensors have."""
+        stacks = Stacks(self.outputs, _count(batch))
+        self.scan(batch, lambda index, values: stacks.put(index, [values[name] for name in self.outputs]))
+        return dict(zip(self.outputs, stacks.arrays, strict=True))
 
     def scan(self, batch: Batch, visit: Callable[[int, Batch], T]) -> list[T]:
         """What `visit` makes of each sample's index and stored outputs. It runs in threads, and must keep no view."""
-        count = _count(batch)
         feeds = {name: to_stored(batch[name], self._tensors[name]) for name in self.inputs}
-        # Setting up a lane takes as long as a few samples do.
-        lanes = min(self._lanes, max(count // _SAMPLES_A_LANE, len(self._interpreters), 1), count)
 
-        def work(lane: int) -> list[T]:
-            share = range(count * lane // lanes, count * (lane + 1) // lanes)
-            return [visit(index, self._invoke(lane, feeds, index)) for index in share]
+        def visit_by_name(index: int, computed: list[Array]) -> T:
+            passed = {name: feeds[name][index, ...] for name in self.outputs if name in feeds}
+            return visit(index, passed | self._constants | dict(zip(self._computed, computed, strict=True)))
 
-        shares = _threads().map(work, range(lanes)) if lanes > 1 else map(work, range(lanes))
-        return [result for share in shares for result in share]
-
-    def _invoke(self, lane: int, feeds: Batch, index: int) -> dict[str, Array]:
-        values = {name: feeds[name][index, ...] for name in self.outputs if name in feeds} | self._constants
-        if self._computed:
-            # Nothing but a new interpreter resets resource variables.
-            if self._stateful or lane not in self._interpreters:
-                self._interpreters[lane] = Interpreter(self._content, self._kernels)
-            interpreter = self._interpreters[lane]
-            interpreter.feed([feeds[name][index, ...] for name in self._fed])
-            interpreter.invoke()
-            values |= {name: interpreter.peek(position) for position, name in enumerate(self._computed)}
-        return values
-
-
-@cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_LANES, "qtquant-lane")
+        if self._lanes is None:
+            return [visit_by_name(index, []) for index in range(_count(batch))]
+        return self._lanes.scan([feeds[name] for name in self._fed], _count(batch), visit_by_name)
 
 
 def _count(batch: Batch) -> int:
     return len(next(iter(batch.values()))) if batch else 1
-
-
-def keeps_state(graph: Graph) -> bool:
-    """Whether the graph uses resource variables or tables, and so cannot be run in pieces."""
-    return any(node.op in STATEFUL for node in graph.nodes)
 
 
 def unrunnable_nodes(model: Model, graph: int = 0) -> tuple[Node, ...]:
@@ -133,6 +96,13 @@ def unrunnable_nodes(model: Model, graph: int = 0) -> tuple[Node, ...]:
             except RunError:
                 verdicts[node.kind] = False
     return tuple(node for node in whole.nodes if not verdicts.get(node.kind, True))
+
+
+def blocked_nodes(model: Model, graph: int = 0) -> set[str]:
+    """The names of the unrunnable nodes, and of all that depend on them."""
+    unrunnable = unrunnable_nodes(model, graph)
+    after = model.graphs[graph].downstream(name for node in unrunnable for name in node.outputs)
+    return {node.name for node in (*unrunnable, *after)}
 
 
 def to_stored(values: Array, tensor: Tensor) -> Array:

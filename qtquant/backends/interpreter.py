@@ -1,6 +1,6 @@
 """One graph of a `.tflite`, loaded on LiteRT."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, TypeAlias
 
@@ -28,6 +28,23 @@ def _reporting(action: str) -> Iterator[None]:
         raise RunError(f"LiteRT cannot {action} the model: {reason}", str(error)) from error
 
 
+def _has_placeholder_size(details: Mapping[str, Any]) -> bool:
+    return bool(np.any((details["shape_signature"][1:] < 0) & (details["shape"][1:] == 1)))
+
+
+class SignatureCall:
+    """Runs a named entry point, on the stored values of its inputs."""
+
+    def __init__(self, runner: Any) -> None:
+        self._runner = runner
+        self.inputs: dict[str, dict[str, Any]] = runner.get_input_details()
+        self.outputs: dict[str, dict[str, Any]] = runner.get_output_details()
+
+    def run(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        with _reporting("run"):
+            return dict(self._runner(**values))
+
+
 class Interpreter:
     """Runs the first graph of a file, one sample at a time, on the stored values of its inputs."""
 
@@ -39,12 +56,14 @@ class Interpreter:
             self.inputs: list[dict[str, Any]] = self._interpreter.get_input_details()
             self._shapes: list[tuple[int, ...]] | None = None
             # A file gives 1 for an open height or width, which few models run at; `feed` brings the real ones.
-            if not any(
-                np.any((details["shape_signature"] < 0)[1:] & (details["shape"] == 1)[1:]) for details in self.inputs
-            ):
+            if not any(map(_has_placeholder_size, self.inputs)):
                 self._interpreter.allocate_tensors()
                 self._shapes = [tuple(details["shape"]) for details in self.inputs]
         self.outputs: list[dict[str, Any]] = self._interpreter.get_output_details()
+
+    def signature(self, key: str) -> SignatureCall:
+        with _reporting("load"):
+            return SignatureCall(self._interpreter.get_signature_runner(key))
 
     def feed(self, values: Sequence[Array]) -> None:
         """Sets the inputs, resizing the graph to them if need be, and clears recurrent state."""

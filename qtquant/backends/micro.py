@@ -10,10 +10,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qtquant.backends.base import Backend, DeviceFigures, Sizing
+from qtquant.backends.executor import to_real, to_stored
+from qtquant.backends.litert import LiteRTRunner
 from qtquant.errors import RunError
+from qtquant.findings import Code, Finding
+from qtquant.formats.tflite import TfliteFile
+from qtquant.formats.tflite.lookup import with_plain_weights
+from qtquant.graph import Model
+from qtquant.graph.kernel_rules import kernel_problems
 from qtquant.numerics.arrays import Array
 from qtquant.process.worker import Worker
 from qtquant.progress import SILENT, Progress
+from qtquant.recipe.support import Shortfall, shortfalls
 
 HOW_TO_INSTALL = "install tflite-micro (Linux x86-64 only): pip install tflite-micro"
 _ARENA_BYTES = 256 << 20
@@ -21,7 +30,7 @@ _ARENA_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class MicroRun:
-    # For each output, its stored values with a leading axis that counts the samples.
+    # For each output, its real values with a leading axis that counts the samples.
     outputs: list[Array]
     # On this computer, whose pointers are wider than a microcontroller's.
     arena_bytes: int
@@ -31,14 +40,46 @@ def is_installed() -> bool:
     return importlib.util.find_spec("tflite_micro") is not None
 
 
-def run_on_micro(content: bytes, inputs: Sequence[Array], outputs: int, progress: Progress = SILENT) -> MicroRun:
-    """`inputs` hold stored values, with a leading axis that counts the samples."""
-    with Worker() as worker:
-        return worker.run(_run, content, inputs, outputs, progress=progress)
+class MicroRunner:
+    """Each run starts a process, so batches should be large."""
+
+    def __init__(self, file: TfliteFile, progress: Progress = SILENT) -> None:
+        self._file, self._progress = file, progress
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        return self.run_in_arena(inputs).outputs
+
+    def run_in_arena(self, inputs: Sequence[Array]) -> MicroRun:
+        graph = self._file.model.main
+        stored = [to_stored(values, graph.tensors[name]) for name, values in zip(graph.inputs, inputs, strict=True)]
+        with Worker() as worker:
+            outputs, arena_bytes = worker.run(
+                _run, self._file.content, stored, len(graph.outputs), progress=self._progress
+            )
+        real = [to_real(values, graph.tensors[name]) for name, values in zip(graph.outputs, outputs, strict=True)]
+        return MicroRun(real, arena_bytes)
+
+
+class MicroBackend(Backend):
+    sizes_models = True
+
+    def refusals(self, model: Model) -> list[str]:
+        return kernel_problems(model, micro=True)
+
+    def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
+        if not is_installed():
+            text = f"for Micro's arena size and a run on its interpreter, {HOW_TO_INSTALL}"
+            return Sizing(findings=(Finding(Code.MISSING_RUNTIME, text),))
+        if Shortfall.LACKING in shortfalls(file.model, self.target).values():
+            return Sizing(findings=(Finding(Code.NOT_RUN, "not run on Micro, which lacks some of its operators"),))
+        run = MicroRunner(file, progress).run_in_arena(inputs)
+        on_litert = LiteRTRunner(with_plain_weights(file), kernels="reference").run(inputs)
+        same = [ours.argmax() == theirs.argmax() for ours, theirs in zip(run.outputs[0], on_litert[0], strict=True)]
+        return Sizing(DeviceFigures(micro_arena_bytes=run.arena_bytes, micro_agreement=float(100 * np.mean(same))))
 
 
 @contextmanager
-def _log() -> Iterator[list[str]]:
+def _captured_errors() -> Iterator[list[str]]:
     """Micro says everything, its errors included, on the process's standard error."""
     lines: list[str] = []
     saved = os.dup(2)
@@ -53,12 +94,12 @@ def _log() -> Iterator[list[str]]:
             lines += file.read().decode(errors="replace").splitlines()
 
 
-def _run(content: bytes, inputs: Sequence[Array], outputs: int, *, progress: Progress) -> MicroRun:
+def _run(content: bytes, inputs: Sequence[Array], outputs: int, *, progress: Progress) -> tuple[list[Array], int]:
     from tflite_micro.python.tflite_micro.runtime import Interpreter
 
     results = []
     try:
-        with _log() as lines:
+        with _captured_errors() as lines:
             interpreter = Interpreter.from_bytes(content, arena_size=_ARENA_BYTES)
             for sample in progress.each(range(len(inputs[0]) if inputs else 1)):
                 interpreter.reset()
@@ -71,4 +112,6 @@ def _run(content: bytes, inputs: Sequence[Array], outputs: int, *, progress: Pro
         reason = next((line.strip() for line in lines if line.strip()), str(error))
         raise RunError(f"Micro cannot run the model: {reason}", "\n".join(lines)) from error
     total = re.search(r"Arena allocation total (\d+)", "\n".join(lines))
-    return MicroRun([np.stack(values) for values in zip(*results, strict=True)], int(total[1]) if total else 0)
+    if total is None:
+        raise RunError("Micro did not report its arena", "\n".join(lines))
+    return [np.stack(values) for values in zip(*results, strict=True)], int(total[1])

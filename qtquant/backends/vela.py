@@ -3,58 +3,84 @@
 import csv
 import importlib.util
 import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
 
 import numpy as np
 
+from qtquant.backends.base import DeviceFigures, Sizing
+from qtquant.backends.micro import MicroBackend
 from qtquant.errors import RunError
-from qtquant.formats.tflite import read_tflite, write_tflite
-from qtquant.formats.tflite.lookup import DECODE
-from qtquant.graph import DType, Graph, Model
+from qtquant.findings import Code, Finding
+from qtquant.formats.tflite import TfliteFile, write_tflite
+from qtquant.formats.tflite.lookup import has_lookup_tables
+from qtquant.graph import DType, Graph
+from qtquant.graph.model import ETHOS_U
 from qtquant.numerics.arrays import Array
 from qtquant.process.worker import Worker
-from qtquant.progress import SILENT, Progress
+from qtquant.progress import Progress
 
 HOW_TO_INSTALL = "install Vela: pip install ethos-u-vela"
 
 
+class Traversal(Enum):
+    """The order in which an Ethos-U visits a layer's weights."""
+
+    DEPTHWISE = auto()
+    DEPTH_FIRST = auto()
+    PART_KERNEL_FIRST = auto()
+
+
 @dataclass(frozen=True)
-class Compilation:
+class _Compilation:
     content: bytes
-    flash_bytes: int
-    sram_bytes: int
-    encoded_weight_bytes: int
-    # Vela's estimate for the NPU alone.
-    milliseconds: float
-    # The tensors that the operators left on the CPU write, by their names in the file.
-    cpu_results: tuple[str, ...]
+    figures: DeviceFigures
 
 
 def is_installed() -> bool:
     return importlib.util.find_spec("ethosu") is not None
 
 
-def compile_for(model: Model, accelerator: str, progress: Progress = SILENT) -> Compilation:
-    """`accelerator` is Vela's name for one, such as "ethos-u55-128"."""
-    if not is_installed():
-        raise RunError(f"compiling for {accelerator} needs Vela; {HOW_TO_INSTALL}")
-    if any(node.custom_code == DECODE for _, node in model.nodes()) or "COMPRESSION_METADATA" in model.metadata:
-        raise RunError("Vela does not know lookup-table weights, and would compile them wrongly")
-    with Worker() as worker:
-        content, row = worker.run(_compile, write_tflite(model.map_graphs(_unpacked)), accelerator, progress=progress)
-    compiled = read_tflite(content, "Vela's result")
-    on_cpu = [
-        graph.tensors[node.output].file_name
-        for graph, node in compiled.nodes()
-        if node.outputs and node.custom_code != "ethos-u"
-    ]
-    flash, sram = (
-        round(1024 * sum(float(row[f"{area}_memory_used"]) for area in areas))
-        for areas in (("off_chip_flash", "on_chip_flash", "dram"), ("sram",))
-    )
-    encoded = round(float(row["total_npu_encoded_weights"]))
-    return Compilation(content, flash, sram, encoded, 1000 * float(row["inference_time"]), tuple(on_cpu))
+class VelaBackend(MicroBackend):
+    """An Ethos-U leaves what it cannot run to Micro, so Micro's rules hold too."""
+
+    def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
+        if not is_installed():
+            text = f"for Vela's flash, SRAM and time, {HOW_TO_INSTALL}"
+            return Sizing(findings=(Finding(Code.MISSING_RUNTIME, text),))
+        compiled, figures = self._compile(file, progress)
+        # The compiled file has no names for nodes, but those left to the CPU still write the same tensors.
+        cpu_results = {
+            graph.tensors[node.output].file_name
+            for graph, node in compiled.model.nodes()
+            if node.outputs and node.custom_code != ETHOS_U
+        }
+        on_cpu = [
+            node.name
+            for graph, node in file.model.nodes()
+            if node.outputs and graph.tensors[node.output].file_name in cpu_results
+        ]
+        return Sizing(figures, tuple(on_cpu))
+
+    def check_compiles(self) -> None:
+        if not is_installed():
+            raise RunError(f"compiling for {self.target.title} needs Vela; {HOW_TO_INSTALL}", code=Code.MISSING_RUNTIME)
+
+    def compile(self, file: TfliteFile, progress: Progress) -> TfliteFile:
+        self.check_compiles()
+        return self._compile(file, progress)[0]
+
+    def _compile(self, file: TfliteFile, progress: Progress) -> tuple[TfliteFile, DeviceFigures]:
+        model, content = file.model, file.content
+        if has_lookup_tables(model) or "COMPRESSION_METADATA" in model.metadata:
+            raise RunError("Vela does not know lookup-table weights, and would compile them wrongly")
+        if any(tensor.dtype is DType.INT4 for graph in model.graphs for tensor in graph.tensors.values()):
+            content = write_tflite(model.map_graphs(_unpacked))
+        with Worker() as worker:
+            compilation = worker.run(_run_vela, content, self.target.accelerator, progress=progress)
+        return TfliteFile.read(compilation.content, "Vela's result"), compilation.figures
 
 
 def _unpacked(graph: Graph) -> Graph:
@@ -66,7 +92,7 @@ def _unpacked(graph: Graph) -> Graph:
     return replace(graph, tensors=tensors)
 
 
-def _compile(content: bytes, accelerator: str, *, progress: Progress) -> tuple[bytes, dict[str, str]]:
+def _run_vela(content: bytes, accelerator: str, *, progress: Progress) -> _Compilation:
     from ethosu.vela.vela import main
 
     with tempfile.TemporaryDirectory() as name:
@@ -75,22 +101,35 @@ def _compile(content: bytes, accelerator: str, *, progress: Progress) -> tuple[b
         try:
             main([str(folder / "model.tflite"), "--accelerator-config", accelerator, "--output-dir", name])
             (summary,) = folder.glob("*_summary_*.csv")
+        # Vela has no error type: it exits, asserts, or fails wherever a model surprises it.
         except (Exception, SystemExit) as error:
-            raise RunError(
-                f"Vela cannot compile the model: {str(error).strip().partition(chr(10))[0]}", repr(error)
-            ) from error
-        return (folder / "model_vela.tflite").read_bytes(), next(csv.DictReader(summary.read_text().splitlines()))
+            cause = str(error).strip().partition("\n")[0]
+            raise RunError(f"Vela cannot compile the model: {cause}", repr(error)) from error
+        row = next(csv.DictReader(summary.read_text().splitlines()))
+        return _Compilation((folder / "model_vela.tflite").read_bytes(), _figures(row))
+
+
+def _figures(summary: Mapping[str, str]) -> DeviceFigures:
+    def bytes_in(*areas: str) -> int:
+        return round(1024 * sum(float(summary[f"{area}_memory_used"]) for area in areas))
+
+    return DeviceFigures(
+        vela_flash_bytes=bytes_in("off_chip_flash", "on_chip_flash", "dram"),
+        vela_sram_bytes=bytes_in("sram"),
+        vela_weight_bytes=round(float(summary["total_npu_encoded_weights"])),
+        # Vela's estimate, for the NPU alone.
+        vela_ms=1000 * float(summary["inference_time"]),
+    )
 
 
 def encode_weights(
-    weights: Array, accelerator: str, block_type: str, block_depth: int, dilation: tuple[int, int], input_bits: int
+    weights: Array, accelerator: str, traversal: Traversal, block_depth: int, dilation: tuple[int, int], input_bits: int
 ) -> bytes:
-    """`weights` are [out, h, w, in]. `block_type` is "depthwise", "depth_first" or "part_kernel_first"."""
+    """`weights` are [out, h, w, in]. `accelerator` is Vela's name for one, such as "ethos-u55-128"."""
     from ethosu.vela import api
 
     device = next(item for item in api.NpuAccelerator if item.name.lower() == accelerator.replace("-", "_"))
-    traversal = api.NpuBlockTraversal["DEPTH_FIRST" if block_type == "depthwise" else block_type.upper()]
+    depthwise = traversal is Traversal.DEPTHWISE
+    order = api.NpuBlockTraversal.DEPTH_FIRST if depthwise else api.NpuBlockTraversal[traversal.name]
     volume = np.ascontiguousarray(weights, np.int16)
-    return bytes(
-        api.npu_encode_weights(device, volume, dilation, input_bits, block_depth, block_type == "depthwise", traversal)
-    )
+    return bytes(api.npu_encode_weights(device, volume, dilation, input_bits, block_depth, depthwise, order))

@@ -1,7 +1,6 @@
 """The `qtquant` command. It parses and prints; a worker process does the rest, so that a crash is one clear line."""
 
 import io
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -10,10 +9,14 @@ from typing import Any, TypeVar
 
 import click
 
-from qtquant import __version__
-from qtquant.cli.requests import CompareRequest, ConvertRequest, InspectRequest, Request, perform
+from qtquant.cli.dispatch import perform
+from qtquant.cli.requests import CompareRequest, ConvertRequest, InspectRequest, Request
+from qtquant.cli.terminal import TerminalProgress, show, show_error
 from qtquant.errors import QtquantError
+from qtquant.logs import log_to_terminal
 from qtquant.progress import Stopped
+from qtquant.search.budget import Budget, Limit
+from qtquant.version import __version__
 
 F = TypeVar("F", bound=Callable[..., Any])
 _PATH = click.Path(path_type=Path, readable=False)
@@ -24,6 +27,17 @@ _settings = click.option(
 )
 _allow_code = click.option("--allow-code", is_flag=True, help="Let the model run its own code, such as a Lambda layer.")
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _log_if(context: click.Context, option: click.Parameter, verbose: bool) -> None:
+    if verbose:
+        log_to_terminal()
+
+
+_VERBOSE_FLAGS = ("-v", "--verbose")
+_verbose = click.option(
+    *_VERBOSE_FLAGS, is_flag=True, expose_value=False, callback=_log_if, help="Log each step on standard error."
+)
 
 
 def _conversion_options(function: F) -> F:
@@ -45,6 +59,7 @@ def _conversion_options(function: F) -> F:
         click.option("--save-recipe", type=_PATH, help="Also write the recipe that gives this result."),
         click.option("--vela", "compiled", is_flag=True, help="Write the model as Vela compiles it for the target."),
         _allow_code,
+        _verbose,
     ]
     for option in reversed(options):
         function = option(function)
@@ -55,12 +70,14 @@ class _Commands(click.Group):
     """Anything that is no command opens the window."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        known = args and (args[0] in self.commands or args[0] in ("--help", "-h", "--version"))
+        first = next((word for word in args if word not in _VERBOSE_FLAGS), None)
+        known = first in (*self.commands, "--help", "-h", "--version")
         return super().parse_args(ctx, args if known else ["open", *args])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="qtquant")
+@_verbose
 def commands() -> None:
     """Turn a trained model into the smallest accurate .tflite that its target can run.
 
@@ -74,6 +91,7 @@ def commands() -> None:
 @click.option(
     "--example", is_flag=True, help="Open the example and convert it; in the terminal if there is no display."
 )
+@_verbose
 def open_window(path: Path | None, data: Path | None, example: bool) -> None:
     """Open the window, on a model or project if one is given."""
     from qtquant.gui.platform import check_libraries, has_display
@@ -105,11 +123,10 @@ def convert(**options: Any) -> None:
 @click.option("--max-bytes", type=click.IntRange(1), help="The largest size to allow.")
 @click.option("--min-sqnr", type=float, metavar="DB", help="The least SQNR to allow.")
 @click.option("--max-drop", type=float, metavar="POINTS", help="The most top-1 to lose.")
-def tune(**options: Any) -> None:
+def tune(max_bytes: int | None, min_sqnr: float | None, max_drop: float | None, **options: Any) -> None:
     """Search the layers' widths for the best result within a budget."""
-    budgets = [
-        (kind, value) for kind in ("max_bytes", "min_sqnr", "max_drop") if (value := options.pop(kind)) is not None
-    ]
+    limits = {Limit.MAX_BYTES: max_bytes, Limit.MIN_SQNR: min_sqnr, Limit.MAX_DROP: max_drop}
+    budgets = [Budget(limit, value) for limit, value in limits.items() if value is not None]
     if len(budgets) != 1:
         raise click.UsageError("give one of --max-bytes, --min-sqnr and --max-drop")
     if not options["data"]:
@@ -123,28 +140,29 @@ def tune(**options: Any) -> None:
 @_settings
 @_as_json
 @_allow_code
+@_verbose
 def compare(**options: Any) -> None:
     """Measure models side by side, against the first."""
     _perform(CompareRequest(**options))
 
 
 @commands.command()
-@click.argument("model", type=_PATH)
+@click.argument("path", type=_PATH, metavar="MODEL|PROJECT")
 @_as_json
 @_allow_code
+@_verbose
 def inspect(**options: Any) -> None:
-    """Show a model's inputs, outputs and layers."""
+    """Show a model's inputs, outputs and layers, or a project's runs."""
     _perform(InspectRequest(**options))
 
 
 def _perform(request: Request) -> None:
-    from qtquant.cli.terminal import TerminalProgress, show
-    from qtquant.files import write_all
     from qtquant.process.worker import Worker
 
     with Worker() as worker, TerminalProgress() as progress:
         outcome = worker.run(perform, request, progress=progress)
-    write_all(outcome.files, outcome.sources)
+    if outcome.files:
+        outcome.files.write()
     show(outcome)
 
 
@@ -155,13 +173,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         commands(standalone_mode=False, prog_name="qtquant")
-    except (QtquantError, click.ClickException) as error:
-        from qtquant.wording import printable
-
-        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
-        click.echo(f"qtquant: {printable(message)}", err=True)
-        if os.environ.get("QTQUANT_DETAILS"):
-            click.echo(getattr(error, "details", ""), err=True)
+    except QtquantError as error:
+        show_error(error)
+        sys.exit(_BAD_INPUT)
+    except click.ClickException as error:
+        show_error(QtquantError(error.format_message()))
         sys.exit(_BAD_INPUT)
     except (Stopped, KeyboardInterrupt, click.Abort):
         click.echo("qtquant: stopped; nothing was written", err=True)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from qtquant.bundled import EXAMPLE
-from qtquant.progress import Progress
+from qtquant.files import FileSet
+from qtquant.search.budget import Budget
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class ConvertRequest:
     save_recipe: Path | None = None
     compiled: bool = False
     allow_code: bool = False
-    # The kind of budget and its value, to tune under.
-    budget: tuple[Any, float] | None = None
+    # With a budget, it tunes.
+    budget: Budget | None = None
 
     @classmethod
     def for_example(cls) -> ConvertRequest:
@@ -43,7 +44,8 @@ class CompareRequest:
 
 @dataclass(frozen=True)
 class InspectRequest:
-    model: Path
+    # A model or a project.
+    path: Path
     as_json: bool
     allow_code: bool
 
@@ -60,18 +62,17 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Message:
+    text: str
+    # Each with the options that make it.
+    remedies: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Outcome:
     # For standard output.
     parts: Sequence[str | Table]
-    warnings: Sequence[str] = ()
-    files: Mapping[Path, bytes] = field(default_factory=dict)
-    # What the files must not overwrite.
-    sources: Sequence[Path] = ()
-
-
-def perform(request: Request, *, progress: Progress) -> Outcome:
-    from qtquant.cli import jobs
-
-    if isinstance(request, ConvertRequest):
-        return jobs.convert(request, progress)
-    return jobs.compare(request, progress) if isinstance(request, CompareRequest) else jobs.inspect(request, progress)
+    # For standard error.
+    warnings: Sequence[Message] = ()
+    # The command writes them itself, so that a worker that is killed leaves none half done.
+    files: FileSet | None = None

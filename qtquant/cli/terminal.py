@@ -1,16 +1,22 @@
 """Progress on standard error, and results on standard output."""
 
+import logging
+import os
 import sys
 from typing import TYPE_CHECKING, Self
 
 import click
 
 from qtquant.cli.requests import Outcome, Table
+from qtquant.errors import QtquantError
+from qtquant.findings import Code
 from qtquant.progress import Progress
 from qtquant.wording import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bars
+
+_log = logging.getLogger(__name__)
 
 
 class TerminalProgress(Progress):
@@ -20,7 +26,8 @@ class TerminalProgress(Progress):
         self._bars: Bars | None = None
 
     def __enter__(self) -> Self:
-        if sys.stderr.isatty():
+        # The log's lines would tear the bars.
+        if sys.stderr.isatty() and not _log.isEnabledFor(logging.DEBUG):
             from rich import progress
             from rich.console import Console
 
@@ -48,10 +55,26 @@ class TerminalProgress(Progress):
 
 
 def show(outcome: Outcome) -> None:
-    for text in outcome.warnings:
-        click.echo(f"{click.style('warning:', fg='yellow')} {printable(text)}", err=True)
+    for warning in outcome.warnings:
+        click.echo(f"{click.style('warning:', fg='yellow')} {printable(warning.text)}", err=True)
+        for remedy in warning.remedies:
+            click.echo(f"  {printable(remedy)}", err=True)
     for part in outcome.parts:
         click.echo(_table_text(part) if isinstance(part, Table) else "\n".join(map(printable, part.split("\n"))))
+
+
+def show_error(error: QtquantError) -> None:
+    """On one line, with the options that may help."""
+    finding = error.finding
+    line = f"{finding.text} (--allow-code)" if finding.code is Code.UNTRUSTED_CODE else finding.text
+    if finding.remedies:
+        from qtquant.recipe.assignments import remedy_text
+
+        line += "".join(f". {remedy_text(remedy.title, remedy.values)}" for remedy in finding.remedies)
+    _log.debug("%s\n%s", finding.text, error.details)
+    click.echo(f"qtquant: {printable(line)}", err=True)
+    if os.environ.get("QTQUANT_DETAILS"):
+        click.echo(error.details, err=True)
 
 
 def _table_text(table: Table) -> str:

@@ -1,149 +1,129 @@
 """Samples in a folder: images or `.npy` files, flat or one subfolder a class."""
 
-import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from qtquant.data.arrays import read_npy
-from qtquant.data.labels import labels_from_folders, labels_from_table
+from qtquant.data.arrays import read_npy_sample
+from qtquant.data.label_table import labels_from_table
+from qtquant.data.labels import labels_from_folders
+from qtquant.data.ordering import natural_key
 from qtquant.data.samples import choice
-from qtquant.data.shapes import is_channels_first
-from qtquant.data.source import Column, Source, natural_key
+from qtquant.data.source import Column, Noun, RawSamples, Spool
 from qtquant.errors import DataError
+from qtquant.findings import Code, Finding, Subject
 from qtquant.numerics.arrays import Array
 from qtquant.progress import Progress
 from qtquant.recipe.data import DataSettings
 from qtquant.wording import counted, listed, shape_text
 
 _DECODED_TOGETHER = 16
+_MOST_THREADS = 4
 
 
-def read_folder(folder: Path, pattern: tuple[int, ...], settings: DataSettings, progress: Progress) -> Source:
-    """`pattern` is the shape of the model's input, with −1 for open sizes."""
+@dataclass(frozen=True)
+class _Decoded:
+    column: Column
+    # The positions of the files that could be read.
+    readable: list[int]
+    # For each of the others, its name and the reason.
+    problems: list[str]
+
+
+def read_folder(folder: Path, pattern: tuple[int, ...], settings: DataSettings, progress: Progress) -> RawSamples:
+    """Its images or, if it has none, its `.npy` files. `pattern` is the input's shape, with −1 for open sizes."""
     # Pillow is slow to import, and only folders need it.
     from qtquant.data import images
 
-    files = _files(folder)
-    pictures = [name for name in files if name.lower().endswith(images.SUFFIXES)]
-    names = pictures or [name for name in files if name.lower().endswith(".npy")]
+    files = _list_files(folder)
+    image_names = _with_suffix(files, *images.SUFFIXES)
+    names = image_names or _with_suffix(files, ".npy")
     if not names:
-        tables = [name for name in files if name.lower().endswith((".npz", ".csv"))]
-        raise DataError(
-            f"{folder}: has no images or .npy files" + (f"; did you mean {tables[0]} in it?" if tables else "")
-        )
-    table = _label_table(folder, files)
-    labels, class_names, warnings = labels_from_table(table, names) if table else labels_from_folders(names)
+        message = f"{folder}: has no images or .npy files"
+        if sample_files := _with_suffix(files, ".npz", ".csv"):
+            message += f"; did you mean {sample_files[0]} in it?"
+        raise DataError(message)
+
+    table = _find_label_table(folder, files)
+    labels = labels_from_table(table, names) if table else labels_from_folders(folder, names)
+
     chosen = choice(len(names), settings.max_samples or len(names)).tolist()
-    if pictures:
-        size = _image_size(folder, names, pattern, images.image_size)
-        column, kept, problems = _decoded(
-            [folder / names[at] for at in chosen], lambda path: images.decode(path, *size, settings), progress
-        )
-    else:
-        column, kept, problems = _decoded([folder / names[at] for at in chosen], _whole_array, progress)
-    chosen = [chosen[at] for at in kept]
-    if problems:
-        warnings += (f"{counted(len(problems), 'unreadable file')} left out: {listed(problems)}",)
-    noun = "image" if pictures else "sample"
-    return Source(
-        {"x": column},
-        None if labels is None else labels[chosen],
-        [names[at] for at in chosen],
-        class_names,
-        noun,
-        warnings,
+    decode = images.decoder(folder, names, pattern, settings) if image_names else read_npy_sample
+    decoded = _decode_files([folder / names[index] for index in chosen], decode, progress)
+    kept = [chosen[position] for position in decoded.readable]
+
+    findings = labels.findings
+    if decoded.problems:
+        text = f"{counted(len(decoded.problems), 'unreadable file')} left out: {listed(decoded.problems)}"
+        findings += (Finding(Code.UNREADABLE_SAMPLES, text, Subject.samples(str(folder))),)
+    return RawSamples(
+        columns={"x": decoded.column},
+        labels=None if labels.indices is None else labels.indices[kept],
+        names=[names[index] for index in kept],
+        class_names=labels.class_names,
+        noun=Noun.IMAGE if image_names else Noun.SAMPLE,
+        findings=findings,
     )
 
 
-def _files(folder: Path) -> list[str]:
-    found, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        seen = (real := Path(parent).resolve()) in visited
-        visited.add(real)
-        folders[:] = [] if seen else [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        found += [
-            Path(parent, name).relative_to(folder).as_posix() for name in names if not seen and not name.startswith(".")
-        ]
-    return sorted(found, key=natural_key)
-
-
-def _label_table(folder: Path, files: Sequence[str]) -> Path | None:
-    tables = [name for name in files if "/" not in name and name.lower().endswith((".csv", ".tsv"))]
-    tables = [name for name in tables if name.lower().startswith("label")] or tables
-    if len(tables) > 1:
-        raise DataError(f"{folder}: has several tables ({listed(tables)}); name the one with the labels labels.csv")
-    return folder / tables[0] if tables else None
-
-
-def _image_size(
-    folder: Path, names: Sequence[str], pattern: tuple[int, ...], measure: Callable[[Path], tuple[int, int]]
-) -> tuple[int, int, int]:
-    shape = (pattern[0], *pattern[2:], pattern[1]) if is_channels_first(pattern) else pattern
-    shape = (*shape, 1) if len(shape) == 3 and shape[0] == 1 else shape
-    if len(shape) not in (3, 4) or shape[-1] not in (1, 3, 4):
-        raise DataError(f"{folder}: holds images, but the model takes {shape_text(pattern)}, which is no image")
-    height, width, channels = shape[-3:]
-    if -1 not in (height, width):
-        return height, width, channels
-    sizes = set()
-    for name in names:
-        try:
-            sizes.add(measure(folder / name))
-        except (OSError, ValueError, SyntaxError):
+def _list_files(folder: Path) -> list[str]:
+    """The relative paths of the files at any depth that are not hidden, in natural order."""
+    files = []
+    visited = set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        real_parent = Path(parent).resolve()
+        if real_parent in visited:
+            # Links can lead to a folder twice, or round in a circle.
+            subfolders.clear()
             continue
-        if len(sizes) > 1:
-            raise DataError(f"{folder}: the images differ in size and the model's is open; choose one with data.shapes")
-    own = sizes.pop() if sizes else (1, 1)
-    return height if height > 0 else own[0], width if width > 0 else own[1], channels
+        visited.add(real_parent)
+        subfolders[:] = [name for name in subfolders if not name.startswith(".") and name != "__MACOSX"]
+        relative_parent = Path(parent).relative_to(folder)
+        files += [(relative_parent / name).as_posix() for name in names if not name.startswith(".")]
+    return sorted(files, key=natural_key)
 
 
-def _whole_array(path: Path) -> Array:
-    column = read_npy(path)
-    values = column.read(np.arange(column.shape[0])) if column.shape else np.load(path)
-    if values.dtype.kind not in "fiub":
-        raise DataError(f"{path}: holds {values.dtype}, not numbers")
-    # One type for all files, whatever each was saved as.
-    return np.asarray(values, np.float64)
+def _with_suffix(files: Sequence[str], *suffixes: str) -> list[str]:
+    return [name for name in files if name.lower().endswith(suffixes)]
 
 
-def _decoded(
-    paths: Sequence[Path], decode: Callable[[Path], Array], progress: Progress
-) -> tuple[Column, list[int], list[str]]:
-    """The files that could be read, their positions, and a phrase for each of the others."""
-    kept: list[int] = []
-    problems: list[str] = []
-    first: list[Array] = []
+def _find_label_table(folder: Path, files: Sequence[str]) -> Path | None:
+    tables = [name for name in _with_suffix(files, ".csv", ".tsv") if "/" not in name]
+    candidates = [name for name in tables if name.lower().startswith("label")] or tables
+    if len(candidates) > 1:
+        raise DataError(f"{folder}: has several tables ({listed(candidates)}); name the one with the labels labels.csv")
+    return folder / candidates[0] if candidates else None
 
-    def attempt(path: Path) -> Array | str:
-        try:
-            return decode(path)
-        # Decoders raise many kinds of error on damaged files.
-        except Exception as error:
-            reason = "not an image" if "cannot identify" in str(error) else str(error).removeprefix(f"{path}: ")
-            return f"{path.name} ({reason})"
 
-    def results() -> Iterator[Any]:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            for start in progress.each(range(0, len(paths), _DECODED_TOGETHER)):
-                for place, result in enumerate(pool.map(attempt, paths[start : start + _DECODED_TOGETHER]), start):
-                    if isinstance(result, str):
-                        problems.append(result)
-                        continue
-                    first[:] = first or [result]
-                    if result.shape != first[0].shape:
-                        shapes = (
-                            f"is {shape_text(result.shape)}, but {paths[kept[0]].name} is {shape_text(first[0].shape)}"
-                        )
-                        raise DataError(f"{paths[place]}: {shapes}")
-                    kept.append(place)
-                    yield result.tobytes()
-
-    chunks = results()
-    if (head := next(chunks, None)) is None:
-        raise DataError(f"{paths[0].parent}: no file can be read: {listed(problems, 2)}")
-    return Column.spooled(itertools.chain([head], chunks), first[0].shape, first[0].dtype), kept, problems
+def _decode_files(paths: Sequence[Path], decode: Callable[[Path], Array], progress: Progress) -> _Decoded:
+    """Passes over unreadable files, but raises if all are, or if the readable ones differ in shape."""
+    spool = Spool()
+    readable: list[int] = []
+    problems = []
+    first_sample = None
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        # A few at a time, so that decoded samples do not pile up in memory and a stop takes effect soon.
+        for start in progress.each(range(0, len(paths), _DECODED_TOGETHER)):
+            futures = [pool.submit(decode, path) for path in paths[start : start + _DECODED_TOGETHER]]
+            for position, future in enumerate(futures, start):
+                path = paths[position]
+                try:
+                    sample = future.result()
+                except (DataError, OSError) as error:
+                    reason = str(error).removeprefix(f"{path}: ")
+                    problems.append(f"{path.name} ({reason})")
+                    continue
+                if first_sample is None:
+                    first_sample = sample
+                elif sample.shape != first_sample.shape:
+                    raise DataError(
+                        f"{path}: is {shape_text(sample.shape)}, "
+                        f"but {paths[readable[0]].name} is {shape_text(first_sample.shape)}"
+                    )
+                readable.append(position)
+                spool.write(sample.tobytes())
+    if first_sample is None:
+        raise DataError(f"{paths[0].parent}: no file can be read: {listed(problems, most=2)}")
+    return _Decoded(spool.column(first_sample.shape, first_sample.dtype), readable, problems)

@@ -1,50 +1,132 @@
 """Image files, decoded to pixels of 0 to 255 in the model's size and channels."""
 
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
-from qtquant.data.source import IMAGE_PIXELS
+from qtquant.data.shapes import is_channels_first
+from qtquant.errors import DataError
 from qtquant.numerics.arrays import Array
 from qtquant.recipe.data import DataSettings
+from qtquant.wording import shape_text
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
 # Naming them keeps Pillow from handing a file to Ghostscript, whatever the file claims to be.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_MODES_BY_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
+_MOST_PIXELS = 180_000_000
 # Ours is the limit, and is checked before anything is decoded.
 Image.MAX_IMAGE_PIXELS = None
 
+# Pillow has no one type for a damaged file.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    # From PNG, WebP and AVIF containers.
+    SyntaxError,
+    # From the AVIF decoder, and from an AVIF sequence whose timescale is zero.
+    RuntimeError,
+    ZeroDivisionError,
+    # From TIFF and EXIF tags that are missing, or of the wrong type or size.
+    struct.error,
+    KeyError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+)
 
-def _open(path: Path) -> Image.Image:
+
+def decoder(
+    folder: Path, names: Sequence[str], pattern: tuple[int, ...], settings: DataSettings
+) -> Callable[[Path], Array]:
+    """A function from one of these files to pixels for an input of that shape. It raises DataError on a bad file."""
+    height, width, channels = _input_size(folder, pattern)
+    if -1 in (height, width):
+        stored_height, stored_width = _common_size(folder, names)
+        height = height if height > 0 else stored_height
+        width = width if width > 0 else stored_width
+    return partial(_decode, height=height, width=width, channels=channels, settings=settings)
+
+
+def _input_size(folder: Path, pattern: tuple[int, ...]) -> tuple[int, ...]:
+    """The height, width and channels of the images that the input takes."""
+    shape = pattern
+    if is_channels_first(pattern):
+        batch, channels, height, width = pattern
+        shape = (batch, height, width, channels)
+    elif len(pattern) == 3 and pattern[0] == 1:
+        # A batch of one grey image, without an axis for its channel.
+        shape = (*pattern, 1)
+    if len(shape) not in (3, 4) or shape[-1] not in _MODES_BY_CHANNELS:
+        raise DataError(f"{folder}: holds images, but the model takes {shape_text(pattern)}, which is no image")
+    return shape[-3:]
+
+
+def _common_size(folder: Path, names: Sequence[str]) -> tuple[int, int]:
+    """The height and width that all the readable images have, once upright."""
+    sizes = set()
+    for name in names:
+        try:
+            with _reporting_damage(folder / name):
+                image = _read_upright(folder / name)
+        except DataError:
+            # Decoding will name the file.
+            continue
+        sizes.add((image.height, image.width))
+        if len(sizes) > 1:
+            raise DataError(f"{folder}: the images differ in size and the model's is open; choose one with data.shapes")
+    return sizes.pop() if sizes else (1, 1)
+
+
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnidentifiedImageError as error:
+        raise DataError(f"{path}: not an image") from error
+    except _DAMAGE as error:
+        raise DataError(f"{path}: {error}") from error
+
+
+def _read_upright(path: Path) -> Image.Image:
     Image.init()
-    image = Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
-    if image.width * image.height > IMAGE_PIXELS:
-        image.close()
-        raise ValueError(f"it has over {IMAGE_PIXELS:,} pixels")
-    return image
+    formats = [name for name in _FORMATS if name in Image.OPEN]
+    with Image.open(path, formats=formats) as image:
+        if image.width * image.height > _MOST_PIXELS:
+            raise DataError(f"{path}: it has over {_MOST_PIXELS:,} pixels")
+        return ImageOps.exif_transpose(image)
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Height and width, once upright."""
-    with _open(path) as image:
-        return ImageOps.exif_transpose(image).size[::-1]
+def _decode(path: Path, height: int, width: int, channels: int, settings: DataSettings) -> Array:
+    with _reporting_damage(path):
+        image = _read_upright(path)
+        if image.mode.startswith("I") or image.mode == "F":
+            image = _scaled_to_8_bits(image)
+        elif image.mode == "P":
+            # Pillow warns if a palette with transparency goes straight to a mode without it.
+            image = image.convert("RGBA")
+        image = _resized(image.convert(_MODES_BY_CHANNELS[channels]), height, width, settings)
+    return np.asarray(image).reshape(height, width, channels)
 
 
-def decode(path: Path, height: int, width: int, channels: int, settings: DataSettings) -> Array:
-    with _open(path) as stored:
-        image = ImageOps.exif_transpose(stored)
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow would clip 16-bit values to 255, not scale them.
-        values: Array = np.asarray(image, np.float32)
-        values = values / 257 if image.mode != "F" else values * (255 if values.max() <= 1 else 1)
-        image = Image.fromarray(np.rint(np.nan_to_num(values).clip(0, 255)).astype(np.uint8))
-    image = (image.convert("RGBA") if image.mode == "P" else image).convert(_MODES[channels])
+def _scaled_to_8_bits(image: Image.Image) -> Image.Image:
+    """From 16-bit or float pixels, which Pillow's own conversion would clip to 255."""
+    values: Array = np.asarray(image, np.float32)
+    if image.mode != "F":
+        values = values / 257
+    elif values.max() <= 1:
+        values = values * 255
+    return Image.fromarray(np.rint(np.nan_to_num(values).clip(0, 255)).astype(np.uint8))
+
+
+def _resized(image: Image.Image, height: int, width: int, settings: DataSettings) -> Image.Image:
     margin = (1 - settings.crop_fraction) / 2
     if settings.resize == "crop":
-        image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC, bleed=margin)
-    else:
-        box = (margin * image.width, margin * image.height, (1 - margin) * image.width, (1 - margin) * image.height)
-        image = image.resize((width, height), Image.Resampling.BICUBIC, box)
-    return np.asarray(image).reshape(height, width, channels)
+        return ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC, bleed=margin)
+    box = (margin * image.width, margin * image.height, (1 - margin) * image.width, (1 - margin) * image.height)
+    return image.resize((width, height), Image.Resampling.BICUBIC, box)

@@ -15,24 +15,32 @@ def random_samples(model: Model, settings: DataSettings, count: int) -> Samples:
     """Real inputs lie between 0 and 1, where most functions are defined. Integers, which may be indices, are small."""
     tensors = {port.tensor.name: port.tensor for port in model.ports}
     shapes = {port.tensor.name: input_shape(port, model, settings) for port in model.ports}
-    if odd := next((tensor for tensor in tensors.values() if not tensor.dtype.is_numeric), None):
-        raise DataError(f"the input '{odd.name}' is of type {odd.dtype}, for which there are no random values")
+    for tensor in tensors.values():
+        if not tensor.dtype.is_numeric:
+            raise DataError(
+                f"the input '{tensor.name}' is of type {tensor.dtype}, for which there are no random values"
+            )
 
     def read(positions: Array) -> dict[str, Array]:
+        # Seeded by position, so that a sample is the same in whichever batch it is read.
         generators = [np.random.default_rng(position) for position in positions]
         return {
-            name: np.stack([_values(generator, tensors[name], shape) for generator in generators])
+            name: np.stack([_random_values(generator, tensors[name], shape) for generator in generators])
             for name, shape in shapes.items()
         }
 
-    return Samples(read, np.arange(count), shapes, f"random {shapes}", description="random numbers", random=True)
+    return Samples(
+        read, np.arange(count), shapes, source_id=f"random {shapes}", description="random numbers", random=True
+    )
 
 
-def _values(generator: np.random.Generator, tensor: Tensor, shape: tuple[int, ...]) -> Array:
+def _random_values(generator: np.random.Generator, tensor: Tensor, shape: tuple[int, ...]) -> Array:
     dtype = tensor.dtype.numpy
     if tensor.quantization and dtype.kind in "iu":
-        codes = generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True)
+        limits = np.iinfo(dtype)
+        codes = generator.integers(limits.min, limits.max, shape, endpoint=True)
         return np.asarray(dequantize(codes, tensor.quantization), np.float32)
     if dtype.kind in "iub":
-        return generator.integers(0, 2 if len(shape) > 1 else 1, shape).astype(dtype)
+        largest = 1 if len(shape) > 1 else 0
+        return generator.integers(0, largest + 1, shape).astype(dtype)
     return generator.uniform(0.01, 1, shape).astype(dtype)

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from qtquant.findings import Finding
 from qtquant.graph import Graph
 from qtquant.numerics.arrays import Array
 
-_BATCH_BYTES = 16 << 20
+# A chunk has about this many bytes of float32 values, within these limits on its number of samples.
+_CHUNK_BYTES = 16 << 20
+_SMALLEST_CHUNK = 8
+_LARGEST_CHUNK = 64
+_LARGE_CHUNK_FACTOR = 16
 
 
 def choice(total: int, count: int) -> Array:
@@ -42,7 +48,7 @@ class Samples:
     description: str = ""
     value_range: tuple[float, float] = (0.0, 0.0)
     random: bool = False
-    warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -53,6 +59,7 @@ class Samples:
 
     @property
     def fingerprint(self) -> tuple[str, bytes]:
+        """A cache key, which is equal for the same selection of the same values."""
         return self.source_id, self.positions.tobytes()
 
     def feeds(self, graph: Graph) -> bool:
@@ -63,16 +70,30 @@ class Samples:
         """How many of these samples the other set has too."""
         if self.source_checksums is None or other.source_checksums is None:
             return 0
-        return int(np.isin(self.source_checksums[self.positions], other.source_checksums[other.positions]).sum())
+        ours = self.source_checksums[self.positions]
+        theirs = other.source_checksums[other.positions]
+        return int(np.isin(ours, theirs).sum())
 
     def take(self, indices: Sequence[int] | Array) -> Samples:
+        """The subset at these indices, which count within this set and not within its source."""
         return replace(self, positions=self.positions[np.asarray(indices, np.int64)])
 
     def at_most(self, count: int) -> Samples:
+        """A random subset, in order, which is the same on every call."""
         return self.take(choice(len(self), count))
 
-    def batches(self, large: bool = False) -> Iterator[dict[str, Array]]:
-        sample_bytes = 4 * sum(int(np.prod(shape)) for shape in self.shapes.values())
-        size = int(np.clip(_BATCH_BYTES // max(sample_bytes, 1) // 2 * 2, 8, 64)) * (16 if large else 1)
+    def chunks(self, *, large: bool = False) -> Iterator[Samples]:
+        """Consecutive subsets, each small enough to read at once. `large` suits a runtime that is slow to start."""
+        sample_bytes = 4 * sum(math.prod(shape) for shape in self.shapes.values())
+        fitting = _CHUNK_BYTES // max(sample_bytes, 1)
+        even = fitting - fitting % 2
+        size = min(max(even, _SMALLEST_CHUNK), _LARGEST_CHUNK)
+        if large:
+            size *= _LARGE_CHUNK_FACTOR
         for start in range(0, len(self), size):
-            yield self.read(self.positions[start : start + size])
+            yield replace(self, positions=self.positions[start : start + size])
+
+    def batches(self, *, large: bool = False) -> Iterator[dict[str, Array]]:
+        """The values of each of `chunks`, by input name."""
+        for chunk in self.chunks(large=large):
+            yield chunk.read(chunk.positions)

@@ -2,39 +2,51 @@
 
 from qtquant.data.samples import Samples
 from qtquant.errors import RecipeError
+from qtquant.findings import Code, Subject
 from qtquant.graph import Model, Port
 from qtquant.recipe.data import DataSettings
 from qtquant.wording import listed, shape_text
 
 
 def fits(shape: tuple[int, ...], pattern: tuple[int, ...]) -> bool:
+    """Whether the shape has the pattern's rank and sizes. −1 in the pattern matches any size."""
     return len(shape) == len(pattern) and all(wanted in (size, -1) for size, wanted in zip(shape, pattern, strict=True))
 
 
 def shape_pattern(port: Port, model: Model, settings: DataSettings) -> tuple[int, ...]:
     """The input's shape with −1 for what neither the model nor the recipe settles. An open batch counts as 1."""
-    known = [alias for other in model.ports for alias in other.aliases]
-    if unknown := [name for name in settings.shapes if name not in known]:
-        inputs = listed(f"'{other.aliases[0]}'" for other in model.ports)
-        raise RecipeError(f"data.shapes: the model has no input '{unknown[0]}'; it has {inputs}")
+    _check_shape_names(model, settings)
     pattern = port.tensor.open_shape or port.tensor.shape
-    for name in (name for name in port.aliases if name in settings.shapes):
-        given = settings.shapes[name]
-        for shape in (given, (1, *given)):
-            if fits(shape, pattern):
-                return shape
-        raise RecipeError(
-            f"data.shapes: {shape_text(given)} does not fit the input '{name}', which is {shape_text(pattern)}"
-        )
-    return (1, *pattern[1:]) if pattern[:1] == (-1,) else pattern
+    name = next((alias for alias in port.aliases if alias in settings.shapes), None)
+    if name is None:
+        has_open_batch = pattern[:1] == (-1,)
+        return (1, *pattern[1:]) if has_open_batch else pattern
+    given = settings.shapes[name]
+    # The recipe may leave out the batch dimension.
+    for shape in (given, (1, *given)):
+        if fits(shape, pattern):
+            return shape
+    raise RecipeError(
+        f"data.shapes: {shape_text(given)} does not fit the input '{name}', which is {shape_text(pattern)}"
+    )
+
+
+def _check_shape_names(model: Model, settings: DataSettings) -> None:
+    for name in settings.shapes:
+        if not any(name in port.aliases for port in model.ports):
+            inputs = listed(f"'{port.aliases[0]}'" for port in model.ports)
+            raise RecipeError(f"data.shapes: the model has no input '{name}'; it has {inputs}")
 
 
 def input_shape(port: Port, model: Model, settings: DataSettings, samples: Samples | None = None) -> tuple[int, ...]:
+    """The shape that the samples, the recipe or the model give the input. Raises if they leave a size open."""
     pattern = shape_pattern(port, model, settings)
     if samples and port.tensor.name in samples.shapes:
         return samples.shapes[port.tensor.name]
     if -1 in pattern:
-        raise RecipeError(open_shape_message(port, pattern))
+        raise RecipeError(
+            open_shape_message(port, pattern), code=Code.OPEN_SIZES, subject=Subject.tensor(port.aliases[0])
+        )
     return pattern
 
 
@@ -47,4 +59,5 @@ def open_shape_message(port: Port, pattern: tuple[int, ...]) -> str:
 
 
 def is_channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether it can only be NCHW images. A shape that could be either counts as NHWC."""
     return len(shape) == 4 and shape[1] in (1, 3, 4) and shape[3] not in (1, 3, 4)

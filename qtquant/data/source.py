@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-import re
+import math
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from qtquant.errors import DataError
+from qtquant.findings import Finding
 from qtquant.numerics.arrays import Array
 
-# The largest image, and the most that one array of an archive may unpack to.
-IMAGE_PIXELS = 180_000_000
-UNPACKED_BYTES = 32 * 2**30
+# What messages call samples that came from no file.
+IN_MEMORY = "the samples"
+
+
+class Noun(StrEnum):
+    """What one sample is. The value is the word that messages use for it."""
+
+    # Known to have its channels last.
+    IMAGE = "image"
+    # Flat, so it may take any shape of the same size.
+    ROW = "row"
+    SAMPLE = "sample"
 
 
 @dataclass(frozen=True)
@@ -34,57 +45,64 @@ class Column:
         return cls(values.shape, values.dtype, lambda positions: np.asarray(values[positions]))
 
     @classmethod
-    def in_file(cls, path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool) -> Column:
-        opened = stamp(path)
+    def in_file(
+        cls, path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], order: Literal["C", "F"]
+    ) -> Column:
+        stamp_when_opened = stamp(path)
 
         def read(positions: Array) -> Array:
-            if stamp(path) != opened:
+            if stamp(path) != stamp_when_opened:
                 raise DataError(f"{path}: has changed since it was opened; open it again")
             # Mapped anew each time, so that what was read does not stay resident.
-            return np.array(np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C")[positions], order="C")
+            mapped = np.memmap(path, dtype, "r", offset, shape, order)
+            return np.array(mapped[positions], order="C")
 
         return cls(shape, dtype, read)
 
-    @classmethod
-    def spooled(cls, chunks: Iterable[bytes], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Column:
-        """From the bytes of samples of that shape. They wait in a nameless file, which goes when the column does."""
-        file, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        total = sum(map(file.write, chunks))
-        size = max(int(np.prod(shape)) * dtype.itemsize, 1)
+
+class Spool:
+    """Keeps decoded samples out of memory, in a nameless file that lasts as long as the spool or its column."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._size = 0
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def write(self, content: bytes) -> None:
+        self._size += self._file.write(content)
+
+    def column(self, sample_shape: tuple[int, ...], dtype: np.dtype[Any]) -> Column:
+        """All that was written, as samples of that shape and type."""
+        sample_bytes = max(math.prod(sample_shape) * dtype.itemsize, 1)
 
         def read(positions: Array) -> Array:
-            values = np.empty((len(positions), size), np.uint8)
-            with lock:
+            values = np.empty((len(positions), sample_bytes), np.uint8)
+            with self._lock:
                 for row, position in zip(values, positions, strict=True):
-                    file.seek(int(position) * size)
-                    file.readinto(row.data)
-            return values.view(dtype).reshape(-1, *shape)
+                    self._file.seek(int(position) * sample_bytes)
+                    self._file.readinto(row.data)
+            return values.view(dtype).reshape(-1, *sample_shape)
 
-        weakref.finalize(read, file.close)
-        return cls((total // size, *shape), dtype, read)
+        return Column((self._size // sample_bytes, *sample_shape), dtype, read)
 
 
 @dataclass(frozen=True)
-class Source:
+class RawSamples:
     columns: Mapping[str, Column]
+    # A class index for each sample.
     labels: Array | None = None
+    # A name for each sample, such as its file's.
     names: Sequence[str] = ()
     class_names: Mapping[int, str] = field(default_factory=dict)
-    # "image", "row" or "sample", for messages. Only rows may be reshaped freely.
-    noun: str = "sample"
-    warnings: tuple[str, ...] = ()
+    noun: Noun = Noun.SAMPLE
+    findings: tuple[Finding, ...] = ()
 
 
 def stamp(path: Path) -> tuple[int, int] | None:
+    """The file's size and modification time, or None if it is out of reach."""
     try:
         status = path.stat()
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
-
-
-def natural_key(name: str) -> list[tuple[int, int | str]]:
-    """Sorts "2" before "10"."""
-    return [
-        (0, int(part)) if part.isascii() and part.isdigit() else (1, part) for part in re.split(r"([0-9]{1,18})", name)
-    ]

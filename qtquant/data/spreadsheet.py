@@ -1,22 +1,27 @@
 """CSV, as spreadsheets save it."""
 
-import codecs
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import webencodings  # type: ignore[import-untyped]
+
 from qtquant.errors import DataError
 
+# The first wins a tie. Commas come last, since they may be decimal marks.
 _DELIMITERS = ("\t", ";", "|", ",")
+_SNIFFED_CHARACTERS = 1 << 20
 # Not every cell that starts with # is one: a spreadsheet writes #DIV/0! and #N/A.
 _REMARK = re.compile(r"#(\s|$)|sep=")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[+-]?(inf|infinity|nan)", re.IGNORECASE)
+# Numbers with thousands separators, by decimal mark.
 _GROUPED = {
-    mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}([{group}' \xa0\u202f][0-9]{{3}})+(\{mark}[0-9]*)?")
-    for mark, group in (".,", ",.")
+    ".": re.compile(r"[+-]?[1-9][0-9]{0,2}([,' \xa0\u202f][0-9]{3})+(\.[0-9]*)?"),
+    ",": re.compile(r"[+-]?[1-9][0-9]{0,2}([.' \xa0\u202f][0-9]{3})+(,[0-9]*)?"),
 }
 
 
@@ -25,21 +30,46 @@ class Row(NamedTuple):
     cells: list[str]
 
     def cell(self, column: int) -> str:
+        """Empty beyond the end of the row."""
         return self.cells[column] if column < len(self.cells) else ""
+
+    @property
+    def filled(self) -> int:
+        """How many cells hold anything."""
+        return len(self.cells) - self.cells.count("")
 
 
 def read_rows(path: Path) -> list[Row]:
-    """The rows that hold anything, with their cells stripped."""
-    content = path.read_bytes()
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    """The rows that hold anything but a remark, with their cells stripped."""
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        # A byte order mark overrides the encoding given here.
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
     except UnicodeDecodeError as error:
         raise DataError(f"{path}: is not UTF-8 text; save it as 'CSV UTF-8'") from error
+    start = text[:_SNIFFED_CHARACTERS]
+    delimiter = max(_DELIMITERS, key=lambda candidate: _delimiter_score(start, candidate))
     try:
-        return _split(text, max(_DELIMITERS, key=lambda delimiter: _support(text[: 1 << 20], delimiter)))
+        return _split(text, delimiter)
     except csv.Error as error:
         raise DataError(f"{path}: is not a CSV table: {error}") from error
+
+
+def filled_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns in which any of the rows holds anything."""
+    width = max((len(row.cells) for row in rows), default=0)
+    return [column for column in range(width) if any(row.cell(column) for row in rows)]
+
+
+def to_number(cell: str, decimal_mark: str = "") -> float | None:
+    """None if it is no number. Without a decimal mark, either is taken, and thousands separators are not."""
+    cell = cell.replace("−", "-")
+    if decimal_mark and _GROUPED[decimal_mark].fullmatch(cell):
+        cell = re.sub(rf"[^0-9+\-{decimal_mark}]", "", cell)
+    if decimal_mark == "," and "." in cell:
+        return None
+    if decimal_mark != ".":
+        cell = cell.replace(",", ".")
+    return float(cell) if _NUMBER.fullmatch(cell) else None
 
 
 def _split(text: str, delimiter: str) -> list[Row]:
@@ -48,21 +78,14 @@ def _split(text: str, delimiter: str) -> list[Row]:
     return [row for row in rows if any(row.cells) and not _REMARK.match(row.cells[0])]
 
 
-def _support(text: str, delimiter: str) -> int:
-    """How many rows it cuts into the same number of cells. Commas come last, since they may be decimal marks."""
+def _delimiter_score(text: str, delimiter: str) -> int:
+    """How many rows it cuts into the same number of cells."""
     try:
-        widths = Counter(len(row.cells) for row in _split(text, delimiter) if len(row.cells) > 1)
+        rows = _split(text, delimiter)
     except csv.Error:
         return -1
-    return max(widths.values(), default=0) + (delimiter == "," and not widths and delimiter in text)
-
-
-def to_number(cell: str, mark: str = "") -> float | None:
-    """`mark` is the decimal mark. Without one, either is taken."""
-    cell = cell.replace("−", "-")
-    if mark and _GROUPED[mark].fullmatch(cell):
-        cell = re.sub(rf"[^0-9+\-{mark}]", "", cell)
-    if mark == "," and "." in cell:
-        return None
-    cell = cell if mark == "." else cell.replace(",", ".")
-    return float(cell) if _NUMBER.fullmatch(cell) else None
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    if widths:
+        return max(widths.values())
+    # Commas that cut nothing are in quotes or remarks, as in a comma-separated table of one column.
+    return 1 if delimiter == "," and "," in text else 0

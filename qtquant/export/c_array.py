@@ -7,19 +7,20 @@ import numpy as np
 
 from qtquant.bundled import template
 from qtquant.formats.tflite.lookup import DECODE
-from qtquant.graph import Model, Node, Tensor
+from qtquant.graph import DType, Model, Node, Op, Tensor
+from qtquant.graph.model import ETHOS_U
 from qtquant.numerics.arrays import Array
 
 # Where a resolver's method is not the operator's name in camel case.
 _METHODS = {
-    "CUMSUM": "CumSum",
-    "PADV2": "PadV2",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+    Op.CUMSUM.name: "CumSum",
+    Op.PADV2.name: "PadV2",
+    Op.UNIDIRECTIONAL_SEQUENCE_LSTM.name: "UnidirectionalSequenceLSTM",
     DECODE: "Decode",
-    "ethos-u": "EthosU",
+    ETHOS_U: "EthosU",
     "TFLite_Detection_PostProcess": "DetectionPostprocess",
 }
-_TYPES = {"float32": "float", "float64": "double", "bool": "uint8_t"}
+_TYPES = {DType.FLOAT32: "float", DType.FLOAT64: "double", DType.BOOL: "uint8_t"}
 _HEX = [f"0x{value:02x}" for value in range(256)]
 
 
@@ -30,19 +31,16 @@ def identifier(text: str) -> str:
 
 def _quoted(text: str) -> str:
     """A C string literal. Octal escapes cannot run on into the next character, and no `?` can start a trigraph."""
-    return (
-        '"'
-        + "".join(
-            chr(byte) if re.fullmatch(rb"[\w :;/.,#-]", bytes([byte])) else f"\\{byte:03o}" for byte in text.encode()
-        )
-        + '"'
+    characters = (
+        chr(byte) if re.fullmatch(rb"[\w :;/.,#-]", bytes([byte])) else f"\\{byte:03o}" for byte in text.encode()
     )
+    return f'"{"".join(characters)}"'
 
 
 def _method(node: Node) -> str:
-    return _METHODS.get(node.kind) or "".join(
-        word if word[0].isdigit() else word.title() for word in node.op.split("_")
-    )
+    if node.kind in _METHODS:
+        return _METHODS[node.kind]
+    return "".join(word if word[0].isdigit() else word.title() for word in node.kind.split("_"))
 
 
 def _lines(words: Sequence[str], per_line: int) -> str:
@@ -50,15 +48,11 @@ def _lines(words: Sequence[str], per_line: int) -> str:
 
 
 def _float(value: float) -> str:
-    return (
-        f"{value:.9e}f"
-        if np.isfinite(value)
-        else "NAN"
-        if np.isnan(value)
-        else "-INFINITY"
-        if value < 0
-        else "INFINITY"
-    )
+    if np.isnan(value):
+        return "NAN"
+    if np.isinf(value):
+        return "-INFINITY" if value < 0 else "INFINITY"
+    return f"{value:.9e}f"
 
 
 def _end(role: str, position: int, tensor: Tensor, sample: Array | None) -> dict[str, object]:
@@ -81,14 +75,11 @@ def c_sources(
 ) -> tuple[str, str]:
     """The source and its header. `sample` holds the stored inputs and then outputs of one run."""
     graph = model.main
-    ends = [
-        (role, position, graph.tensors[name])
-        for role, names in (("input", graph.inputs), ("output", graph.outputs))
-        for position, name in enumerate(names)
-    ]
+    ends = [("input", position, graph.tensors[name]) for position, name in enumerate(graph.inputs)]
+    ends += [("output", position, graph.tensors[name]) for position, name in enumerate(graph.outputs)]
     nodes = [node for _, node in model.nodes()]
     unknown = sorted(
-        {node.kind for node in nodes if node.kind in lacking or (node.op == "CUSTOM" and node.kind not in _METHODS)}
+        {node.kind for node in nodes if node.kind in lacking or (node.op is Op.CUSTOM and node.kind not in _METHODS)}
     )
     values = {
         "name": identifier(header_name.rpartition(".")[0]),

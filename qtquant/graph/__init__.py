@@ -4,13 +4,13 @@ from qtquant.graph.constant import Constant
 from qtquant.graph.dtypes import DType
 from qtquant.graph.editor import Editor
 from qtquant.graph.graph import Graph, GraphView
+from qtquant.graph.identifiers import Activation, Compute, Op
 from qtquant.graph.model import Model, Port, Signature
-from qtquant.graph.node import BATCH_NORM, FAKE_QUANTIZE, Compute, Node
+from qtquant.graph.node import Node
 from qtquant.graph.tensor import Tensor
 
 __all__ = [
-    "BATCH_NORM",
-    "FAKE_QUANTIZE",
+    "Activation",
     "Compute",
     "Constant",
     "DType",
@@ -19,6 +19,7 @@ __all__ = [
     "GraphView",
     "Model",
     "Node",
+    "Op",
     "Port",
     "Signature",
     "Tensor",

@@ -11,7 +11,7 @@ from qtquant.numerics.arrays import Array
 class Constant:
     """Takes the array over: whoever made it must not write to it again."""
 
-    __slots__ = ("_id", "array")
+    __slots__ = ("__weakref__", "_id", "array")
 
     def __init__(self, array: ArrayLike, known_id: str | None = None) -> None:
         self.array: Array = np.asarray(array, order="C").view()

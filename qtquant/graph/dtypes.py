@@ -39,10 +39,23 @@ class DType(StrEnum):
     def of(cls, dtype: DTypeLike) -> DType:
         return cls(np.dtype(dtype).name)
 
+    @classmethod
+    def signed(cls, bits: int) -> DType:
+        return cls(f"int{bits}")
+
     @property
     def is_numeric(self) -> bool:
         """Whether NumPy can hold the values."""
         return self not in _OPAQUE_BITS
+
+    @property
+    def is_integer(self) -> bool:
+        return self.startswith(("int", "uint"))
+
+    @property
+    def is_floating(self) -> bool:
+        """Of any width, unlike `Tensor.is_float`."""
+        return self.startswith("float")
 
     @property
     def numpy(self) -> np.dtype[Any]:

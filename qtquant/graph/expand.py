@@ -10,13 +10,16 @@ from qtquant.graph.dtypes import DType
 from qtquant.graph.editor import Editor
 from qtquant.graph.fake_quantize import rounding_of
 from qtquant.graph.graph import Graph, GraphView
-from qtquant.graph.node import BATCH_NORM, FAKE_QUANTIZE, Node
+from qtquant.graph.identifiers import Op
+from qtquant.graph.node import Node
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.fake_quantize import FakeQuantize
 
+OWN_OPERATORS = (Op.BATCH_NORM, Op.FAKE_QUANTIZE)
 
-def expand(graph: Graph, ops: tuple[str, ...] = (BATCH_NORM, FAKE_QUANTIZE)) -> Graph:
-    ours = [node for node in graph.nodes if node.op in ops]
+
+def expand(graph: Graph) -> Graph:
+    ours = [node for node in graph.nodes if node.op in OWN_OPERATORS]
     if not ours:
         return graph
     editor = Editor(graph)
@@ -27,10 +30,10 @@ def expand(graph: Graph, ops: tuple[str, ...] = (BATCH_NORM, FAKE_QUANTIZE)) -> 
 
 def expand_node(editor: Editor, node: Node) -> None:
     chain = _Chain(editor, node)
-    if node.op == BATCH_NORM:
+    if node.op is Op.BATCH_NORM:
         factor, offset = batch_norm_terms(editor, node)
-        chain.apply("MUL", factor)
-        chain.apply("ADD", offset)
+        chain.apply(Op.MUL, factor)
+        chain.apply(Op.ADD, offset)
     else:
         _fake_quantize(chain, node)
     chain.finish()
@@ -54,10 +57,10 @@ class _Chain:
     def constant(self, values: ArrayLike) -> str:
         return self._editor.add_constant(f"{self._node.name}/constant", np.asarray(values, np.float32))
 
-    def apply(self, op: str, *operands: ArrayLike, **output: Any) -> None:
+    def apply(self, op: Op, *operands: ArrayLike, **output: Any) -> None:
         names = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
-        result = self._editor.add_like(self._node.output, op.lower(), **output)
-        node = Node(f"{self._node.name}/{op.lower()}", op, (self.value, *names), (result,))
+        result = self._editor.add_like(self._node.output, op.label, **output)
+        node = Node(f"{self._node.name}/{op.label}", op, (self.value, *names), (result,))
         self._last = self._editor.add_node(replace(node, origins=self._node.origins))
         self.value = result
 
@@ -71,19 +74,19 @@ def _fake_quantize(chain: _Chain, node: Node) -> None:
     rounding = rounding_of(node)
     grid = rounding.grid
     if grid is None:
-        chain.apply("MUL", 1.0)
+        chain.apply(Op.MUL, 1.0)
     elif parameters := grid.parameters():
         if not grid.fills_type:
-            chain.apply("MAXIMUM", grid.input_low)
-            chain.apply("MINIMUM", grid.input_high)
-        chain.apply("QUANTIZE", dtype=DType(f"int{grid.bits}"), quantization=parameters)
-        chain.apply("DEQUANTIZE")
+            chain.apply(Op.MAXIMUM, grid.input_low)
+            chain.apply(Op.MINIMUM, grid.input_high)
+        chain.apply(Op.QUANTIZE, dtype=DType.signed(grid.bits), quantization=parameters)
+        chain.apply(Op.DEQUANTIZE)
     else:
         _in_arithmetic(chain, grid)
     if rounding.noise != 1:
-        chain.apply("SUB", node.inputs[0])
-        chain.apply("MUL", rounding.noise)
-        chain.apply("ADD", node.inputs[0])
+        chain.apply(Op.SUB, node.inputs[0])
+        chain.apply(Op.MUL, rounding.noise)
+        chain.apply(Op.ADD, node.inputs[0])
 
 
 def _in_arithmetic(chain: _Chain, grid: FakeQuantize) -> None:
@@ -92,10 +95,10 @@ def _in_arithmetic(chain: _Chain, grid: FakeQuantize) -> None:
     # Equal limits make a threshold: a slope steep enough that any excess reaches the top level.
     with np.errstate(divide="ignore", invalid="ignore"):
         slope = np.where(high == low, 1e30, steps / (high - low))
-    chain.apply("SUB", np.clip(low, -largest, largest))
-    chain.apply("MUL", slope)
-    chain.apply("MAXIMUM", 0.0)
-    chain.apply("MINIMUM", steps)
-    chain.apply("ROUND")
-    chain.apply("MUL", (output_high - output_low) / steps)
-    chain.apply("ADD", output_low)
+    chain.apply(Op.SUB, np.clip(low, -largest, largest))
+    chain.apply(Op.MUL, slope)
+    chain.apply(Op.MAXIMUM, 0.0)
+    chain.apply(Op.MINIMUM, steps)
+    chain.apply(Op.ROUND)
+    chain.apply(Op.MUL, (output_high - output_low) / steps)
+    chain.apply(Op.ADD, output_low)

@@ -1,4 +1,4 @@
-"""FAKE_QUANTIZE nodes: the one form that an activation's quantization has until it is lowered."""
+"""Op.FAKE_QUANTIZE nodes: the one form that an activation's quantization has until it is lowered."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,13 +6,14 @@ from typing import Any
 
 from qtquant.graph.editor import Editor
 from qtquant.graph.graph import Graph
-from qtquant.graph.node import FAKE_QUANTIZE, Node
+from qtquant.graph.identifiers import Op
+from qtquant.graph.node import Node
 from qtquant.numerics.fake_quantize import FakeQuantize
 
 
 @dataclass(frozen=True)
 class Rounding:
-    """What a FAKE_QUANTIZE node does."""
+    """What a Op.FAKE_QUANTIZE node does."""
 
     # None until it is calibrated.
     grid: FakeQuantize | None
@@ -31,7 +32,7 @@ def learned(grid: FakeQuantize) -> Rounding:
 
 
 def fake_quantize_node(name: str, source: str, result: str, rounding: Rounding, **fields: Any) -> Node:
-    return Node(name, FAKE_QUANTIZE, (source,), (result,), {"rounding": rounding}, **fields)
+    return Node(name, Op.FAKE_QUANTIZE, (source,), (result,), {"rounding": rounding}, **fields)
 
 
 def rounding_of(node: Node) -> Rounding:
@@ -47,7 +48,7 @@ def without_rounding(graph: Graph, dropped: Callable[[Rounding], bool]) -> Graph
     """The graph with those FakeQuantize nodes bypassed. Their readers get the unrounded values."""
     editor = Editor(graph)
     for node in graph.nodes:
-        if node.op == FAKE_QUANTIZE and dropped(rounding_of(node)):
+        if node.op is Op.FAKE_QUANTIZE and dropped(rounding_of(node)):
             source = editor.nodes[node.name].inputs[0]
             editor.redirect(node.output, source)
             editor.outputs = [source if name == node.output else name for name in editor.outputs]

@@ -6,14 +6,15 @@ import numpy as np
 
 from qtquant.graph.dtypes import DType
 from qtquant.graph.graph import Graph
-from qtquant.graph.layers import channel_axis, data_input, has_batch_of_matrices
+from qtquant.graph.identifiers import Compute, Op
+from qtquant.graph.layers import channel_axis, compute_of, data_input, has_batch_of_matrices, lacks_bias
 from qtquant.graph.model import Model
 from qtquant.graph.node import Node
 from qtquant.graph.operators import OPERATORS, Weights, data_indices, operator_of
 from qtquant.graph.tensor import Tensor
 
 
-def kernel_problems(model: Model, micro: bool = False) -> list[str]:
+def kernel_problems(model: Model, *, micro: bool = False) -> list[str]:
     """With `micro`, also what only TensorFlow Lite Micro gets wrong."""
     return [
         f"{node.op} '{node.name}' {problem}"
@@ -25,11 +26,16 @@ def kernel_problems(model: Model, micro: bool = False) -> list[str]:
 
 def _node_problems(graph: Graph, node: Node, micro: bool) -> Iterator[str]:
     operator, source = operator_of(node), graph.tensors[data_input(node)]
-    if micro and node.op in ("DEQUANTIZE", "EMBEDDING_LOOKUP") and source.quantization and source.quantization.per_axis:
+    if (
+        micro
+        and node.op in (Op.DEQUANTIZE, Op.EMBEDDING_LOOKUP)
+        and source.quantization
+        and source.quantization.per_axis
+    ):
         yield "has a scale for each channel, which Micro ignores"
     if operator.weights:
         yield from _weight_problems(graph, node, operator.weights, source)
-    if not source.quantization or not graph.tensors[node.output].quantization or node.op == "QUANTIZE":
+    if not source.quantization or not graph.tensors[node.output].quantization or node.op is Op.QUANTIZE:
         return
     results = [graph.tensors[name] for name in node.outputs if graph.tensors[name].quantization]
     operands = [graph.tensors[node.inputs[index]] for index in data_indices(node)]
@@ -46,20 +52,21 @@ def _node_problems(graph: Graph, node: Node, micro: bool) -> Iterator[str]:
 
 def _weight_problems(graph: Graph, node: Node, layout: Weights, source: Tensor) -> Iterator[str]:
     weights, bias = graph.tensors[node.inputs[layout.index]], graph.tensors.get(node.input(layout.bias))
-    if layout.needs_bias and bias is None:
+    if lacks_bias(node):
         yield "has no bias"
     parameters = weights.quantization
     if parameters is None or not weights.data or weights.dtype is DType.UINT8:
         return
-    lookup = node.op == "EMBEDDING_LOOKUP"
-    compute = "dynamic" if graph.tensors[node.output].is_float else str(source.dtype)
+    lookup = node.op is Op.EMBEDDING_LOOKUP
+    compute = compute_of(graph, node)
     single = weights.shape[channel_axis(node, len(weights.shape))] == 1
-    if not single and compute not in (layout.per_channel if parameters.per_axis else layout.per_tensor):
+    sound = layout.per_channel if parameters.per_axis else layout.per_tensor
+    if not single and compute not in sound:
         yield f"is wrong in {compute} with {'a scale for each channel' if parameters.per_axis else 'one scale'}"
     if parameters.per_axis and parameters.quantized_dimension != channel_axis(node, len(weights.shape)):
         yield "has its scales along another axis than its output channels"
         return
-    if compute == "dynamic" and has_batch_of_matrices(graph, node):
+    if compute is Compute.DYNAMIC and has_batch_of_matrices(graph, node):
         yield "is wrong in dynamic with a batch of matrices"
     if weights.dtype is DType.INT4 and compute not in layout.int4 and not lookup:
         yield f"has no sound INT4 kernel in {compute}"

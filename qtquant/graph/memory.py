@@ -1,9 +1,7 @@
 """How much memory a graph's activations take."""
 
 from qtquant.graph.graph import Graph
-
-# Runtimes let these write where they read.
-_IN_PLACE = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+from qtquant.graph.operators import operator_of
 
 
 def peak_activation_bytes(graph: Graph) -> int:
@@ -16,7 +14,9 @@ def peak_activation_bytes(graph: Graph) -> int:
         for name in node.outputs:
             alive[name] = graph.tensors[name].nbytes
             total += alive[name]
-        peak = peak if node.op in _IN_PLACE and last_use[node.inputs[0]] == place else max(peak, total)
+        in_place = operator_of(node).reshapes and last_use[node.inputs[0]] == place
+        if not in_place:
+            peak = max(peak, total)
         for name in (*node.inputs, *node.outputs):
             if last_use[name] == place and name in alive and not graph.tensors[name].variable:
                 total -= alive.pop(name)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 from qtquant.graph.graph import Graph
 from qtquant.graph.node import Node
 from qtquant.graph.tensor import Tensor
+
+# The custom operator that Vela replaces a model's NPU layers with.
+ETHOS_U = "ethos-u"
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,6 @@ class Model:
     # Files zipped onto the end of a `.tflite`, such as class names.
     attachments: Mapping[str, bytes] = field(default_factory=dict)
     description: str = ""
-    # Where it was opened from, in which format, and what the reader had to say of it.
-    path: Path | None = None
-    format: str = "TFLite"
-    remarks: tuple[str, ...] = ()
-    # The user let it run its own code when it was opened.
-    allows_code: bool = False
 
     @property
     def main(self) -> Graph:
@@ -62,21 +58,27 @@ class Model:
         for index in self.entries:
             graph = self.graphs[index]
             for position, name in enumerate(graph.inputs):
-                aliases = [
-                    alias
-                    for signature in self.signatures
-                    for key, place in signature.inputs.items()
-                    if (signature.graph, place) == (index, position)
-                    for alias in (key, f"{signature.key}/{key}")
-                ]
                 tensor = graph.tensors[name]
-                ports.append(Port(tensor, index, tuple(dict.fromkeys([*aliases, tensor.file_name, name]))))
+                aliases = [*self._signature_names(index, position), tensor.file_name, name]
+                ports.append(Port(tensor, index, tuple(dict.fromkeys(aliases))))
         return tuple(ports)
+
+    def _signature_names(self, graph: int, position: int) -> Iterator[str]:
+        for signature in self.signatures:
+            for name, place in signature.inputs.items():
+                if (signature.graph, place) == (graph, position):
+                    yield name
+                    yield f"{signature.key}/{name}"
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether any weights or activations are stored as integer codes."""
+        return any(tensor.quantization for graph in self.graphs for tensor in graph.tensors.values())
 
     @cached_property
     def is_compiled(self) -> bool:
         """Whether Vela has made it, so that only an Ethos-U runs it."""
-        return any(node.custom_code == "ethos-u" for _, node in self.nodes())
+        return any(node.custom_code == ETHOS_U for _, node in self.nodes())
 
     def nodes(self) -> Iterator[tuple[Graph, Node]]:
         for graph in self.graphs:

@@ -4,26 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-from qtquant.graph.constant import Constant
+from qtquant.graph.identifiers import Activation, Compute, Op
 
-# Two operators are ours alone; `graph.expand` writes them out as TFLite's.
-# Inputs: x, gamma, beta, mean, variance, the last four along the last axis. Options: epsilon.
-BATCH_NORM = "BATCH_NORM"
-# One input. Options are read and made by `graph.fake_quantize`.
-FAKE_QUANTIZE = "FAKE_QUANTIZE"
-
-# "dynamic": float activations, which the kernel quantizes on the fly to meet integer weights.
-Compute: TypeAlias = Literal["float", "int8", "int16", "dynamic"]
+_ACTIVATION = "fused_activation_function"
 
 
 @dataclass(frozen=True)
 class Node:
     # Unique in the model: the layer's name as the user sees it.
     name: str
-    # A TFLite builtin operator's name, such as "CONV_2D" or "CUSTOM", or one of ours.
-    op: str
+    op: Op
     # Tensor names; "" stands for an optional input that is left out.
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -31,11 +23,10 @@ class Node:
     options: Mapping[str, Any] = field(default_factory=dict)
     # The opened model's nodes that this one stands for; empty for a conversion that we inserted.
     origins: tuple[str, ...] = ()
-    # How the node is to compute once lowered, and why, if the recipe asked for more.
-    compute: Compute = "float"
+    # How the node is to compute once lowered, and why it stays in float, if the recipe asked for more.
+    compute: Compute = Compute.FLOAT
     float_reason: str = ""
-    # The mean error of each output channel that the weight solver left, until it is moved into the bias.
-    mean_error: Constant | None = None
+    # The operator's own name, where `op` is CUSTOM or UNLISTED.
     custom_code: str = ""
     intermediates: tuple[str, ...] = ()
     # The operator version that the source file declared; the writer raises it where needed.
@@ -49,12 +40,12 @@ class Node:
 
     @property
     def kind(self) -> str:
-        """The operator's name for people: a custom operator's own, else `op`."""
-        return self.custom_code or self.op
+        """The operator's name as people, layer rules and targets know it."""
+        return self.custom_code or self.op.name
 
     @property
-    def activation(self) -> str:
-        return str(self.options.get("fused_activation_function", "NONE"))
+    def activation(self) -> Activation:
+        return Activation[self.options.get(_ACTIVATION, Activation.NONE.name)]
 
     def input(self, index: int | None) -> str:
         """The tensor at that position, or "" where there is none."""
@@ -67,3 +58,6 @@ class Node:
 
     def with_options(self, **options: Any) -> Node:
         return replace(self, options={**self.options, **options})
+
+    def with_activation(self, activation: Activation) -> Node:
+        return self.with_options(**{_ACTIVATION: activation.name})

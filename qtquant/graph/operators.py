@@ -1,14 +1,15 @@
 """What is known about each operator. One that has no row is carried through unchanged, in float."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum, auto
+from enum import Enum, auto
 from functools import partial
 
-from qtquant.graph.node import BATCH_NORM, FAKE_QUANTIZE, Node
+from qtquant.graph.identifiers import Compute, Op
+from qtquant.graph.node import Node
 
 
-class Category(StrEnum):
+class Category(Enum):
     LAYER = auto()
     ACTIVATION = auto()
     ARITHMETIC = auto()
@@ -17,6 +18,18 @@ class Category(StrEnum):
     SHAPE = auto()
     QUANTIZATION = auto()
     OTHER = auto()
+
+
+class Domain(Enum):
+    """The values of its last input on which an integer kernel works."""
+
+    ANY = auto()
+    NOT_NEGATIVE = auto()
+    # It fails at zero, and is coarse near it.
+    POSITIVE = auto()
+
+
+_EVERY_WAY = (Compute.INT8, Compute.INT16, Compute.DYNAMIC)
 
 
 @dataclass(frozen=True)
@@ -28,10 +41,10 @@ class Weights:
     # The output channels' axis, along which per-channel scales lie.
     axis: int = 0
     needs_bias: bool = False
-    # The ways to compute (see `Compute`) that take one scale a channel, one for all, and packed INT4.
-    per_channel: tuple[str, ...] = ("int8", "int16", "dynamic")
-    per_tensor: tuple[str, ...] = ("int8", "int16", "dynamic")
-    int4: tuple[str, ...] = ()
+    # The ways to compute that take one scale a channel, one for all, and packed INT4.
+    per_channel: tuple[Compute, ...] = _EVERY_WAY
+    per_tensor: tuple[Compute, ...] = _EVERY_WAY
+    int4: tuple[Compute, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,158 +67,179 @@ class Operator:
     takes_activation: bool = False
     # Inputs beyond these limits give the same output as the limits do, to well within an 8-bit step.
     saturates: tuple[float, float] = (-float("inf"), float("inf"))
-    # The integer kernel fails where the last input is negative, or with "positive", near zero.
-    domain: str = ""
+    domain: Domain = Domain.ANY
+    # It slides a window over the height and width: a convolution if it has weights, and otherwise a pool.
+    has_window: bool = False
+    # Its output holds its input's values in the same order, so runtimes let it write where it reads.
+    reshapes: bool = False
+    # It only changes the type or scale in which values are stored.
+    converts: bool = False
+    # Its output jumps, so float rounding before it can move a value by a whole step.
+    rounds: bool = False
+
+    @property
+    def convolves(self) -> bool:
+        return self.has_window and self.weights is not None
+
+    def has_kernel(self, compute: Compute) -> bool:
+        """Whether LiteRT has a sound integer kernel of that width."""
+        return bool(self.int16 if compute is Compute.INT16 else self.int8)
 
 
 _INF = float("inf")
 _PROBABILITY = {8: (1 / 256, -128), 16: (1 / 32768, 0)}
 _SIGNED_UNIT = {8: (1 / 128, 0), 16: (1 / 32768, 0)}
-_EVERY_WAY = ("int8", "int16", "dynamic")
 
 _layer = partial(Operator, category=Category.LAYER, takes_activation=True)
+_convolution = partial(_layer, has_window=True)
 _activation = partial(Operator, category=Category.ACTIVATION, elementwise=True)
 _unary = partial(Operator, category=Category.ARITHMETIC, elementwise=True)
 _binary = partial(Operator, category=Category.ARITHMETIC, elementwise=True, data=(0, 1))
 _pool = partial(Operator, category=Category.POOL)
+_window_pool = partial(_pool, options="Pool2D", has_window=True, takes_activation=True)
 _mover = partial(Operator, category=Category.SHAPE, tied=True)
 _normalization = partial(Operator, category=Category.NORMALIZATION)
-_conversion = partial(Operator, category=Category.QUANTIZATION)
+_conversion = partial(Operator, category=Category.QUANTIZATION, rounds=True)
 
-OPERATORS: Mapping[str, Operator] = {
-    "CONV_2D": _layer(3, 4, "Conv2D", weights=Weights(1, 2, needs_bias=True, int4=_EVERY_WAY)),
+OPERATORS: Mapping[Op, Operator] = {
+    Op.CONV_2D: _convolution(3, 4, "Conv2D", weights=Weights(1, 2, needs_bias=True, int4=_EVERY_WAY)),
     # Its INT4 kernel needs a version that the reference kernels refuse, and is wrong at 16 bits.
-    "DEPTHWISE_CONV_2D": _layer(
-        3, 5, "DepthwiseConv2D", weights=Weights(1, 2, axis=3, needs_bias=True, per_tensor=("int8", "int16"))
+    Op.DEPTHWISE_CONV_2D: _convolution(
+        3,
+        5,
+        "DepthwiseConv2D",
+        weights=Weights(1, 2, axis=3, needs_bias=True, per_tensor=(Compute.INT8, Compute.INT16)),
     ),
-    "FULLY_CONNECTED": _layer(4, 7, "FullyConnected", weights=Weights(1, 2, int4=_EVERY_WAY)),
-    "TRANSPOSE_CONV": _layer(2, 3, "TransposeConv", data=(2,), weights=Weights(1, 3)),
-    "BATCH_MATMUL": Operator(
+    Op.FULLY_CONNECTED: _layer(4, 7, "FullyConnected", weights=Weights(1, 2, int4=_EVERY_WAY)),
+    Op.TRANSPOSE_CONV: _convolution(2, 3, "TransposeConv", data=(2,), weights=Weights(1, 3)),
+    Op.BATCH_MATMUL: Operator(
         2,
         3,
         "BatchMatMul",
         Category.LAYER,
         data=(0, 1),
-        weights=Weights(1, axis=-1, per_channel=("dynamic",)),
+        weights=Weights(1, axis=-1, per_channel=(Compute.DYNAMIC,)),
     ),
-    "EMBEDDING_LOOKUP": Operator(3, 0, "", Category.LAYER, data=(1,), tied=True, weights=Weights(1, per_channel=())),
-    "RELU": _activation(2, 3, saturates=(0, _INF)),
+    Op.EMBEDDING_LOOKUP: Operator(3, 0, "", Category.LAYER, data=(1,), tied=True, weights=Weights(1, per_channel=())),
+    Op.RELU: _activation(2, 3, saturates=(0, _INF)),
     # Only Micro needs the tie, but one file should run everywhere.
-    "RELU6": _activation(2, 3, tied=True, saturates=(0, 6)),
-    "RELU_N1_TO_1": _activation(1, 0, saturates=(-1, 1)),
-    "RELU_0_TO_1": _activation(1, 0, saturates=(0, 1)),
-    "LEAKY_RELU": _activation(1, 2, "LeakyRelu"),
-    "PRELU": _activation(1, 0, data=(0, 1)),
-    "ELU": _activation(1, 0, saturates=(-8, _INF)),
-    "GELU": _activation(2, 2, "Gelu", saturates=(-4.5, _INF)),
-    "HARD_SWISH": _activation(1, 0, saturates=(-3, _INF)),
-    "LOGISTIC": _activation(2, 3, fixed=_PROBABILITY, saturates=(-8, 8)),
-    "TANH": _activation(2, 3, fixed=_SIGNED_UNIT, saturates=(-4, 4)),
-    "SOFTMAX": Operator(2, 3, "Softmax", Category.ACTIVATION, fixed=_PROBABILITY),
-    "LOG_SOFTMAX": Operator(2, 0, "LogSoftmax", Category.ACTIVATION, fixed={8: (1 / 16, 127)}),
-    "L2_NORMALIZATION": _normalization(2, 0, "L2Norm", fixed={8: _SIGNED_UNIT[8]}),
-    "LOCAL_RESPONSE_NORMALIZATION": _normalization(options="LocalResponseNormalization"),
-    BATCH_NORM: _normalization(),
-    "ADD": _binary(2, 3, "Add", takes_activation=True),
-    "SUB": _binary(2, 5, "Sub", takes_activation=True),
-    "MUL": _binary(2, 4, "Mul", takes_activation=True),
-    "DIV": _binary(1, 1, "Div", takes_activation=True, domain="positive"),
-    "POW": _binary(options="Pow"),
-    "SQUARED_DIFFERENCE": _binary(2, 0, "SquaredDifference"),
-    "MAXIMUM": _binary(2, 4, "MaximumMinimum", tied=True),
-    "MINIMUM": _binary(2, 4, "MaximumMinimum", tied=True),
-    "EQUAL": _binary(2, 5, "Equal"),
-    "NOT_EQUAL": _binary(2, 4, "NotEqual"),
-    "LESS": _binary(2, 3, "Less"),
-    "LESS_EQUAL": _binary(2, 0, "LessEqual"),
-    "GREATER": _binary(2, 0, "Greater"),
-    "GREATER_EQUAL": _binary(2, 3, "GreaterEqual"),
-    "ABS": _unary(2, 3, "Abs"),
-    "EXP": _unary(2, 2, "Exp", saturates=(-16, _INF)),
-    "LOG": _unary(2, 2, domain="positive"),
-    "SQRT": _unary(2, 2, domain="not negative"),
-    "RSQRT": _unary(2, 3, domain="positive"),
-    "NEG": _unary(options="Neg"),
-    "SQUARE": _unary(options="Square"),
-    "SIN": _unary(),
-    "COS": _unary(options="Cos"),
-    "ROUND": _unary(),
-    "FLOOR": _unary(),
-    "CEIL": _unary(),
-    "CAST": Operator(options="Cast", category=Category.ARITHMETIC),
-    "AVERAGE_POOL_2D": _pool(2, 3, "Pool2D", tied=True, takes_activation=True),
-    "MAX_POOL_2D": _pool(2, 3, "Pool2D", tied=True, takes_activation=True),
-    "L2_POOL_2D": _pool(options="Pool2D", takes_activation=True),
-    "MEAN": _pool(2, 3, "Reducer"),
+    Op.RELU6: _activation(2, 3, tied=True, saturates=(0, 6)),
+    Op.RELU_N1_TO_1: _activation(1, 0, saturates=(-1, 1)),
+    Op.RELU_0_TO_1: _activation(1, 0, saturates=(0, 1)),
+    Op.LEAKY_RELU: _activation(1, 2, "LeakyRelu"),
+    Op.PRELU: _activation(1, 0, data=(0, 1)),
+    Op.ELU: _activation(1, 0, saturates=(-8, _INF)),
+    Op.GELU: _activation(2, 2, "Gelu", saturates=(-4.5, _INF)),
+    Op.HARD_SWISH: _activation(1, 0, saturates=(-3, _INF)),
+    Op.LOGISTIC: _activation(2, 3, fixed=_PROBABILITY, saturates=(-8, 8)),
+    Op.TANH: _activation(2, 3, fixed=_SIGNED_UNIT, saturates=(-4, 4)),
+    Op.SOFTMAX: Operator(2, 3, "Softmax", Category.ACTIVATION, fixed=_PROBABILITY),
+    Op.LOG_SOFTMAX: Operator(2, 0, "LogSoftmax", Category.ACTIVATION, fixed={8: (1 / 16, 127)}),
+    Op.L2_NORMALIZATION: _normalization(2, 0, "L2Norm", fixed={8: _SIGNED_UNIT[8]}),
+    Op.LOCAL_RESPONSE_NORMALIZATION: _normalization(options="LocalResponseNormalization"),
+    Op.BATCH_NORM: _normalization(),
+    Op.ADD: _binary(2, 3, "Add", takes_activation=True),
+    Op.SUB: _binary(2, 5, "Sub", takes_activation=True),
+    Op.MUL: _binary(2, 4, "Mul", takes_activation=True),
+    Op.DIV: _binary(1, 1, "Div", takes_activation=True, domain=Domain.POSITIVE),
+    Op.POW: _binary(options="Pow"),
+    Op.SQUARED_DIFFERENCE: _binary(2, 0, "SquaredDifference"),
+    Op.MAXIMUM: _binary(2, 4, "MaximumMinimum", tied=True),
+    Op.MINIMUM: _binary(2, 4, "MaximumMinimum", tied=True),
+    Op.EQUAL: _binary(2, 5, "Equal"),
+    Op.NOT_EQUAL: _binary(2, 4, "NotEqual"),
+    Op.LESS: _binary(2, 3, "Less"),
+    Op.LESS_EQUAL: _binary(2, 0, "LessEqual"),
+    Op.GREATER: _binary(2, 0, "Greater"),
+    Op.GREATER_EQUAL: _binary(2, 3, "GreaterEqual"),
+    Op.ABS: _unary(2, 3, "Abs"),
+    Op.EXP: _unary(2, 2, "Exp", saturates=(-16, _INF)),
+    Op.LOG: _unary(2, 2, domain=Domain.POSITIVE),
+    Op.SQRT: _unary(2, 2, domain=Domain.NOT_NEGATIVE),
+    Op.RSQRT: _unary(2, 3, domain=Domain.POSITIVE),
+    Op.NEG: _unary(options="Neg"),
+    Op.SQUARE: _unary(options="Square"),
+    Op.SIN: _unary(),
+    Op.COS: _unary(options="Cos"),
+    Op.ROUND: _unary(rounds=True),
+    Op.FLOOR: _unary(),
+    Op.CEIL: _unary(),
+    Op.CAST: Operator(options="Cast", category=Category.ARITHMETIC),
+    Op.AVERAGE_POOL_2D: _window_pool(2, 3, tied=True),
+    Op.MAX_POOL_2D: _window_pool(2, 3, tied=True),
+    Op.L2_POOL_2D: _window_pool(),
+    Op.MEAN: _pool(2, 3, "Reducer"),
     # Its reference kernel is wrong, so it is written as MEAN and MUL.
-    "SUM": _pool(options="Reducer", tied=True),
-    "REDUCE_PROD": _pool(2, 2, "Reducer"),
-    "REDUCE_MAX": _pool(2, 3, "Reducer", tied=True),
-    "REDUCE_MIN": _pool(2, 3, "Reducer", tied=True),
-    "ARG_MAX": _pool(2, 0, "ArgMax"),
-    "ARG_MIN": _pool(2, 0, "ArgMin"),
-    "TOPK_V2": _pool(2, 3, "TopKV2", tied=True),
-    "SHAPE": Operator(1, 1, "Shape", Category.SHAPE),
-    "RANK": Operator(1, 1, "Rank", Category.SHAPE),
-    "RESHAPE": _mover(1, 1, "Reshape"),
-    "SQUEEZE": _mover(1, 1, "Squeeze"),
-    "EXPAND_DIMS": _mover(1, 1, "ExpandDims"),
-    "TRANSPOSE": _mover(2, 5, "Transpose"),
-    "SLICE": _mover(2, 4, "Slice"),
-    "STRIDED_SLICE": _mover(2, 2, "StridedSlice"),
-    "GATHER": _mover(2, 4, "Gather"),
-    "GATHER_ND": _mover(1, 3, "GatherNd"),
-    "PAD": _mover(2, 3, "Pad"),
-    "PADV2": _mover(2, 3, "PadV2", data=(0, 2)),
-    "MIRROR_PAD": _mover(2, 3, "MirrorPad"),
-    "CONCATENATION": _mover(2, 3, "Concatenation", data=None),
-    "PACK": _mover(2, 3, "Pack", data=None),
-    "UNPACK": _mover(2, 4, "Unpack"),
-    "SPLIT": _mover(2, 4, "Split", data=(1,)),
-    "SPLIT_V": _mover(2, 2, "SplitV"),
+    Op.SUM: _pool(options="Reducer", tied=True),
+    Op.REDUCE_PROD: _pool(2, 2, "Reducer"),
+    Op.REDUCE_MAX: _pool(2, 3, "Reducer", tied=True),
+    Op.REDUCE_MIN: _pool(2, 3, "Reducer", tied=True),
+    Op.ARG_MAX: _pool(2, 0, "ArgMax"),
+    Op.ARG_MIN: _pool(2, 0, "ArgMin"),
+    Op.TOPK_V2: _pool(2, 3, "TopKV2", tied=True),
+    Op.SHAPE: Operator(1, 1, "Shape", Category.SHAPE),
+    Op.RANK: Operator(1, 1, "Rank", Category.SHAPE),
+    Op.RESHAPE: _mover(1, 1, "Reshape", reshapes=True),
+    Op.SQUEEZE: _mover(1, 1, "Squeeze", reshapes=True),
+    Op.EXPAND_DIMS: _mover(1, 1, "ExpandDims", reshapes=True),
+    Op.TRANSPOSE: _mover(2, 5, "Transpose"),
+    Op.SLICE: _mover(2, 4, "Slice"),
+    Op.STRIDED_SLICE: _mover(2, 2, "StridedSlice"),
+    Op.GATHER: _mover(2, 4, "Gather"),
+    Op.GATHER_ND: _mover(1, 3, "GatherNd"),
+    Op.PAD: _mover(2, 3, "Pad"),
+    Op.PADV2: _mover(2, 3, "PadV2", data=(0, 2)),
+    Op.MIRROR_PAD: _mover(2, 3, "MirrorPad"),
+    Op.CONCATENATION: _mover(2, 3, "Concatenation", data=None),
+    Op.PACK: _mover(2, 3, "Pack", data=None),
+    Op.UNPACK: _mover(2, 4, "Unpack"),
+    Op.SPLIT: _mover(2, 4, "Split", data=(1,)),
+    Op.SPLIT_V: _mover(2, 2, "SplitV"),
     # The reference kernels refuse the later versions of this and of DEPTH_TO_SPACE.
-    "TILE": _mover(1, 0, "Tile"),
-    "BROADCAST_TO": _mover(3, 3, "BroadcastTo"),
-    "FILL": _mover(3, 3, "Fill", data=(1,)),
-    "REVERSE_V2": _mover(3, 3, "ReverseV2"),
-    "SELECT": _mover(2, 2, "Select", data=(1, 2)),
-    "SELECT_V2": _mover(1, 1, "SelectV2", data=(1, 2)),
-    "DYNAMIC_UPDATE_SLICE": _mover(1, 4, "DynamicUpdateSlice", data=(0, 1)),
-    "SPACE_TO_DEPTH": _mover(2, 0, "SpaceToDepth"),
-    "DEPTH_TO_SPACE": _mover(1, 0, "DepthToSpace"),
-    "SPACE_TO_BATCH_ND": _mover(2, 4, "SpaceToBatchND"),
-    "BATCH_TO_SPACE_ND": _mover(2, 4, "BatchToSpaceND"),
-    "RESIZE_BILINEAR": _mover(2, 4, "ResizeBilinear"),
-    "RESIZE_NEAREST_NEIGHBOR": _mover(2, 4, "ResizeNearestNeighbor"),
-    "QUANTIZE": _conversion(options="Quantize"),
-    "DEQUANTIZE": _conversion(options="Dequantize"),
-    "FAKE_QUANT": _conversion(options="FakeQuant"),
-    FAKE_QUANTIZE: _conversion(),
+    Op.TILE: _mover(1, 0, "Tile"),
+    Op.BROADCAST_TO: _mover(3, 3, "BroadcastTo"),
+    Op.FILL: _mover(3, 3, "Fill", data=(1,)),
+    Op.REVERSE_V2: _mover(3, 3, "ReverseV2"),
+    Op.SELECT: _mover(2, 2, "Select", data=(1, 2)),
+    Op.SELECT_V2: _mover(1, 1, "SelectV2", data=(1, 2)),
+    Op.DYNAMIC_UPDATE_SLICE: _mover(1, 4, "DynamicUpdateSlice", data=(0, 1)),
+    Op.SPACE_TO_DEPTH: _mover(2, 0, "SpaceToDepth"),
+    Op.DEPTH_TO_SPACE: _mover(1, 0, "DepthToSpace"),
+    Op.SPACE_TO_BATCH_ND: _mover(2, 4, "SpaceToBatchND"),
+    Op.BATCH_TO_SPACE_ND: _mover(2, 4, "BatchToSpaceND"),
+    Op.RESIZE_BILINEAR: _mover(2, 4, "ResizeBilinear"),
+    Op.RESIZE_NEAREST_NEIGHBOR: _mover(2, 4, "ResizeNearestNeighbor"),
+    Op.QUANTIZE: _conversion(options="Quantize", converts=True),
+    Op.DEQUANTIZE: _conversion(options="Dequantize", converts=True),
+    Op.FAKE_QUANT: _conversion(options="FakeQuant"),
+    Op.FAKE_QUANTIZE: _conversion(),
 }
 
 UNKNOWN = Operator()
 
-# The real range that each fused activation lets through.
-ACTIVATION_RANGES: Mapping[str, tuple[float, float]] = {
-    "NONE": (-_INF, _INF),
-    "RELU": (0.0, _INF),
-    "RELU6": (0.0, 6.0),
-    "RELU_N1_TO_1": (-1.0, 1.0),
-}
-
 # Operators that run other graphs of the model.
-CONTROL_FLOW = frozenset({"IF", "WHILE", "CALL", "CALL_ONCE", "STABLEHLO_COMPOSITE", "STABLEHLO_WHILE"})
+CONTROL_FLOW = frozenset({Op.IF, Op.WHILE, Op.CALL, Op.CALL_ONCE, Op.STABLEHLO_COMPOSITE, Op.STABLEHLO_WHILE})
 # Operators that reach state outside their tensors, so that their order matters.
-STATEFUL = frozenset({"CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "HASHTABLE", "HASHTABLE_IMPORT"})
+STATEFUL = frozenset(
+    {Op.CALL_ONCE, Op.VAR_HANDLE, Op.READ_VARIABLE, Op.ASSIGN_VARIABLE, Op.HASHTABLE, Op.HASHTABLE_IMPORT}
+)
 
 
 def operator_of(node: Node) -> Operator:
     return OPERATORS.get(node.op, UNKNOWN)
 
 
+def operators_where(has_trait: Callable[[Operator], bool]) -> tuple[Op, ...]:
+    """In the table's order."""
+    return tuple(op for op, operator in OPERATORS.items() if has_trait(operator))
+
+
+RESHAPES = operators_where(lambda operator: operator.reshapes)
+
+
 def has_effects(node: Node) -> bool:
     """Whether the node must run even if nothing reads its outputs."""
-    return not node.outputs or node.op in ("IF", "WHILE")
+    return not node.outputs or node.op in (Op.IF, Op.WHILE)
 
 
 def data_indices(node: Node) -> tuple[int, ...]:

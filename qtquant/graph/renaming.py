@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from qtquant.graph.graph import Graph
 from qtquant.graph.names import Names
+from qtquant.graph.node import Node
 
 
 def with_tensor_names(graph: Graph, wanted: Mapping[str, str]) -> Graph:
@@ -16,18 +17,11 @@ def with_tensor_names(graph: Graph, wanted: Mapping[str, str]) -> Graph:
     def renamed(tensors: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(new[name] for name in tensors)
 
-    return Graph(
-        graph.name,
-        {new[old]: replace(tensor, name=new[old], stored_name=None) for old, tensor in graph.tensors.items()},
-        tuple(
-            replace(
-                node,
-                inputs=renamed(node.inputs),
-                outputs=renamed(node.outputs),
-                intermediates=renamed(node.intermediates),
-            )
-            for node in graph.nodes
-        ),
-        renamed(graph.inputs),
-        renamed(graph.outputs),
-    )
+    def with_new_names(node: Node) -> Node:
+        return replace(
+            node, inputs=renamed(node.inputs), outputs=renamed(node.outputs), intermediates=renamed(node.intermediates)
+        )
+
+    tensors = {new[old]: replace(tensor, name=new[old], stored_name=None) for old, tensor in graph.tensors.items()}
+    nodes = tuple(map(with_new_names, graph.nodes))
+    return Graph(graph.name, tensors, nodes, renamed(graph.inputs), renamed(graph.outputs))

@@ -6,6 +6,7 @@ import numpy as np
 
 from qtquant.graph.editor import Editor
 from qtquant.graph.graph import GraphView
+from qtquant.graph.identifiers import Op
 from qtquant.graph.layers import data_input
 from qtquant.graph.node import Node
 from qtquant.graph.operators import OPERATORS, Weights
@@ -13,7 +14,7 @@ from qtquant.graph.tensor import Tensor
 from qtquant.numerics.arrays import Array, along
 
 # The operators that have weights and a bias, with channels along the last axis of both input and output.
-LINEAR_LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+LINEAR_LAYERS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV)
 
 
 def layout_of(node: Node) -> Weights:
@@ -37,7 +38,7 @@ def output_channels(graph: GraphView, node: Node) -> int:
 def input_channels(graph: GraphView, node: Node) -> int:
     """The length of the input's last axis, or 0 where a dense layer's rows do not hold whole runs of it."""
     channels = graph.tensors[data_input(node)].shape[-1]
-    return 0 if node.op == "FULLY_CONNECTED" and graph.tensors[node.inputs[1]].shape[1] % channels else channels
+    return 0 if node.op is Op.FULLY_CONNECTED and graph.tensors[node.inputs[1]].shape[1] % channels else channels
 
 
 def bias_values(graph: GraphView, node: Node) -> Array:
@@ -57,9 +58,9 @@ def over_inputs(graph: GraphView, node: Node, values: Array) -> Array:
     shape = graph.tensors[node.inputs[1]].shape
     if values.size == 1:
         return values.reshape(())
-    if node.op == "DEPTHWISE_CONV_2D":
+    if node.op is Op.DEPTHWISE_CONV_2D:
         return np.repeat(values, shape[3] // values.size)
-    if node.op == "FULLY_CONNECTED":
+    if node.op is Op.FULLY_CONNECTED:
         return np.tile(values, shape[1] // values.size)
     groups = values.reshape(-1, shape[3])
     return np.repeat(groups, shape[0] // len(groups), axis=0)[:, None, None, :]

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from qtquant.graph.graph import Graph
+from qtquant.graph.identifiers import Op
 from qtquant.graph.model import Model
 from qtquant.graph.node import Node
-from qtquant.graph.operators import OPERATORS
+from qtquant.graph.operators import OPERATORS, operator_of
 
 
 def structural_problems(model: Model) -> list[str]:
@@ -42,7 +43,7 @@ def _dataflow(graph: Graph) -> Iterator[str]:
             if name in written:
                 yield f"node '{node.name}' reads '{name}' before it is written: a cycle or a wrong order"
             # A compiled model's scratch buffers are inputs that nothing writes.
-            elif node.op != "CUSTOM":
+            elif node.op is not Op.CUSTOM:
                 yield f"node '{node.name}' reads '{name}', which nothing writes"
         for name in node.outputs:
             if name in ready:
@@ -69,7 +70,9 @@ def _constants(graph: Graph) -> Iterator[str]:
 def _operands(graph: Graph) -> Iterator[str]:
     for node in graph.nodes:
         if operator := OPERATORS.get(node.op):
-            required = [*(operator.data or (0,)), *([operator.weights.index] if operator.weights else [])]
+            required = list(operator.data or (0,))
+            if operator.weights:
+                required.append(operator.weights.index)
             if not node.outputs or not all(map(node.input, required)):
                 yield f"{node.op} '{node.name}' lacks an input or output"
             elif operator.weights:
@@ -78,8 +81,12 @@ def _operands(graph: Graph) -> Iterator[str]:
 
 def _layer_shapes(graph: Graph, node: Node, index: int) -> Iterator[str]:
     rank = len(graph.tensors[node.inputs[index]].shape)
-    expected = 4 if "CONV" in node.op else 2 if node.op == "FULLY_CONNECTED" else rank
+    convolves, expected = operator_of(node).convolves, rank
+    if convolves:
+        expected = 4
+    elif node.op is Op.FULLY_CONNECTED:
+        expected = 2
     if graph.tensors[node.inputs[index]].is_constant and rank != expected:
         yield f"the weights of {node.op} '{node.name}' have {rank} dimensions, not {expected}"
-    if "CONV" in node.op and min(node.options.get(f"stride_{side}", 0) for side in "hw") < 1:
+    if convolves and min(node.options.get(f"stride_{side}", 0) for side in "hw") < 1:
         yield f"{node.op} '{node.name}' has a stride below 1"

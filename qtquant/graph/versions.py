@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from qtquant.graph.dtypes import DType
 from qtquant.graph.graph import GraphView
+from qtquant.graph.identifiers import Activation, Op
 from qtquant.graph.layers import data_input
 from qtquant.graph.node import Node
 from qtquant.graph.operators import operator_of
@@ -46,20 +47,20 @@ def _broadcast(version: int) -> Callable[[_Use], Mapping[int, bool]]:
 
 
 # The versions that features beyond the integer type call for.
-_FEATURES: Mapping[str, Callable[[_Use], Mapping[int, bool]]] = {
-    "CONV_2D": lambda use: {
+_FEATURES: Mapping[Op, Callable[[_Use], Mapping[int, bool]]] = {
+    Op.CONV_2D: lambda use: {
         2: use.dynamic,
         5: use.dynamic and use.per_channel,
         6: bool(use.weights and use.weights.shape[-1:] != use.data.shape[-1:]),
         7: use.int4,
     },
-    "DEPTHWISE_CONV_2D": lambda use: {
+    Op.DEPTHWISE_CONV_2D: lambda use: {
         2: max(use.node.options.get(f"dilation_{side}_factor", 1) for side in "hw") > 1,
         4: use.dynamic,
         6: use.dynamic and use.per_channel,
         7: use.int4,
     },
-    "FULLY_CONNECTED": lambda use: {
+    Op.FULLY_CONNECTED: lambda use: {
         3: use.dynamic,
         5: use.sets("keep_num_dims"),
         6: len(use.node.inputs) == 2,
@@ -68,33 +69,33 @@ _FEATURES: Mapping[str, Callable[[_Use], Mapping[int, bool]]] = {
         12: use.dynamic and use.per_channel,
         13: use.int4 and use.data.dtype is DType.INT16,
     },
-    "TRANSPOSE_CONV": lambda use: {
+    Op.TRANSPOSE_CONV: lambda use: {
         2: use.dynamic,
         3: bool(use.node.input(3)),
-        4: use.node.activation != "NONE",
+        4: use.node.activation is not Activation.NONE,
     },
-    "BATCH_MATMUL": lambda use: {4: use.dynamic and use.sets("asymmetric_quantize_inputs")},
-    "DEQUANTIZE": lambda use: {
+    Op.BATCH_MATMUL: lambda use: {4: use.dynamic and use.sets("asymmetric_quantize_inputs")},
+    Op.DEQUANTIZE: lambda use: {
         2: use.data.dtype is DType.INT8,
         3: use.data.dtype in (DType.INT16, DType.FLOAT16),
         5: use.per_channel,
         6: use.int4,
     },
-    "QUANTIZE": lambda use: {2: DType.INT16 in (use.data.dtype, use.output.dtype)},
-    "TRANSPOSE": lambda use: {4: use.rank > 4, 6: use.rank > 5},
-    "STRIDED_SLICE": lambda use: {4: use.rank > 4, 6: use.sets("ellipsis_mask", "new_axis_mask")},
-    "RESIZE_BILINEAR": lambda use: {3: use.sets("half_pixel_centers")},
-    "RESIZE_NEAREST_NEIGHBOR": lambda use: {3: use.sets("half_pixel_centers", "align_corners")},
-    "GATHER": lambda use: {5: use.sets("batch_dims")},
-    "BROADCAST_TO": lambda use: {2: True},
-    "FAKE_QUANT": lambda use: {2: use.sets("narrow_range")},
-    "SLICE": _broadcast(5),
-    "PAD": _broadcast(4),
-    "PADV2": _broadcast(4),
-    "SUB": _broadcast(3),
-    "DIV": _broadcast(2),
-    "MAXIMUM": _broadcast(3),
-    "MINIMUM": _broadcast(3),
+    Op.QUANTIZE: lambda use: {2: DType.INT16 in (use.data.dtype, use.output.dtype)},
+    Op.TRANSPOSE: lambda use: {4: use.rank > 4, 6: use.rank > 5},
+    Op.STRIDED_SLICE: lambda use: {4: use.rank > 4, 6: use.sets("ellipsis_mask", "new_axis_mask")},
+    Op.RESIZE_BILINEAR: lambda use: {3: use.sets("half_pixel_centers")},
+    Op.RESIZE_NEAREST_NEIGHBOR: lambda use: {3: use.sets("half_pixel_centers", "align_corners")},
+    Op.GATHER: lambda use: {5: use.sets("batch_dims")},
+    Op.BROADCAST_TO: lambda use: {2: True},
+    Op.FAKE_QUANT: lambda use: {2: use.sets("narrow_range")},
+    Op.SLICE: _broadcast(5),
+    Op.PAD: _broadcast(4),
+    Op.PADV2: _broadcast(4),
+    Op.SUB: _broadcast(3),
+    Op.DIV: _broadcast(2),
+    Op.MAXIMUM: _broadcast(3),
+    Op.MINIMUM: _broadcast(3),
 }
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from qtquant.graph.graph import GraphView
+from qtquant.graph.identifiers import Op
 from qtquant.graph.node import Node
 from qtquant.graph.operators import operator_of
 
@@ -45,6 +46,6 @@ def windows_of(graph: GraphView, node: Node) -> tuple[Window, Window]:
 
 def pads_with_zeros(graph: GraphView, node: Node) -> bool:
     """Whether some outputs of a layer see fewer real inputs than others."""
-    if node.op == "TRANSPOSE_CONV":
+    if node.op is Op.TRANSPOSE_CONV:
         return True
-    return "CONV" in node.op and any(window.same and window.size > 1 for window in windows_of(graph, node))
+    return operator_of(node).convolves and any(window.same and window.size > 1 for window in windows_of(graph, node))

@@ -1,5 +1,7 @@
 """Starting the application."""
 
+import logging
+import platform
 import signal
 import sys
 from pathlib import Path
@@ -10,7 +12,12 @@ from PySide6.QtWidgets import QApplication
 
 from qtquant.bundled import RESOURCES
 from qtquant.gui import theme
+from qtquant.gui.log import log_path
 from qtquant.gui.window import Window
+from qtquant.logs import log_to_file
+from qtquant.version import __version__
+
+_log = logging.getLogger(__name__)
 
 
 def show_window() -> tuple[QApplication, Window]:
@@ -20,7 +27,7 @@ def show_window() -> tuple[QApplication, Window]:
     application.setDesktopFileName("qtquant")
     application.setWindowIcon(QIcon(str(RESOURCES / "icon.svg")))
     settings = QSettings()
-    theme.follow(str(settings.value("theme", "System")))
+    theme.follow(str(settings.value("theme", theme.Theme.SYSTEM)))
     window = Window(settings)
     # On a small screen the frame would push the status bar out of sight.
     (window.showMaximized if window.height() >= window.screen().availableSize().height() else window.show)()
@@ -29,6 +36,11 @@ def show_window() -> tuple[QApplication, Window]:
 
 
 def run(path: Path | None, data: Path | None, example: bool) -> int:
+    try:
+        log_to_file(log_path())
+    except OSError as error:
+        _log.warning("There will be no log file: %s", error)
+    _log.info("qtquant %s, Python %s, %s", __version__, platform.python_version(), platform.platform())
     application, window = show_window()
     # NumPy, pyqtgraph and the rest take longer to import than the window takes to appear.
     from qtquant.gui.workbench import Workbench

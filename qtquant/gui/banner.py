@@ -1,6 +1,7 @@
 """Errors and advice, shown in the window without stopping the work."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase, QPainter, QPaintEvent
@@ -8,6 +9,15 @@ from PySide6.QtWidgets import QPlainTextEdit, QPushButton, QWidget
 
 from qtquant.gui import theme
 from qtquant.gui.widgets import button, column, configured, label, row, sentence
+
+_LONGEST_LINE = 600
+
+
+class Offer(NamedTuple):
+    """A button beside the message."""
+
+    title: str
+    action: Callable[[], object]
 
 
 class Banner(QWidget):
@@ -20,35 +30,27 @@ class Banner(QWidget):
         self.details = configured(QPlainTextEdit(readOnly=True), accessibleName="Details")
         self.details.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self.details.setFixedHeight(120)
-        self.remedy_button, self.details_button = (
-            button("", self._take_remedy),
-            configured(QPushButton("Details"), checkable=True),
-        )
+        self.remedy_button = button("", self._take_remedy)
+        self.details_button = configured(QPushButton("Details"), checkable=True)
         self.details_button.toggled.connect(self.details.setVisible)
-        layout = column(
-            row((self.message, 1), self.remedy_button, self.details_button, button("Dismiss", self.hide)), self.details
-        )
+
+        headline = row((self.message, 1), self.remedy_button, self.details_button, button("Dismiss", self.hide))
+        layout = column(headline, self.details)
         layout.setContentsMargins(14, 6, 8, 6)
         self.setLayout(layout)
 
-    def tell(
-        self,
-        text: str,
-        *,
-        error: bool = False,
-        details: str = "",
-        remedy: tuple[str, Callable[[], object]] | None = None,
-    ) -> None:
+    def tell(self, text: str, *, error: bool = False, details: str = "", offer: Offer | None = None) -> None:
+        """Replaces the message."""
         self.is_error = error
-        self.message.setText("\n".join(sentence(line[:600]) for line in text.splitlines()))
+        self.message.setText("\n".join(sentence(line[:_LONGEST_LINE]) for line in text.splitlines()))
         self.details.setPlainText(details)
         self.details_button.setChecked(False)
         self.details.hide()
         self.details_button.setVisible(bool(details))
-        self.remedy_button.setVisible(bool(remedy))
-        if remedy:
-            self.remedy_button.setText(remedy[0])
-            self._remedy = remedy[1]
+        self.remedy_button.setVisible(bool(offer))
+        if offer:
+            title, self._remedy = offer
+            self.remedy_button.setText(title)
         self.show()
         self.update()
 

@@ -1,36 +1,72 @@
 """Every command of the window, with its shortcut, its icon and the condition under which it can be given."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QMessageBox
 
-import qtquant
-from qtquant import __version__
+from qtquant.gui import exports, theme
 from qtquant.gui.commands import Command
-from qtquant.gui.files import MODELS
+from qtquant.gui.files import MODELS, Files
+from qtquant.gui.log import LogDialog
+from qtquant.gui.page import Page
+from qtquant.gui.runner import Runner
+from qtquant.gui.runs import Runs
+from qtquant.gui.settings.panel import SettingsPanel
+from qtquant.gui.views.graphs import Graphs
+from qtquant.gui.window import Window
+from qtquant.session import Role
+from qtquant.version import __version__
+from qtquant.workspace.document import Document
 
-if TYPE_CHECKING:
-    from qtquant.gui.workbench import Workbench
+_PURPOSE = "Turn a trained model into the smallest accurate .tflite that its target can run."
 
 
-def command_table(bench: "Workbench") -> dict[str, Command]:
-    return _file_commands(bench) | _run_commands(bench) | _view_commands(bench)
+class CommandTarget(Protocol):
+    """What the commands act on."""
+
+    window: Window
+    document: Document
+    runner: Runner
+    runs: Runs
+    files: Files
+    settings: SettingsPanel
+    # The panes are built from the commands, so this may be read only once a command is given.
+    graphs: Graphs
+
+    def run(self) -> None: ...
+    def undo(self) -> None: ...
+    def find(self) -> None: ...
+    def show_page(self, page: Page) -> None: ...
+    def show_ranking(self) -> None: ...
+    def forget_evaluation(self) -> None: ...
+    def export_graph(self) -> None: ...
 
 
-def _file_commands(bench: "Workbench") -> dict[str, Command]:
-    files, document = bench.files, bench.document
+def command_table(bench: CommandTarget) -> dict[str, Command]:
+    """The commands, by the names that menus and the toolbar ask for."""
+    return {
+        **_file_commands(bench),
+        **_data_commands(bench),
+        **_export_commands(bench),
+        **_edit_commands(bench),
+        **_run_commands(bench),
+        **_view_commands(bench),
+    }
 
-    def opened() -> object:
-        return document.source
 
-    def has_run() -> object:
-        return document.current
+def _has_model(document: Document) -> bool:
+    return document.opened is not None
 
-    def compilable() -> object:
-        return document.current and document.current.recipe and document.current.recipe.profile.accelerator
 
+def _has_run(document: Document) -> bool:
+    return document.current is not None
+
+
+def _file_commands(bench: CommandTarget) -> dict[str, Command]:
+    files = bench.files
+    has_model = partial(_has_model, bench.document)
     return {
         "open": Command(
             "&Open…",
@@ -39,98 +75,139 @@ def _file_commands(bench: "Workbench") -> dict[str, Command]:
             icon="folder-open-outline",
         ),
         "example": Command("Open the &example", files.open_example),
-        "save": Command("&Save project", files.save, opened, "Ctrl+S", "content-save-outline"),
-        "save_as": Command("Save project &as…", partial(files.save, rename=True), opened, "Ctrl+Shift+S"),
-        "calibration_folder": Command(
-            "&Calibrate on a folder…",
-            partial(files.choose_data, "calibration", True),
-            opened,
-            "Ctrl+D",
-            "image-multiple-outline",
-        ),
-        "calibration_file": Command("Calibrate on a &file…", partial(files.choose_data, "calibration", False), opened),
-        "evaluation_folder": Command("&Measure on a folder…", partial(files.choose_data, "evaluation", True), opened),
-        "evaluation_file": Command("Measure on a f&ile…", partial(files.choose_data, "evaluation", False), opened),
-        "forget_evaluation": Command(
-            "Measure on the calibration samples", bench.forget_evaluation, lambda: "evaluation" in document.data
-        ),
-        "export_model": Command("Export .&tflite…", partial(files.export, "model"), has_run, "Ctrl+E", "export"),
-        "export_c": Command("Export &C array…", partial(files.export, "c"), has_run),
-        "export_vela": Command("Export compiled by &Vela…", partial(files.export, "vela"), compilable),
-        "export_report": Command("Export &report…", partial(files.export, "report"), has_run),
-        "export_layers": Command("Export &layer table…", partial(files.export, "layers"), has_run),
-        "export_graph": Command("Export &graph…", bench.export_graph, opened),
-        "export_recipe": Command("Export reci&pe…", files.export_recipe, opened),
-        "import_recipe": Command("&Import recipe…", files.import_recipe, opened),
-        "copy_command": Command(
-            "Copy as co&mmand",
-            lambda: QGuiApplication.clipboard().setText(document.command()),
-            opened,
-            "Ctrl+Shift+C",
-            "console",
-        ),
+        "save": Command("&Save project", files.save, has_model, shortcut="Ctrl+S", icon="content-save-outline"),
+        "save_as": Command("Save project &as…", partial(files.save, rename=True), has_model, shortcut="Ctrl+Shift+S"),
+        "import_recipe": Command("&Import recipe…", files.import_recipe, has_model),
         "quit": Command("&Quit", bench.window.close, shortcut="Ctrl+Q"),
     }
 
 
-def _run_commands(bench: "Workbench") -> dict[str, Command]:
-    runs, document = bench.runs, bench.document
+def _data_commands(bench: CommandTarget) -> dict[str, Command]:
+    has_model = partial(_has_model, bench.document)
+    choose_folder = partial(bench.files.choose_data, folder=True)
+    choose_file = partial(bench.files.choose_data, folder=False)
+    return {
+        "calibration_folder": Command(
+            "&Calibrate on a folder…",
+            lambda: choose_folder(Role.CALIBRATION),
+            has_model,
+            shortcut="Ctrl+D",
+            icon="image-multiple-outline",
+        ),
+        "calibration_file": Command("Calibrate on a &file…", lambda: choose_file(Role.CALIBRATION), has_model),
+        "evaluation_folder": Command("&Measure on a folder…", lambda: choose_folder(Role.EVALUATION), has_model),
+        "evaluation_file": Command("Measure on a f&ile…", lambda: choose_file(Role.EVALUATION), has_model),
+        "forget_evaluation": Command(
+            "Measure on the calibration samples",
+            bench.forget_evaluation,
+            lambda: Role.EVALUATION in bench.document.data,
+        ),
+    }
 
-    def ready() -> object:
-        convertible = document.source and not document.source.model.is_compiled
-        return convertible and bench.settings.is_valid and not bench.runner.busy
+
+def _export_commands(bench: CommandTarget) -> dict[str, Command]:
+    files = bench.files
+    document = bench.document
+    has_model = partial(_has_model, document)
+    has_run = partial(_has_run, document)
+
+    def can_compile() -> bool:
+        run = document.current
+        return bool(run and run.recipe and run.recipe.profile.accelerator)
+
+    def copy_command() -> None:
+        QGuiApplication.clipboard().setText(document.command())
 
     return {
-        "undo": Command(
-            "&Undo setting", bench.undo, lambda: document.can_undo or not bench.settings.is_valid, "Ctrl+Z", "undo"
+        "export_model": Command(
+            "Export .&tflite…", partial(files.export, exports.MODEL), has_run, shortcut="Ctrl+E", icon="export"
         ),
-        "redo": Command("&Redo setting", document.redo, lambda: document.can_redo, "Ctrl+Shift+Z Ctrl+Y", "redo"),
-        "run": Command("&Run", bench.run, ready, "Ctrl+R", "play"),
-        "stop": Command("&Stop", bench.runner.stop, lambda: bench.runner.busy, "Esc", "stop"),
+        "export_c": Command("Export &C array…", partial(files.export, exports.C_ARRAY), has_run),
+        "export_vela": Command("Export compiled by &Vela…", partial(files.export, exports.COMPILED), can_compile),
+        "export_report": Command("Export &report…", partial(files.export, exports.REPORT), has_run),
+        "export_layers": Command("Export &layer table…", partial(files.export, exports.LAYERS), has_run),
+        "export_graph": Command("Export &graph…", bench.export_graph, has_model),
+        "export_recipe": Command("Export reci&pe…", files.export_recipe, has_model),
+        "copy_command": Command("Copy as co&mmand", copy_command, has_model, shortcut="Ctrl+Shift+C", icon="console"),
+    }
+
+
+def _edit_commands(bench: CommandTarget) -> dict[str, Command]:
+    document = bench.document
+
+    def can_undo() -> bool:
+        return document.can_undo or not bench.settings.is_valid
+
+    return {
+        "undo": Command("&Undo setting", bench.undo, can_undo, shortcut="Ctrl+Z", icon="undo"),
+        "redo": Command(
+            "&Redo setting", document.redo, lambda: document.can_redo, shortcut="Ctrl+Shift+Z Ctrl+Y", icon="redo"
+        ),
+    }
+
+
+def _run_commands(bench: CommandTarget) -> dict[str, Command]:
+    runs = bench.runs
+    runner = bench.runner
+    document = bench.document
+    has_run = partial(_has_run, document)
+
+    def can_run() -> bool:
+        convertible = document.opened is not None and not document.opened.source.model.is_compiled
+        return convertible and bench.settings.is_valid and not runner.busy
+
+    return {
+        "run": Command("&Run", bench.run, can_run, shortcut="Ctrl+R", icon="play", icon_colour=theme.GREEN),
+        "stop": Command("&Stop", runner.stop, lambda: runner.busy, shortcut="Esc", icon="stop", icon_colour=theme.RED),
         "presets": Command(
-            "Try all &presets", runs.try_presets, ready, explanation="Run every preset that the target allows."
+            "Try all &presets", runs.try_presets, can_run, explanation="Run every preset that the target allows."
         ),
         "tune": Command(
             "&Tune…",
             runs.ask_budget,
-            lambda: ready() and "calibration" in document.data,
-            "Ctrl+T",
-            "tune",
-            "Search the layers' widths under a budget.",
+            lambda: can_run() and Role.CALIBRATION in document.data,
+            shortcut="Ctrl+T",
+            icon="tune",
+            explanation="Search the layers' widths under a budget.",
         ),
         "outside": Command(
             "&Add a .tflite…",
             lambda: bench.files.choose("Add a model as a run", MODELS, runs.add_outside),
-            ready,
+            can_run,
             explanation="Compare a file that another tool made.",
         ),
         "rank": Command(
             "Rank by &sensitivity",
             partial(runs.rank_layers, bench.show_ranking),
-            lambda: ready() and document.current and document.data,
+            lambda: can_run() and has_run() and document.data,
             explanation="Measure what each layer costs at the outputs.",
         ),
-        "rename": Command("Re&name run…", runs.rename, lambda: document.current, "F2"),
+        "rename": Command("Re&name run…", runs.rename, has_run, shortcut="F2"),
         "restore": Command(
             "Restore its s&ettings", runs.restore_settings, lambda: document.current and document.current.recipe
         ),
-        "delete": Command("&Delete run…", runs.delete, lambda: document.current, icon="delete-outline"),
+        "delete": Command("&Delete run…", runs.delete, has_run, icon="delete-outline"),
     }
 
 
-def _view_commands(bench: "Workbench") -> dict[str, Command]:
-    def opened() -> object:
-        return bench.document.source
+def _view_commands(bench: CommandTarget) -> dict[str, Command]:
+    has_model = partial(_has_model, bench.document)
+    about = f"qtquant {__version__}\n\n{_PURPOSE}\n\nApache License 2.0"
 
-    tabs = {
-        f"tab{at}": Command(name, partial(bench.show_tab, at), opened, f"Ctrl+{at + 1}")
-        for at, name in enumerate(("&Graph", "&Compare", "&Layers", "&Samples"))
+    def zoom(factor: float) -> None:
+        bench.graphs.active.zoom_by(factor)
+
+    pages = {
+        page.command: Command(f"&{page.title}", partial(bench.show_page, page), has_model, shortcut=f"Ctrl+{page + 1}")
+        for page in Page
     }
-    about = f"qtquant {__version__}\n\n{qtquant.__doc__}\n\nApache License 2.0".replace("`", "")
-    return tabs | {
-        "find": Command("&Find a layer", bench.find, opened, "Ctrl+F", "magnify"),
-        "zoom_in": Command("Zoom &in", lambda: bench.graphs.active.zoom_by(1.25), opened, "Ctrl++ Ctrl+="),
-        "zoom_out": Command("Zoom &out", lambda: bench.graphs.active.zoom_by(0.8), opened, "Ctrl+-"),
-        "fit": Command("Fi&t the graph", lambda: bench.graphs.fit(), opened, "Ctrl+0", "fit-to-screen-outline"),
+    return pages | {
+        "find": Command("&Find a layer", bench.find, has_model, shortcut="Ctrl+F", icon="magnify"),
+        "zoom_in": Command("Zoom &in", partial(zoom, 1.25), has_model, shortcut="Ctrl++ Ctrl+="),
+        "zoom_out": Command("Zoom &out", partial(zoom, 0.8), has_model, shortcut="Ctrl+-"),
+        "fit": Command(
+            "Fi&t the graph", lambda: bench.graphs.fit(), has_model, shortcut="Ctrl+0", icon="fit-to-screen-outline"
+        ),
+        "log": Command("Show the &log", lambda: LogDialog(bench.window).open()),
         "about": Command("&About qtquant", lambda: QMessageBox.about(bench.window, "About qtquant", about)),
     }

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import qtawesome
 from PySide6.QtGui import QAction, QKeySequence
@@ -16,21 +15,28 @@ class Command:
     text: str
     action: Callable[[], object]
     enabled: Callable[[], object] = lambda: True
+    # Key sequences, separated by spaces.
     shortcut: str = ""
     # A name among the Material Design Icons.
     icon: str = ""
+    # Without one, the icon has the colour of text.
+    icon_colour: str = ""
     explanation: str = ""
+
+
+def _action_for(command: Command, parent: QWidget) -> QAction:
+    action = QAction(command.text, parent, statusTip=command.explanation)
+    action.setShortcuts([QKeySequence(keys) for keys in command.shortcut.split()])
+    # The lambda keeps the signal's `checked` argument from the command.
+    action.triggered.connect(lambda: command.action())
+    return action
 
 
 class Commands:
     def __init__(self, parent: QWidget, commands: dict[str, Command]) -> None:
-        self._parent, self._commands = parent, commands
-        self._actions = {
-            name: QAction(command.text, parent, statusTip=command.explanation) for name, command in commands.items()
-        }
-        for name, action in self._actions.items():
-            action.setShortcuts([QKeySequence(keys) for keys in commands[name].shortcut.split()])
-            action.triggered.connect(partial(lambda command, _=False: command.action(), commands[name]))
+        self._parent = parent
+        self._commands = commands
+        self._actions = {name: _action_for(command, parent) for name, command in commands.items()}
         self.paint_icons()
 
     def __getitem__(self, name: str) -> QAction:
@@ -43,14 +49,16 @@ class Commands:
     def paint_icons(self) -> None:
         for name, command in self._commands.items():
             if command.icon:
-                colour = {"run": theme.GREEN, "stop": theme.RED}.get(name, theme.text())
-                self._actions[name].setIcon(
-                    qtawesome.icon(f"mdi6.{command.icon}", color=colour, color_disabled=theme.line())
-                )
+                colour = command.icon_colour or theme.text()
+                icon = qtawesome.icon(f"mdi6.{command.icon}", color=colour, color_disabled=theme.line())
+                self._actions[name].setIcon(icon)
 
     def menu(self, title: str, names: str) -> QMenu:
-        """`names` are those of commands, with "|" for a separator."""
+        """A menu of the commands in `names`, which spaces divide. "|" stands for a separator."""
         menu = QMenu(title, self._parent)
         for name in names.split():
-            menu.addSeparator() if name == "|" else menu.addAction(self._actions[name])
+            if name == "|":
+                menu.addSeparator()
+            else:
+                menu.addAction(self._actions[name])
         return menu

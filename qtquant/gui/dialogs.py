@@ -1,6 +1,7 @@
 """The questions that the window asks. None blocks the event loop: each calls back with its answer."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from qtquant.gui.widgets import choice, column, configured, label, row
-from qtquant.search.tune import Budget
+from qtquant.gui.widgets import column, configured, label, row, titled_choice
+from qtquant.search.budget import Budget, Limit
 
 _Button = QDialogButtonBox.StandardButton
+# The usual side of an image classifier's input.
+_PROPOSED_SIZE = 224
 
 
 def _ask(dialog: QDialog) -> None:
@@ -28,26 +31,28 @@ def _ask(dialog: QDialog) -> None:
     dialog.open()
 
 
+def _first_suffix(name_filter: str) -> str:
+    """For the filter "Samples (*.npz *.npy)", ".npz"."""
+    patterns = name_filter.partition("*")[2]
+    return patterns.split(" ")[0].rstrip(")")
+
+
 def choose_file(
-    parent: QWidget, title: str, start: Path, filters: str, chosen: Callable[[Path], None], saving: bool = False
+    parent: QWidget, title: str, start: Path, filters: str, chosen: Callable[[Path], None], *, saving: bool = False
 ) -> None:
     """Without `filters`, a folder is chosen. When saving, `start` is the name to propose."""
     dialog = QFileDialog(parent, title, str(start.parent if saving else start), filters)
-    dialog.setFileMode(
-        QFileDialog.FileMode.AnyFile
-        if saving
-        else QFileDialog.FileMode.ExistingFile
-        if filters
-        else QFileDialog.FileMode.Directory
-    )
     dialog.setOption(QFileDialog.Option.ShowDirsOnly, not filters)
     if saving:
+        dialog.setFileMode(QFileDialog.FileMode.AnyFile)
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(start.suffix)
         dialog.selectFile(start.name)
-        dialog.filterSelected.connect(
-            lambda name: dialog.setDefaultSuffix(name.partition("*")[2].split(" ")[0].rstrip(")"))
-        )
+        dialog.filterSelected.connect(lambda name_filter: dialog.setDefaultSuffix(_first_suffix(name_filter)))
+    elif filters:
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    else:
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
     dialog.fileSelected.connect(lambda name: chosen(Path(name)))
     _ask(dialog)
 
@@ -61,25 +66,26 @@ def choose_text(parent: QWidget, title: str, text: str, chosen: Callable[[str], 
     _ask(dialog)
 
 
-def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], object]], careful: bool = False) -> None:
+def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], object]], *, careful: bool = False) -> None:
     """Cancel is added. It is the default if `careful`, and otherwise the first choice is."""
     box = QMessageBox(QMessageBox.Icon.Question, "qtquant", text, QMessageBox.StandardButton.Cancel, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
-    for at, (title, action) in enumerate(choices.items()):
-        button = box.addButton(
-            title, QMessageBox.ButtonRole.DestructiveRole if at else QMessageBox.ButtonRole.AcceptRole
-        )
-        # Once the box is gone, so that the action can open another or close the window.
-        button.clicked.connect(lambda _=False, action=action: QTimer.singleShot(0, parent, action))
-        if not at:
+    for index, (title, action) in enumerate(choices.items()):
+        if index == 0:
+            button = box.addButton(title, QMessageBox.ButtonRole.AcceptRole)
             box.setDefaultButton(button)
+        else:
+            button = box.addButton(title, QMessageBox.ButtonRole.DestructiveRole)
+        # The action waits until the box is gone, so that it can open another or close the window.
+        button.clicked.connect(lambda _=False, action=action: QTimer.singleShot(0, parent, action))
     if careful:
         box.setDefaultButton(QMessageBox.StandardButton.Cancel)
     _ask(box)
 
 
-def _form(parent: QWidget, title: str, explanation: str, form: QFormLayout, accepted: Callable[[], None]) -> None:
-    dialog, buttons = configured(QDialog(parent), windowTitle=title), QDialogButtonBox(_Button.Ok | _Button.Cancel)
+def _ask_form(parent: QWidget, title: str, explanation: str, form: QFormLayout, accepted: Callable[[], None]) -> None:
+    dialog = configured(QDialog(parent), windowTitle=title)
+    buttons = QDialogButtonBox(_Button.Ok | _Button.Cancel)
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)
     dialog.accepted.connect(accepted)
@@ -88,57 +94,61 @@ def _form(parent: QWidget, title: str, explanation: str, form: QFormLayout, acce
     _ask(dialog)
 
 
+def _size_box(input_name: str, axis: int, size: int) -> QSpinBox:
+    """A spin box for one axis, which can be edited only if the size is open, that is, negative."""
+    box = QSpinBox(minimum=1, maximum=10**7, value=size if size > 0 else _PROPOSED_SIZE)
+    return configured(box, enabled=size < 0, accessibleName=f"Size {axis} of {input_name}")
+
+
 def choose_shapes(
     parent: QWidget, patterns: Mapping[str, tuple[int, ...]], chosen: Callable[[dict[str, Any]], None]
 ) -> None:
-    form, boxes = QFormLayout(), dict[str, list[QSpinBox]]()
+    form = QFormLayout()
+    boxes: dict[str, list[QSpinBox]] = {}
     for name, pattern in patterns.items():
-        boxes[name] = [
-            configured(
-                QSpinBox(minimum=1, maximum=10**7, value=size if size > 0 else 224),
-                enabled=size < 0,
-                accessibleName=f"Size {axis} of {name}",
-            )
-            for axis, size in enumerate(pattern)
-        ]
+        boxes[name] = [_size_box(name, axis, size) for axis, size in enumerate(pattern)]
         form.addRow(label(name), row(*boxes[name]))
+
+    def accept() -> None:
+        chosen({name: [box.value() for box in axes] for name, axes in boxes.items()})
+
     explanation = (
         "The model leaves these sizes open, and a converted one needs them. Cancel takes them from the samples."
     )
-    _form(
-        parent,
-        "Input shapes",
-        explanation,
-        form,
-        lambda: chosen({name: [box.value() for box in sizes] for name, sizes in boxes.items()}),
-    )
+    _ask_form(parent, "Input shapes", explanation, form, accept)
 
 
-def choose_budget(parent: QWidget, size: int, chosen: Callable[[Budget], None]) -> None:
-    budgets: list[tuple[Any, str, str, float, float]] = [
-        ("max_bytes", "Size at most", " KiB", 1024, size / 1024 * 0.75),
-        ("min_sqnr", "SQNR at least", " dB", 1, 20),
-        ("max_drop", "Top-1 lost at most", " points", 1, 1),
-    ]
-    kind, amount = (
-        choice("Kind of budget", [budget[1] for budget in budgets]),
-        configured(QDoubleSpinBox(decimals=1, maximum=1e7), accessibleName="Budget"),
+@dataclass(frozen=True)
+class _BudgetOption:
+    limit: Limit
+    title: str
+    unit: str
+    proposed: float
+    # From the unit that is shown to the budget's own.
+    factor: float = 1
+
+
+def choose_budget(parent: QWidget, model_bytes: int, chosen: Callable[[Budget], None]) -> None:
+    options = (
+        _BudgetOption(Limit.MAX_BYTES, "Size at most", "KiB", proposed=model_bytes / 1024 * 0.75, factor=1024),
+        _BudgetOption(Limit.MIN_SQNR, "SQNR at least", "dB", proposed=20),
+        _BudgetOption(Limit.MAX_DROP, "Top-1 lost at most", "points", proposed=1),
     )
+    kind = titled_choice("Kind of budget", {option: option.title for option in options})
+    amount = configured(QDoubleSpinBox(decimals=1, maximum=1e7), accessibleName="Budget")
 
     def propose() -> None:
-        _, _, unit, _, value = budgets[kind.currentIndex()]
-        amount.setSuffix(unit)
-        amount.setValue(value)
+        option: _BudgetOption = kind.currentData()
+        amount.setSuffix(f" {option.unit}")
+        amount.setValue(option.proposed)
+
+    def accept() -> None:
+        option: _BudgetOption = kind.currentData()
+        chosen(Budget(option.limit, amount.value() * option.factor))
 
     kind.currentIndexChanged.connect(propose)
     propose()
     form = QFormLayout()
     form.addRow(kind, amount)
     explanation = "Searches each layer's weight width on the calibration samples, and ends in an ordinary recipe."
-    _form(
-        parent,
-        "Tune",
-        explanation,
-        form,
-        lambda: chosen(Budget(budgets[kind.currentIndex()][0], amount.value() * budgets[kind.currentIndex()][3])),
-    )
+    _ask_form(parent, "Tune", explanation, form, accept)

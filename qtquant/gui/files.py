@@ -8,29 +8,36 @@ from pathlib import Path
 
 from qtquant.bundled import EXAMPLE
 from qtquant.data.shapes import shape_pattern
-from qtquant.errors import QtquantError, UntrustedCodeError
+from qtquant.errors import QtquantError
+from qtquant.export.destination import Destination
 from qtquant.files import write_atomically
+from qtquant.findings import Code
+from qtquant.graph import Model
 from qtquant.gui import dialogs
+from qtquant.gui.banner import Offer
+from qtquant.gui.exports import Export
+from qtquant.gui.notices import Notices
 from qtquant.gui.runner import Runner
 from qtquant.gui.window import Window
 from qtquant.recipe import Recipe
+from qtquant.session import Role
 from qtquant.wording import listed
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
-from qtquant.workspace.project import is_project, open_project, save_project
-from qtquant.workspace.state import DataInfo, Project, Role, Source
+from qtquant.workspace.project.archive import SUFFIX, is_project
+from qtquant.workspace.project.opening import open_project
+from qtquant.workspace.project.saving import save_project
+from qtquant.workspace.state import DataInfo, OpenedModel, Project
 
 MODELS = "Models and projects (*.tflite *.keras *.h5 *.hdf5 *.pb *.qtquant);;All files (*)"
 _SAMPLES = "Samples (*.npz *.npy *.csv *.tsv);;All files (*)"
 _RECIPES = "Recipes (*.toml)"
-# For each export: what the job is to write, and the files that it may be.
-EXPORTS = {
-    "model": ("model", "TFLite model (*.tflite)"),
-    "c": ("model", "C++ source and header (*.cc);;C source and header (*.c)"),
-    "vela": ("compiled", "Compiled model (*.tflite);;C++ source and header (*.cc)"),
-    "report": ("report", "Web page (*.html);;JSON (*.json)"),
-    "layers": ("report", "CSV (*.csv)"),
-}
+
+
+def _holds_samples(path: Path) -> bool:
+    if path.is_dir():
+        return not (path / "saved_model.pb").exists()
+    return path.suffix.lower() in (".npz", ".npy", ".csv", ".tsv")
 
 
 class Files:
@@ -39,11 +46,18 @@ class Files:
         window: Window,
         document: Document,
         runner: Runner,
-        fail: Callable[[QtquantError], None],
+        notices: Notices,
+        *,
         run: Callable[[], None],
+        data_changed: Callable[[], None],
     ) -> None:
-        self._window, self._document, self._runner, self._fail, self._run = window, document, runner, fail, run
-        self.data_changed: Callable[[], None] = lambda: None
+        self._window = window
+        self._document = document
+        self._runner = runner
+        self._notices = notices
+        self._run = run
+        self._data_changed = data_changed
+        # What the open samples were read with.
         self._data_settings = document.recipe.data
         document.listen(self._read_again, Change.RECIPE)
 
@@ -59,7 +73,7 @@ class Files:
             try:
                 chosen(path)
             except QtquantError as error:
-                self._fail(error)
+                self._notices.fail(error)
 
         dialogs.choose_file(self._window, title, self.folder / name, filters, remember, saving=bool(name))
 
@@ -71,62 +85,62 @@ class Files:
         dialogs.confirm(self._window, text, {"Save": lambda: self.save(then=go_on), "Discard": go_on})
 
     def drop(self, path: Path) -> None:
-        samples = (path.is_dir() and not (path / "saved_model.pb").exists()) or path.suffix.lower() in (
-            ".npz",
-            ".npy",
-            ".csv",
-            ".tsv",
-        )
-        if samples and self._document.source:
-            self.add_data("evaluation" if "calibration" in self._document.data else "calibration", path)
-        elif samples:
-            self._fail(QtquantError("open a model first, and then add its samples"))
-        elif path.suffix.lower() == ".toml" and self._document.source:
+        document = self._document
+        if _holds_samples(path) and document.opened:
+            self.add_data(Role.EVALUATION if Role.CALIBRATION in document.data else Role.CALIBRATION, path)
+        elif _holds_samples(path):
+            self._notices.fail(QtquantError("open a model first, and then add its samples"))
+        elif path.suffix.lower() == ".toml" and document.opened:
             self.import_recipe(path)
         else:
             self.open(path)
 
     def open(self, path: Path, data: Path | None = None) -> None:
-        self.if_nothing_is_lost(lambda: self._open(path, {"calibration": data} if data else {}))
+        self.if_nothing_is_lost(lambda: self._open(path, {Role.CALIBRATION: data} if data else {}))
 
     def open_example(self) -> None:
-        data: dict[Role, Path] = {"calibration": EXAMPLE.calibration, "evaluation": EXAMPLE.evaluation}
-        self.if_nothing_is_lost(lambda: self._open(EXAMPLE.model, data, example=True))
+        def opened(model: OpenedModel) -> None:
+            self._document.open(model, Recipe())
+            self._add_all({Role.CALIBRATION: EXAMPLE.calibration, Role.EVALUATION: EXAMPLE.evaluation}, self._run)
 
-    def _open(self, path: Path, data: dict[Role, Path], allow_code: bool = False, example: bool = False) -> None:
+        def start() -> None:
+            self._make_way()
+            self._runner.submit(jobs.open_model, EXAMPLE.model, False, done=opened)
+
+        self.if_nothing_is_lost(start)
+
+    def _make_way(self) -> None:
+        self._window.banner.hide()
+        self._runner.abandon()
+
+    def _open(self, path: Path, data: dict[Role, Path], *, allow_code: bool = False) -> None:
         def failed(error: QtquantError) -> None:
-            if isinstance(error, UntrustedCodeError):
-                remedy = "Trust this file and open it", lambda: self._open(path, data, allow_code=True)
-                self._window.banner.tell(str(error).replace(" (--allow-code)", ""), error=True, remedy=remedy)
-            else:
-                self._fail(error)
+            trust = Offer("Trust this file and open it", lambda: self._open(path, data, allow_code=True))
+            self._notices.fail(error, trust if error.finding.code is Code.UNTRUSTED_CODE else None)
 
-        def opened(result: Source | Project) -> None:
+        def opened(result: OpenedModel | Project) -> None:
             if isinstance(result, Project):
                 self._restore(result, path)
             else:
-                self._begin(result, data, example)
-            if not example:
-                self._window.remember(path)
+                self._begin(result, data)
+            self._window.remember(path)
 
-        self._window.banner.hide()
-        self._runner.abandon()
-        self._runner.submit(
-            open_project if is_project(path) else jobs.open_model, path, allow_code, done=opened, failed=failed
-        )
+        self._make_way()
+        job = open_project if is_project(path) else jobs.open_model
+        self._runner.submit(job, path, allow_code, done=opened, failed=failed)
 
-    def _begin(self, source: Source, data: dict[Role, Path], example: bool) -> None:
+    def _begin(self, model: OpenedModel, data: dict[Role, Path]) -> None:
+        self._document.open(model)
+        self._notices.show(model.source.findings)
+        if data:
+            self._add_all(data, self._data_changed)
+        else:
+            self._ask_for_open_sizes(model.source.model)
+
+    def _ask_for_open_sizes(self, model: Model) -> None:
         document = self._document
-        document.open(source, Recipe() if example else None)
-        if source.model.remarks:
-            self._window.banner.tell(
-                "\n".join(f"{source.reference.path.name}: {remark}" for remark in source.model.remarks)
-            )
-        self._add_all(list(data.items()), self._run if example else None)
-        patterns = {
-            port.aliases[0]: shape_pattern(port, source.model, document.recipe.data) for port in source.model.ports
-        }
-        if (unknown := {name: pattern for name, pattern in patterns.items() if -1 in pattern}) and not data:
+        patterns = {port.aliases[0]: shape_pattern(port, model, document.recipe.data) for port in model.ports}
+        if unknown := {name: pattern for name, pattern in patterns.items() if -1 in pattern}:
             dialogs.choose_shapes(
                 self._window,
                 unknown,
@@ -136,46 +150,40 @@ class Files:
     def _restore(self, project: Project, path: Path) -> None:
         self._data_settings = project.recipe.data
         self._document.restore(project, path)
-        if project.warnings:
-            self._window.banner.tell("\n".join(project.warnings))
-        self._add_all(
-            [(role, reference.path) for role, reference in project.data.items() if reference.path.exists()], None
-        )
+        self._notices.show(project.findings)
+        present = {role: version.path for role, version in project.data.items() if version.path.exists()}
+        self._add_all(present, self._data_changed)
 
-    def _add_all(self, data: list[tuple[Role, Path]], then: Callable[[], None] | None) -> None:
-        if data:
-            self.add_data(*data[0], then=lambda: self._add_all(data[1:], then))
-        else:
-            (then or self.data_changed)()
+    def _add_all(self, data: dict[Role, Path], then: Callable[[], None]) -> None:
+        """One set after another, so that a failure ends it."""
+        if not data:
+            then()
+            return
+        (role, path), *others = data.items()
+        self.add_data(role, path, then=lambda: self._add_all(dict(others), then))
 
-    def choose_data(self, role: Role, folder: bool) -> None:
-        self.choose(f"Choose the {role} samples", "" if folder else _SAMPLES, partial(self.add_data, role))
+    def choose_data(self, role: Role, *, folder: bool) -> None:
+        self.choose(f"Choose the {role.value} samples", "" if folder else _SAMPLES, partial(self.add_data, role))
 
     def add_data(self, role: Role, path: Path, then: Callable[[], None] | None = None) -> None:
         def added(info: DataInfo) -> None:
-            document = self._document
-            document.set_data(role, info)
-            if self._window.banner.is_error:
-                self._window.banner.hide()
-            if texts := [*([info.advice.text] if info.advice else []), *info.warnings]:
-                values = info.advice.values if info.advice else {}
-                remedy = "Apply", lambda: document.set_recipe(document.recipe.with_values(values))
-                self._window.banner.tell("\n".join(texts), remedy=remedy if values else None)
-            (then or self.data_changed)()
+            self._document.set_data(role, info)
+            self._notices.clear_error()
+            self._notices.show(info.findings)
+            (then or self._data_changed)()
 
         inputs = self._document.inputs()
-        self._runner.submit(
-            jobs.open_data, replace(inputs, data={**inputs.data, role: path}), role, done=added, key=f"data {role}"
-        )
+        inputs = replace(inputs, data={**inputs.data, role: path})
+        self._runner.submit(jobs.open_data, inputs, role, done=added, key=role)
 
     def _read_again(self) -> None:
         if self._data_settings != self._document.recipe.data:
             self._data_settings = self._document.recipe.data
             if self._document.data:
                 self._window.banner.hide()
-                self._add_all([(role, info.reference.path) for role, info in self._document.data.items()], None)
+                self._add_all(dict(self._document.inputs().data), self._data_changed)
 
-    def save(self, rename: bool = False, then: Callable[[], object] = lambda: None) -> None:
+    def save(self, *, rename: bool = False, then: Callable[[], object] = lambda: None) -> None:
         def write(path: Path) -> None:
             project = self._document.project()
 
@@ -185,38 +193,32 @@ class Files:
                 self._window.statusBar().showMessage(f"Saved {path}", 5000)
                 then()
 
-            self._runner.submit(save_project, project, path, done=saved)
+            self._runner.submit(save_project, project, path, done=saved, writes=path)
 
         if self._document.path and not rename:
             write(self._document.path)
         else:
-            self.choose("Save the project", "qtquant projects (*.qtquant)", write, f"{self._stem()}.qtquant")
+            self.choose("Save the project", f"qtquant projects (*{SUFFIX})", write, self._stem() + SUFFIX)
 
     def _stem(self) -> str:
-        return self._document.source.reference.path.stem if self._document.source else "model"
+        return self._document.opened.path.stem if self._document.opened else "model"
 
-    def export(self, kind: str) -> None:
-        run, (job, filters) = self._document.current, EXPORTS[kind]
+    def export(self, export: Export) -> None:
+        run = self._document.current
         assert run is not None
-        suffix, word = (
-            re.findall(r"\*(\.\w+)", filters)[0],
-            re.sub(r"\W+", "_", run.name.rpartition(": ")[2]).strip("_"),
-        )
 
         def written(paths: list[Path]) -> None:
             self._window.statusBar().showMessage(f"Wrote {listed(map(str, paths))}", 8000)
 
-        name = f"{self._stem()}_{word}{'_vela' * (kind == 'vela')}{suffix}"
-        self.choose(
-            "Export",
-            filters,
-            lambda path: self._runner.submit(jobs.export_files, self._document.inputs(), run, path, job, done=written),
-            name,
-        )
+        def write(path: Path) -> None:
+            destination = Destination(path, export.content)
+            self._runner.submit(jobs.export, self._document.inputs(), run, destination, done=written, writes=path)
+
+        word = re.sub(r"\W+", "_", run.given_name or run.title).strip("_")
+        self.choose("Export", export.filters, write, f"{self._stem()}_{word}{export.ending}")
 
     def export_bytes(self, title: str, filters: str, suffix: str, content: Callable[[Path], bytes]) -> None:
-        inputs = self._document.inputs()
-        sources = [inputs.source.reference.path, *inputs.data.values()]
+        sources = self._document.input_paths()
         self.choose(title, filters, lambda path: write_atomically(path, content(path), sources), self._stem() + suffix)
 
     def export_recipe(self) -> None:
@@ -229,4 +231,4 @@ class Files:
         try:
             self._document.set_recipe(Recipe.load(path))
         except QtquantError as error:
-            self._fail(error)
+            self._notices.fail(error)

@@ -18,26 +18,28 @@ _DEBIAN_NAMES = {
 
 
 def has_display() -> bool:
-    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")))
+    if sys.platform != "linux":
+        return True
+    return any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
 
 
 def packages_for(ldd_output: str) -> list[str]:
     """The Debian packages that hold the libraries that `ldd` did not find."""
     packages = set()
     for library, stem, version in re.findall(r"((lib\S+)\.so\.(\d+)) => not found", ldd_output):
-        packages.add(_DEBIAN_NAMES.get(library) or f"{stem.lower()}{'-' if stem[-1].isdigit() else ''}{version}")
+        # Debian puts a hyphen between a name that ends in a digit and its version.
+        separator = "-" if stem[-1].isdigit() else ""
+        packages.add(_DEBIAN_NAMES.get(library, f"{stem.lower()}{separator}{version}"))
     return sorted(packages)
 
 
 def check_libraries() -> None:
-    """Qt's own message names one library, whichever is missing."""
+    """Raises with the packages that Qt's X11 plugin lacks. Qt's own message names one library, whichever is missing."""
+    uses_x11 = sys.platform == "linux" and os.environ.get("QT_QPA_PLATFORM", "xcb") == "xcb"
     spec = importlib.util.find_spec("PySide6")
-    if (
-        sys.platform != "linux"
-        or os.environ.get("QT_QPA_PLATFORM", "xcb") != "xcb"
-        or not (spec and spec.origin and shutil.which("ldd"))
-    ):
+    if not (uses_x11 and spec and spec.origin and shutil.which("ldd")):
         return
     plugin = Path(spec.origin).parent / "Qt" / "plugins" / "platforms" / "libqxcb.so"
-    if packages := packages_for(subprocess.run(["ldd", plugin], capture_output=True, text=True, check=False).stdout):
+    ldd = subprocess.run(["ldd", plugin], capture_output=True, text=True, check=False)
+    if packages := packages_for(ldd.stdout):
         raise QtquantError(f"Qt lacks system libraries; on Debian or Ubuntu: sudo apt install {' '.join(packages)}")

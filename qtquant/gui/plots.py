@@ -19,7 +19,8 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self.setAccessibleName(name)
         self.setMinimumSize(90, 60)
         self.plotItem.setContentsMargins(2, 4, 10, 2)
-        self._labels, self._title = {"left": left, "bottom": bottom}, ""
+        self._labels = {"left": left, "bottom": bottom}
+        self._title = ""
         for side in self._labels:
             self.getAxis(side).enableAutoSIPrefix(False)
             self.getAxis(side).setStyle(maxTickLevel=1, maxTextLevel=0)
@@ -41,15 +42,18 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         legend.setLabelTextColor(theme.text())
         return legend
 
-    def on_pointer(self, signal: str, action: Callable[[QPointF], None]) -> None:
-        """`signal` is "moved" or "clicked". The action gets the place in the plot's own units."""
+    def on_hover(self, action: Callable[[QPointF], None]) -> None:
+        """Calls `action` with the pointer's position, in the plot's own units, whenever it moves over the data."""
+        self.scene().sigMouseMoved.connect(lambda position: self._relay(position, action))
 
-        def relay(event: Any) -> None:
-            position = event if isinstance(event, QPointF) else event.scenePos()
-            if self.getViewBox().sceneBoundingRect().contains(position):
-                action(self.getViewBox().mapSceneToView(position))
+    def on_click(self, action: Callable[[QPointF], None]) -> None:
+        """Calls `action` with the position of each click on the data, in the plot's own units."""
+        self.scene().sigMouseClicked.connect(lambda event: self._relay(event.scenePos(), action))
 
-        (self.scene().sigMouseMoved if signal == "moved" else self.scene().sigMouseClicked).connect(relay)
+    def _relay(self, scene_position: QPointF, action: Callable[[QPointF], None]) -> None:
+        view = self.getViewBox()
+        if view.sceneBoundingRect().contains(scene_position):
+            action(view.mapSceneToView(scene_position))
 
     def _recolour(self) -> None:
         self.setBackground(theme.base())
@@ -62,10 +66,16 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self.caption(self._title)
 
     def changeEvent(self, event: QEvent) -> None:
+        # The base class's constructor can send this event before there is anything to recolour.
         if event.type() == QEvent.Type.PaletteChange and "_title" in vars(self):
             self._recolour()
         super().changeEvent(event)
 
 
-def pen(colour: Any, width: float = 1, dashed: bool = False) -> Any:
+def pen(colour: Any, width: float = 1, *, dashed: bool = False) -> Any:
     return pg.mkPen(colour, width=width, dash=[4, 4] if dashed else None)
+
+
+def bars(colour: str, **options: Any) -> Any:
+    """Bars without an outline. The options are those of `pg.BarGraphItem`."""
+    return pg.BarGraphItem(brush=colour, pen=pg.mkPen(None), **options)

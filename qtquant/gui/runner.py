@@ -1,16 +1,16 @@
 """Jobs, run one after another in a worker process, with their results delivered on the window's thread."""
 
 import threading
-import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Qt, Signal, SignalInstance
 
-from qtquant.errors import QtquantError, RunError
+from qtquant.errors import QtquantError, internal_error
 from qtquant.process.worker import Worker
 from qtquant.progress import Progress, Stopped
 from qtquant.workspace.store import Store
@@ -22,7 +22,8 @@ class _Job:
     arguments: tuple[Any, ...]
     done: Callable[[Any], None]
     failed: Callable[[QtquantError], None] | None
-    key: str
+    key: Hashable
+    writes: Path | None
     outdated: bool = False
 
 
@@ -39,6 +40,9 @@ class _Relay(Progress):
     def plot(self, **values: float) -> None:
         self._runner.relay(self._runner.plotted, values)
 
+    def post(self, event: object) -> None:
+        self._runner.relay(self._runner.posted, event)
+
 
 class Runner(QObject):
     busy_changed = Signal()
@@ -48,6 +52,8 @@ class Runner(QObject):
     posted = Signal(object)
     failed = Signal(object)
     stopped = Signal()
+    # A job that was writing this file was stopped.
+    write_stopped = Signal(Path)
     _called = Signal(object)
 
     def __init__(self, store: Store, parent: QObject) -> None:
@@ -63,37 +69,50 @@ class Runner(QObject):
     def busy(self) -> bool:
         return bool(self._running or self._waiting)
 
+    @property
+    def has_files_to_write(self) -> bool:
+        return any(job and job.writes for job in (self._running, *self._waiting))
+
     def submit(
         self,
         function: Callable[..., Any],
         *arguments: Any,
         done: Callable[[Any], None] = lambda result: None,
         failed: Callable[[QtquantError], None] | None = None,
-        key: str = "",
+        key: Hashable = None,
+        writes: Path | None = None,
     ) -> None:
-        """A job with a `key` replaces earlier ones of that key, whose results nobody wants any more."""
-        self.cancel(key)
-        self._waiting.append(_Job(function, arguments, done, failed, key))
+        """A job with a `key` replaces earlier ones of that key, whose results nobody wants any more.
+
+        A job that `writes` a file of the user's keeps its place in the queue when others are stopped.
+        """
+        if key is not None:
+            self.cancel(key)
+        self._waiting.append(_Job(function, arguments, done, failed, key, writes))
         self._start_next()
 
-    def cancel(self, key: str) -> None:
-        self._waiting = deque(job for job in self._waiting if not key or job.key != key)
-        if key and self._running and self._running.key == key:
+    def cancel(self, key: Hashable) -> None:
+        self._waiting = deque(job for job in self._waiting if job.key != key)
+        if self._running and self._running.key == key:
             self._running.outdated = True
 
     def stop(self) -> None:
-        self._waiting.clear()
+        """Stops the running job, and drops those that wait unless they write a file."""
+        self._waiting = deque(job for job in self._waiting if job.writes)
         self.worker.stop()
 
     def abandon(self) -> None:
-        """Stops everything, and drops even a result that is already on its way."""
-        if self._running:
+        """Ends all jobs but those that write a file, and drops even a result that is already on its way."""
+        self._waiting = deque(job for job in self._waiting if job.writes)
+        if self._running and not self._running.writes:
             self._running.outdated = True
-        self.stop()
+            self.worker.stop()
 
     def close(self) -> None:
         self._closed = True
-        self.abandon()
+        self._waiting.clear()
+        if self._running:
+            self._running.outdated = True
         # A job that was only just handed to its thread may start a process after the first close.
         while self._thread and self._thread.is_alive():
             self.worker.close()
@@ -116,13 +135,12 @@ class Runner(QObject):
 
     def _work(self, job: _Job) -> None:
         try:
-            outcome = self.worker.run(
-                job.function, *job.arguments, progress=_Relay(self), on_post=partial(self.relay, self.posted)
-            )
+            outcome = self.worker.run(job.function, *job.arguments, progress=_Relay(self))
         except (QtquantError, Stopped) as error:
             outcome = error
+        # The window waits for this thread's answer, so even a bug of ours must become one.
         except Exception as error:
-            outcome = RunError(f"the job could not run: {error}", traceback.format_exc())
+            outcome = internal_error(error)
         self._called.emit(partial(self._finish, job, outcome))
 
     def _finish(self, job: _Job, outcome: Any) -> None:
@@ -130,7 +148,9 @@ class Runner(QObject):
         try:
             if job.outdated:
                 return
-            if isinstance(outcome, Stopped):
+            if isinstance(outcome, Stopped) and job.writes:
+                self.write_stopped.emit(job.writes)
+            elif isinstance(outcome, Stopped):
                 self.stopped.emit()
             elif isinstance(outcome, QtquantError):
                 (job.failed or self.failed.emit)(outcome)

@@ -12,10 +12,9 @@ from qtquant.gui import dialogs
 from qtquant.gui.runner import Runner
 from qtquant.measure.run import Run
 from qtquant.recipe.recipe import PRESETS
-from qtquant.search.tune import Budget
+from qtquant.search.budget import Budget
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
-from qtquant.workspace.state import Measured
 
 
 class Runs:
@@ -23,10 +22,10 @@ class Runs:
         self._window, self._document, self._runner, self._tell = window, document, runner, tell
 
     def run(self) -> None:
-        self._runner.submit(jobs.convert, self._document.inputs(), self._document.recipe.title, None, done=self._add)
+        self._runner.submit(jobs.convert, self._document.inputs(), None, done=self._add)
 
-    def _add(self, measured: Measured) -> None:
-        self._document.add(measured)
+    def _add(self, run: Run) -> None:
+        self._document.add(run)
         self.measure_stale()
 
     def measure_stale(self) -> None:
@@ -34,9 +33,8 @@ class Runs:
         document = self._document
         wanted = document.measuring.samples_id if document.measuring else ""
         if stale := [run for run in document.runs if wanted and run.measurement.samples_id != wanted]:
-            self._runner.submit(
-                jobs.measure_again, document.inputs(), stale, done=partial(document.update, stale), key="measure again"
-            )
+            job = jobs.measure_again
+            self._runner.submit(job, document.inputs(), stale, done=document.take_figures, key=job)
 
     def try_presets(self) -> None:
         skipped: list[str] = []
@@ -51,35 +49,29 @@ class Runs:
             except RecipeError as error:
                 skip(name, error)
             else:
-                self._runner.submit(
-                    jobs.convert, inputs, inputs.recipe.title, None, done=self._add, failed=partial(skip, name)
-                )
+                self._runner.submit(jobs.convert, inputs, None, done=self._add, failed=partial(skip, name))
 
     def add_outside(self, path: Path) -> None:
         self._runner.submit(jobs.add_outside, self._document.inputs(), path, done=self._add)
 
     def ask_budget(self) -> None:
         document = self._document
-        assert document.source is not None
-        size = document.current.measurement.bytes if document.current else document.source.measurement.bytes // 4
+        size = document.current.measurement.bytes if document.current else document.original.bytes // 4
         dialogs.choose_budget(self._window, size, self.tune)
 
     def tune(self, budget: Budget) -> None:
-        def tuned(measured: Measured) -> None:
-            self._add(measured)
+        def tuned(run: Run) -> None:
+            self._add(run)
             self.restore_settings()
 
-        self._runner.submit(
-            jobs.convert, self._document.inputs(), f"tuned to {budget.text(budget.value)}", budget, done=tuned
-        )
+        self._runner.submit(jobs.convert, self._document.inputs(), budget, done=tuned)
 
     def rank_layers(self, then: Callable[[], None]) -> None:
         run = self._current()
 
         def ranked(costs: dict[str, float]) -> None:
-            self._document.change_run(
-                run, layers=tuple(replace(layer, output_sqnr_db=costs.get(layer.name)) for layer in run.layers)
-            )
+            layers = tuple(replace(layer, output_sqnr_db=costs.get(layer.name)) for layer in run.layers)
+            self._document.change_run(run, layers=layers)
             then()
 
         self._runner.submit(jobs.rank_layers, self._document.inputs(), run, done=ranked)
@@ -87,7 +79,7 @@ class Runs:
     def rename(self) -> None:
         run = self._current()
         dialogs.choose_text(
-            self._window, "Rename the run", run.name, lambda name: self._document.change_run(run, name=name)
+            self._window, "Rename the run", run.name, lambda name: self._document.change_run(run, given_name=name)
         )
 
     def delete(self) -> None:

@@ -1,6 +1,6 @@
 """A sortable table of rows that are worked out only when they are looked at."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,21 +16,37 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QFont
 from PySide6.QtWidgets import QAbstractItemView, QTableView
 
-from qtquant.gui.widgets import configured, tip
+from qtquant.gui.widgets import configured, silenced, tip
 
 _Role = Qt.ItemDataRole
 _Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
+# Column widths are fitted to about this many rows, so that a long table opens at once.
+_MEASURED_ROWS = 60
 
 
 @dataclass(frozen=True)
 class Column:
+    # Identifies the column, so that the sort order outlasts a change of columns.
+    key: Hashable
     title: str
     text: Callable[[Any], str]
     # What it sorts by, if it holds figures. Rows without one come last.
     value: Callable[[Any], Any] | None = None
     explanation: str = ""
     bold: Callable[[Any], bool] = lambda row: False
+
+    def sorted(self, rows: Sequence[Any], order: Qt.SortOrder) -> list[Any]:
+        sort_key = self.value or self.text
+        known = [row for row in rows if sort_key(row) is not None]
+        unknown = [row for row in rows if sort_key(row) is None]
+        known.sort(key=sort_key, reverse=order == Qt.SortOrder.DescendingOrder)
+        return known + unknown
+
+
+def _alignment(column: Column) -> Qt.AlignmentFlag:
+    side = Qt.AlignmentFlag.AlignRight if column.value else Qt.AlignmentFlag.AlignLeft
+    return side | Qt.AlignmentFlag.AlignVCenter
 
 
 class _Rows(QAbstractTableModel):
@@ -46,12 +62,17 @@ class _Rows(QAbstractTableModel):
         return 0 if parent.isValid() else len(self.columns)
 
     def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
-        if role == _Role.DisplayRole or role == _Role.ToolTipRole:
-            text = self.columns[index.column()].text(self.rows[index.row()])
-            return text if role == _Role.DisplayRole else tip(text)
+        if not index.isValid():
+            return None
+        column = self.columns[index.column()]
+        row = self.rows[index.row()]
+        if role == _Role.DisplayRole:
+            return column.text(row)
+        if role == _Role.ToolTipRole:
+            return tip(column.text(row))
         if role == _Role.TextAlignmentRole:
-            return self._alignment(index.column())
-        if role == _Role.FontRole and self.columns[index.column()].bold(self.rows[index.row()]):
+            return _alignment(column)
+        if role == _Role.FontRole and column.bold(row):
             font = QFont()
             font.setBold(True)
             return font
@@ -61,33 +82,37 @@ class _Rows(QAbstractTableModel):
         if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
             return None
         column = self.columns[section]
-        values = {
-            _Role.DisplayRole: column.title,
-            _Role.ToolTipRole: tip(column.explanation),
-            _Role.TextAlignmentRole: self._alignment(section),
-        }
-        return values.get(role)  # type: ignore[call-overload]
-
-    def _alignment(self, column: int) -> Qt.AlignmentFlag:
-        side = Qt.AlignmentFlag.AlignRight if self.columns[column].value else Qt.AlignmentFlag.AlignLeft
-        return side | Qt.AlignmentFlag.AlignVCenter
+        if role == _Role.DisplayRole:
+            return column.title
+        if role == _Role.ToolTipRole:
+            return tip(column.explanation)
+        if role == _Role.TextAlignmentRole:
+            return _alignment(column)
+        return None
 
 
 class Table(QTableView):
     # The user changed which rows are selected.
     picked = Signal()
 
-    def __init__(self, name: str, widest: int = 190) -> None:
+    def __init__(self, name: str, widest_column: int = 190) -> None:
         super().__init__(showGrid=False, wordWrap=False)
         configured(self, accessibleName=name, alternatingRowColors=True, tabKeyNavigation=False)
-        self._rows, self._widest = _Rows(self), widest
-        self._given: Sequence[Any] = ()
-        self._order: tuple[str, Qt.SortOrder] = "", Qt.SortOrder.AscendingOrder
-        self._by_code = False
-        self.setModel(self._rows)
+        self._model = _Rows(self)
+        self._widest_column = widest_column
+        self._unsorted_rows: Sequence[Any] = ()
+        self._sort_key: Hashable = None
+        self._sort_order = Qt.SortOrder.AscendingOrder
+        # Blocking the selection's signals instead would also keep the view from repainting.
+        self._selecting_by_code = False
+        self.setModel(self._model)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self._set_up_headers()
+        self.selectionModel().selectionChanged.connect(self._tell_of_pick)
+
+    def _set_up_headers(self) -> None:
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 7)
         header = self.horizontalHeader()
@@ -95,75 +120,83 @@ class Table(QTableView):
         header.setSortIndicatorShown(True)
         header.setSortIndicatorClearable(True)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-        header.sortIndicatorChanged.connect(self._sorted_by_user)
-        self.selectionModel().selectionChanged.connect(self._tell_of_pick)
+        header.sortIndicatorChanged.connect(self._sort)
 
     @property
     def rows(self) -> list[Any]:
-        return self._rows.rows
+        """The rows in the order shown."""
+        return self._model.rows
 
     @property
     def titles(self) -> list[str]:
-        return [column.title for column in self._rows.columns]
+        return [column.title for column in self._model.columns]
 
     def show_rows(self, columns: Sequence[Column], rows: Sequence[Any]) -> None:
-        self._given = rows
+        self._unsorted_rows = rows
         self._reset(columns)
-        metrics, sample = self.fontMetrics(), rows[:: len(rows) // 60 + 1]
-        for at, column in enumerate(columns):
-            widest = max(map(metrics.horizontalAdvance, map(column.text, sample)), default=0) * 1.12
-            self.setColumnWidth(
-                at, int(max(min(widest + 12, self._widest), metrics.horizontalAdvance(column.title) + 24))
-            )
+        measured_rows = rows[:: len(rows) // _MEASURED_ROWS + 1]
+        for section, column in enumerate(columns):
+            self.setColumnWidth(section, self._fitting_width(column, measured_rows))
 
-    def sort_by(self, title: str, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
-        if title in self.titles:
-            self.horizontalHeader().setSortIndicator(self.titles.index(title), order)
+    def _fitting_width(self, column: Column, rows: Sequence[Any]) -> int:
+        width_of = self.fontMetrics().horizontalAdvance
+        widest_text = max((width_of(column.text(row)) for row in rows), default=0)
+        # Bold text is wider, and the title shares its room with the sort arrow.
+        cell_width = min(widest_text * 1.12 + 12, self._widest_column)
+        return int(max(cell_width, width_of(column.title) + 24))
 
-    def _sorted_by_user(self, section: int, order: Qt.SortOrder) -> None:
-        self._order, selected = (
-            (self.titles[section] if 0 <= section < len(self.titles) else "", order),
-            self.selected(),
-        )
-        self._reset(self._rows.columns)
+    def sort_by(self, key: Hashable, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        """Sorts by the column with this key, if there is one."""
+        keys = [column.key for column in self._model.columns]
+        if key in keys:
+            self.horizontalHeader().setSortIndicator(keys.index(key), order)
+
+    def _sort(self, section: int, order: Qt.SortOrder) -> None:
+        columns = self._model.columns
+        self._sort_key = columns[section].key if 0 <= section < len(columns) else None
+        self._sort_order = order
+        selected = self.selected()
+        self._reset(columns)
         self.select(lambda row: any(row is other for other in selected), scroll=False)
         self.scrollToTop()
 
     def _reset(self, columns: Sequence[Column]) -> None:
-        rows, (title, order) = list(self._given), self._order
-        column = next((column for column in columns if column.title == title), None)
-        if column:
-            key = column.value or column.text
-            rows = sorted(
-                (row for row in rows if key(row) is not None), key=key, reverse=order == Qt.SortOrder.DescendingOrder
-            ) + [row for row in rows if key(row) is None]
-        self._by_code = True
-        self._rows.beginResetModel()
-        self._rows.columns, self._rows.rows = columns, rows
-        self._rows.endResetModel()
-        self._by_code = False
-        header = self.horizontalHeader()
-        header.blockSignals(True)
-        header.setSortIndicator(columns.index(column) if column else -1, order)
-        header.blockSignals(False)
+        keys = [column.key for column in columns]
+        if self._sort_key in keys:
+            section = keys.index(self._sort_key)
+            rows = columns[section].sorted(self._unsorted_rows, self._sort_order)
+        else:
+            section = -1
+            rows = list(self._unsorted_rows)
+        self._selecting_by_code = True
+        self._model.beginResetModel()
+        self._model.columns = columns
+        self._model.rows = rows
+        self._model.endResetModel()
+        self._selecting_by_code = False
+        with silenced(self.horizontalHeader()):
+            self.horizontalHeader().setSortIndicator(section, self._sort_order)
 
     def _tell_of_pick(self) -> None:
-        if not self._by_code:
+        if not self._selecting_by_code:
             self.picked.emit()
 
     def selected(self) -> list[Any]:
         return [self.rows[index.row()] for index in self.selectionModel().selectedRows()]
 
-    def select(self, wanted: Callable[[Any], bool], scroll: bool = True) -> None:
-        places = [at for at, row in enumerate(self.rows) if wanted(row)]
-        if sorted(index.row() for index in self.selectionModel().selectedRows()) == places:
+    def select(self, wanted: Callable[[Any], bool], *, scroll: bool = True) -> None:
+        """Selects just the wanted rows, without emitting `picked`."""
+        positions = [position for position, row in enumerate(self.rows) if wanted(row)]
+        if sorted(index.row() for index in self.selectionModel().selectedRows()) == positions:
             return
-        selection, flags = QItemSelection(), QItemSelectionModel.SelectionFlag
-        for at in places:
-            selection.select(self._rows.index(at, 0), self._rows.index(at, len(self.titles) - 1))
-        self._by_code = True
+        selection = QItemSelection()
+        last_section = len(self._model.columns) - 1
+        for position in positions:
+            selection.select(self._model.index(position, 0), self._model.index(position, last_section))
+        flags = QItemSelectionModel.SelectionFlag
+        self._selecting_by_code = True
         self.selectionModel().select(selection, flags.ClearAndSelect)
-        if places and scroll:
-            self.selectionModel().setCurrentIndex(self._rows.index(places[0], 0), flags.NoUpdate)
-            self.scrollTo(self._rows.index(places[-1], 0))
-        self._by_code = False
+        if positions and scroll:
+            self.selectionModel().setCurrentIndex(self._model.index(positions[0], 0), flags.NoUpdate)
+            self.scrollTo(self._model.index(positions[-1], 0))
+        self._selecting_by_code = False

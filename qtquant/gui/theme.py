@@ -1,44 +1,85 @@
 """Colours. Those that carry meaning are Okabe and Ito's, which stay apart for colour-blind readers."""
 
+from enum import StrEnum
+from typing import NamedTuple
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication
 
-BLUE, ORANGE, GREEN, SKY, RED, PINK, GREY = "#0072b2", "#e69f00", "#009e73", "#56b4e9", "#d55e00", "#cc79a7", "#7a828e"
-BEFORE, AFTER, ERROR = SKY, ORANGE, PINK
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+SKY = "#56b4e9"
+RED = "#d55e00"
+PINK = "#cc79a7"
+GREY = "#7a828e"
+
+BEFORE = SKY
+AFTER = ORANGE
+ERROR = PINK
 PRECISIONS = {"float32": GREY, "int8": BLUE, "uint8": BLUE, "int16": GREEN, "dynamic": PINK, "int4": RED}
-CHOICES = ("System", "Light", "Dark")
+
+
+class Theme(StrEnum):
+    """The values are stored in the user's settings."""
+
+    SYSTEM = "System"
+    LIGHT = "Light"
+    DARK = "Dark"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Theme":
+        # A damaged settings file must not keep the window from opening.
+        return cls.SYSTEM
+
+
+class _Shades(NamedTuple):
+    light: str
+    dark: str
+
 
 _Role = QPalette.ColorRole
-# In the light theme, and in the dark one.
+TEXT_ROLES = (_Role.Text, _Role.WindowText, _Role.ButtonText)
 _COLOURS = {
-    _Role.Window: ("#f3f4f6", "#2e3238"),
-    _Role.Base: ("#ffffff", "#1b1d21"),
-    _Role.AlternateBase: ("#f7f8fa", "#212429"),
-    _Role.Button: ("#fafbfc", "#3a3f47"),
-    _Role.Mid: ("#d3d7de", "#4a505a"),
-    _Role.PlaceholderText: ("#646c78", "#9aa2ae"),
-    _Role.Highlight: (BLUE, "#1d6fa5"),
-    _Role.HighlightedText: ("#ffffff", "#ffffff"),
-    _Role.Link: (BLUE, SKY),
-    _Role.ToolTipBase: ("#ffffff", "#33373e"),
-    **dict.fromkeys((_Role.Text, _Role.WindowText, _Role.ButtonText, _Role.ToolTipText), ("#1c2026", "#e4e7eb")),
+    _Role.Window: _Shades("#f3f4f6", "#2e3238"),
+    _Role.Base: _Shades("#ffffff", "#1b1d21"),
+    _Role.AlternateBase: _Shades("#f7f8fa", "#212429"),
+    _Role.Button: _Shades("#fafbfc", "#3a3f47"),
+    _Role.Mid: _Shades("#d3d7de", "#4a505a"),
+    _Role.PlaceholderText: _Shades("#646c78", "#9aa2ae"),
+    _Role.Highlight: _Shades(BLUE, "#1d6fa5"),
+    _Role.HighlightedText: _Shades("#ffffff", "#ffffff"),
+    _Role.Link: _Shades(BLUE, SKY),
+    _Role.ToolTipBase: _Shades("#ffffff", "#33373e"),
+    **dict.fromkeys((*TEXT_ROLES, _Role.ToolTipText), _Shades("#1c2026", "#e4e7eb")),
 }
+_DISABLED_TEXT = _Shades("#a3a9b3", "#6d747f")
+_SCHEMES = {Theme.SYSTEM: Qt.ColorScheme.Unknown, Theme.LIGHT: Qt.ColorScheme.Light, Theme.DARK: Qt.ColorScheme.Dark}
 
 
-def follow(choice: str) -> None:
-    """One of `CHOICES`."""
-    # The style draws some outlines by this, and not by the palette.
-    QApplication.styleHints().setColorScheme(getattr(Qt.ColorScheme, choice, Qt.ColorScheme.Unknown))
-    system = QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
-    dark = choice == "Dark" or (choice != "Light" and system)
-    palette = QPalette(QColor(_COLOURS[_Role.Button][dark]), QColor(_COLOURS[_Role.Window][dark]))
-    for role, colours in _COLOURS.items():
-        palette.setColor(role, QColor(colours[dark]))
-    for role in (_Role.Text, _Role.WindowText, _Role.ButtonText):
-        palette.setColor(QPalette.ColorGroup.Disabled, role, QColor("#6d747f" if dark else "#a3a9b3"))
+def follow(choice: Theme | str) -> None:
+    """Colours the whole application. A string is a theme as the settings store it."""
+    theme = Theme(choice)
+    hints = QApplication.styleHints()
+    # The style draws some outlines by the scheme, and not by the palette.
+    hints.setColorScheme(_SCHEMES[theme])
+    scheme = hints.colorScheme() if theme is Theme.SYSTEM else _SCHEMES[theme]
+    palette = _palette(dark=scheme == Qt.ColorScheme.Dark)
     QApplication.setStyle("Fusion")
     QApplication.setPalette(palette)
+
+
+def _palette(*, dark: bool) -> QPalette:
+    def colour(shades: _Shades) -> QColor:
+        return QColor(shades.dark if dark else shades.light)
+
+    palette = QPalette(colour(_COLOURS[_Role.Button]), colour(_COLOURS[_Role.Window]))
+    for role, shades in _COLOURS.items():
+        palette.setColor(role, colour(shades))
+    for role in TEXT_ROLES:
+        palette.setColor(QPalette.ColorGroup.Disabled, role, colour(_DISABLED_TEXT))
+    return palette
 
 
 def text() -> QColor:

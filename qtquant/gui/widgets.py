@@ -1,12 +1,12 @@
 """Small widgets and helpers. Names from a model are shown through these, so that none is taken for markup."""
 
 import html
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent, QPalette
+from PySide6.QtGui import QAction, QPainter, QPaintEvent, QPalette
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QPushButton,
     QSizePolicy,
+    QSplitter,
     QVBoxLayout,
     QWidget,
 )
@@ -23,20 +24,26 @@ W = TypeVar("W", bound=QWidget)
 
 
 def configured(widget: W, **properties: object) -> W:
-    """Sets Qt properties. Constructors take them too, but their type stubs know only a class's own."""
+    """The widget, with Qt properties set. Constructors take them too, but their stubs omit the inherited ones."""
     for name, value in properties.items():
         getattr(widget, f"set{name[0].upper()}{name[1:]}")(value)
     return widget
 
 
 def tip(text: str) -> str:
-    """A tooltip is rich text whenever it looks like it, so this always is."""
-    return f"<qt>{html.escape(text).replace(chr(10), '<br>')}</qt>" if text else ""
+    """The text escaped for a tooltip. Qt takes whatever looks like markup for it, so the result is always markup."""
+    if not text:
+        return ""
+    escaped = html.escape(text).replace("\n", "<br>")
+    return f"<qt>{escaped}</qt>"
 
 
 def sentence(text: str) -> str:
-    """Messages start in lower case for the terminal. One that starts with a file or a key keeps its spelling."""
-    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+    """A terminal message with its first letter in capitals, unless it starts with a file name or a key."""
+    first_word = text.partition(" ")[0]
+    if not first_word.isalpha():
+        return text
+    return text[0].upper() + text[1:]
 
 
 def label(text: str = "", *, quiet: bool = False, bold: bool = False, wrap: bool = False, larger: float = 1) -> QLabel:
@@ -51,7 +58,7 @@ def label(text: str = "", *, quiet: bool = False, bold: bool = False, wrap: bool
 
 
 class ElidedLabel(QLabel):
-    """One line that gives way when there is little room."""
+    """One line that ends in an ellipsis when there is little room. Its tooltip has the whole text."""
 
     def __init__(self, *, quiet: bool = False, bold: bool = False) -> None:
         super().__init__(textFormat=Qt.TextFormat.PlainText)
@@ -77,10 +84,24 @@ def button(text: str, action: Callable[[], object], explanation: str = "") -> QP
     return widget
 
 
+def command_button(action: QAction) -> QPushButton:
+    """A button that triggers the action, and is enabled whenever the action is."""
+    widget = button(action.text(), action.trigger, action.statusTip())
+    widget.setEnabled(action.isEnabled())
+    action.enabledChanged.connect(widget.setEnabled)
+    return widget
+
+
 def choice(name: str, items: Iterable[str] = (), characters: int = 0) -> QComboBox:
-    """With `characters`, it can shrink to that many."""
+    """A combo box of identifiers that are shown as they are spelled."""
+    return titled_choice(name, {item: item for item in items}, characters)
+
+
+def titled_choice(name: str, titles: Mapping[Any, str], characters: int = 0) -> QComboBox:
+    """A combo box whose `currentData()` is a key of `titles`. With `characters`, it can shrink to that many."""
     box = configured(QComboBox(), accessibleName=name, toolTip=name)
-    box.addItems(list(items))
+    for value, title in titles.items():
+        box.addItem(title, value)
     if characters:
         box.setMinimumContentsLength(characters)
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -106,11 +127,12 @@ def _filled(layout: QBoxLayout, parts: Iterable[Part], margin: int, spacing: int
 
 
 def row(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
-    """None is a stretch, and a pair is a part with its stretch."""
+    """The parts from left to right. None is a gap that stretches, and a pair is a part with its stretch factor."""
     return _filled(QHBoxLayout(), parts, margin, spacing)
 
 
 def column(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
+    """The parts from top to bottom, given as to `row`."""
     return _filled(QVBoxLayout(), parts, margin, spacing)
 
 
@@ -120,12 +142,21 @@ def pane(layout: QLayout) -> QWidget:
     return widget
 
 
+def split(orientation: Qt.Orientation, sizes: Mapping[QWidget, int]) -> QSplitter:
+    """A splitter of the widgets, which share its room in proportion to their sizes."""
+    splitter = QSplitter(orientation)
+    for widget in sizes:
+        splitter.addWidget(widget)
+    splitter.setSizes(list(sizes.values()))
+    return splitter
+
+
 @contextmanager
 def silenced(*objects: QObject) -> Iterator[None]:
-    """For changing widgets from code without it counting as the user's doing."""
-    before = [item.blockSignals(True) for item in objects]
+    """Blocks signals, so that a change made by code does not count as the user's."""
+    were_blocked = [item.blockSignals(True) for item in objects]
     try:
         yield
     finally:
-        for item, blocked in zip(objects, before, strict=True):
+        for item, blocked in zip(objects, were_blocked, strict=True):
             item.blockSignals(blocked)

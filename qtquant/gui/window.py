@@ -11,7 +11,7 @@ from qtquant.bundled import RESOURCES
 from qtquant.gui.banner import Banner
 from qtquant.gui.widgets import button, column, configured, label, pane, row, tip
 
-_RECENT = 6
+_MOST_RECENT_FILES = 6
 
 
 class Welcome(QWidget):
@@ -32,20 +32,21 @@ class Welcome(QWidget):
         self.example_button = button(
             "Try the example", self.example_requested.emit, "A small digit classifier, with samples."
         )
-        self._recent_title, self.recent = (
-            label("Recent", quiet=True),
-            configured(QListWidget(), accessibleName="Recent files"),
-        )
-        self.recent.setFixedSize(440, 140)
-        self.recent.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.recent.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.recent.itemActivated.connect(lambda item: self.recent_chosen.emit(item.data(Qt.ItemDataRole.UserRole)))
+        self._recent_title = label("Recent", quiet=True)
+        self.recent = self._recent_list()
         for widget in (logo, title, hint, self._recent_title):
             widget.setAlignment(Qt.AlignmentFlag.AlignCenter)
         buttons = row(None, self.open_button, self.example_button, None)
-        self.setLayout(
-            column(None, logo, title, hint, buttons, self._recent_title, row(None, self.recent, None), None, spacing=14)
-        )
+        recent = row(None, self.recent, None)
+        self.setLayout(column(None, logo, title, hint, buttons, self._recent_title, recent, None, spacing=14))
+
+    def _recent_list(self) -> QListWidget:
+        files = configured(QListWidget(), accessibleName="Recent files")
+        files.setFixedSize(440, 140)
+        files.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        files.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        files.itemActivated.connect(lambda item: self.recent_chosen.emit(item.data(Qt.ItemDataRole.UserRole)))
+        return files
 
     def show_recent(self, paths: list[Path]) -> None:
         self.recent.clear()
@@ -66,7 +67,9 @@ class Window(QMainWindow):
         configured(self, windowTitle="qtquant[*]", acceptDrops=True)
         self.settings = settings
         self.may_close: Callable[[], bool] = lambda: True
-        self.welcome, self.banner, self.pages = Welcome(), Banner(), QStackedWidget()
+        self.welcome = Welcome()
+        self.banner = Banner()
+        self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
         self.setCentralWidget(pane(column(self.banner, (self.pages, 1), spacing=0)))
         self.welcome.show_recent(self.recent())
@@ -75,10 +78,12 @@ class Window(QMainWindow):
             self.restoreGeometry(geometry)
 
     def recent(self) -> list[Path]:
-        return [Path(line) for line in str(self.settings.value("recent", "")).splitlines() if Path(line).exists()]
+        """The recent files that still exist, the latest first."""
+        paths = map(Path, str(self.settings.value("recent", "")).splitlines())
+        return [path for path in paths if path.exists()]
 
     def remember(self, path: Path) -> None:
-        paths = list(dict.fromkeys([path.absolute(), *self.recent()]))[:_RECENT]
+        paths = list(dict.fromkeys([path.absolute(), *self.recent()]))[:_MOST_RECENT_FILES]
         self.settings.setValue("recent", "\n".join(map(str, paths)))
         self.welcome.show_recent(paths)
 

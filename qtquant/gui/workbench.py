@@ -1,25 +1,28 @@
 """The parts of the window, put together."""
 
+import gc
 import tempfile
-import traceback
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from PySide6.QtCore import QByteArray, QPoint, Qt
+from PySide6.QtCore import QByteArray, QPoint, Qt, QTimer
 from PySide6.QtWidgets import QSplitter, QStackedWidget, QTabWidget, QWidget
 
-from qtquant.errors import QtquantError
+from qtquant.errors import QtquantError, internal_error
 from qtquant.gui.command_table import command_table
 from qtquant.gui.commands import Commands
 from qtquant.gui.files import Files
 from qtquant.gui.menus import Menus
+from qtquant.gui.notices import Notices
+from qtquant.gui.page import Page
 from qtquant.gui.runner import Runner
 from qtquant.gui.runs import Runs
 from qtquant.gui.settings.panel import SettingsPanel
-from qtquant.gui.toolbar import Status, Toolbar
+from qtquant.gui.status import Status
+from qtquant.gui.toolbar import Toolbar
 from qtquant.gui.views.compare import Compare
 from qtquant.gui.views.graphs import Graphs
 from qtquant.gui.views.histograms import Histograms
@@ -29,36 +32,47 @@ from qtquant.gui.views.passes import Passes
 from qtquant.gui.views.samples import SamplesPane
 from qtquant.gui.views.training import Training
 from qtquant.gui.window import Window
+from qtquant.measure.figures import AT_OUTPUT
+from qtquant.passes import records
+from qtquant.session import Role
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
 from qtquant.workspace.store import Store
+
+# How long the workers must have been idle before the store is tidied.
+_TIDY_AFTER_MS = 300
 
 
 class Workbench:
     def __init__(self, window: Window) -> None:
         self.window, self.document = window, Document()
         self._scratch = tempfile.TemporaryDirectory(prefix="qtquant-store-", ignore_cleanup_errors=True)
-        store = Store(Path(self._scratch.name))
+        self.store = Store(Path(self._scratch.name))
+        self._tidy_timer = QTimer(window, singleShot=True, interval=_TIDY_AFTER_MS)
         # Layouts and previews have a worker of their own, so that they need not wait for a conversion.
-        self.runner, self.viewer = Runner(store, window), Runner(store, window)
+        self.runner, self.viewer = Runner(self.store, window), Runner(self.store, window)
+        self.notices = Notices(window.banner, self.document)
         self.runs = Runs(window, self.document, self.runner, window.banner.tell)
-        self.files = Files(window, self.document, self.runner, self.fail, self.run)
-        self.files.data_changed = self.runs.measure_stale
+        self.files = Files(
+            window, self.document, self.runner, self.notices, run=self.run, data_changed=self.runs.measure_stale
+        )
         self.settings = SettingsPanel(self.document, window.settings)
         self.commands = Commands(window, command_table(self))
+        # The user has agreed to close the window.
         self._leaving = False
         self._build_panes()
         self.menus = Menus(window, self.commands, self.files, self.set_layers)
         self.toolbar = Toolbar(self.document, self.commands, self.menus.of_toolbar, self.fail)
         window.addToolBar(self.toolbar)
-        self.status = Status(window.statusBar(), self.document, self.runner, partial(self.show_tab, 1))
+        self.status = Status(window.statusBar(), self.document, self.runner, partial(self.show_page, Page.COMPARE))
         self._connect()
         self._update()
         self.viewer.submit(jobs.warm_up)
 
     def _build_panes(self) -> None:
         document, commands = self.document, self.commands
-        self.graphs, self.samples = Graphs(document, self.viewer), SamplesPane(document, self.viewer)
+        self.graphs = Graphs(document, self.viewer)
+        self.samples = SamplesPane(document, self.viewer)
         self.compare = Compare(document, [commands[name] for name in ("presets", "tune", "outside")])
         self.layers, self.inspector = Layers(document, commands["rank"]), Inspector(document)
         self.passes, self.histograms, self.training = (
@@ -67,13 +81,13 @@ class Workbench:
             Training(),
         )
         self.tabs, self.lower = QTabWidget(documentMode=True), QStackedWidget()
-        for name, widget in (
-            ("Graph", self.graphs),
-            ("Compare", self.compare),
-            ("Layers", self.layers),
-            ("Samples", self.samples),
+        for page, widget in (
+            (Page.GRAPH, self.graphs),
+            (Page.COMPARE, self.compare),
+            (Page.LAYERS, self.layers),
+            (Page.SAMPLES, self.samples),
         ):
-            self.tabs.addTab(widget, name)
+            self.tabs.insertTab(page, widget, page.title)
         self.lower.addWidget(self.histograms)
         self.lower.addWidget(self.training)
         self._splitters: dict[str, QSplitter] = {}
@@ -107,6 +121,13 @@ class Workbench:
         window.welcome.recent_chosen.connect(self.files.open)
         for runner in (self.runner, self.viewer):
             runner.failed.connect(self.fail)
+            runner.busy_changed.connect(self._tidy_timer.start)
+        self._tidy_timer.timeout.connect(self._free_unused)
+        document.listen(self._tidy_timer.start, Change.RUNS, Change.SAVED)
+        self.runner.write_stopped.connect(
+            lambda path: self.fail(QtquantError(f"writing {path.name} was stopped before it had finished"))
+        )
+        self.runner.busy_changed.connect(self._leave_once_written)
         self.runner.busy_changed.connect(self._update)
         self.runner.plotted.connect(self._show_training)
         self.settings.validity_changed.connect(self._update)
@@ -117,7 +138,9 @@ class Workbench:
         document.listen(self._update, *Change)
         document.listen(self._show_step, Change.STEP)
         # The other tabs show the finished run, which the graphs around a pass would contradict.
-        self.tabs.currentChanged.connect(lambda index: document.show_step(document.step * (index == 0)))
+        self.tabs.currentChanged.connect(
+            lambda index: document.show_step(document.step if index == Page.GRAPH else None)
+        )
         # Both are about the run that was current.
         document.listen(self.menus.of_run.hide, Change.RUNS)
         document.listen(window.statusBar().clearMessage, Change.RUNS)
@@ -126,16 +149,21 @@ class Workbench:
     def _update(self) -> None:
         document = self.document
         self.commands.update()
-        self.window.pages.setCurrentWidget(self._page if document.source else self.window.welcome)
-        path = document.path or (document.source and document.source.reference.path)
+        self.window.pages.setCurrentWidget(self._page if document.opened else self.window.welcome)
+        path = document.path or (document.opened and document.opened.path)
         self.window.setWindowTitle(f"{path.name}[*] – qtquant" if path else "qtquant[*]")
         self.window.setWindowModified(document.has_unsaved_work)
+
+    def _free_unused(self) -> None:
+        if not (self.runner.busy or self.viewer.busy):
+            # Widgets let go of a deleted run through reference cycles.
+            gc.collect()
+            self.store.free_unused()
 
     def run(self) -> None:
         self.settings.commit()
         if self.settings.is_valid:
-            if self.window.banner.is_error:
-                self.window.banner.hide()
+            self.notices.clear_error()
             self.runs.run()
 
     def undo(self) -> None:
@@ -143,15 +171,12 @@ class Workbench:
         (self.document.undo if self.settings.is_valid else self.settings.revert)()
 
     def fail(self, error: QtquantError) -> None:
-        self.window.banner.tell(str(error), error=True, details=error.details)
+        # A window that was waiting to close stays, so that the error is seen.
+        self._leaving = False
+        self.notices.fail(error)
 
     def report_bug(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        self.fail(
-            QtquantError(
-                f"internal error, which is a bug in qtquant: {kind.__name__}: {error}",
-                "".join(traceback.format_exception(error)),
-            )
-        )
+        self.fail(error if isinstance(error, QtquantError) else internal_error(error))
 
     def set_layers(self, effects: dict[str, Any]) -> None:
         try:
@@ -164,18 +189,18 @@ class Workbench:
         if self.document.selection:
             self.menus.of_layer.popup(place)
 
-    def show_tab(self, index: int) -> None:
-        self.tabs.setCurrentIndex(index)
+    def show_page(self, page: Page) -> None:
+        self.tabs.setCurrentIndex(page)
 
     def find(self) -> None:
-        self.show_tab(0)
+        self.show_page(Page.GRAPH)
         self.graphs.search.setFocus()
         self.graphs.search.selectAll()
 
     def show_ranking(self) -> None:
-        self.show_tab(2)
-        self.layers.chart_figure("output_sqnr_db")
-        self.layers.table.sort_by("At output")
+        self.show_page(Page.LAYERS)
+        self.layers.chart_figure(AT_OUTPUT)
+        self.layers.table.sort_by(AT_OUTPUT)
 
     def _show_training(self, point: dict[str, float]) -> None:
         if point["step"] == 0:
@@ -185,31 +210,32 @@ class Workbench:
 
     def _show_step(self) -> None:
         run = self.document.current
-        step = next((step for step in (run.steps if run else ()) if step.name == self.document.step), None)
-        curve = step.facts.get("curve") if step else None
-        self.lower.setCurrentWidget(self.training if curve else self.histograms)
-        if curve:
-            self.training.show_points(curve)
-        if step and not step.key:
+        record = run.record_of(self.document.step) if run else None
+        if record and isinstance(record.product, records.Training):
+            self.training.show_points(record.product.curve)
+            self.lower.setCurrentWidget(self.training)
+        else:
+            self.lower.setCurrentWidget(self.histograms)
+        if isinstance(record, records.Step):
+            self.show_page(Page.GRAPH)
+        elif record:
             self.window.statusBar().showMessage(
                 "A project does not keep the graphs between passes. Restore the run's settings and run it to see them.",
                 8000,
             )
-        elif step:
-            self.show_tab(0)
 
     def forget_evaluation(self) -> None:
-        self.document.set_data("evaluation", None)
+        self.document.remove_data(Role.EVALUATION)
         self.runs.measure_stale()
 
     def export_graph(self) -> None:
-        self.show_tab(0)
+        self.show_page(Page.GRAPH)
         if (canvas := self.graphs.active).picture:
             self.files.export_bytes(
                 "Export the graph",
                 "SVG (*.svg);;PNG (*.png)",
                 ".svg",
-                lambda path: canvas.image(path.suffix.lower() != ".png"),
+                lambda path: canvas.image(svg=path.suffix.lower() != ".png"),
             )
 
     def _may_close(self) -> bool:
@@ -217,13 +243,23 @@ class Workbench:
             self._leaving = True
             self.window.close()
 
-        if self._leaving or not self.document.has_unsaved_work:
-            self.shut_down()
-            return True
-        self.files.if_nothing_is_lost(leave)
-        return False
+        if self.document.has_unsaved_work and not self._leaving:
+            self.files.if_nothing_is_lost(leave)
+            return False
+        if self.runner.has_files_to_write:
+            self._leaving = True
+            self.runner.abandon()
+            self.window.statusBar().showMessage("Closing once the files are written…")
+            return False
+        self.shut_down()
+        return True
+
+    def _leave_once_written(self) -> None:
+        if self._leaving and not self.runner.busy:
+            self.window.close()
 
     def shut_down(self) -> None:
+        self._tidy_timer.stop()
         self.runner.close()
         self.viewer.close()
         self._scratch.cleanup()

@@ -1,8 +1,8 @@
 """SavedModel folders. One that Keras 2 wrote opens by its layers, and any other by its signatures."""
 
-import contextlib
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,39 +11,63 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf import saved_model_pb2
 
-from qtquant.errors import ModelError
+from qtquant.errors import ModelError, RunError
 from qtquant.formats import limits
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Model
-from qtquant.importers.keras_files import explaining, legacy_scope, quantization_scope
-from qtquant.importers.keras_model import import_keras_model
-from qtquant.importers.safety import objects_in, refuse_code, untrusted
-from qtquant.importers.tracing import check_against, finished, trace, with_shapes
+from qtquant.importers.base import Framework, Imported, Importer, ImportOptions
+from qtquant.importers.check import check_import
+from qtquant.importers.keras.calling import keras_framework
+from qtquant.importers.keras.layers import import_layers
+from qtquant.importers.keras.loading import legacy_scope, quantization_scope
+from qtquant.importers.keras.safety import objects_in, refuse_code, untrusted
+from qtquant.importers.tf.errors import explaining
+from qtquant.importers.tf.framework import Call, TensorFlowFramework
+from qtquant.importers.tf.tracing import Traced, finished, trace, with_shapes
 from qtquant.wording import size_text
 
+_log = logging.getLogger(__name__)
+
+_FORMAT = "SavedModel"
+_DEFAULT_KEY = "serving_default"
 # Operations that reach files, the network or Python. Saving and restoring variables is in every SavedModel.
 _REACHING = ("PyFunc", "File", "Print", "Reader", "Dataset", "Rpc", "Debug", "Summary", "Send", "SaveSlices")
 
 
-def import_saved_model(path: Path, allow_code: bool, shapes: Mapping[str, tuple[int, ...]]) -> Model:
-    stored = _read(path)
-    if not allow_code:
-        _refuse_effects(stored, path)
+def _load(path: Path, options: ImportOptions) -> Imported:
+    stored = _read(path, options)
+    try:
+        with explaining(path):
+            if imported := _by_layers(path, stored, options):
+                return imported
+    except (ModelError, RunError) as error:
+        # Its signatures serve when its layers do not load, would run code, or do less than the signature does.
+        _log.info("Opening by signatures: %s", error)
     with explaining(path):
-        # Its signatures serve when its layers do not load, or would run code.
-        with contextlib.suppress(Exception):
-            if model := _by_layers(path, stored, allow_code, shapes):
-                return replace(model, format="SavedModel")
-        return replace(_by_signatures(path, shapes), format="SavedModel")
+        loaded = tf.saved_model.load(str(path))
+        traced = _by_signatures(path, loaded, options)
+    return Imported(traced.model, _FORMAT, framework=_signatures(loaded, traced.model), findings=traced.findings)
 
 
-def _read(path: Path) -> Any:
+def _open_framework(path: Path, options: ImportOptions, model: Model) -> Framework:
+    stored = _read(path, options)
+    with explaining(path):
+        if _signature_keys(stored):
+            return _signatures(tf.saved_model.load(str(path)), model)
+        return keras_framework(_load_layers(path, stored, options), model)
+
+
+def _read(path: Path, options: ImportOptions) -> Any:
+    """Its first meta graph."""
     if sum(file.stat().st_size for file in path.rglob("*") if file.is_file()) > limits.UNPACKED_BYTES:
         raise ModelError(f"{path}: is larger than the limit of {size_text(limits.UNPACKED_BYTES)}")
     try:
-        return saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0]
+        stored = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0]
     except (DecodeError, IndexError) as error:
         raise ModelError(f"{path}: its saved_model.pb is truncated or damaged") from error
+    if not options.allow_code:
+        _refuse_effects(stored, path)
+    return stored
 
 
 def _refuse_effects(stored: Any, path: Path) -> None:
@@ -64,65 +88,70 @@ def _keras_metadata(path: Path, stored: Any) -> list[str]:
     return [node.user_object.metadata for node in stored.object_graph_def.nodes if node.user_object.metadata]
 
 
-def _by_layers(path: Path, stored: Any, allow_code: bool, shapes: Mapping[str, tuple[int, ...]]) -> Model | None:
-    signatures = [key for key in stored.signature_def if not key.startswith("__")]
-    metadata = _keras_metadata(path, stored)
-    if not metadata or signatures not in ([], ["serving_default"]):
-        return None
-    objects = objects_in(list(map(json.loads, metadata)), path)
-    if not allow_code:
+def _signature_keys(stored: Any) -> list[str]:
+    return [key for key in stored.signature_def if not key.startswith("__")]
+
+
+def _load_layers(path: Path, stored: Any, options: ImportOptions) -> Any:
+    objects = objects_in(list(map(json.loads, _keras_metadata(path, stored))), path)
+    if not options.allow_code:
         refuse_code(objects, path)
     import tf_keras
 
-    with legacy_scope(allow_code), quantization_scope(objects):
-        source = tf_keras.models.load_model(path, compile=False)
-    model = import_keras_model(source, path, shapes)
-    # A signature of the author's own may do more than call the model.
-    if signatures:
-        served = stored.signature_def["serving_default"]
-        if (set(served.inputs), set(served.outputs)) != (
-            set(model.signatures[0].inputs),
-            set(model.signatures[0].outputs),
-        ):
+    with legacy_scope(allow_code=options.allow_code), quantization_scope(objects):
+        return tf_keras.models.load_model(path, compile=False)
+
+
+def _by_layers(path: Path, stored: Any, options: ImportOptions) -> Imported | None:
+    keys = _signature_keys(stored)
+    if not _keras_metadata(path, stored) or keys not in ([], [_DEFAULT_KEY]):
+        return None
+    traced = import_layers(_load_layers(path, stored, options), options.shapes)
+    if keys:
+        served, ours = stored.signature_def[_DEFAULT_KEY], traced.model.signatures[0]
+        if (set(served.inputs), set(served.outputs)) != (set(ours.inputs), set(ours.outputs)):
             return None
-        function, names = tf.saved_model.load(str(path)).signatures["serving_default"], model.signatures[0]
-        check_against(model, lambda *inputs: _call(function, list(names.inputs), inputs, list(names.outputs)), path)
-    return model
+    framework = _open_framework(path, options, traced.model)
+    # A signature of the author's own may do more than call the model.
+    check_import(traced.model, framework, path)
+    return Imported(traced.model, _FORMAT, framework=framework, findings=traced.findings)
 
 
-def _call(function: Any, names: list[str], inputs: tuple[Any, ...], outputs: list[str]) -> list[Any]:
-    results = function(**dict(zip(names, inputs, strict=True)))
-    return [results[name] for name in outputs]
-
-
-def _by_signatures(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Model:
-    loaded = tf.saved_model.load(str(path))
+def _by_signatures(path: Path, loaded: Any, options: ImportOptions) -> Traced:
+    keys = sorted(loaded.signatures)
     # Keras 3 exports one function under two keys.
-    keys = sorted(set(loaded.signatures) - ({"serve"} if "serving_default" in loaded.signatures else set()))
+    if _DEFAULT_KEY in keys and "serve" in keys:
+        keys.remove("serve")
     if not keys:
         raise ModelError(f"{path}: has no signature to call; save it with one, or with model.export()")
     if len(keys) > 1:
-        return _with_several(path, loaded, keys)
+        return Traced(read_tflite(tf.lite.TFLiteConverter.from_saved_model(str(path), signature_keys=keys).convert()))
     function = loaded.signatures[keys[0]]
-    specs = with_shapes(dict(sorted(function.structured_input_signature[1].items())), shapes)
+    specs = with_shapes(dict(sorted(function.structured_input_signature[1].items())), options.shapes)
     outputs = sorted(function.structured_outputs)
-
-    def call(*inputs: Any) -> list[Any]:
-        return _call(function, list(specs), inputs, outputs)
-
     # Tracing it afresh freezes the variables, which the converter leaves unset in a Keras 3 model and reads as NaN.
-    traced = trace(call, specs)
-    model = finished(traced.model, traced.model.main, list(specs), dict(zip(outputs, traced.results, strict=True)))
-    return check_against(replace(model, signatures=(replace(model.signatures[0], key=keys[0]),)), call, path)
+    traced = trace(_signature_call(loaded, keys[0], list(specs), outputs), specs)
+    model = finished(traced.model, list(specs), dict(zip(outputs, traced.model.main.outputs, strict=True)))
+    return replace(traced, model=replace(model, signatures=(replace(model.signatures[0], key=keys[0]),)))
 
 
-def _with_several(path: Path, loaded: Any, keys: list[str]) -> Model:
-    model = read_tflite(tf.lite.TFLiteConverter.from_saved_model(str(path), signature_keys=keys).convert())
+def _signatures(loaded: Any, model: Model) -> Framework:
+    calls = {}
     for signature in model.signatures:
-        inputs, outputs = (sorted(side, key=side.__getitem__) for side in (signature.inputs, signature.outputs))
-        alone = replace(model.with_graph(0, model.graphs[signature.graph]), signatures=(replace(signature, graph=0),))
-        function = loaded.signatures[signature.key]
-        check_against(
-            alone, lambda *values, bound=(function, inputs, outputs): _call(bound[0], bound[1], values, bound[2]), path
-        )
-    return model
+        inputs = sorted(signature.inputs, key=signature.inputs.__getitem__)
+        outputs = sorted(signature.outputs, key=signature.outputs.__getitem__)
+        calls[signature.graph] = _signature_call(loaded, signature.key, inputs, outputs)
+    return TensorFlowFramework(model, calls)
+
+
+def _signature_call(loaded: Any, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> Call:
+    """It holds on to `loaded`, whose variables would otherwise be freed."""
+
+    def call(*values: Any) -> list[Any]:
+        results = loaded.signatures[key](**dict(zip(inputs, values, strict=True)))
+        return [results[name] for name in outputs]
+
+    return call
+
+
+IMPORTER = Importer(_load, _open_framework)

@@ -19,9 +19,14 @@ class Kind(Enum):
     SAVED_MODEL = auto()
 
 
+def model_path(path: Path) -> Path:
+    """A SavedModel is its folder, even if a file in it was named."""
+    return path.parent if path.name in ("saved_model.pb", "keras_metadata.pb") and path.is_file() else path
+
+
 def identify(path: Path) -> tuple[Kind, Path]:
     """The kind, and the path to open: a SavedModel's is its folder."""
-    folder = path.parent if path.name in ("saved_model.pb", "keras_metadata.pb") and path.is_file() else path
+    folder = model_path(path)
     if folder.is_dir():
         if not (folder / "saved_model.pb").is_file():
             raise ModelError(f"{path}: is a folder without a saved_model.pb, so it is no model")
@@ -52,10 +57,9 @@ def _check_archive(path: Path) -> None:
     if any(name.endswith("data.pkl") for name in names):
         raise ModelError(f"{path}: is {_PYTORCH}")
     if "config.json" not in names:
-        samples = names and all(name.endswith(".npy") for name in names)
-        raise ModelError(
-            f"{path}: holds samples, not a model" if samples else f"{path}: is an archive but no Keras model; unpack it"
-        )
+        if names and all(name.endswith(".npy") for name in names):
+            raise ModelError(f"{path}: holds samples, not a model")
+        raise ModelError(f"{path}: is an archive but no Keras model; unpack it")
     if len(members) > limits.ARCHIVE_MEMBERS or sum(member.file_size for member in members) > limits.UNPACKED_BYTES:
         raise ModelError(
             f"{path}: unpacks to more than the limit of {size_text(limits.UNPACKED_BYTES)} "

@@ -1,87 +1,106 @@
-"""Noticing that the float model itself does badly on the samples, and finding the preprocessing that it wants."""
+"""Noticing that the original itself does badly on the samples, and finding the preprocessing that it wants."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qtquant.data import DataSource, Samples, load_samples
+from qtquant.data import Samples
 from qtquant.data.labels import UNLABELLED
 from qtquant.errors import DataError, RunError
-from qtquant.graph import Model
-from qtquant.measure.outputs import class_count, classes_of, outputs_by_batch
+from qtquant.findings import Code, Finding, Remedy, Subject
+from qtquant.importers import Original
+from qtquant.measure.scores import score_original
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe.data import CONVENTIONS, DataSettings
+from qtquant.tasks import Classification
 
-_SAMPLES, _GLANCE, _MANY_CLASSES = 64, 6, 50
+_SAMPLES = 64
+# Among this many classes, a few right answers already rule out chance.
+_MANY_CLASSES, _GLANCE = 50, 6
 # A model that works covers at least this much of the way from chance to all right.
 _WORKING = 0.35
+# Other settings must gain this much top-1 to be suggested, unless they make the model work outright.
+_CLEAR_GAIN = 0.25
+# Swapped colours still leave a model mostly right, so they must do better by this much to be believed.
+_BGR_DOUBT = 0.05
 
 
-@dataclass(frozen=True)
-class Advice:
-    text: str
-    # The recipe's values that would mend it, by dotted key; empty if none was found.
-    values: dict[str, Any]
-
-
-def _top1_by_offset(model: Model, samples: Samples) -> dict[int, float]:
-    picks = np.concatenate([classes_of(outputs[0]) for outputs in outputs_by_batch(model, model, samples)])
-    labels = np.ravel(samples.labels if samples.labels is not None else [])
-    known = labels != UNLABELLED
-    return (
-        {offset: float(np.mean(picks[known] == labels[known] + offset)) for offset in (0, 1, -1)}
-        if known.any()
-        else {0: 1.0}
-    )
+class _Trial(NamedTuple):
+    top1: float
+    # Keys of `[data]`.
+    changes: dict[str, Any]
 
 
 def diagnose(
-    model: Model,
+    original: Original,
     samples: Samples,
-    data: DataSource,
     settings: DataSettings,
-    measuring: bool,
+    read_again: Callable[[DataSettings], Samples],
+    label: str,
     progress: Progress = SILENT,
-) -> Advice | None:
-    classes = class_count(model, True)
-    if samples.labels is None or not classes or len(np.unique(samples.labels)) < 2:
+) -> Finding | None:
+    """`read_again` gives the same samples under other settings, and `label` names them."""
+    task = Classification.recognize(original.model, labelled=True)
+    if samples.labels is None or task is None or len(np.unique(samples.labels)) < 2:
         return None
-    enough = 1 / classes + _WORKING * (1 - 1 / classes)
+    enough = 1 / task.classes + _WORKING * (1 - 1 / task.classes)
     try:
-        # Among many classes, a few right answers already rule out chance.
-        if classes >= _MANY_CLASSES and _top1_by_offset(model, samples.at_most(_GLANCE))[0] >= 0.5:
+        if task.classes >= _MANY_CLASSES and _top1_by_offset(original, samples.at_most(_GLANCE))[0] >= 0.5:
             return None
-        scores = _top1_by_offset(model, samples.at_most(_SAMPLES))
+        top1 = _top1_by_offset(original, samples.at_most(_SAMPLES))[0]
+        if top1 >= enough:
+            return None
+        progress.begin("Try other preprocessing")
+        trials = _trials(original, samples.at_most(_SAMPLES), settings, read_again, progress)
     except RunError:
+        # Measuring says why the model does not run.
         return None
-    if scores[0] >= enough:
-        return None
-    progress.begin("Try other preprocessing")
-    found: list[tuple[float, dict[str, Any]]] = [
-        (top1, {"label_offset": settings.label_offset + shift}) for shift, top1 in scores.items()
-    ]
-    for name, bgr in progress.each(
-        [(name, bgr) for bgr in (False, True) for name in CONVENTIONS if not (bgr and CONVENTIONS[name].bgr)]
-    ):
+    best = max(trials, key=lambda trial: trial.top1 - (_BGR_DOUBT if trial.changes.get("bgr") else 0))
+    count = min(len(samples), _SAMPLES)
+    problem = f"{label}: the float model gets only {top1:.0%} of the labels right on {count} samples"
+    if best.top1 < min(enough, top1 + _CLEAR_GAIN):
+        text = f"{problem}, and no usual preprocessing helps: check the mean, std and the order of the classes"
+        return Finding(Code.PREPROCESSING, text, Subject.samples(label))
+    values = {f"data.{key}": value for key, value in best.changes.items() if value != getattr(settings, key)}
+    words = ", ".join(f"no {key}" if value is None else f"{key}={str(value).lower()}" for key, value in values.items())
+    text = f"{problem}; with {words} it gets {best.top1:.0%}"
+    return Finding(Code.PREPROCESSING, text, Subject.samples(label), (Remedy("Use those settings", values),))
+
+
+def _trials(
+    original: Original,
+    samples: Samples,
+    settings: DataSettings,
+    read_again: Callable[[DataSettings], Samples],
+    progress: Progress,
+) -> list[_Trial]:
+    """The settings as they are and each usual convention, with every label offset."""
+
+    def with_each_offset(tried: Samples, changes: dict[str, Any]) -> list[_Trial]:
+        scores = _top1_by_offset(original, tried)
+        return [_Trial(top1, changes | {"label_offset": settings.label_offset + by}) for by, top1 in scores.items()]
+
+    trials = with_each_offset(samples, {})
+    conventions = [(name, False) for name in CONVENTIONS]
+    conventions += [(name, True) for name, convention in CONVENTIONS.items() if not convention.bgr]
+    for name, bgr in progress.each(conventions):
         changes = {"preprocessing": name, "mean": None, "std": None, "bgr": bgr}
         try:
-            trial = load_samples(
-                data, model, settings.model_copy(update=changes | {"max_samples": _SAMPLES}), measuring=measuring
-            )
+            tried = read_again(settings.model_copy(update=changes | {"max_samples": _SAMPLES}))
         except DataError:
+            # It is for other channels than the model has.
             continue
-        found += [
-            (top1, changes | {"label_offset": settings.label_offset + shift})
-            for shift, top1 in _top1_by_offset(model, trial).items()
-        ]
-    # Swapped colours still leave a model mostly right, so they must do clearly better to be believed.
-    best, changes = max(found, key=lambda pair: pair[0] - 0.05 * bool(pair[1].get("bgr")))
-    problem = f"the float model gets only {scores[0]:.0%} of the labels right on {min(len(samples), _SAMPLES)} samples"
-    if best < min(enough, scores[0] + 0.25):
-        return Advice(
-            f"{problem}, and no usual preprocessing helps: check the mean, std and the order of the classes", {}
-        )
-    values = {f"data.{key}": value for key, value in changes.items() if value != getattr(settings, key)}
-    words = ", ".join(f"no {key}" if value is None else f"{key}={str(value).lower()}" for key, value in values.items())
-    return Advice(f"{problem}; with {words} it gets {best:.0%}", values)
+        trials += with_each_offset(tried, changes)
+    return trials
+
+
+def _top1_by_offset(original: Original, samples: Samples) -> dict[int, float]:
+    """From 0 to 1, with the labels as they are and shifted by one. Without any to judge by, it is 1."""
+    answers = score_original(original, samples).answers
+    labels = np.array(answers.labels or [])
+    known = labels != UNLABELLED
+    if not known.any():
+        return {0: 1.0}
+    picks = np.array(answers.classes)[known]
+    return {offset: float(np.mean(picks == labels[known] + offset)) for offset in (0, 1, -1)}

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
+from qtquant.measure.layers import LayerFigures
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.noise import NEARLY_EXACT_DB
 from qtquant.wording import size_text
 
 
 def db_text(value: float) -> str:
-    return "exact" if value >= 150 else f"{value:.1f} dB"
+    return "exact" if value >= NEARLY_EXACT_DB else f"{value:.1f} dB"
 
 
 def count_text(value: float) -> str:
@@ -18,86 +22,171 @@ def count_text(value: float) -> str:
     return f"{value:.0f}"
 
 
-def _percent(value: float) -> str:
-    return f"{value:.1f}%"
+class Unit(Enum):
+    BYTES = auto()
+    DECIBELS = auto()
+    PERCENT = auto()
+    # Where hundredths matter.
+    FINE_PERCENT = auto()
+    MILLISECONDS = auto()
+    NUMBER = auto()
+    # Shown in thousands or millions.
+    LARGE_NUMBER = auto()
+
+    def text(self, value: float) -> str:
+        match self:
+            case Unit.BYTES:
+                return size_text(value)
+            case Unit.DECIBELS:
+                return db_text(value)
+            case Unit.PERCENT:
+                return f"{value:.1f}%"
+            case Unit.FINE_PERCENT:
+                return f"{value:.2f}%"
+            case Unit.MILLISECONDS:
+                return f"{value:.2g} ms" if value < 10 else f"{value:,.0f} ms"
+            case Unit.NUMBER:
+                return str(value)
+            case Unit.LARGE_NUMBER:
+                return count_text(value)
 
 
-def _milliseconds(value: float) -> str:
-    return f"{value:.2g} ms" if value < 10 else f"{value:,.0f} ms"
+class Better(Enum):
+    HIGHER = auto()
+    LOWER = auto()
+    NEITHER = auto()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Figure:
-    # The field of a `Measurement` or of `LayerFigures`.
-    key: str
     title: str
-    write: Callable[[Any], str]
+    # Takes a `Measurement` or `LayerFigures`, and gives None for what was not measured.
+    of: Callable[[Any], Any]
+    unit: Unit
     explanation: str
-    # 1 where more is better, −1 where less is, and 0 where neither.
-    sign: int = -1
-
-    def of(self, figures: object) -> Any:
-        return getattr(figures, self.key)
+    better: Better
 
     def text(self, figures: object) -> str:
-        return "–" if self.of(figures) is None else self.write(self.of(figures))
+        value = self.of(figures)
+        return "–" if value is None else self.unit.text(value)
 
-    def best(self, candidates: Sequence[object]) -> Any:
+    def best(self, candidates: Sequence[object]) -> float | None:
         """None unless there is a choice."""
+        values: set[float] = {value for value in map(self.of, candidates) if value is not None}
+        if len(values) < 2 or self.better is Better.NEITHER:
+            return None
+        return max(values) if self.better is Better.HIGHER else min(values)
+
+    def scale_values(self, candidates: Sequence[object]) -> list[float]:
+        """The values that should set a plot's scale. An exact layer's decibels would swamp the others."""
         values = [value for value in map(self.of, candidates) if value is not None]
-        return max(values, key=lambda value: self.sign * value) if self.sign and len(set(values)) > 1 else None
+        return [value for value in values if self.unit is not Unit.DECIBELS or value < NEARLY_EXACT_DB]
 
 
+def _of_model(
+    title: str, of: Callable[[Measurement], float | None], unit: Unit, explanation: str, better: Better = Better.LOWER
+) -> Figure:
+    return Figure(title, of, unit, explanation, better)
+
+
+def _of_layer(
+    title: str, of: Callable[[LayerFigures], float | None], unit: Unit, explanation: str, better: Better = Better.LOWER
+) -> Figure:
+    return Figure(title, of, unit, explanation, better)
+
+
+SIZE = _of_model("Size", lambda m: m.bytes, Unit.BYTES, "The size of the .tflite file.")
+TOP1 = _of_model("Top-1", lambda m: m.top1, Unit.PERCENT, "Samples whose class is their label.", Better.HIGHER)
+AGREEMENT = _of_model(
+    "Agreement", lambda m: m.agreement, Unit.PERCENT, "Samples whose class is the original's.", Better.HIGHER
+)
+SQNR = _of_model(
+    "SQNR",
+    lambda m: m.sqnr_db,
+    Unit.DECIBELS,
+    "Signal to noise at the outputs, against the original. Higher is better.",
+    Better.HIGHER,
+)
+LATENCY = _of_model(
+    "Latency on this computer",
+    lambda m: m.latency_ms,
+    Unit.MILLISECONDS,
+    "The best of many runs on one thread here. It says little of a device.",
+)
+VELA_FLASH = _of_model(
+    "Vela flash", lambda m: m.device.vela_flash_bytes, Unit.BYTES, "Flash that the compiled model needs."
+)
+HEADLINE_FIGURES = (SIZE, TOP1, AGREEMENT, SQNR, LATENCY, VELA_FLASH)
 MODEL_FIGURES = (
-    Figure("bytes", "Size", size_text, "The size of the .tflite file."),
-    Figure("top1", "Top-1", _percent, "Samples whose class is their label.", 1),
-    Figure("agreement", "Agreement", _percent, "Samples whose class is the original's.", 1),
-    Figure("sqnr_db", "SQNR", db_text, "Signal to noise at the outputs, against the original. Higher is better.", 1),
-    Figure(
-        "latency_ms",
-        "Latency on this computer",
-        _milliseconds,
-        "The best of many runs on one thread here. It says little of a device.",
+    *(SIZE, TOP1, AGREEMENT, SQNR, LATENCY),
+    _of_model("Deflated", lambda m: m.deflated_bytes, Unit.BYTES, "The file compressed, as in an app's package."),
+    _of_model("Peak activations", lambda m: m.peak_activation_bytes, Unit.BYTES, "An estimate of the working memory."),
+    _of_model("Operators", lambda m: m.operators, Unit.NUMBER, "Operators in the file."),
+    _of_model("In float", lambda m: m.float_operators, Unit.NUMBER, "Operators that compute in float.", Better.NEITHER),
+    _of_model(
+        "Micro arena",
+        lambda m: m.device.micro_arena_bytes,
+        Unit.BYTES,
+        "Measured here, where pointers are wider than on a device.",
     ),
-    Figure("deflated_bytes", "Deflated", size_text, "The file compressed, as in an app's package."),
-    Figure("peak_activation_bytes", "Peak activations", size_text, "An estimate of the working memory."),
-    Figure("operators", "Operators", str, "Operators in the file."),
-    Figure("float_operators", "In float", str, "Operators that compute in float.", 0),
-    Figure("micro_arena_bytes", "Micro arena", size_text, "Measured here, where pointers are wider than on a device."),
-    Figure("micro_agreement", "Micro agrees", _percent, "Samples on which Micro picks the class that LiteRT does.", 1),
-    Figure("vela_flash_bytes", "Vela flash", size_text, "Flash that the compiled model needs."),
-    Figure("vela_weight_bytes", "Vela weights", size_text, "The weights as Vela encodes them."),
-    Figure("vela_sram_bytes", "Vela SRAM", size_text, "SRAM that the compiled model needs."),
-    Figure("vela_ms", "Vela time", _milliseconds, "Vela's estimate for the NPU."),
+    _of_model(
+        "Micro agrees",
+        lambda m: m.device.micro_agreement,
+        Unit.PERCENT,
+        "Samples on which Micro picks the class that LiteRT does.",
+        Better.HIGHER,
+    ),
+    VELA_FLASH,
+    _of_model("Vela weights", lambda m: m.device.vela_weight_bytes, Unit.BYTES, "The weights as Vela encodes them."),
+    _of_model("Vela SRAM", lambda m: m.device.vela_sram_bytes, Unit.BYTES, "SRAM that the compiled model needs."),
+    _of_model("Vela time", lambda m: m.device.vela_ms, Unit.MILLISECONDS, "Vela's estimate for the NPU."),
 )
-HEADLINE_FIGURES = [
-    figure
-    for figure in MODEL_FIGURES
-    if figure.key in ("bytes", "top1", "agreement", "sqnr_db", "latency_ms", "vela_flash_bytes")
-]
+
+AT_OUTPUT = _of_layer(
+    "At output",
+    lambda layer: layer.output_sqnr_db,
+    Unit.DECIBELS,
+    "SQNR at the model's outputs when this layer alone is quantized.",
+    Better.HIGHER,
+)
+LAYER_BYTES = _of_layer("Bytes", lambda layer: layer.bytes, Unit.BYTES, "Its constants in the file.")
+OWN_SQNR = _of_layer(
+    "Own SQNR",
+    lambda layer: layer.own_sqnr_db,
+    Unit.DECIBELS,
+    "SQNR of its result when it is given the float model's inputs.",
+    Better.HIGHER,
+)
+ACCUMULATED = _of_layer(
+    "Accumulated",
+    lambda layer: layer.accumulated_sqnr_db,
+    Unit.DECIBELS,
+    "SQNR of its result, with the errors of all layers before it.",
+    Better.HIGHER,
+)
 LAYER_FIGURES = (
-    Figure(
-        "output_sqnr_db", "At output", db_text, "SQNR at the model's outputs when this layer alone is quantized.", 1
+    AT_OUTPUT,
+    _of_layer("Bits", lambda layer: layer.weight_bits, Unit.NUMBER, "The width that its weights need."),
+    LAYER_BYTES,
+    _of_layer("MACs", lambda layer: layer.macs, Unit.LARGE_NUMBER, "Multiply-accumulates in one run."),
+    _of_layer(
+        "Weight SQNR",
+        lambda layer: layer.weight_sqnr_db,
+        Unit.DECIBELS,
+        "SQNR of its weights. Compensated rounding lowers this on purpose.",
+        Better.HIGHER,
     ),
-    Figure("weight_bits", "Bits", str, "The width that its weights need."),
-    Figure("bytes", "Bytes", size_text, "Its constants in the file."),
-    Figure("macs", "MACs", count_text, "Multiply-accumulates in one run."),
-    Figure(
-        "weight_sqnr_db", "Weight SQNR", db_text, "SQNR of its weights. Compensated rounding lowers this on purpose.", 1
-    ),
-    Figure("own_sqnr_db", "Own SQNR", db_text, "SQNR of its result when it is given the float model's inputs.", 1),
-    Figure(
-        "accumulated_sqnr_db", "Accumulated", db_text, "SQNR of its result, with the errors of all layers before it.", 1
-    ),
-    Figure("clipped_percent", "Clipped", lambda value: f"{value:.2f}%", "Float results beyond its range."),
-    Figure("zero_percent", "Zeros", _percent, "Weights that are zero.", 0),
-    Figure("deflated_bytes", "Deflated", size_text, "Its weights, deflated."),
-    Figure("encoded_bytes", "Encoded", size_text, "Its weights as the target's NPU stores them."),
+    OWN_SQNR,
+    ACCUMULATED,
+    _of_layer("Clipped", lambda layer: layer.clipped_percent, Unit.FINE_PERCENT, "Float results beyond its range."),
+    _of_layer("Zeros", lambda layer: layer.zero_percent, Unit.PERCENT, "Weights that are zero.", Better.NEITHER),
+    _of_layer("Deflated", lambda layer: layer.deflated_bytes, Unit.BYTES, "Its weights, deflated."),
+    _of_layer("Encoded", lambda layer: layer.encoded_bytes, Unit.BYTES, "Its weights as the target's NPU stores them."),
 )
 
 
-def measured(figures: Sequence[Figure], candidates: Sequence[object]) -> list[Figure]:
-    """Those that at least one candidate has a value for."""
+def available_figures(figures: Sequence[Figure], candidates: Sequence[object]) -> list[Figure]:
+    """The figures that at least one candidate has a value for."""
     return [figure for figure in figures if any(figure.of(candidate) is not None for candidate in candidates)]
 
 

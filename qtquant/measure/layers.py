@@ -1,7 +1,7 @@
 """Figures for each layer of a result, against the float model that it stands for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from qtquant.errors import RunError
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Graph, Model, Node, Tensor
 from qtquant.graph.layers import multiply_accumulates, precision_of, stored_constant, weights_of
-from qtquant.measure.outputs import decibels, energies
+from qtquant.measure.noise import decibels, energies, sqnr_of
 from qtquant.measure.probe import Probe, layer_nodes
 from qtquant.numerics.arrays import Array
+from qtquant.passes.records import WeightSizes
 from qtquant.progress import SILENT, Progress
 
 _SAMPLES = 16
@@ -44,6 +45,10 @@ class LayerFigures:
     output_sqnr_db: float | None = None
     float_reason: str = ""
 
+    def without_errors(self) -> Self:
+        """Without the figures that depend on samples."""
+        return replace(self, accumulated_sqnr_db=None, own_sqnr_db=None, clipped_percent=None, output_sqnr_db=None)
+
 
 def _constant_bytes(graph: Graph, node: Node) -> int:
     total = 0
@@ -63,14 +68,16 @@ def stored_bits(weights: Tensor) -> int:
     return min(max(int(weights.array.max()), -int(weights.array.min()), 1).bit_length() + 1, weights.dtype.bits)
 
 
-def static_figures(reference: Model, model: Model, facts: Mapping[str, Mapping[str, int]]) -> list[LayerFigures]:
-    """`facts` has the "deflated" and "encoded" bytes of each layer, where they are known."""
+def static_figures(float_model: Model, model: Model, sizes: WeightSizes | None) -> list[LayerFigures]:
+    """The figures that need no samples."""
     graph, plain = model.main, decoded(model.main)
-    originals, figures = {node.name: node for node in reference.main.nodes}, []
+    originals = {node.name: node for node in float_model.main.nodes}
+    deflated = sizes.deflated.layers if sizes else {}
+    encoded = sizes.encoded.layers if sizes and sizes.encoded else {}
+    figures = []
     for node in layer_nodes(plain):
         original, weights = originals.get(node.name), weights_of(plain, node)
-        before = weights_of(reference.main, original) if original else None
-        comparable = weights and before and before.shape == weights.shape
+        float_weights = weights_of(float_model.main, original) if original else None
         figures.append(
             LayerFigures(
                 name=node.name,
@@ -78,60 +85,72 @@ def static_figures(reference: Model, model: Model, facts: Mapping[str, Mapping[s
                 precision=precision_of(plain, node),
                 macs=multiply_accumulates(plain, node),
                 bytes=_constant_bytes(graph, node),
-                original_bytes=_constant_bytes(reference.main, original) if original else None,
-                deflated_bytes=facts.get("deflated", {}).get(node.name),
-                encoded_bytes=facts.get("encoded", {}).get(node.name),
+                original_bytes=_constant_bytes(float_model.main, original) if original else None,
+                deflated_bytes=deflated.get(node.name),
+                encoded_bytes=encoded.get(node.name),
                 weight_bits=stored_bits(weights) if weights else None,
                 zero_percent=float(100 * np.mean(weights.real_values() == 0)) if weights and weights.size else None,
-                weight_sqnr_db=_weight_sqnr(before, weights) if comparable and before and weights else None,
+                weight_sqnr_db=_weight_sqnr(float_weights, weights),
                 float_reason=node.float_reason,
             )
         )
     return figures
 
 
-def _weight_sqnr(before: Tensor, after: Tensor) -> float:
-    return decibels(*energies(before.real_values()[None], after.real_values()[None])[:, 0])
+def _weight_sqnr(before: Tensor | None, after: Tensor | None) -> float | None:
+    if before is None or after is None or before.shape != after.shape:
+        return None
+    return sqnr_of(before.real_values(), after.real_values())
+
+
+@dataclass
+class _Totals:
+    """One layer's sums over the samples. The energies are the signal's and the error's."""
+
+    accumulated: Array = field(default_factory=lambda: np.zeros(2))
+    own: Array | None = None
+    clipped: int | None = None
+    values: int = 0
+
+    def add(self, expected: Array, in_place: Array, alone: Array | None, clipped: int | None) -> None:
+        self.accumulated += energies(expected, in_place).sum(1)
+        if alone is not None:
+            self.own = energies(expected, alone).sum(1) + (0 if self.own is None else self.own)
+        if clipped is not None:
+            self.clipped = clipped + (self.clipped or 0)
+        self.values += expected.size
+
+    def applied_to(self, layer: LayerFigures) -> LayerFigures:
+        return replace(
+            layer,
+            accumulated_sqnr_db=decibels(*self.accumulated),
+            own_sqnr_db=None if self.own is None else decibels(*self.own),
+            clipped_percent=None if self.clipped is None else 100 * self.clipped / max(self.values, 1),
+        )
 
 
 def with_activation_errors(
-    figures: list[LayerFigures], reference: Model, model: Model, samples: Samples, progress: Progress = SILENT
+    figures: list[LayerFigures], float_model: Model, model: Model, samples: Samples, progress: Progress = SILENT
 ) -> list[LayerFigures]:
-    samples = samples.at_most(_SAMPLES)
-    # For each node: accumulated signal and error, own signal and error, values clipped, and all values.
-    sums: dict[str, Array] = {}
     try:
-        probe = Probe(reference, model)
-        size = int(np.clip(_BATCH_BYTES // max(probe.sample_bytes, 1), 2, _SAMPLES))
-        for start in progress.each(range(0, len(samples), size)):
-            batch = samples.read(samples.positions[start : start + size])
-            floats = probe.floats(batch)
-            in_place, alone = probe.in_place(batch), probe.alone(floats)
-            for node in probe.nodes:
-                expected = probe.relevant(node, floats[probe.results[node.name]])
-                own = (
-                    energies(expected, probe.relevant(node, alone[node.output])).sum(1)
-                    if node.output in alone
-                    else (np.nan, np.nan)
-                )
-                clipped = probe.clipped(node, expected)
-                row = [
-                    *energies(expected, probe.relevant(node, in_place[node.output])).sum(1),
-                    *own,
-                    np.nan if clipped is None else clipped,
-                    expected.size,
-                ]
-                sums[node.name] = sums.get(node.name, 0) + np.array(row)
+        totals = _sum_errors(Probe(float_model, model), samples.at_most(_SAMPLES), progress)
     except RunError:
         # The model's own measurement says why it does not run.
         return figures
-    return [_with_sums(layer, sums[layer.name]) if layer.name in sums else layer for layer in figures]
+    return [totals[layer.name].applied_to(layer) if layer.name in totals else layer for layer in figures]
 
 
-def _with_sums(layer: LayerFigures, sums: Array) -> LayerFigures:
-    return replace(
-        layer,
-        accumulated_sqnr_db=decibels(*sums[:2]),
-        own_sqnr_db=None if np.isnan(sums[2]) else decibels(*sums[2:4]),
-        clipped_percent=None if np.isnan(sums[4]) else float(100 * sums[4] / max(sums[5], 1)),
-    )
+def _sum_errors(probe: Probe, samples: Samples, progress: Progress) -> dict[str, _Totals]:
+    totals = {node.name: _Totals() for node in probe.nodes}
+    size = int(np.clip(_BATCH_BYTES // max(probe.sample_bytes, 1), 2, _SAMPLES))
+    for start in progress.each(range(0, len(samples), size)):
+        batch = samples.read(samples.positions[start : start + size])
+        floats = probe.floats(batch)
+        in_place, alone = probe.in_place(batch), probe.alone(floats)
+        for node in probe.nodes:
+            expected = probe.relevant(node, floats[probe.results[node.name]])
+            own = probe.relevant(node, alone[node.output]) if node.output in alone else None
+            totals[node.name].add(
+                expected, probe.relevant(node, in_place[node.output]), own, probe.clipped(node, expected)
+            )
+    return totals

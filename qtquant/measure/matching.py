@@ -23,22 +23,27 @@ def counterpart(graph: Graph, names: Iterable[str]) -> Node | None:
 
 def by_structure(ours: Graph, theirs: Graph) -> dict[str, Node]:
     """Our node for each of theirs, by name, for a model that another tool made: the two orders are aligned."""
-    sides = [
-        [node for node in graph.nodes if node.outputs and operator_of(node).category is not Category.QUANTIZATION]
-        for graph in (ours, theirs)
-    ]
-    keys = [[_signature(graph, node) for node in nodes] for graph, nodes in zip((ours, theirs), sides, strict=True)]
+    our_nodes, their_nodes = _computing_nodes(ours), _computing_nodes(theirs)
+    our_keys = [_signature(ours, node) for node in our_nodes]
+    their_keys = [_signature(theirs, node) for node in their_nodes]
     matched: dict[str, Node] = {}
-    for first, second, size in SequenceMatcher(None, keys[0], keys[1], autojunk=False).get_matching_blocks():
-        matched |= {sides[1][second + step].name: sides[0][first + step] for step in range(size)}
+    for our_start, their_start, size in SequenceMatcher(
+        None, our_keys, their_keys, autojunk=False
+    ).get_matching_blocks():
+        matched |= {their_nodes[their_start + step].name: our_nodes[our_start + step] for step in range(size)}
     # Converters order parallel branches as they like, so what is left is paired where it is unambiguous.
     taken = {node.name for node in matched.values()}
-    for node, key in zip(sides[1], keys[1], strict=True):
-        free = [other for other, own in zip(sides[0], keys[0], strict=True) if own == key and other.name not in taken]
+    for node, key in zip(their_nodes, their_keys, strict=True):
+        alike = (candidate for candidate, our_key in zip(our_nodes, our_keys, strict=True) if our_key == key)
+        free = [candidate for candidate in alike if candidate.name not in taken]
         if node.name not in matched and len(free) == 1:
             matched[node.name] = free[0]
             taken.add(free[0].name)
     return matched
+
+
+def _computing_nodes(graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes if node.outputs and operator_of(node).category is not Category.QUANTIZATION]
 
 
 def _signature(graph: Graph, node: Node) -> tuple[object, ...]:

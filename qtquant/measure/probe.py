@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from qtquant.backends.executor import Slice, unrunnable_nodes
+from qtquant.backends.executor import Slice, blocked_nodes
 from qtquant.formats.tflite.lookup import DECODE, decoded
-from qtquant.graph import Editor, Graph, Model, Node, Tensor
+from qtquant.graph import Editor, Graph, Model, Node, Op, Tensor
 from qtquant.graph.layers import stored_constant
 from qtquant.graph.operators import OPERATORS, Category, operator_of
-from qtquant.measure.outputs import feed_for
+from qtquant.measure.outputs import batch_for_model
 from qtquant.numerics.arrays import Array
 
 
@@ -22,14 +22,14 @@ def layer_nodes(graph: Graph) -> list[Node]:
     ]
 
 
-def origin_of(reference: Graph, graph: Graph, name: str) -> str | None:
+def origin_of(float_model: Graph, graph: Graph, name: str) -> str | None:
     """The float model's tensor that one of the result's stands for, looking through conversions."""
     seen = [name]
-    while (producer := graph.producer(seen[-1])) and producer.op in ("QUANTIZE", "DEQUANTIZE"):
+    while (producer := graph.producer(seen[-1])) and operator_of(producer).converts:
         seen.append(producer.inputs[0])
-    converted = [reader.output for reader in graph.consumers(name) if reader.op in ("QUANTIZE", "DEQUANTIZE")]
+    converted = [reader.output for reader in graph.consumers(name) if operator_of(reader).converts]
     for candidate in (*seen, *converted, name.rpartition("/")[0]):
-        tensor = reference.tensors.get(candidate)
+        tensor = float_model.tensors.get(candidate)
         if tensor and not tensor.is_constant and tensor.size == graph.tensors[name].size:
             return candidate
     return None
@@ -38,31 +38,30 @@ def origin_of(reference: Graph, graph: Graph, name: str) -> str | None:
 class Probe:
     """Runs a result's layers in place and each on its own, beside the float model."""
 
-    def __init__(self, reference: Model, model: Model) -> None:
-        self.reference, self._model = reference, model.map_graphs(decoded)
-        graph, floats = self._model.main, reference.main
-        blocked = {
-            node.name
-            for foreign in unrunnable_nodes(self._model)
-            for node in (foreign, *graph.downstream(foreign.outputs))
-        }
-        self.nodes = [
-            node
-            for node in layer_nodes(graph)
-            if node.name not in blocked
-            and (graph.tensors[node.output].is_float or graph.tensors[node.output].quantization)
-            and origin_of(floats, graph, node.output)
-        ]
-        # The float model's tensor for each node's result, and for each input of the layers on their own.
-        self.results = {node.name: origin_of(floats, graph, node.output) or "" for node in self.nodes}
+    def __init__(self, float_model: Model, model: Model) -> None:
+        self.float_model, self._model = float_model, model.map_graphs(decoded)
+        graph, floats = self._model.main, float_model.main
+        blocked = blocked_nodes(self._model)
+        # For each node that can be compared, the float model's tensor for its result.
+        self.results: dict[str, str] = {}
+        for node in layer_nodes(graph):
+            result = graph.tensors[node.output]
+            comparable = node.name not in blocked and (result.is_float or result.quantization)
+            if comparable and (origin := origin_of(floats, graph, node.output)):
+                self.results[node.name] = origin
+        self.nodes = [node for node in graph.nodes if node.name in self.results]
+        # For each input of the layers on their own, the float model's tensor that feeds it.
         self._feeds: dict[str, str] = {}
         self._alone = self._cut(graph)
-        wanted = [*self.results.values(), *self._feeds.values(), *floats.outputs * (not blocked)]
-        self._floats = Slice(reference, wanted)
+        wanted = [*self.results.values(), *self._feeds.values()]
+        if not blocked:
+            wanted += floats.outputs
+        self._floats = Slice(float_model, wanted)
         self._in_place = Slice(self._model, [node.output for node in self.nodes])
         self.sample_bytes = 3 * sum(floats.tensors[name].nbytes for name in self._floats.outputs)
 
     def _cut(self, graph: Graph) -> Slice:
+        """A graph in which no layer reads another's result."""
         editor, outputs = Editor(graph), []
         for node in self.nodes:
             varying = [
@@ -70,7 +69,7 @@ class Probe:
                 for name in dict.fromkeys(node.inputs)
                 if name and not (graph.tensors[name].is_constant or stored_constant(graph, name))
             ]
-            origins = {name: origin_of(self.reference.main, graph, name) for name in varying}
+            origins = {name: origin_of(self.float_model.main, graph, name) for name in varying}
             if node.op in OPERATORS and all(origins.values()):
                 for name, origin in origins.items():
                     fed = editor.add_like(name, "fed")
@@ -81,12 +80,14 @@ class Probe:
         return Slice(Model((editor.finish(),)))
 
     def floats(self, batch: Mapping[str, Array]) -> dict[str, Array]:
+        """The float model's values, by its own tensors' names."""
         return self._floats.run(batch)
 
     def in_place(self, batch: Mapping[str, Array]) -> dict[str, Array]:
-        return self._in_place.run(feed_for(self.reference, self._model, batch))
+        return self._in_place.run(batch_for_model(self._model, self.float_model, batch))
 
     def alone(self, floats: Mapping[str, Array]) -> dict[str, Array]:
+        """Each layer's result when it reads the float model's values."""
         return self._alone.run({fed: floats[origin] for fed, origin in self._feeds.items()})
 
     def relevant(self, node: Node, values: Array) -> Array:
@@ -95,7 +96,7 @@ class Probe:
         tensor, readers = graph.tensors[node.output], graph.consumers(node.output)
         if tensor.quantization is None or not readers or node.output in graph.outputs:
             return values
-        if all(reader.op == "SOFTMAX" for reader in readers):
+        if all(reader.op is Op.SOFTMAX for reader in readers):
             return np.maximum(values, np.float32(_limits(tensor)[0]))
         lows, highs = zip(*(operator_of(reader).saturates for reader in readers), strict=True)
         return values if min(lows) == -np.inf and max(highs) == np.inf else values.clip(min(lows), max(highs))

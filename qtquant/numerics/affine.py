@@ -36,7 +36,8 @@ class QuantizationParameters:
         if zero_points.size not in (1, scales.size):
             raise ValueError(f"{scales.size} scales need as many zero points, not {zero_points.size}")
         zero_points = np.broadcast_to(zero_points, scales.shape).astype(np.int64)
-        scales.flags.writeable = zero_points.flags.writeable = False
+        scales.flags.writeable = False
+        zero_points.flags.writeable = False
         object.__setattr__(self, "scales", scales)
         object.__setattr__(self, "zero_points", zero_points)
         object.__setattr__(self, "quantized_dimension", int(quantized_dimension))
@@ -70,13 +71,16 @@ class QuantizationParameters:
             raise ValueError("the tensor is not quantized: it has no scale")
         if not np.all(np.isfinite(self.scales) & (self.scales > 0)):
             raise ValueError("every scale must be positive and finite")
-        axis, count = self.quantized_dimension, self.scales.size
-        if self.per_axis and not (-len(shape) <= axis < len(shape) and shape[axis] in (count, None)):
-            raise ValueError(f"{count} scales do not fit dimension {axis} of shape {tuple(shape)}")
-        return along(self.scales, axis, len(shape)), along(self.zero_points, axis, len(shape))
+        axis = self.quantized_dimension
+        rank = len(shape)
+        if self.per_axis and not (-rank <= axis < rank and shape[axis] in (self.scales.size, None)):
+            raise ValueError(f"{self.scales.size} scales do not fit dimension {axis} of shape {tuple(shape)}")
+        return along(self.scales, axis, rank), along(self.zero_points, axis, rank)
 
     def _key(self) -> tuple[bytes, bytes, int]:
-        return self.scales.tobytes(), self.zero_points.tobytes(), self.quantized_dimension * self.per_axis
+        # Under one scale the dimension means nothing, so it must not tell equal parameters apart.
+        axis = self.quantized_dimension if self.per_axis else 0
+        return self.scales.tobytes(), self.zero_points.tobytes(), axis
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, QuantizationParameters) and self._key() == other._key()
@@ -98,11 +102,8 @@ def quantize(values: Any, parameters: QuantizationParameters, dtype: DTypeLike =
     target: np.dtype[Any] = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
     if target.kind not in "iu":
         raise TypeError(f"quantize needs an integer type to quantize to, not {target}")
-    limits = np.iinfo(target)
-    # The largest int64 has no float64, and the nearest one would wrap.
-    low, high = float(limits.min), float(limits.max if limits.bits < 64 else np.nextafter(limits.max, 0))
     if is_tensorflow(values):
-        return _quantize_tensorflow(values, parameters, target, low, high)
+        return _quantize_tensorflow(values, parameters, target)
     values = np.asarray(values)
     if values.dtype.kind != "f":
         raise TypeError(f"quantize takes floating-point values, not {values.dtype}")
@@ -111,29 +112,35 @@ def quantize(values: Any, parameters: QuantizationParameters, dtype: DTypeLike =
     scales, zero_points = parameters.broadcast(values.shape)
     with np.errstate(over="ignore"):
         steps = round_away(values.astype(np.float32, copy=False) / scales)
-    exact = np.float32 if limits.bits <= 16 else np.float64
-    return np.clip(steps.astype(exact, copy=False) + zero_points.astype(exact), low, high).astype(target)
+    # The narrowest type in which every code, and its sum with a zero point, is exact.
+    exact_type = np.float32 if target.itemsize <= 2 else np.float64
+    codes = steps.astype(exact_type, copy=False) + zero_points.astype(exact_type)
+    return np.clip(codes, *_saturation_limits(target)).astype(target)
 
 
 def dequantize(codes: Any, parameters: QuantizationParameters) -> Any:
     """The float32 values that integer codes stand for, as the same kind of array."""
     if is_tensorflow(codes):
-        tf = sys.modules["tensorflow"]
-        if not codes.dtype.is_integer:
-            raise TypeError(f"dequantize takes integer codes, not {codes.dtype.name}")
-        scales, zero_points = parameters.broadcast(tuple(codes.shape))
-        return tf.cast(tf.cast(codes, tf.int64) - zero_points, tf.float32) * scales
+        return _dequantize_tensorflow(codes, parameters)
     codes = np.asarray(codes)
     if codes.dtype.kind not in "iu":
         raise TypeError(f"dequantize takes integer codes, not {codes.dtype}")
     scales, zero_points = parameters.broadcast(codes.shape)
-    exact = np.float32 if codes.itemsize <= 2 else np.int64
-    return (codes.astype(exact) - zero_points.astype(exact)).astype(np.float32, copy=False) * scales
+    exact_type = np.float32 if codes.itemsize <= 2 else np.int64
+    steps = codes.astype(exact_type) - zero_points.astype(exact_type)
+    return steps.astype(np.float32, copy=False) * scales
 
 
-def _quantize_tensorflow(
-    values: Any, parameters: QuantizationParameters, target: np.dtype[Any], low: float, high: float
-) -> Any:
+def _saturation_limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The lowest and highest code of an integer type, as floats that convert back to it."""
+    limits = np.iinfo(dtype)
+    if limits.bits < 64:
+        return float(limits.min), float(limits.max)
+    # The largest int64 has no float64, and the nearest one would wrap.
+    return float(limits.min), float(np.nextafter(limits.max, 0))
+
+
+def _quantize_tensorflow(values: Any, parameters: QuantizationParameters, target: np.dtype[Any]) -> Any:
     tf = sys.modules["tensorflow"]
     if not values.dtype.is_floating:
         raise TypeError(f"quantize takes floating-point values, not {values.dtype.name}")
@@ -146,4 +153,13 @@ def _quantize_tensorflow(
     wide = tf.cast(tf.cast(values, tf.float32), tf.float64)
     steps = tf.cast(tf.cast(wide / scales.astype(np.float64), tf.float32), tf.float64)
     rounded = tf.sign(steps) * tf.floor(tf.abs(steps) + 0.5)
-    return tf.cast(tf.clip_by_value(rounded + zero_points.astype(np.float64), low, high), target)
+    codes = rounded + zero_points.astype(np.float64)
+    return tf.cast(tf.clip_by_value(codes, *_saturation_limits(target)), target)
+
+
+def _dequantize_tensorflow(codes: Any, parameters: QuantizationParameters) -> Any:
+    tf = sys.modules["tensorflow"]
+    if not codes.dtype.is_integer:
+        raise TypeError(f"dequantize takes integer codes, not {codes.dtype.name}")
+    scales, zero_points = parameters.broadcast(tuple(codes.shape))
+    return tf.cast(tf.cast(codes, tf.int64) - zero_points, tf.float32) * scales

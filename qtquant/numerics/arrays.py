@@ -34,8 +34,11 @@ def sqnr_db(signal_energy: float, noise_energy: float) -> float:
 
 
 def sqnr_between(expected: Array, actual: Array) -> float:
+    """Signal to noise in decibels, where the noise is how `actual` differs from `expected`."""
     expected = expected.astype(np.float64)
-    return sqnr_db(float(np.square(expected).sum()), float(np.square(expected - actual).sum()))
+    signal_energy = float(np.square(expected).sum())
+    noise_energy = float(np.square(expected - actual).sum())
+    return sqnr_db(signal_energy, noise_energy)
 
 
 def is_tensorflow(values: object) -> bool:

@@ -17,13 +17,14 @@ class Grid:
     codes: tuple[int, ...] | None = None
     # Learned in training, or set by the solver. None: the solver chooses by `scale_rule`.
     scales: tuple[float, ...] | None = None
-
     # In steps: how much farther than halfway a value must lie to round away from zero.
     dead_zone: float = 0.0
 
     @property
     def largest_code(self) -> int:
-        return max(map(abs, self.codes)) if self.codes else (1 << (self.bits - 1)) - 1
+        if self.codes:
+            return max(abs(code) for code in self.codes)
+        return (1 << (self.bits - 1)) - 1
 
 
 @dataclass(frozen=True)
@@ -42,5 +43,7 @@ class Constraints:
     @property
     def coarse(self) -> bool:
         """Whether meeting them costs enough accuracy to be worth the solver's full effort."""
+        if self.sparsity or self.clusters:
+            return True
         grid = self.grid
-        return bool(self.sparsity or self.clusters or (grid and (grid.bits < 7 or grid.codes or not grid.per_channel)))
+        return grid is not None and (grid.bits < 7 or bool(grid.codes) or not grid.per_channel)

@@ -37,19 +37,17 @@ class FakeQuantize:
     ) -> None:
         if levels < 2:
             raise ValueError(f"a FakeQuantize needs at least two levels, not {levels}")
-        names = ("input_low", "input_high", "output_low", "output_high")
-        for name, given in zip(names, (input_low, input_high, output_low, output_high), strict=True):
-            limit = np.array(given, np.float64)
-            if limit.size and np.all(limit == limit.flat[0]):
-                limit = np.array(limit.flat[0])
-            limit.flags.writeable = False
-            object.__setattr__(self, name, limit)
+        object.__setattr__(self, "input_low", _frozen_limit(input_low))
+        object.__setattr__(self, "input_high", _frozen_limit(input_high))
+        object.__setattr__(self, "output_low", _frozen_limit(output_low))
+        object.__setattr__(self, "output_high", _frozen_limit(output_high))
         object.__setattr__(self, "levels", levels)
 
     @classmethod
     def of(cls, parameters: QuantizationParameters, low_code: int, high_code: int) -> FakeQuantize:
         """What quantizing to the codes `low_code`…`high_code` and back does."""
-        low, high = ((code - parameters.zero_point) * parameters.scale for code in (low_code, high_code))
+        low = (low_code - parameters.zero_point) * parameters.scale
+        high = (high_code - parameters.zero_point) * parameters.scale
         return cls(low, high, low, high, high_code - low_code + 1)
 
     @classmethod
@@ -91,28 +89,42 @@ class FakeQuantize:
         scale = (high - low) / (self.levels - 1)
         if not 0 < scale < np.inf:
             return None
-        below = round(-low / scale)
-        slack = 1e-3 * scale + 1e-6 * (high - low)
-        misfit = max(abs(output_low - low), abs(output_high - high), abs(low + below * scale))
-        if misfit > slack or not 0 <= below < self.levels:
+        levels_below_zero = round(-low / scale)
+        # The output range must be the input range, and zero must be a level.
+        misfit = max(abs(output_low - low), abs(output_high - high), abs(low + levels_below_zero * scale))
+        tolerance = 1e-3 * scale + 1e-6 * (high - low)
+        if misfit > tolerance or not 0 <= levels_below_zero < self.levels:
             return None
         half = 2 ** (self.bits - 1)
         # A zero point of 0 is preferred where it fits: 16-bit kernels accept no other.
-        centred = below <= half and self.levels - below <= half
-        return QuantizationParameters(scale, 0 if centred else below - half + (self.levels == 2 * half - 1))
+        if levels_below_zero <= half and self.levels - levels_below_zero <= half:
+            return QuantizationParameters(scale, 0)
+        # A narrow range, which is one level short of the type, leaves out the lowest code.
+        lowest_code = -half + 1 if self.levels == 2 * half - 1 else -half
+        return QuantizationParameters(scale, lowest_code + levels_below_zero)
 
     def __call__(self, values: Array) -> Array:
-        """Ties go to the even level, as in OpenVINO."""
+        """Each value's output level, as float32. Ties go to the even level, as in OpenVINO."""
         low, high, output_low, output_high = self.limits
         steps = self.levels - 1
         with np.errstate(divide="ignore", invalid="ignore"):
-            inside = np.rint((values - low) / (high - low) * steps) / steps * (output_high - output_low)
-        result = np.where(values > np.maximum(low, high), output_high, inside + output_low)
+            level = np.rint((values - low) / (high - low) * steps)
+            above_output_low = level / steps * (output_high - output_low)
+        result = np.where(values > np.maximum(low, high), output_high, above_output_low + output_low)
         return np.where(values <= np.minimum(low, high), output_low, result).astype(np.float32)
 
 
 def nudged(low: float, high: float, levels: int) -> FakeQuantize:
     """TensorFlow's FAKE_QUANT: the range slides until zero is a level."""
     scale = (high - low) / (levels - 1)
-    below = int(np.clip(round_away(np.array(-low / scale, np.float32)), 0, levels - 1))
-    return FakeQuantize.of(QuantizationParameters(scale, 0), -below, levels - 1 - below)
+    levels_below_zero = int(np.clip(round_away(np.array(-low / scale, np.float32)), 0, levels - 1))
+    return FakeQuantize.of(QuantizationParameters(scale, 0), -levels_below_zero, levels - 1 - levels_below_zero)
+
+
+def _frozen_limit(given: ArrayLike) -> Array:
+    """A read-only float64 copy, which is a scalar if all its values are equal."""
+    limit = np.array(given, np.float64)
+    if limit.size and np.all(limit == limit.flat[0]):
+        limit = np.array(limit.flat[0])
+    limit.flags.writeable = False
+    return limit

@@ -1,66 +1,75 @@
-"""The contract of a pass: it takes a model and returns a new one, with a record of what it did."""
+"""The contract of a pass: from a model of one form and its own settings, to a new model and a record."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum, auto
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from qtquant.data import Samples
-from qtquant.graph import Model, Node
+from qtquant.findings import WHOLE_MODEL, Code, Finding, Remedy, Subject
+from qtquant.graph import Graph, Model, Node
+from qtquant.importers import Source
+from qtquant.passes.forms import Form
+from qtquant.passes.identifiers import PassId, Stage
+from qtquant.passes.records import Note, NoteKind, Product, Step, model_before
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
+from qtquant.recipe.layers import rule_name
+
+S = TypeVar("S")
+S_co = TypeVar("S_co", covariant=True)
 
 
-class NoteKind(StrEnum):
-    CHANGED = auto()
-    # Left as it was, for a reason that is there for whoever looks.
-    DECLINED = auto()
-    # The user is told without asking: the result is not all that the recipe asked for.
-    WARNING = auto()
+class Context(Generic[S_co]):
+    """What a pass may use, and where it keeps its record. It has no recipe: only the settings that it declared."""
 
+    def __init__(
+        self, settings: S_co, source: Source, history: Sequence[Step] = (), progress: Progress = SILENT
+    ) -> None:
+        self._settings = settings
+        self.source, self.history, self.progress = source, tuple(history), progress
+        self.notes: list[Note] = []
+        self.findings: list[Finding] = []
+        self.product: Product | None = None
 
-@dataclass(frozen=True)
-class Note:
-    kind: NoteKind
-    text: str
-    # The nodes that it is about, before or after the pass; the first is its subject.
-    nodes: tuple[str, ...] = ()
+    @property
+    def settings(self) -> S_co:
+        return self._settings
 
-
-@dataclass
-class Context:
-    """What a pass may use, and where it keeps its record."""
-
-    recipe: Recipe
-    # For calibration. The samples that measure a result never reach a pass.
-    samples: Samples | None = None
-    progress: Progress = SILENT
-    # The steps before this one.
-    history: tuple["Step", ...] = ()
-    notes: list[Note] = field(default_factory=list)
-    # Figures that belong to the pass as a whole, as plain picklable values.
-    facts: dict[str, Any] = field(default_factory=dict)
+    def model_before(self, stage: Stage) -> Model:
+        return model_before(self.history, stage)
 
     def changed(self, text: str, *nodes: Node | str) -> None:
-        self._note(NoteKind.CHANGED, text, nodes)
+        self.notes.append(Note(NoteKind.CHANGED, text, _names(nodes)))
 
     def declined(self, text: str, *nodes: Node | str) -> None:
-        self._note(NoteKind.DECLINED, text, nodes)
+        self.notes.append(Note(NoteKind.DECLINED, text, _names(nodes)))
 
-    def warn(self, text: str, *nodes: Node | str) -> None:
-        self._note(NoteKind.WARNING, text, nodes)
+    def warn(
+        self, code: Code, text: str, *nodes: Node, subject: Subject = WHOLE_MODEL, remedies: Sequence[Remedy] = ()
+    ) -> None:
+        """The user is told without asking: the result is not all that the recipe asked for."""
+        self.findings.append(Finding(code, text, Subject.layers(_names(nodes)) if nodes else subject, tuple(remedies)))
 
-    def _note(self, kind: NoteKind, text: str, nodes: Iterable[Node | str]) -> None:
-        self.notes.append(Note(kind, text, tuple(node if isinstance(node, str) else node.name for node in nodes)))
+    def layer_remedy(self, title: str, nodes: Iterable[Node], **effects: Any) -> list[Remedy]:
+        """A remedy that gives each node a rule; none if a pass made them all up, so that no rule can name them."""
+        names = dict.fromkeys(filter(None, (rule_name(node, self.source.model) for node in nodes)))
+        return [Remedy(title, rules=tuple({"match": name, **effects} for name in names))] if names else []
 
 
-@dataclass(frozen=True)
-class Pass:
-    name: str
-    run: Callable[[Model, Context], Model]
-    # The recipe's keys or tables that it reads, and "samples" if it reads those. "layers.fusable" stands
-    # for the rules that set that key. While these and its input stay the same, its last result is reused.
-    reads: tuple[str, ...] = ()
+def _names(nodes: Iterable[Node | str]) -> tuple[str, ...]:
+    return tuple(node if isinstance(node, str) else node.name for node in nodes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pass(Generic[S]):
+    id: PassId
+    stage: Stage
+    run: Callable[[Model, Context[S]], Model]
+    # Draws all that the pass may know from the recipe and the calibration samples. The samples that measure a
+    # result never get here. While these settings and its input stay the same, its last result is reused.
+    settings: Callable[[Recipe, Samples | None], S]
+    needs: Form
+    leaves: Form
     # The boolean recipe key that turns it off, if it is optional.
     switch: str = ""
     # Whether a recipe has any use for it, the switch aside.
@@ -70,19 +79,10 @@ class Pass:
         return self.applies(recipe) and (not self.switch or bool(recipe.get(self.switch)))
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    """One run of a pass."""
+def no_settings(recipe: Recipe, samples: Samples | None) -> None:
+    return None
 
-    name: str
-    # What it returned. The step before holds what it was given.
-    model: Model
-    notes: tuple[Note, ...]
-    facts: Mapping[str, Any]
-    seconds: float
-    # Identifies the pass with all that its result depends on.
-    key: str
-    reused: bool = False
 
-    def notes_of(self, kind: NoteKind) -> tuple[Note, ...]:
-        return tuple(note for note in self.notes if note.kind == kind)
+def on_each_entry(change: Callable[[Graph, Context[S]], Graph]) -> Callable[[Model, Context[S]], Model]:
+    """A pass's `run`, from a function of one graph."""
+    return lambda model, context: model.map_entries(lambda graph: change(graph, context))

@@ -1,5 +1,7 @@
 """Every pass, in the order that they run."""
 
+from typing import Any
+
 from qtquant.passes.base import Pass
 from qtquant.passes.compress.constrain import PRUNE_AND_CLUSTER
 from qtquant.passes.compress.encode import ENCODE_WEIGHTS
@@ -10,13 +12,14 @@ from qtquant.passes.fuse import FUSE_PASSES
 from qtquant.passes.fuse.limits import LOWER_LIMITS
 from qtquant.passes.lower import LOWER
 from qtquant.passes.prepare import PREPARE
-from qtquant.passes.quantize.annotate import ANNOTATE, LEGALIZE
+from qtquant.passes.quantize.annotate import ANNOTATE
 from qtquant.passes.quantize.calibrate import CALIBRATE
 from qtquant.passes.quantize.equalize import EQUALIZE
+from qtquant.passes.quantize.legalize import LEGALIZE
 from qtquant.passes.verify import VERIFY
 from qtquant.passes.weights.fit import COMPENSATE_ROUNDING, CORRECT_BIASES, ROUND_WEIGHTS
 
-PASSES: tuple[Pass, ...] = (
+PASSES: tuple[Pass[Any], ...] = (
     PREPARE,
     *FUSE_PASSES,
     LOWER_LIMITS,

@@ -1,93 +1,105 @@
-"""Running the passes in order."""
+"""Running the passes in order, and holding each to its contract."""
 
 import hashlib
+import logging
+import secrets
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from weakref import WeakKeyDictionary
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
 
-from qtquant.data import Samples, random_samples
+from qtquant.data import Samples
 from qtquant.errors import ConversionError
+from qtquant.findings import distinct
 from qtquant.graph import Model
 from qtquant.graph.verifier import structural_problems
-from qtquant.passes.base import Context, Pass, Step
+from qtquant.importers import Source
+from qtquant.passes.base import Context, Pass
+from qtquant.passes.cache import StepCache
 from qtquant.passes.conversion import Conversion
+from qtquant.passes.forms import Form, form_problems
 from qtquant.passes.order import PASSES
+from qtquant.passes.records import PassStarted, Step, Training
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import check_names
+from qtquant.recipe.targets import Target
 
-_KEPT_STEPS = 200
-
-
-class StepCache:
-    """Earlier steps of each open model, so that a changed setting reruns only the passes that it affects."""
-
-    def __init__(self) -> None:
-        self._steps: WeakKeyDictionary[Model, dict[str, Step]] = WeakKeyDictionary()
-
-    def find(self, source: Model, key: str) -> Step | None:
-        return self._steps.get(source, {}).get(key)
-
-    def keep(self, source: Model, step: Step) -> None:
-        steps = self._steps.setdefault(source, {})
-        steps.pop(step.key, None)
-        steps[step.key] = step
-        if len(steps) > _KEPT_STEPS:
-            del steps[next(iter(steps))]
+_log = logging.getLogger(__name__)
 
 
 def run_pipeline(
-    source: Model,
+    source: Source,
     recipe: Recipe,
     samples: Samples | None = None,
     *,
     progress: Progress = SILENT,
-    on_step: Callable[[Step], None] = lambda step: None,
     cache: StepCache | None = None,
-    passes: Sequence[Pass] = PASSES,
+    passes: Sequence[Pass[Any]] = PASSES,
 ) -> Conversion:
-    cache = cache or StepCache()
-    check_names(recipe.layers, [node for _, node in source.nodes()])
-    if samples is None and recipe.data.random:
-        samples = random_samples(source, recipe.data, recipe.data.random)
-    model, key, steps = source, "", list[Step]()
+    """`samples` calibrate."""
+    check_names(recipe.layers, [node for _, node in source.model.nodes()])
+    model, form, key = source.model, Form.OPENED, source.id
+    steps: list[Step] = []
     for pass_ in (pass_ for pass_ in passes if pass_.enabled(recipe)):
-        progress.begin(pass_.name)
+        progress.begin(pass_.id.title)
+        progress.post(PassStarted(pass_.id))
         progress.advance(0, 1)
-        key = _key(key, pass_, recipe, samples)
-        if earlier := cache.find(source, key):
+        _check_input(pass_, model, form)
+        settings = pass_.settings(recipe, samples)
+        key = hashlib.sha256(repr((key, pass_.id, identity_of(settings))).encode()).hexdigest()
+        if cache and (earlier := cache.find(key)):
             step = replace(earlier, reused=True)
         else:
-            step = _run(pass_, model, Context(recipe, samples, progress, tuple(steps)), key)
-        cache.keep(source, step)
-        on_step(step)
+            step = _run(pass_, model, Context(settings, source, steps, progress), key)
+            if cache:
+                cache.keep(step)
+        _log.info("%s: %s", pass_.id.title, "reused" if step.reused else f"{step.seconds:.2f} s")
+        progress.post(step)
         steps.append(step)
-        model, key = step.model, step.key
-    return Conversion(source, recipe, tuple(steps), random_data=bool(samples and samples.random))
+        model, form, key = step.model, pass_.leaves, step.key
+    return Conversion(recipe, tuple(steps))
 
 
-def _run(pass_: Pass, model: Model, context: Context, key: str) -> Step:
+def identity_of(settings: object) -> object:
+    """Plain values whose `repr` is equal for equal settings, and only for those."""
+    if isinstance(settings, Samples):
+        return settings.fingerprint
+    if isinstance(settings, Target):
+        return settings.name
+    if is_dataclass(settings):
+        return [(field.name, identity_of(getattr(settings, field.name))) for field in fields(settings)]
+    return settings
+
+
+def _check_input(pass_: Pass[Any], model: Model, form: Form) -> None:
+    """`form` is what the pass before left."""
+    if form > pass_.needs:
+        problems = [f"it is {form.name.lower()} already"]
+    else:
+        problems = [] if form is pass_.needs else form_problems(model, pass_.needs)
+    if problems:
+        raise ConversionError(
+            f"'{pass_.id.title}' needs a {pass_.needs.name.lower()} model: {problems[0]}", "\n".join(problems)
+        )
+
+
+def _run(pass_: Pass[Any], model: Model, context: Context[Any], key: str) -> Step:
     start = time.perf_counter()
     result = pass_.run(model, context)
-    if result is not model and (problems := structural_problems(result)):
-        raise ConversionError(f"'{pass_.name}' left a broken model: {problems[0]}", "\n".join(problems))
-    if context.facts.get("stopped_early"):
+    problems = [] if result is model else structural_problems(result)
+    if problems := problems or form_problems(result, pass_.leaves):
+        raise ConversionError(f"'{pass_.id.title}' left a broken model: {problems[0]}", "\n".join(problems))
+    if isinstance(context.product, Training) and context.product.stopped_early:
         # What was cut short must never stand in for a full run.
-        key = f"{key}@{start}"
-    notes = tuple(dict.fromkeys(context.notes))
-    return Step(pass_.name, result, notes, context.facts, time.perf_counter() - start, key)
-
-
-def _key(previous: str, pass_: Pass, recipe: Recipe, samples: Samples | None) -> str:
-    def value(key: str) -> object:
-        if key == "samples":
-            return samples and samples.fingerprint
-        if key == "samples.shapes":
-            return samples and dict(samples.shapes)
-        if key.startswith("layers."):
-            field = key.removeprefix("layers.")
-            return [(rule.match, rule.op, rule.effects[field]) for rule in recipe.layers if field in rule.effects]
-        return recipe.get(key)
-
-    return hashlib.sha256(repr((previous, pass_.name, [value(key) for key in pass_.reads])).encode()).hexdigest()
+        key = secrets.token_hex()
+    return Step(
+        pass_id=pass_.id,
+        stage=pass_.stage,
+        model=result,
+        notes=tuple(dict.fromkeys(context.notes)),
+        findings=distinct(context.findings),
+        product=context.product,
+        seconds=time.perf_counter() - start,
+        key=key,
+    )

@@ -1,101 +1,197 @@
-"""The last pass: our own check of the written file, and then a run of it."""
+"""The last pass. It writes the file, checks the bytes, and runs them beside the untouched source."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from qtquant.backends import micro
-from qtquant.backends.executor import Batch, Slice, to_stored, unrunnable_nodes
+from qtquant.backends.choice import backend_for, litert_runner_for, runs_on_micro
+from qtquant.backends.executor import Slice, unrunnable_nodes
+from qtquant.backends.micro import MicroRunner
 from qtquant.data import Samples, random_samples
-from qtquant.errors import ConversionError, RecipeError, RunError
-from qtquant.formats.tflite import read_tflite, write_tflite
-from qtquant.formats.tflite.lookup import decoded
+from qtquant.errors import ConversionError, ModelError, RecipeError, RunError
+from qtquant.findings import Code, Remedy, Subject
+from qtquant.formats.tflite import TfliteFile
+from qtquant.formats.tflite.lookup import decoded, with_plain_weights
 from qtquant.graph import Model
-from qtquant.graph.kernel_rules import kernel_problems
-from qtquant.numerics.arrays import sqnr_between
+from qtquant.numerics.arrays import Array, sqnr_between
 from qtquant.passes.base import Context, Pass
-from qtquant.recipe.support import LACKING, ON_CPU, shortfalls
+from qtquant.passes.forms import Form
+from qtquant.passes.identifiers import PassId, Stage
+from qtquant.recipe import Recipe
+from qtquant.recipe.data import DataSettings
+from qtquant.recipe.support import Shortfall, shortfalls
+from qtquant.recipe.targets import Target
 from qtquant.wording import counted, listed
 
 _SAMPLES = 3
 # Below this the outputs have little to do with the source's.
 _BROKEN_DB = 3.0
-# Fusion alone changes nothing but the rounding of floats.
+# Fusion and equalization change nothing but the rounding of floats.
 _EXACT_DB = 40.0
 
+_SHORTFALLS = {
+    Shortfall.LACKING: (Code.NO_KERNEL, "has no kernel for"),
+    Shortfall.ON_CPU: (Code.ON_CPU, "leaves to the CPU"),
+}
 
-def _verify(model: Model, context: Context) -> Model:
-    written = read_tflite(write_tflite(model), "the written model").map_graphs(decoded)
-    if problems := kernel_problems(written, micro=context.recipe.profile.runtime == "micro"):
+
+@dataclass(frozen=True)
+class VerifySettings:
+    target: Target
+    samples: Samples | None
+    shapes: DataSettings
+    # What would give a ruined output more bits.
+    remedies: tuple[Remedy, ...]
+
+    @classmethod
+    def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
+        remedies = []
+        if recipe.quantize.weight_bits < 8:
+            remedies.append(Remedy("Use 8-bit weights", {"quantize.weight_bits": 8}))
+        if recipe.quantize.mode == "integer" and recipe.quantize.activation_bits == 8:
+            remedies.append(Remedy("Use 16-bit activations", {"quantize.activation_bits": 16}))
+        return cls(recipe.profile, samples, DataSettings(shapes=recipe.data.shapes), tuple(remedies))
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A few samples for one entry graph."""
+
+    graph: int
+    samples: Samples
+    inputs: list[Array]
+    # They are the user's, so that even a quantized model should follow the source on them.
+    is_real: bool
+
+
+def _verify(model: Model, context: Context[VerifySettings]) -> Model:
+    try:
+        file = context.product = TfliteFile.write(model)
+    except ModelError as error:
+        raise ConversionError(str(error), error.details) from error
+    plain = file.model.map_graphs(decoded)
+    if problems := backend_for(context.settings.target).refusals(plain):
         raise ConversionError(f"the result would compute wrongly: {problems[0]}", "\n".join(problems))
     context.changed("The file follows the kernels' rules")
-    found = shortfalls(model, context.recipe.profile)
-    _report_shortfalls(model, found, context)
-    source, plain = context.history[0].model, model.map_graphs(decoded)
+    lacks_kernels = Shortfall.LACKING in _report_shortfalls(file.model, context)
     for index in model.entries:
         if foreign := unrunnable_nodes(plain, index):
             kinds = listed(sorted({node.kind for node in foreign}))
-            context.warn(f"the result was not run: this computer's LiteRT has no {kinds}", *foreign)
-        elif all(model.graphs[index].tensors[name].dtype.is_numeric for name in model.graphs[index].inputs):
-            _run(source, plain, index, context)
-    if context.recipe.compress.lookup_tables and micro.is_installed() and LACKING not in found.values():
-        _run_on_micro(model, plain, context)
+            context.warn(Code.NOT_RUN, f"the result was not run: this computer's LiteRT has no {kinds}", *foreign)
+        elif trial := _trial(index, context):
+            _run_beside_source(model, file, trial, context)
+            if index == 0 and runs_on_micro(file) and not lacks_kernels:
+                _check_lookup_tables(file, trial, context)
     return model
 
 
-def _report_shortfalls(model: Model, found: Mapping[str, str], context: Context) -> None:
-    profile = context.recipe.profile
-    for kind, phrase in ((LACKING, "has no kernel for"), (ON_CPU, "leaves to the CPU")):
-        if nodes := [node for _, node in model.nodes() if found.get(node.name) == kind]:
+def _report_shortfalls(model: Model, context: Context[VerifySettings]) -> set[Shortfall]:
+    target = context.settings.target
+    found = shortfalls(model, target)
+    for shortfall, (code, phrase) in _SHORTFALLS.items():
+        if nodes := [node for _, node in model.nodes() if found.get(node.name) is shortfall]:
             kinds = listed(sorted({node.kind for node in nodes}), 8)
-            context.warn(f"{profile.title} {phrase} {counted(len(nodes), 'operator')}: {kinds}", *nodes)
+            context.warn(code, f"{target.title} {phrase} {counted(len(nodes), 'operator')}: {kinds}", *nodes)
+    return set(found.values())
 
 
-def _run_on_micro(model: Model, plain: Model, context: Context) -> None:
+def _trial(index: int, context: Context[VerifySettings]) -> _Trial | None:
+    source, samples = context.source.model, context.settings.samples
+    graph = source.graphs[index]
+    if not all(graph.tensors[name].dtype.is_numeric for name in graph.inputs):
+        context.warn(Code.NOT_RUN, "the result was not run: only numbers can be fed, and an input takes something else")
+        return None
+    is_real = samples is not None and samples.feeds(graph)
+    if samples is None or not is_real:
+        try:
+            samples = random_samples(source, context.settings.shapes, 1)
+        except RecipeError:
+            # The shapes are open, which the first pass has said.
+            return None
+    samples = samples.at_most(_SAMPLES)
+    batch = samples.read(samples.positions)
+    return _Trial(index, samples, [batch[name] for name in graph.inputs], is_real)
+
+
+def _check_lookup_tables(file: TfliteFile, trial: _Trial, context: Context[VerifySettings]) -> None:
     """Only Micro loads lookup tables, so only Micro can show that they decode to the same weights."""
-    samples = context.samples or random_samples(plain, context.recipe.data, 1)
-    batch = samples.read(samples.positions[:1])
-    inputs = [to_stored(batch[name], plain.main.tensors[name]) for name in plain.main.inputs]
-    first, second = (micro.run_on_micro(write_tflite(form), inputs, len(form.main.outputs)) for form in (model, plain))
-    if not all(map(np.array_equal, first.outputs, second.outputs)):
+    packed, plain = (MicroRunner(form).run(trial.inputs) for form in (file, with_plain_weights(file)))
+    if not all(map(np.array_equal, packed, plain)):
         raise ConversionError("Micro computes other results with the lookup tables than without")
     context.changed("The file runs on Micro")
 
 
-def _run(source: Model, model: Model, index: int, context: Context) -> None:
-    graph, samples = model.graphs[index], context.samples
-    real = samples is not None and samples.feeds(graph)
+def _run_beside_source(model: Model, file: TfliteFile, trial: _Trial, context: Context[VerifySettings]) -> None:
+    original = context.source.original
     try:
-        trial: Samples = samples if samples and real else random_samples(source, context.recipe.data, 1)
-    except RecipeError:
-        # The shapes are open, which the first pass has said.
-        return
-    batch = trial.read(trial.at_most(_SAMPLES).positions)
-    try:
-        expected = Slice(source, graph=index).run(batch)
+        expected = original.outputs(trial.samples, trial.graph)
     except RunError as error:
-        context.warn(f"the result was not run, because the source does not run either: {error}")
+        context.warn(Code.NOT_RUN, f"the result was not checked, because the source does not run: {error}")
         return
     try:
-        actual = Slice(model, graph=index).run(batch)
+        actual = litert_runner_for(file, graph=trial.graph).run(trial.inputs)
     except RunError as error:
         raise ConversionError(f"the result does not run: {error}", error.details) from error
     context.changed("The file runs on LiteRT")
-    lossless = not any(tensor.constraints or tensor.quantization for tensor in graph.tensors.values())
-    if real or lossless:
-        _compare(expected, actual, _EXACT_DB if lossless else _BROKEN_DB, context)
+    graph = model.graphs[trial.graph]
+    is_lossless = not any(tensor.constraints or tensor.quantization for tensor in graph.tensors.values())
+    must_be_exact = original.is_exact and is_lossless
+    far = dict(_departures(graph.outputs, expected, actual, _EXACT_DB if must_be_exact else _BROKEN_DB))
+    # Quantization's own noise would hide a small fault in the passes before it, so those are checked in float.
+    if original.is_exact and (far or not is_lossless) and _report_faulty_pass(trial, expected, context):
+        return
+    for name, sqnr in far.items() if trial.is_real or is_lossless else ():
+        context.warn(
+            Code.FAR_FROM_SOURCE,
+            f"the output '{name}' is far from the source's ({sqnr:.1f} dB on {counted(len(trial.samples), 'sample')}); "
+            "compare the two layer by layer to find where",
+            subject=Subject.tensor(name),
+            remedies=context.settings.remedies,
+        )
 
 
-def _compare(expected: Batch, actual: Batch, least: float, context: Context) -> None:
-    for name, values in expected.items():
-        if values.dtype.kind != "f" or not np.isfinite(values).all() or not values.any():
+def _report_faulty_pass(trial: _Trial, expected: Sequence[Array], context: Context[VerifySettings]) -> bool:
+    """Whether the float model departs from the source. If so, the first pass after which it does is named."""
+
+    def departures(model: Model) -> list[tuple[str, float]]:
+        graph = model.graphs[trial.graph]
+        values = Slice(model, graph=trial.graph).run(dict(zip(graph.inputs, trial.inputs, strict=True)))
+        return list(_departures(graph.outputs, expected, [values[name] for name in graph.outputs], _EXACT_DB))
+
+    steps = [step for step in context.history if step.stage < Stage.QUANTIZE]
+    if not departures(steps[-1].model):
+        return False
+    models = {"the import": context.source.model} | {f"'{step.pass_id.title}'": step.model for step in steps}
+    culprit, ((name, sqnr), *_) = next((title, found) for title in models if (found := departures(models[title])))
+    context.warn(
+        Code.FLOAT_MISMATCH,
+        f"after {culprit}, the output '{name}' differs from the source's even in float ({sqnr:.1f} dB on "
+        f"{counted(len(trial.samples), 'sample')}); unless the model is that sensitive to rounding, this is a bug in "
+        "qtquant",
+        subject=Subject.tensor(name),
+    )
+    return True
+
+
+def _departures(
+    names: Sequence[str], expected: Sequence[Array], actual: Sequence[Array], least_db: float
+) -> Iterator[tuple[str, float]]:
+    """The real-valued outputs that fall below that SQNR, with what they reach."""
+    for name, wanted, values in zip(names, expected, actual, strict=True):
+        if wanted.dtype.kind != "f" or not np.isfinite(wanted).all() or not wanted.any():
             continue
-        sqnr = sqnr_between(values, actual[name]) if values.shape == actual[name].shape else -np.inf
-        if not sqnr >= least:
-            context.warn(
-                f"the output '{name}' is far from the source's ({sqnr:.1f} dB on {len(values)} samples); "
-                "compare the two layer by layer to find where"
-            )
+        sqnr = sqnr_between(wanted, values) if wanted.shape == values.shape else -np.inf
+        if not sqnr >= least_db:
+            yield name, sqnr
 
 
-VERIFY = Pass("Verify", _verify, ("target", "samples"))
+VERIFY = Pass(
+    id=PassId.VERIFY,
+    stage=Stage.VERIFY,
+    run=_verify,
+    settings=VerifySettings.of,
+    needs=Form.LOWERED,
+    leaves=Form.LOWERED,
+)

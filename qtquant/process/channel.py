@@ -4,6 +4,7 @@ import pickle
 import struct
 import threading
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,6 +12,19 @@ _LENGTH = struct.Struct("<Q")
 
 # Asks the running job to stop. Every other message to the worker is a job.
 STOP = b""
+
+
+class Reply(Enum):
+    """The kinds of message from the worker. The last two end a job."""
+
+    BEGIN = auto()
+    ADVANCE = auto()
+    PLOT = auto()
+    POST = auto()
+    CARRY_ON = auto()
+    LOG = auto()
+    RESULT = auto()
+    ERROR = auto()
 
 
 class Codec:
@@ -30,6 +44,7 @@ class Setup:
     import_path: list[str]
     scratch: Path
     codec: Codec
+    log_level: int
 
 
 class Channel:

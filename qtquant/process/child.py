@@ -1,6 +1,7 @@
 """The worker's own side: it runs one job after another until its parent is gone."""
 
 import faulthandler
+import logging
 import os
 import queue
 import shutil
@@ -9,11 +10,11 @@ import sys
 import threading
 import time
 import traceback
+from logging.handlers import QueueHandler
 from pathlib import Path
-from typing import Any
 
-from qtquant.errors import QtquantError, RunError
-from qtquant.process.channel import STOP, Channel, Codec, Setup
+from qtquant.errors import QtquantError, RunError, internal_error
+from qtquant.process.channel import STOP, Channel, Codec, Reply, Setup
 from qtquant.progress import Progress, Stopped
 
 # A frozen application has no `python -m`, so it starts itself with this argument.
@@ -30,7 +31,7 @@ class RemoteProgress(Progress):
         self._advanced = 0.0
 
     def begin(self, task: str) -> None:
-        self.send("begin", task)
+        self.send(Reply.BEGIN, task)
 
     def check(self) -> None:
         if self._stop.is_set():
@@ -40,23 +41,29 @@ class RemoteProgress(Progress):
         self.check()
         if done == total or time.monotonic() - self._advanced > _SECONDS_BETWEEN_ADVANCES:
             self._advanced = time.monotonic()
-            self.send("advance", (done, total))
+            self.send(Reply.ADVANCE, (done, total))
 
     def plot(self, **values: float) -> None:
-        self.send("plot", values)
+        self.send(Reply.PLOT, values)
+
+    def post(self, event: object) -> None:
+        self.send(Reply.POST, event)
 
     def carry_on(self) -> None:
         self._stop.clear()
-        self.send("carry_on", None)
+        self.send(Reply.CARRY_ON, None)
 
-    def send(self, kind: str, value: object) -> None:
+    def send(self, kind: Reply, value: object) -> None:
         self._channel.send(self._codec.dumps((kind, value)))
 
 
-def post(progress: Progress, value: object) -> None:
-    """Hands a job's partial result to the `on_post` of `Worker.run`."""
-    if isinstance(progress, RemoteProgress):
-        progress.send("post", value)
+class _LogToParent(QueueHandler):
+    def __init__(self, channel: Channel, codec: Codec) -> None:
+        logging.Handler.__init__(self)
+        self._channel, self._codec = channel, codec
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        self._channel.send(self._codec.dumps((Reply.LOG, record)))
 
 
 def serve_if_asked() -> None:
@@ -71,6 +78,11 @@ def serve() -> None:
         os._exit(0)
     setup: Setup = Codec().loads(first)
     sys.path[:] = setup.import_path
+    log = logging.getLogger("qtquant")
+    log.setLevel(setup.log_level)
+    log.addHandler(_LogToParent(channel, setup.codec))
+    # TensorFlow gives the root logger a handler, which would repeat every line.
+    log.propagate = False
     jobs: queue.SimpleQueue[tuple[bytes, threading.Event]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(channel, jobs, setup.scratch), daemon=True).start()
     while True:
@@ -105,14 +117,15 @@ def _listen(channel: Channel, jobs: "queue.SimpleQueue[tuple[bytes, threading.Ev
 def _work(message: bytes, codec: Codec, progress: RemoteProgress) -> None:
     try:
         function, arguments = codec.loads(message)
-        progress.send("result", function(*arguments, progress=progress))
+        progress.send(Reply.RESULT, function(*arguments, progress=progress))
     except Stopped:
-        progress.send("error", Stopped())
+        progress.send(Reply.ERROR, Stopped())
+    # The parent waits for an answer, so even a bug of ours must become one.
     except Exception as error:
-        progress.send("error", _explained(error))
+        progress.send(Reply.ERROR, _explained(error))
 
 
-def _explained(error: Any) -> QtquantError:
+def _explained(error: Exception) -> QtquantError:
     if isinstance(error, QtquantError):
         return error
     details = traceback.format_exc()
@@ -120,5 +133,4 @@ def _explained(error: Any) -> QtquantError:
         return RunError("there is not enough memory; close other programs or use fewer samples", details)
     if isinstance(error, OSError) and error.strerror:
         return RunError(f"{error.filename or 'a temporary file'}: {error.strerror}", details)
-    cause = str(error).strip().partition("\n")[0]
-    return RunError(f"internal error, which is a bug in qtquant: {type(error).__name__}: {cause}", details)
+    return internal_error(error)

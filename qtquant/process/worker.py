@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import queue
 import shutil
@@ -17,16 +18,17 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from qtquant.errors import RunError
-from qtquant.process.channel import STOP, Channel, Codec, Setup
+from qtquant.process.channel import STOP, Channel, Codec, Reply, Setup
 from qtquant.process.child import WORKER_FLAG
 from qtquant.progress import SILENT, Progress, Stopped
 
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 # How long a job has to answer Stop before it is killed. One that plots is training, and has a best state to keep.
 _GRACE_SECONDS = 0.5
 _TRAINING_GRACE_SECONDS = 20.0
-_LOG_BYTES = 20_000
+_OUTPUT_BYTES = 20_000
 
 
 class Worker:
@@ -53,7 +55,6 @@ class Worker:
         function: Callable[..., T],
         *arguments: Any,
         progress: Progress = SILENT,
-        on_post: Callable[[Any], None] = lambda value: None,
     ) -> T:
         """Calls `function(*arguments, progress=...)` in the worker, and waits for what it returns or raises.
 
@@ -64,7 +65,7 @@ class Worker:
             if self._process is None or self._process.popen.poll() is not None:
                 self._discard()
                 self._process = _Process(self._codec)
-            job = self._job = _Job(self._process, self._codec, progress, on_post)
+            job = self._job = _Job(self._process, self._codec, progress)
             job.start(message)
         try:
             result: T = job.wait()
@@ -96,24 +97,25 @@ class Worker:
 class _Process:
     def __init__(self, codec: Codec) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix="qtquant-worker-"))
-        self._log = self._scratch / "log"
+        self._output = self._scratch / "output"
         start = "import sys; sys.path[:] = sys.argv[1:]; from qtquant.process.child import serve; serve()"
         arguments = [WORKER_FLAG] if getattr(sys, "frozen", False) else ["-c", start, *sys.path]
-        with self._log.open("ab") as log:
+        with self._output.open("ab") as output:
             self.popen = subprocess.Popen(
                 [sys.executable, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=log,
+                stderr=output,
                 # What a killed worker spilled to disk is then ours to remove.
                 env=os.environ | {"TMPDIR": str(self._scratch)},
                 # Ctrl+C reaches only us, and killing the group ends the worker's own children too.
                 start_new_session=True,
             )
+        _log.debug("Started worker %d", self.popen.pid)
         assert self.popen.stdout
         assert self.popen.stdin
         self.channel = Channel(self.popen.stdout, self.popen.stdin)
-        self.channel.send(Codec().dumps(Setup(sys.path, self._scratch, codec)))
+        self.channel.send(Codec().dumps(Setup(sys.path, self._scratch, codec, _log.getEffectiveLevel())))
         self.messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._reader = threading.Thread(target=self._read, name="worker-reader", daemon=True)
         self._reader.start()
@@ -123,9 +125,10 @@ class _Process:
             self.messages.put(message)
         self.messages.put(None)
 
-    def log(self) -> str:
+    def last_output(self) -> str:
+        """The end of what native code and libraries have printed."""
         try:
-            return self._log.read_bytes()[-_LOG_BYTES:].decode(errors="replace").strip()
+            return self._output.read_bytes()[-_OUTPUT_BYTES:].decode(errors="replace").strip()
         except OSError:
             return ""
 
@@ -147,8 +150,8 @@ class _Process:
 
 
 class _Job:
-    def __init__(self, process: _Process, codec: Codec, progress: Progress, on_post: Callable[[Any], None]) -> None:
-        self._process, self._codec, self._progress, self._on_post = process, codec, progress, on_post
+    def __init__(self, process: _Process, codec: Codec, progress: Progress) -> None:
+        self._process, self._codec, self._progress = process, codec, progress
         self._task = ""
         self._grace = _GRACE_SECONDS
         self._kill_at: float | None = None
@@ -172,9 +175,9 @@ class _Job:
             except KeyboardInterrupt:
                 self.stop()
                 continue
-            if kind in ("result", "error"):
+            if kind in (Reply.RESULT, Reply.ERROR):
                 self.answered = True
-                if kind == "error":
+                if kind is Reply.ERROR:
                     raise value
                 return value
             try:
@@ -196,21 +199,23 @@ class _Job:
                 raise Stopped() if self.stopping else self._death()
             return self._codec.loads(message)
 
-    def _report(self, kind: str, value: Any) -> None:
+    def _report(self, kind: Reply, value: Any) -> None:
         match kind:
-            case "begin":
+            case Reply.BEGIN:
                 self._task, self._grace = value, _GRACE_SECONDS
                 self._progress.begin(value)
-            case "advance":
+            case Reply.ADVANCE:
                 self._progress.advance(*value)
-            case "plot":
+            case Reply.PLOT:
                 self._grace = _TRAINING_GRACE_SECONDS
                 self._progress.plot(**value)
-            case "carry_on":
+            case Reply.CARRY_ON:
                 self._kill_at = None
                 self._progress.carry_on()
-            case "post":
-                self._on_post(value)
+            case Reply.POST:
+                self._progress.post(value)
+            case Reply.LOG:
+                logging.getLogger(value.name).handle(value)
 
     def _death(self) -> RunError:
         status = self._process.popen.wait()
@@ -221,4 +226,4 @@ class _Job:
             cause = f"was killed{during}, perhaps for lack of memory"
         else:
             cause = f"crashed in native code{during} ({signal.strsignal(-status)})"
-        return RunError(f"the worker process {cause}", self._process.log())
+        return RunError(f"the worker process {cause}", self._process.last_output())

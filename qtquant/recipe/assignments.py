@@ -1,12 +1,14 @@
 """Settings as `KEY=VALUE` words, the form that the command line takes."""
 
+import shlex
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import tomli_w
 
 from qtquant.errors import RecipeError
+from qtquant.wording import listed
 
 
 def parse_value(text: str) -> Any:
@@ -35,6 +37,21 @@ def value_text(value: Any) -> str:
         pairs = (f"{tomli_w.dumps({key: 0}).rpartition(' =')[0]} = {value_text(item)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"
     return tomli_w.dumps({"value": value}).partition("= ")[2].strip()
+
+
+def as_options(values: Mapping[str, Any]) -> list[str]:
+    """The command line's words for these changes. TOML has no way to unset a key, so those are left out."""
+    words = []
+    for key, value in values.items():
+        if value is not None:
+            words += ["--set", assignment(key, value)]
+    return words
+
+
+def remedy_text(title: str, values: Mapping[str, Any]) -> str:
+    """A remedy with the options that make it, quoted for a POSIX shell."""
+    unset = [key for key, value in values.items() if value is None]
+    return f"{title}: {shlex.join(as_options(values))}" + (f", without {listed(unset)}" if unset else "")
 
 
 def assignment(key: str, value: Any) -> str:

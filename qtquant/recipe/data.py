@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from qtquant.recipe.section import FromList, Section, setting
+from qtquant.recipe.section import Conflict, FromList, Section, setting
 
 Channels: TypeAlias = float | Annotated[tuple[float, ...], FromList]
 
@@ -70,11 +70,12 @@ class DataSettings(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.preprocessing != "auto" and (self.mean, self.std) != (None, None):
-            raise ValueError(
-                f"data.preprocessing: '{self.preprocessing}' has its own mean and std; unset one or the other"
+            raise Conflict(
+                "data.preprocessing", f"'{self.preprocessing}' has its own mean and std; unset one or the other"
             )
         if self.std is not None and not all(self.std if isinstance(self.std, tuple) else (self.std,)):
-            raise ValueError("data.std: cannot be zero")
-        if () in (self.mean, self.std):
-            raise ValueError("data.mean and data.std: need a number, or one a channel")
+            raise Conflict("data.std", "cannot be zero")
+        for key, value in (("data.mean", self.mean), ("data.std", self.std)):
+            if value == ():
+                raise Conflict(key, "needs a number, or one a channel")
         return self

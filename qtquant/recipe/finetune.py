@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from qtquant.recipe.section import Section, setting
+from qtquant.recipe.section import Conflict, Section, setting
 
 
 class FinetuneSettings(Section):
@@ -31,5 +31,5 @@ class FinetuneSettings(Section):
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if self.noise_start > self.noise_finish:
-            raise ValueError("finetune.noise_start: is after finetune.noise_finish")
+            raise Conflict("finetune.noise_start", "is after finetune.noise_finish")
         return self

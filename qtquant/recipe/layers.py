@@ -1,8 +1,9 @@
 """Layer rules: exceptions to the recipe for some nodes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Generic, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, model_validator
@@ -11,10 +12,36 @@ from qtquant.errors import RecipeError
 from qtquant.graph import Model, Node
 from qtquant.numerics.quantizers import parse_quantizer
 from qtquant.recipe.compress import Clusters, Sparsity
-from qtquant.recipe.section import Section, setting
+from qtquant.recipe.section import Conflict, Section, setting
 from qtquant.wording import suggestion
 
-_SELECTORS = ("match", "op")
+T = TypeVar("T")
+Precision: TypeAlias = Literal["float", "int8", "int16"]
+
+
+@dataclass(frozen=True)
+class Selector:
+    """The part of a rule that picks its layers."""
+
+    match: str
+    op: str | None
+
+    def selects(self, node: Node) -> bool:
+        return (self.op is None or self.op.upper() == node.kind.upper()) and self.names(node)
+
+    def names(self, node: Node) -> bool:
+        return any(name == self.match or fnmatchcase(name, self.match) for name in (node.name, *node.origins))
+
+
+@dataclass(frozen=True)
+class PerLayer(Generic[T]):
+    """What the rules say of one key. A pass holds this, and so sees no other key of theirs."""
+
+    values: tuple[tuple[Selector, T], ...]
+
+    def of(self, node: Node) -> T | None:
+        """The value from the last rule that selects the node."""
+        return next((value for selector, value in reversed(self.values) if selector.selects(node)), None)
 
 
 def _storable(text: str) -> str:
@@ -25,7 +52,7 @@ def _storable(text: str) -> str:
 class LayerRule(Section):
     match: str = setting("*", "Name", "A layer's name, or a pattern with * and ?. Layers fused into it count.")
     op: str | None = setting(None, "Operator", "Only layers of this operator type, such as CONV_2D.")
-    precision: Literal["float", "int8", "int16"] | None = setting(
+    precision: Precision | None = setting(
         None,
         "Precision",
         "float leaves the layer unquantized; int8 and int16 set the width of its activations.",
@@ -37,29 +64,31 @@ class LayerRule(Section):
     sparsity: Sparsity | None = setting(None, "Sparsity", "The share of the layer's weights that is pruned.")
     clusters: Clusters | None = setting(None, "Clusters", "The most distinct values in the layer's weights.")
     fusable: bool | None = setting(None, "Fusable", "false keeps the node out of every fusion.")
+    tuned: bool | None = setting(None, "Tuned", "Tune wrote the rule, and the next Tune replaces it.")
+
+    @property
+    def selector(self) -> Selector:
+        return Selector(self.match, self.op)
 
     @property
     def effects(self) -> dict[str, Any]:
-        return self.model_dump(exclude=set(_SELECTORS), exclude_none=True)
+        return self.model_dump(exclude={"match", "op", "tuned"}, exclude_none=True)
 
     @property
     def summary(self) -> str:
-        subject = " ".join(filter(None, [self.op, self.match if self.match != "*" or not self.op else ""]))
-        return f"{subject}: " + ", ".join(
-            f"{key.replace('_', ' ')} {str(value).lower()}" for key, value in self.effects.items()
-        )
+        subject = self.match
+        if self.op:
+            subject = self.op if self.match == "*" else f"{self.op} {self.match}"
+        effects = (f"{key.replace('_', ' ')} {str(value).lower()}" for key, value in self.effects.items())
+        return f"{subject}: {', '.join(effects)}"
 
     def selects(self, node: Node) -> bool:
-        return (self.op is None or self.op.upper() == node.kind.upper()) and self.names(node)
-
-    def names(self, node: Node) -> bool:
-        names = (node.name, *node.origins)
-        return any(name == self.match or fnmatchcase(name, self.match) for name in names)
+        return self.selector.selects(node)
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:
         if not self.effects:
-            raise ValueError(f"layers: the rule for '{self.op or self.match}' sets nothing")
+            raise Conflict("layers", f"the rule for '{self.op or self.match}' sets nothing")
         return self
 
 
@@ -78,7 +107,7 @@ def rule_for(rules: Sequence[LayerRule], node: Node) -> LayerRule:
 def check_names(rules: Sequence[LayerRule], nodes: Sequence[Node]) -> None:
     """Refuses a rule whose name fits no node. Fusion can change a node's operator, so those are judged later."""
     for index, rule in enumerate(rules):
-        if not any(map(rule.names, nodes)):
+        if not any(map(rule.selector.names, nodes)):
             hint = suggestion(rule.match, (node.name for node in nodes))
             raise RecipeError(f"layers[{index}]: '{rule.match}' matches no layer{hint}")
 

@@ -5,6 +5,9 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from qtquant.errors import RecipeError
+from qtquant.findings import Subject
+from qtquant.recipe.section import Conflict
 from qtquant.wording import suggestion
 
 _KERNEL_DECIDES = "a .tflite cannot express this TVM option, because the runtime's kernels fix it"
@@ -25,22 +28,22 @@ _TVM_OPTIONS = {
 }
 
 
-def explain(error: ValidationError, root: type[BaseModel]) -> str:
+def explain(error: ValidationError, root: type[BaseModel]) -> RecipeError:
     problem = error.errors()[0]
     key, table = _locate(problem["loc"], root)
     if problem["type"] == "extra_forbidden":
         name = str(problem["loc"][-1])
-        if name in _TVM_OPTIONS:
-            return f"{key}: unknown key; {_TVM_OPTIONS[name]}"
-        return f"{key}: unknown key{suggestion(name, table.model_fields) or _elsewhere(name, root)}"
-    if problem["type"] == "value_error":
-        cause = str(problem["ctx"]["error"])
-        # A check across several keys names the one at fault itself.
-        return cause if cause.startswith(key.partition("[")[0]) else f"{key}: {cause}"
-    if problem["type"] == "model_type":
-        return f"{key}: should be a table, not {problem['input']!r}"
-    cause = problem["msg"].removeprefix("Input ").replace("valid tuple", "list").replace("a valid i", "an i")
-    return f"{key}: {cause.replace('valid ', '')}, not {problem['input']!r}"
+        hint = f"; {_TVM_OPTIONS[name]}" if name in _TVM_OPTIONS else suggestion(name, table.model_fields)
+        cause = f"unknown key{hint or _elsewhere(name, root)}"
+    elif problem["type"] == "value_error":
+        raised = problem["ctx"]["error"]
+        key, cause = raised.key if isinstance(raised, Conflict) else key, str(raised)
+    elif problem["type"] == "model_type":
+        cause = f"should be a table, not {problem['input']!r}"
+    else:
+        wanted = problem["msg"].removeprefix("Input ").replace("valid tuple", "list").replace("a valid i", "an i")
+        cause = f"{wanted.replace('valid ', '')}, not {problem['input']!r}"
+    return RecipeError(f"{key}: {cause}", subject=Subject.setting(key))
 
 
 def _table_in(annotation: Any) -> type[BaseModel] | None:

@@ -1,14 +1,19 @@
 """The `[quantize]` table."""
 
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 from pydantic import model_validator
 
-from qtquant.recipe.section import Indices, Section, setting
+from qtquant.recipe.section import Conflict, Indices, Section, setting
+
+Mode: TypeAlias = Literal["integer", "dynamic", "weight_only", "float16", "none"]
+IoType: TypeAlias = Literal["auto", "int8", "uint8", "int16", "float32"]
+CalibrateMode: TypeAlias = Literal["mse", "minmax", "percentile", "kl_divergence", "global_scale"]
+WeightScale: TypeAlias = Literal["mse", "max", "power2"]
 
 
 class QuantizeSettings(Section):
-    mode: Literal["integer", "dynamic", "weight_only", "float16", "none"] = setting(
+    mode: Mode = setting(
         "integer",
         "Mode",
         "integer: weights and activations. dynamic: integer weights, and activations quantized as the model "
@@ -31,12 +36,12 @@ class QuantizeSettings(Section):
         "Spare sensitive layers",
         "Keep depthwise weights at 8 bits, and below 4 bits the first and last layers too. Layer rules win.",
     )
-    io_type: Literal["auto", "int8", "uint8", "int16", "float32"] = setting(
+    io_type: IoType = setting(
         "auto",
         "Input and output type",
         "The type of the model's real-valued inputs and outputs. auto: that of the activations.",
     )
-    calibrate_mode: Literal["mse", "minmax", "percentile", "kl_divergence", "global_scale"] = setting(
+    calibrate_mode: CalibrateMode = setting(
         "mse",
         "Activation ranges",
         "mse: least squared error. minmax: all that was seen. percentile: all but the rarest. kl_divergence: "
@@ -61,7 +66,7 @@ class QuantizeSettings(Section):
         "Symmetric activations",
         "Give 8-bit activations a zero point of 0. 16-bit ones always have it.",
     )
-    weight_scale: Literal["mse", "max", "power2"] = setting(
+    weight_scale: WeightScale = setting(
         "mse",
         "Weight ranges",
         "mse: least squared error. max: the largest weight. power2: that, rounded up to a power of two.",
@@ -92,17 +97,21 @@ class QuantizeSettings(Section):
     )
 
     @property
+    def has_integer_weights(self) -> bool:
+        return self.mode not in ("none", "float16")
+
+    @property
     def computes_in_integers(self) -> bool:
         return self.mode == "integer" and not self.do_simulation
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.qnoise_factor < 1 and not self.do_simulation:
-            raise ValueError("quantize.qnoise_factor: below 1 needs quantize.do_simulation = true")
+            raise Conflict("quantize.qnoise_factor", "below 1 needs quantize.do_simulation = true")
         if self.io_type not in ("auto", "float32") and not self.computes_in_integers:
-            raise ValueError(f"quantize.io_type: {self.io_type} needs mode 'integer', without simulation")
-        if self.weight_bits != 8 and self.mode in ("float16", "none"):
-            raise ValueError(f"quantize.weight_bits: has no effect in mode '{self.mode}'")
+            raise Conflict("quantize.io_type", f"{self.io_type} needs mode 'integer', without simulation")
+        if self.weight_bits != 8 and not self.has_integer_weights:
+            raise Conflict("quantize.weight_bits", f"has no effect in mode '{self.mode}'")
         if self.activation_bits != 8 and self.mode != "integer":
-            raise ValueError(f"quantize.activation_bits: has no effect in mode '{self.mode}'")
+            raise Conflict("quantize.activation_bits", f"has no effect in mode '{self.mode}'")
         return self

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 import tomli_w
 from pydantic import ValidationError, field_validator, model_validator
@@ -16,18 +16,22 @@ from pydantic import ValidationError, field_validator, model_validator
 from qtquant.bundled import RESOURCES
 from qtquant.errors import RecipeError
 from qtquant.files import write_atomically
+from qtquant.findings import Remedy
 from qtquant.recipe.compress import CompressSettings
 from qtquant.recipe.data import DataSettings
 from qtquant.recipe.finetune import FinetuneSettings
 from qtquant.recipe.fuse import FuseSettings
-from qtquant.recipe.layers import LayerRule
+from qtquant.recipe.layers import LayerRule, PerLayer
 from qtquant.recipe.messages import explain
 from qtquant.recipe.quantize import QuantizeSettings
-from qtquant.recipe.section import FromList, Section, setting
+from qtquant.recipe.section import Conflict, FromList, Section, setting
 from qtquant.recipe.targets import Target, targets
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
 PRESETS = ("int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only", "float16", "float", "tvm")
+# What Tune may change, besides adding layer rules.
+TUNED_KEYS = ("quantize.activation_bits", "quantize.solver_samples", "compress.strip_names")
 
 
 class Recipe(Section):
@@ -42,6 +46,9 @@ class Recipe(Section):
     layers: Annotated[tuple[LayerRule, ...], FromList] = setting(
         (), "Layer rules", "Exceptions for some layers. Later rules win."
     )
+    before_tuning: dict[str, bool | int] = setting(
+        {}, "Before tuning", "The keys that Tune changed, with the values that the next Tune starts from."
+    )
 
     def __init__(self, /, **tables: Any) -> None:
         version = tables.pop("version", FORMAT_VERSION)
@@ -50,7 +57,7 @@ class Recipe(Section):
         try:
             super().__init__(**tables)
         except ValidationError as error:
-            raise RecipeError(explain(error, type(self))) from None
+            raise explain(error, type(self)) from None
 
     @classmethod
     @cache
@@ -68,7 +75,7 @@ class Recipe(Section):
         except UnicodeDecodeError as error:
             raise RecipeError(f"{path}: a recipe must be UTF-8 text; save it with that encoding") from error
         except RecipeError as error:
-            raise RecipeError(f"{path}: {error}") from error
+            raise RecipeError(f"{path}: {error}", subject=error.finding.subject) from error
 
     @classmethod
     def from_toml(cls, text: str) -> Self:
@@ -81,7 +88,10 @@ class Recipe(Section):
 
     def to_dict(self) -> dict[str, Any]:
         """Every key that has a value, so that the recipe outlives a change of defaults."""
-        return {"version": FORMAT_VERSION} | self.model_dump(mode="json", exclude_none=True)
+        tables = self.model_dump(mode="json", exclude_none=True)
+        if not self.before_tuning:
+            del tables["before_tuning"]
+        return {"version": FORMAT_VERSION} | tables
 
     def to_toml(self) -> str:
         tables = self.to_dict()
@@ -97,9 +107,10 @@ class Recipe(Section):
         tables = self.model_dump(mode="json") | {"layers": self.to_dict()["layers"]}
         flat: dict[str, Any] = {}
         for name, table in tables.items():
-            flat |= (
-                {f"{name}.{key}": value for key, value in table.items()} if isinstance(table, dict) else {name: table}
-            )
+            if isinstance(getattr(self, name), Section):
+                flat |= {f"{name}.{key}": value for key, value in table.items()}
+            else:
+                flat[name] = table
         return flat
 
     def nearest_preset(self) -> tuple[str, dict[str, Any]]:
@@ -130,14 +141,45 @@ class Recipe(Section):
                 if not isinstance(table, dict):
                     raise RecipeError(f"{key}: unknown key; '{part}' is not a table")
             table[last] = copy.deepcopy(value)
+        if "before_tuning" not in values:
+            # A key that is set anew is the user's choice, which no later Tune undoes.
+            untouched = [key for key in self.before_tuning if values.get(key, self.get(key)) == self.get(key)]
+            tables["before_tuning"] = {key: self.before_tuning[key] for key in untouched}
         return type(self)(**tables)
+
+    def remedy_values(self, remedy: Remedy) -> dict[str, Any]:
+        """The dotted keys that a remedy changes in this recipe, with their new values."""
+        values = dict(remedy.values)
+        if remedy.rules:
+            values["layers"] = [*self.to_dict()["layers"], *map(dict, remedy.rules)]
+        return values
+
+    def with_remedy(self, remedy: Remedy) -> Self:
+        return self.with_values(self.remedy_values(remedy))
+
+    def untuned(self) -> Self:
+        """The recipe without what Tune did to it."""
+        own_rules = [rule for rule in self.to_dict()["layers"] if not rule.get("tuned")]
+        return self.with_values({**self.before_tuning, "layers": own_rules, "before_tuning": {}})
+
+    def per_layer(self, value_in: Callable[[LayerRule], T | None]) -> PerLayer[T]:
+        """What the rules say of one key, such as `lambda rule: rule.precision`."""
+        values = [(rule.selector, value_in(rule)) for rule in self.layers]
+        return PerLayer(tuple((selector, value) for selector, value in values if value is not None))
+
+    @property
+    def preset_title(self) -> str:
+        """The nearest preset, and whether more than the data and the target differ from it."""
+        name, differences = self.nearest_preset()
+        edited = any(key.partition(".")[0] not in ("data", "target") for key in differences)
+        return f"{name} (edited)" if edited else name
 
     @property
     def title(self) -> str:
-        """The nearest preset, whether it was edited, and the target unless that is the default."""
-        name, differences = self.nearest_preset()
-        edited = any(key.partition(".")[0] not in ("data", "target") for key in differences)
-        return name + " (edited)" * edited + f" for {self.target}" * ("target" in differences)
+        """The preset's title, with the target unless that is the default."""
+        if self.target == Recipe().target:
+            return self.preset_title
+        return f"{self.preset_title} for {self.target}"
 
     @property
     def profile(self) -> Target:
@@ -158,22 +200,32 @@ class Recipe(Section):
             raise ValueError(f"'{name}' is unknown; choose from {', '.join(targets())}")
         return name
 
+    @field_validator("before_tuning")
+    @classmethod
+    def _tunable_keys(cls, values: dict[str, bool | int]) -> dict[str, bool | int]:
+        if unknown := [key for key in values if key not in TUNED_KEYS]:
+            raise ValueError(f"Tune does not change '{unknown[0]}'")
+        return values
+
     @model_validator(mode="after")
     def _runs_on_target(self) -> Self:
         if reason := self.profile.refused_modes.get(self.quantize.mode):
-            raise ValueError(f"quantize.mode: '{self.quantize.mode}' does not run on {self.target}: {reason}")
+            raise Conflict("quantize.mode", f"'{self.quantize.mode}' does not run on {self.target}: {reason}")
         if self.compress.lookup_tables and not self.profile.lookup_tables:
-            raise ValueError(f"compress.lookup_tables: only the micro target loads them, and {self.target} does not")
+            raise Conflict("compress.lookup_tables", f"only the micro target loads them, and {self.target} does not")
         if self.compress.lookup_tables and not self.quantize.computes_in_integers:
-            raise ValueError("compress.lookup_tables: needs quantize.mode 'integer', without simulation")
+            raise Conflict("compress.lookup_tables", "needs quantize.mode 'integer', without simulation")
         return self
 
     @model_validator(mode="after")
     def _rules_have_effect(self) -> Self:
         mode = self.quantize.mode
         for index, rule in enumerate(self.layers):
-            idle = ["precision"] if rule.precision in ("int8", "int16") and mode != "integer" else []
-            idle += [key for key in ("weight_bits", "quantizer") if key in rule.effects and mode in ("none", "float16")]
+            idle = []
+            if rule.precision in ("int8", "int16") and mode != "integer":
+                idle.append("precision")
+            if not self.quantize.has_integer_weights:
+                idle += [key for key in ("weight_bits", "quantizer") if key in rule.effects]
             if idle:
-                raise ValueError(f"layers[{index}].{idle[0]}: has no effect in mode '{mode}'")
+                raise Conflict(f"layers[{index}].{idle[0]}", f"has no effect in mode '{mode}'")
         return self

@@ -11,6 +11,14 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
 
+class Conflict(ValueError):
+    """A check across several keys failed. It names the one at fault, which pydantic cannot tell."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(cause)
+        self.key = key
+
+
 def setting(default: Any, title: str, description: str, **limits: Any) -> Any:
     return Field(default, title=title, description=description, **limits)
 

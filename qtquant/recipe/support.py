@@ -1,29 +1,37 @@
 """Which nodes a target cannot run, or runs only on its CPU."""
 
-from qtquant.graph import BATCH_NORM, FAKE_QUANTIZE, Model
-from qtquant.graph.layers import precision_of
+from enum import Enum
+
+from qtquant.graph import Compute, Graph, Model, Node, Op
+from qtquant.graph.expand import OWN_OPERATORS
+from qtquant.graph.layers import compute_of
+from qtquant.graph.model import ETHOS_U
+from qtquant.graph.operators import operator_of
 from qtquant.recipe.targets import Target
 
-LACKING = "lacking"
-ON_CPU = "on the CPU"
+
+class Shortfall(Enum):
+    """The values appear in reports and projects."""
+
+    LACKING = "lacking"
+    ON_CPU = "on the CPU"
 
 
-def shortfalls(model: Model, target: Target) -> dict[str, str]:
-    """`LACKING` or `ON_CPU`, by the names of the nodes that are."""
-    found = {}
-    for graph, node in model.nodes():
-        precision = precision_of(graph, node)
-        compute = {"uint8": "int8", "int4": "int8"}.get(
-            precision, precision if precision in ("int8", "int16") else "float"
-        )
-        if node.op in (BATCH_NORM, FAKE_QUANTIZE) or node.custom_code == "ethos-u":
-            continue
-        converts = node.op in ("QUANTIZE", "DEQUANTIZE", "CUSTOM")
-        floats = any(graph.tensors[name].is_float for name in (*node.inputs, *node.outputs) if name)
-        if (precision == "dynamic" and target.kernels) or not target.has_kernel(
-            node.kind, "float" if converts else compute
-        ):
-            found[node.name] = LACKING
-        elif target.accelerator and (floats or not target.accelerates(node.kind, compute)):
-            found[node.name] = ON_CPU
-    return found
+def shortfalls(model: Model, target: Target) -> dict[str, Shortfall]:
+    """By node name, for the nodes that have one."""
+    found = {node.name: _shortfall(graph, node, target) for graph, node in model.nodes()}
+    return {name: shortfall for name, shortfall in found.items() if shortfall}
+
+
+def _shortfall(graph: Graph, node: Node, target: Target) -> Shortfall | None:
+    if node.op in OWN_OPERATORS or node.custom_code == ETHOS_U:
+        return None
+    compute = compute_of(graph, node)
+    # Targets list conversions and custom operators once, under float, whatever their types.
+    typeless = operator_of(node).converts or node.op is Op.CUSTOM
+    if not target.has_kernel(node.kind, Compute.FLOAT if typeless else compute):
+        return Shortfall.LACKING
+    touches_floats = any(graph.tensors[name].is_float for name in (*node.inputs, *node.outputs) if name)
+    if target.accelerator and (touches_floats or not target.accelerates(node.kind, compute)):
+        return Shortfall.ON_CPU
+    return None

@@ -1,12 +1,22 @@
 """Target profiles: what each runtime or accelerator runs. They are the files in `resources/targets`."""
 
 import tomllib
+from enum import Enum
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from qtquant.bundled import RESOURCES
+from qtquant.graph import Compute, Op
+
+
+class BackendId(Enum):
+    """What loads, compiles or sizes a target's files."""
+
+    LITERT = "litert"
+    MICRO = "micro"
+    VELA = "vela"
 
 
 class Target(BaseModel):
@@ -14,7 +24,7 @@ class Target(BaseModel):
 
     name: str
     title: str
-    runtime: Literal["litert", "micro"]
+    backend: BackendId
     # Whether an input's first dimension may stay open. Otherwise every size is fixed before the file is written.
     dynamic_batch: bool = False
     lookup_tables: bool = False
@@ -24,21 +34,25 @@ class Target(BaseModel):
     # Values of `quantize.mode` that it cannot run, each with the reason.
     refused_modes: dict[str, str] = {}
     # The operators that its CPU and its NPU run, by the way to compute. With no CPU list, all that LiteRT has.
-    kernels: dict[str, frozenset[str]] = {}
-    npu_kernels: dict[str, frozenset[str]] = {}
+    kernels: dict[Compute, frozenset[str]] = {}
+    npu_kernels: dict[Compute, frozenset[str]] = {}
     # The ways to compute in which an operator takes packed INT4 weights, with one scale a channel or one in all.
-    int4_per_channel: dict[str, frozenset[str]] = {}
-    int4_per_tensor: dict[str, frozenset[str]] = {}
+    int4_per_channel: dict[str, frozenset[Compute]] = {}
+    int4_per_tensor: dict[str, frozenset[Compute]] = {}
 
-    def has_kernel(self, op: str, compute: str) -> bool:
-        return not self.kernels or op in self.kernels.get(compute, ()) or self.accelerates(op, compute)
+    def has_kernel(self, kind: str, compute: Compute) -> bool:
+        """`kind` is a node's, so that custom operators count too."""
+        return not self.kernels or kind in self.kernels.get(compute, ()) or self.accelerates(kind, compute)
 
-    def accelerates(self, op: str, compute: str) -> bool:
+    def accelerates(self, kind: str, compute: Compute) -> bool:
         """By operator type. Vela may still refuse a node for its shape."""
-        return op in self.npu_kernels.get(compute, ())
+        return kind in self.npu_kernels.get(compute, ())
 
-    def packs_int4(self, op: str, compute: str, per_channel: bool) -> bool:
-        return compute in (self.int4_per_channel if per_channel else self.int4_per_tensor).get(op, ())
+    def packs_int4(self, op: Op, compute: Compute, *, per_channel: bool) -> bool:
+        # A layer that computes in float reads its weights through a DEQUANTIZE.
+        reader = Op.DEQUANTIZE if compute is Compute.FLOAT else op
+        table = self.int4_per_channel if per_channel else self.int4_per_tensor
+        return compute in table.get(reader.name, ())
 
 
 def _table(name: str) -> dict[str, Any]:
@@ -50,4 +64,5 @@ def _table(name: str) -> dict[str, Any]:
 @cache
 def targets() -> dict[str, Target]:
     profiles = [Target(name=file.stem, **_table(file.stem)) for file in (RESOURCES / "targets").glob("*.toml")]
-    return {profile.name: profile for profile in sorted(profiles, key=lambda one: (bool(one.accelerator), one.name))}
+    profiles.sort(key=lambda profile: (bool(profile.accelerator), profile.name))
+    return {profile.name: profile for profile in profiles}

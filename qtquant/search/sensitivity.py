@@ -7,7 +7,7 @@ import numpy as np
 from qtquant.backends.executor import Slice
 from qtquant.data import Samples
 from qtquant.graph import Model
-from qtquant.measure.outputs import decibels, energies
+from qtquant.measure.noise import EXACT_DB, decibels, energies
 from qtquant.measure.probe import Probe
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
@@ -17,13 +17,13 @@ _HELD_BYTES = 900 << 20
 
 
 def sensitivities(
-    reference: Model, model: Model, samples: Samples, progress: Progress = SILENT, centred: bool = False
+    float_model: Model, model: Model, samples: Samples, progress: Progress = SILENT, *, centred: bool = False
 ) -> dict[str, float]:
     """For each of the result's layers, the SQNR at the outputs when it alone is as in the result.
 
     `centred` leaves each channel's mean error out, as bias correction will.
     """
-    probe = Probe(reference, model)
+    probe = Probe(float_model, model)
     count = int(np.clip(_HELD_BYTES // max(probe.sample_bytes, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
     batch = samples.read(samples.at_most(count).positions)
     floats = probe.floats(batch) | batch
@@ -33,17 +33,18 @@ def sensitivities(
         error = alone.pop(node.output).reshape(floats[name].shape) - floats[name]
         if centred and error.size >= 8 * error.shape[-1]:
             error -= error.mean(tuple(range(error.ndim - 1)))
-        found[node.name] = _at_outputs(reference, floats, name, error) if error.any() else decibels(1, 0)
+        found[node.name] = _at_outputs(float_model, floats, name, error) if error.any() else EXACT_DB
     return found
 
 
-def _at_outputs(reference: Model, floats: Mapping[str, Array], name: str, error: Array) -> float:
-    graph = reference.main
+def _at_outputs(float_model: Model, floats: Mapping[str, Array], name: str, error: Array) -> float:
+    graph = float_model.main
     affected = {tensor for node in graph.downstream([name]) for tensor in node.outputs}
     outputs = [output for output in graph.outputs if output in floats]
-    actual = Slice(reference, outputs, known=floats.keys() - affected).run({**floats, name: floats[name] + error})
+    actual = Slice(float_model, outputs, known=floats.keys() - affected).run({**floats, name: floats[name] + error})
     # As shares of each output's own energy, so that a large output does not drown a small one.
-    shares = [
-        noise / max(signal, 1e-30) for signal, noise in (energies(floats[key], actual[key]).sum(1) for key in outputs)
-    ]
+    shares = []
+    for output in outputs:
+        signal, noise = energies(floats[output], actual[output]).sum(1)
+        shares.append(noise / max(signal, 1e-30))
     return decibels(1, float(np.mean(shares or [0])))

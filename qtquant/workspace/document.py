@@ -1,22 +1,28 @@
 """Everything that the window shows, as a plain object that tells its listeners what changed."""
 
-import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from qtquant.errors import RecipeError
+from qtquant.files import FileVersion
 from qtquant.graph import Graph, Model, Node
 from qtquant.measure.matching import aliases, counterpart
-from qtquant.measure.run import Run
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.run import Run, RunId
+from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
-from qtquant.recipe.assignments import assignment
+from qtquant.recipe.assignments import as_options
 from qtquant.recipe.layers import rule_name
-from qtquant.workspace.state import DataInfo, Inputs, Measured, Project, Role, Source
+from qtquant.session import Role
+from qtquant.session.shapes import with_shapes_of
+from qtquant.workspace.state import DataInfo, Inputs, OpenedModel, Project
+
+_DATA_OPTIONS = {Role.CALIBRATION: "--data", Role.EVALUATION: "--eval"}
 
 
 class Change(Enum):
@@ -31,10 +37,18 @@ class Change(Enum):
     SAVED = auto()
 
 
+class _Contents(NamedTuple):
+    """What saving keeps."""
+
+    recipe: Recipe
+    runs: tuple[Run, ...]
+    data: Mapping[Role, FileVersion]
+
+
 class Document:
     def __init__(self) -> None:
         self._listeners: defaultdict[Change, list[Callable[[], None]]] = defaultdict(list)
-        self.source: Source | None = None
+        self.opened: OpenedModel | None = None
         self.recipe = Recipe()
         self._clear()
 
@@ -46,7 +60,8 @@ class Document:
         self.baseline: Run | None = None
         # For each selected layer, the names that it may go by in any model, the surest first.
         self.selection: tuple[tuple[str, ...], ...] = ()
-        self.step = ""
+        self.step: PassId | None = None
+        self._last_id = 0
         self.path: Path | None = None
         self._earlier: list[Recipe] = []
         self._later: list[Recipe] = []
@@ -60,49 +75,78 @@ class Document:
         for listener in dict.fromkeys(listener for change in changes for listener in self._listeners[change]):
             listener()
 
-    def open(self, source: Source, recipe: Recipe | None = None) -> None:
-        """Layer rules and preprocessing belong to the model before, so they go."""
-        self.source, self.recipe = source, recipe or self.recipe.with_values({"layers": [], "data": {}})
+    def open(self, model: OpenedModel, recipe: Recipe | None = None) -> None:
+        self.recipe = recipe or self._recipe_for_next_model()
+        self.opened = model
         self._clear()
         self._tell(*Change)
 
+    def _recipe_for_next_model(self) -> Recipe:
+        """What was not saved has been discarded. Layer rules and preprocessing belong to the model before."""
+        kept = self._saved.recipe if self.opened else self.recipe
+        return kept.untuned().with_values({"layers": [], "data": {}})
+
     def restore(self, project: Project, path: Path) -> None:
-        self.source, self.recipe = project.source, project.recipe
+        self.opened, self.recipe = project.model, project.recipe
         self._clear()
-        self.data = {role: DataInfo(reference, reference.path.name) for role, reference in project.data.items()}
-        self.runs, self.current = project.runs, None if project.current is None else project.runs[project.current]
+        self.data = {role: DataInfo(version, version.path.name) for role, version in project.data.items()}
+        self.runs = project.runs
+        self.current = self._run_with(project.current)
+        self._last_id = max((run.id or 0 for run in project.runs), default=0)
         self.path, self._saved = path, self._contents()
         self._tell(*Change)
 
+    @property
+    def _model(self) -> OpenedModel:
+        assert self.opened is not None
+        return self.opened
+
     def project(self) -> Project:
-        assert self.source is not None
-        data = {role: info.reference for role, info in self.data.items()}
-        return Project(
-            self.source, data, self.recipe, self.runs, self.runs.index(self.current) if self.current else None
-        )
+        current = self.current.id if self.current else None
+        return Project(self._model, self._contents().data, self.recipe, self.runs, current)
 
     def mark_saved(self, project: Project, path: Path) -> None:
-        self.path, self._saved = path, (project.recipe, project.runs, dict(project.data))
+        self.path, self._saved = path, _Contents(project.recipe, project.runs, project.data)
         self._tell(Change.SAVED)
 
-    def _contents(self) -> tuple[object, ...]:
-        return self.recipe, self.runs, {role: info.reference for role, info in self.data.items()}
+    def _contents(self) -> _Contents:
+        return _Contents(self.recipe, self.runs, {role: info.version for role, info in self.data.items()})
 
     @property
     def has_unsaved_work(self) -> bool:
-        return self.source is not None and self._contents() != self._saved
+        return self.opened is not None and self._contents() != self._saved
 
     def inputs(self) -> Inputs:
-        assert self.source is not None
-        return Inputs(self.source, self.recipe, {role: info.reference.path for role, info in self.data.items()})
+        paths = {role: info.version.path for role, info in self.data.items()}
+        steps_in_use = frozenset(step.key for run in self.runs for step in run.steps)
+        return Inputs(self._model.source, self.recipe, paths, steps_in_use)
 
-    def set_data(self, role: Role, info: DataInfo | None) -> None:
-        self.data = {key: value for key, value in (self.data | {role: info}).items() if value}
+    def inputs_for_current(self) -> Inputs:
+        """With the samples at the current run's own input shapes."""
+        if self.current is None:
+            return self.inputs()
+        return replace(self.inputs(), recipe=with_shapes_of(self.current, self.recipe, self._model.source.model))
+
+    def input_paths(self) -> list[Path]:
+        """What no export may overwrite."""
+        return [self._model.path, *self.inputs().data.values()]
+
+    @property
+    def original(self) -> Measurement:
+        """The source's figures, on the samples that the current run was measured on."""
+        return self.current.original if self.current else self._model.description
+
+    def set_data(self, role: Role, info: DataInfo) -> None:
+        self.data[role] = info
+        self._tell(Change.DATA)
+
+    def remove_data(self, role: Role) -> None:
+        del self.data[role]
         self._tell(Change.DATA)
 
     @property
     def measuring(self) -> DataInfo | None:
-        return self.data.get("evaluation") or self.data.get("calibration")
+        return self.data.get(Role.EVALUATION) or self.data.get(Role.CALIBRATION)
 
     def set_recipe(self, recipe: Recipe) -> None:
         if recipe != self.recipe:
@@ -137,42 +181,43 @@ class Document:
 
     def set_layers(self, nodes: Sequence[Node], effects: Mapping[str, Any]) -> None:
         """Gives each node one rule of its own with these effects, after all others. None unsets one."""
-        assert self.source is not None
         rules: list[dict[str, Any]] = self.recipe.to_dict()["layers"]
         for node in nodes:
-            if not (name := rule_name(node, self.source.model)):
+            if not (name := rule_name(node, self._model.source.model)):
                 raise RecipeError(f"'{node.name}' was added by a pass; set the layers around it instead")
-            own = [rule for rule in rules if rule["match"] == name and "op" not in rule]
-            merged = {key: value for rule in (*own, effects) for key, value in rule.items()}
-            kept = {key: value for key, value in merged.items() if value is not None and key != "match"}
-            rules = [rule for rule in rules if rule not in own] + [{"match": name, **kept}] * bool(kept)
+            merged: dict[str, Any] = {}
+            for rule in [rule for rule in rules if rule["match"] == name and "op" not in rule]:
+                rules.remove(rule)
+                merged |= rule
+            # Once the user has changed a rule of Tune's, it is theirs.
+            merged |= {**effects, "match": None, "tuned": None}
+            if kept := {key: value for key, value in merged.items() if value is not None}:
+                rules.append({"match": name, **kept})
         self.set_recipe(self.recipe.with_values({"layers": rules}))
 
     def command(self) -> str:
         """The command line that converts as the window would, for a POSIX shell."""
-        assert self.source is not None
-        model, (preset, differences) = self.source.reference.path, self.recipe.nearest_preset()
-        words = [
-            "qtquant",
-            "convert",
-            str(model),
-            "-o",
-            str(model.with_name(f"{model.stem}_{preset}.tflite")),
-            "--preset",
-            preset,
-        ]
-        words += [word for pair in differences.items() for word in ("--set", assignment(*pair))]
+        path = self._model.path
+        preset, differences = self.recipe.nearest_preset()
+        output = path.with_name(f"{path.stem}_{preset}.tflite")
+        words = ["qtquant", "convert", str(path), "-o", str(output), "--preset", preset, *as_options(differences)]
         for role, info in self.data.items():
-            words += ["--data" if role == "calibration" else "--eval", str(info.reference.path)]
-        return shlex.join(words + ["--allow-code"] * self.source.model.allows_code)
+            words += [_DATA_OPTIONS[role], str(info.version.path)]
+        if self._model.source.options.allow_code:
+            words.append("--allow-code")
+        return shlex.join(words)
 
     def pair(self) -> tuple[Model | None, Model | None]:
         """The two models to show: around the chosen pass, or else the baseline and the current run."""
-        original, run = self.source.model if self.source else None, self.current
-        for index, step in enumerate(run.steps if run else ()):
-            if run and step.name == self.step and step.key:
-                return run.steps[index - 1].model if index else original, step.model
-        return self.baseline.model if self.baseline else original, run.model if run else None
+        original = self.opened.source.model if self.opened else None
+        if self.current is None:
+            return original, None
+        before = original
+        for step in self.current.steps:
+            if step.pass_id is self.step:
+                return before, step.model
+            before = step.model
+        return self.baseline.model if self.baseline else original, self.current.model
 
     def selected_in(self, model: Model | None) -> list[Node]:
         found = (counterpart(model.main, names) for names in self.selection) if model else ()
@@ -193,49 +238,51 @@ class Document:
         )
         return [candidates[0] for candidates in found if candidates]
 
-    def add(self, measured: Measured) -> None:
-        (run,) = measured.runs
-        numbers = [int(found[1]) for other in self.runs if (found := re.match(r"Run ([0-9]{1,6}):", other.name))]
-        run = replace(run, name=f"Run {max([len(self.runs), *numbers]) + 1}: {run.name}")
-        self.runs, self.current, self.step = (*self.runs, run), run, ""
-        self._set_original(measured)
+    def _run_with(self, run_id: RunId | None) -> Run | None:
+        return next((run for run in self.runs if run.id == run_id), None)
+
+    def add(self, run: Run) -> None:
+        # No id is given twice, or a job's late result for a deleted run would go to a new one.
+        self._last_id += 1
+        run = replace(run, id=RunId(self._last_id))
+        self.runs, self.current, self.step = (*self.runs, run), run, None
         self._tell(Change.RUNS, Change.STEP)
 
-    def update(self, old: Sequence[Run], measured: Measured) -> None:
-        self._set_original(measured)
-        for before, after in zip(old, measured.runs, strict=True):
-            self.change_run(before, measurement=after.measurement, layers=after.layers, caveats=after.caveats)
-
-    def _set_original(self, measured: Measured) -> None:
-        assert self.source is not None
-        self.source = replace(self.source, measurement=measured.original)
+    def take_figures(self, measured: Sequence[Run]) -> None:
+        """From runs that were measured again."""
+        for run in measured:
+            self.change_run(
+                run,
+                measurement=run.measurement,
+                original=run.original,
+                layers=run.layers,
+                measuring_findings=run.measuring_findings,
+            )
 
     def change_run(self, run: Run, **changes: Any) -> None:
-        """A run is known by its model, so it is found even if it was renamed while a job had it."""
-        swaps = {
-            old: replace(old, **changes)
-            for old in self.runs
-            if old is run or (run not in self.runs and old.steps is run.steps and old.model is run.model)
-        }
-        self.runs = tuple(swaps.get(old, old) for old in self.runs)
-        self.current, self.baseline = (swaps.get(one, one) if one else None for one in (self.current, self.baseline))
+        """The run is found by its id, even if it was renamed while a job had it. A deleted one stays deleted."""
+        self.runs = tuple(replace(old, **changes) if old.id == run.id else old for old in self.runs)
+        self.current = self.current and self._run_with(self.current.id)
+        self.baseline = self.baseline and self._run_with(self.baseline.id)
         self._tell(Change.RUNS)
 
     def delete(self, run: Run) -> None:
-        self.runs = tuple(other for other in self.runs if other is not run)
-        self.baseline = None if self.baseline is run else self.baseline
-        if self.current is run:
-            self.current, self.step = self.runs[-1] if self.runs else None, ""
+        self.runs = tuple(other for other in self.runs if other.id != run.id)
+        self.baseline = self.baseline and self._run_with(self.baseline.id)
+        if self.current and self.current.id == run.id:
+            self.current, self.step = self.runs[-1] if self.runs else None, None
+        if self.baseline is self.current:
+            self.baseline = None
         self._tell(Change.RUNS, Change.STEP)
 
     def show(self, baseline: Run | None, current: Run | None) -> None:
-        if (baseline, current, "") != (self.baseline, self.current, self.step):
-            self.baseline, self.current, self.step = baseline, current, ""
+        if (baseline, current, None) != (self.baseline, self.current, self.step):
+            self.baseline, self.current, self.step = baseline, current, None
             self._tell(Change.RUNS, Change.STEP)
 
-    def show_step(self, name: str) -> None:
-        if name != self.step:
-            self.step = name
+    def show_step(self, pass_id: PassId | None) -> None:
+        if pass_id is not self.step:
+            self.step = pass_id
             self._tell(Change.STEP)
 
     def select(self, layers: Sequence[Sequence[str]]) -> None:

@@ -3,24 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
 
-from qtquant.graph import Model
-from qtquant.measure.diagnosis import Advice
+from qtquant.files import FileVersion
+from qtquant.findings import Finding
+from qtquant.importers import Source
 from qtquant.measure.measurement import Measurement
-from qtquant.measure.run import Run
-from qtquant.numerics.arrays import Array
+from qtquant.measure.run import Run, RunId
 from qtquant.recipe import Recipe
-from qtquant.workspace.references import Reference
-
-Role: TypeAlias = Literal["calibration", "evaluation"]
+from qtquant.session import Role
 
 
 @dataclass(frozen=True)
-class Source:
-    model: Model
-    reference: Reference
-    measurement: Measurement
+class OpenedModel:
+    source: Source
+    version: FileVersion
+    # Its size and operators, to show until a run has measured it.
+    description: Measurement
+
+    @property
+    def path(self) -> Path:
+        return self.version.path
 
 
 @dataclass(frozen=True)
@@ -30,47 +32,28 @@ class Inputs:
     source: Source
     recipe: Recipe
     data: Mapping[Role, Path]
-
-    @property
-    def measuring_role(self) -> Role:
-        return "evaluation" if "evaluation" in self.data else "calibration"
+    # The keys of the runs' steps. The worker forgets any others that it has cached.
+    steps_in_use: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class DataInfo:
-    reference: Reference
+    version: FileVersion
     description: str = ""
     count: int = 0
     value_range: tuple[float, float] = (0.0, 0.0)
     names: Sequence[str] = ()
     class_names: Mapping[int, str] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
-    advice: Advice | None = None
+    findings: tuple[Finding, ...] = ()
     samples_id: str = ""
 
 
 @dataclass(frozen=True)
-class Measured:
-    """Runs, with the original measured on the same samples."""
-
-    original: Measurement
-    runs: tuple[Run, ...]
-
-
-@dataclass(frozen=True)
-class SampleView:
-    index: int
-    inputs: Mapping[str, Array]
-    # By the original's output names.
-    expected: Mapping[str, Array]
-    actual: Mapping[str, Array]
-
-
-@dataclass(frozen=True)
 class Project:
-    source: Source
-    data: Mapping[Role, Reference]
+    model: OpenedModel
+    data: Mapping[Role, FileVersion]
     recipe: Recipe
     runs: tuple[Run, ...]
-    current: int | None
-    warnings: tuple[str, ...] = ()
+    current: RunId | None
+    # What was found on opening it.
+    findings: tuple[Finding, ...] = ()

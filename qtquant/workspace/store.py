@@ -1,7 +1,6 @@
-"""Constants in memory-mapped files that the window and its worker share, so that only references cross."""
+"""Models and large constants as files that the window and its workers share, so that only their names cross."""
 
 import io
-import mmap
 import pickle
 import secrets
 import threading
@@ -15,112 +14,124 @@ from qtquant.errors import FileError
 from qtquant.graph import Constant, Model
 from qtquant.process.channel import Codec
 
-# A mapping holds a file descriptor, so many constants share one sparse file.
-_SEGMENT_BYTES = 128 << 20
-_ALIGNMENT = 64
+# A smaller constant travels with whatever holds it.
+_LEAST_BYTES = 16 << 10
 
 
-class _Place(NamedTuple):
-    id: str
-    segment: str
-    offset: int
+class _ConstantFile(NamedTuple):
+    name: str
     dtype: str
     shape: tuple[int, ...]
 
 
-class Store(Codec):
-    """One process's view of the folder. Each process writes only to files of its own, so none locks another.
+class _ModelFile(NamedTuple):
+    name: str
 
-    A model is stored too, once: however often it crosses, each side keeps one object for it.
-    """
+
+class _UnreadConstant(Constant):
+    """Reads its file when its values are first asked for. The window never asks for most of them."""
+
+    __slots__ = ("_folder", "file")
+
+    def __init__(self, folder: Path, file: _ConstantFile) -> None:
+        self._folder, self.file, self._id = folder, file, file.name
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "array":
+            raise AttributeError(name)
+        try:
+            content = (self._folder / self.file.name).read_bytes()
+        except OSError as error:
+            raise FileError(f"{self._folder}: the model's weights are gone from here; open it again") from error
+        self.array = np.frombuffer(content, self.file.dtype).reshape(self.file.shape)
+        return self.array
+
+
+class Store(Codec):
+    """One process's view of the folder. However often a model crosses, each side keeps one object for it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._lock = threading.RLock()
-        self._places: dict[str, _Place] = {}
-        self._constants: dict[str, Constant] = {}
-        self._maps: dict[str, mmap.mmap] = {}
-        self._model_places: WeakKeyDictionary[Model, _Place] = WeakKeyDictionary()
         self._models: WeakValueDictionary[str, Model] = WeakValueDictionary()
-        self._segment, self._used, self._capacity = "", 0, 0
+        self._model_names: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
+        self._constants: WeakValueDictionary[str, Constant] = WeakValueDictionary()
+        # By identity, since equal constants may be several objects, any of which needs the file.
+        self._stored: WeakValueDictionary[int, Constant] = WeakValueDictionary()
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Store, (self.folder,)
 
     def dumps(self, value: object) -> bytes:
         with self._lock:
-            return self._pickled(value, None)
+            return self._pickled(value, whole=None)
 
     def loads(self, message: bytes) -> Any:
-        resolve = self._resolve
+        restore = self._restore
 
         class Unpickler(pickle.Unpickler):
-            def persistent_load(self, reference: Any) -> object:
-                return resolve(*reference)
+            def persistent_load(self, file: Any) -> object:
+                return restore(file)
 
         with self._lock:
             return Unpickler(io.BytesIO(message)).load()
+
+    def free_unused(self) -> None:
+        """Deletes the files that nothing in this process refers to. Only the window may, and only between jobs.
+
+        A worker that still holds such a model writes it again when it next sends it.
+        """
+        with self._lock:
+            used = {*self._models, *(constant.id for constant in self._stored.values())}
+            for path in self.folder.iterdir():
+                if path.name not in used:
+                    path.unlink()
 
     def _pickled(self, value: object, whole: Model | None) -> bytes:
         store, buffer = self, io.BytesIO()
 
         class Pickler(pickle.Pickler):
             def persistent_id(self, part: object) -> object:
-                if type(part) is Constant and part.array.size:
-                    return False, store._put(part)
+                if type(part) is _UnreadConstant or (type(part) is Constant and part.array.nbytes >= _LEAST_BYTES):
+                    return store._put_constant(part)
                 if type(part) is Model and part is not whole:
-                    return True, store._put_model(part)
+                    return store._put_model(part)
                 return None
 
         Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(value)
         return buffer.getvalue()
 
-    def _put_model(self, model: Model) -> _Place:
-        if model not in self._model_places:
-            place = self._put(Constant(np.frombuffer(self._pickled(model, model), np.uint8)))
-            self._model_places[model] = place
-            self._models.setdefault(place.id, model)
-        return self._model_places[model]
+    def _put_model(self, model: Model) -> _ModelFile:
+        name = self._model_names.setdefault(model, secrets.token_hex(8))
+        self._models[name] = model
+        if not (self.folder / name).exists():
+            self._write(name, self._pickled(model, whole=model))
+        return _ModelFile(name)
 
-    def _put(self, constant: Constant) -> _Place:
-        if constant.id not in self._places:
-            array = constant.array
-            try:
-                offset = self._append(array.reshape(-1).view(np.uint8).data)
-            except OSError as error:
-                raise FileError(f"{self.folder}: cannot keep the model's weights: {error.strerror}") from error
-            self._places[constant.id] = _Place(constant.id, self._segment, offset, array.dtype.str, array.shape)
-        return self._places[constant.id]
+    def _put_constant(self, constant: Constant) -> _ConstantFile:
+        self._stored[id(constant)] = self._constants[constant.id] = constant
+        if not (self.folder / constant.id).exists():
+            self._write(constant.id, constant.array.reshape(-1).view(np.uint8).data)
+        if isinstance(constant, _UnreadConstant):
+            return constant.file
+        return _ConstantFile(constant.id, constant.array.dtype.str, constant.array.shape)
 
-    def _append(self, content: memoryview) -> int:
-        if self._used + len(content) > self._capacity:
-            name, capacity = secrets.token_hex(4), max(_SEGMENT_BYTES, len(content))
-            with (self.folder / name).open("xb") as file:
-                file.truncate(capacity)
-            self._segment, self._used, self._capacity = name, 0, capacity
-        offset = self._used
-        # Written through the file: on a full disk, writing through a mapping would kill the process.
-        with (self.folder / self._segment).open("r+b") as file:
-            file.seek(offset)
-            file.write(content)
-        self._used += -(-len(content) // _ALIGNMENT) * _ALIGNMENT
-        return offset
+    def _write(self, name: str, content: bytes | memoryview) -> None:
+        """A worker can be killed at any time, so a file gets its name only once it is whole."""
+        draft = self.folder / f"draft-{secrets.token_hex(8)}"
+        try:
+            draft.write_bytes(content)
+            draft.replace(self.folder / name)
+        except OSError as error:
+            raise FileError(f"{self.folder}: cannot keep the model's weights: {error.strerror}") from error
 
-    def _resolve(self, is_model: bool, place: _Place) -> Constant | Model:
-        if not is_model:
-            return self._constant(place)
-        model = self._models.get(place.id)
+    def _restore(self, file: _ConstantFile | _ModelFile) -> Constant | Model:
+        if isinstance(file, _ConstantFile):
+            constant = self._constants.setdefault(file.name, _UnreadConstant(self.folder, file))
+            self._stored[id(constant)] = constant
+            return constant
+        model = self._models.get(file.name)
         if model is None:
-            model = self._models[place.id] = self.loads(self._constant(place).array.tobytes())
-            self._model_places[model] = place
+            model = self._models[file.name] = self.loads((self.folder / file.name).read_bytes())
+            self._model_names[model] = file.name
         return model
-
-    def _constant(self, place: _Place) -> Constant:
-        if place.id not in self._constants:
-            if place.segment not in self._maps:
-                with (self.folder / place.segment).open("rb") as file:
-                    self._maps[place.segment] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            array = np.ndarray(place.shape, place.dtype, self._maps[place.segment], place.offset)
-            self._constants[place.id] = Constant(array, place.id)
-            self._places.setdefault(place.id, place)
-        return self._constants[place.id]

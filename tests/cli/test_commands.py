@@ -5,6 +5,7 @@ import json
 import os
 import re
 import resource
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -20,16 +22,10 @@ from qtquant.backends.interpreter import Interpreter
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph.renaming import with_tensor_names
 from qtquant.gui.platform import packages_for
+from tests.command import COMMAND, qtquant
 from tests.nets import ops, save, small_cnn
 
-COMMAND = [sys.executable, "-m", "qtquant"]
 HOSTILE = '=1+1<script>alert("x")</script>*/ ??/ \\\n\x1b[31m'
-
-
-def qtquant(*arguments, status=0, **options):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
-    assert done.returncode == status, done.stderr
-    return done
 
 
 def test_convert_measures_and_reports_and_its_recipe_gives_the_same_bytes(files, tmp_path):
@@ -86,6 +82,28 @@ def test_it_says_when_it_measures_on_the_calibration_samples(files, tmp_path):
     assert "The measuring samples are the calibration samples" in done.stdout
 
 
+def test_a_warnings_remedy_can_be_pasted_and_is_in_the_report(files, tmp_path):
+    words = "convert", files.model, "-o", tmp_path / "a", "--data", files.calibration, "--set", "compress.sparsity=0.5"
+    warning, remedy = qtquant(*words, "--report", tmp_path / "r.json").stderr.splitlines()
+    spared, optimistic = json.loads((tmp_path / "r.json").read_text())["findings"]
+    assert spared == {
+        "code": "layers_spared",
+        "severity": "warning",
+        "subject": {"kind": "layers", "names": ["stem", "depthwise", "dense"]},
+        "text": warning.removeprefix("warning: "),
+        "remedies": [{"compress.spare_sensitive_layers": False}],
+    }
+    assert (optimistic["code"], optimistic["severity"]) == ("measured_on_calibration", "note")
+    assert qtquant(*words, *shlex.split(remedy.partition(": ")[2])).stderr == ""
+
+
+@pytest.mark.parametrize("words", ["-v convert", "convert --verbose"])
+def test_verbose_logs_each_pass_once_on_standard_error(files, tmp_path, words):
+    done = qtquant(*words.split(), files.model, "-o", tmp_path / "a", "--preset", "float16")
+    assert len(re.findall(r"INFO .* Fold batch norm: \d", done.stderr)) == 1
+    assert "INFO" not in done.stdout
+
+
 def test_inspect(files):
     summary = json.loads(qtquant("inspect", files.model, "--json").stdout)
     assert (summary["inputs"][0]["shape"], summary["operators"]["CONV_2D"], summary["bytes"]) == (
@@ -101,7 +119,8 @@ def test_inspect(files):
     [
         ("convert missing.tflite -o out.tflite", "missing.tflite: No such file"),
         ("convert cut.tflite -o out.tflite", "cut.tflite: the TFLite model is truncated"),
-        ("convert small.tflite -o out.tflite", "needs calibration samples"),
+        ("convert small.tflite -o out.tflite", "float16). Try it on random numbers: --set data.random=100"),
+        ("inspect code.h5", "(--allow-code)"),
         ("convert small.tflite -o out.tflite --data wrong.npy", "wrong.npy: each sample is 5"),
         ("convert small.tflite -o out.tflite --set quantize.bits=4", "quantize.bits: unknown key"),
         ("convert small.tflite -o out.tflite --preset dynamic --set target=micro", "does not run on micro"),
@@ -118,6 +137,8 @@ def test_bad_input_gets_one_line_and_no_file(files, tmp_path, arguments, message
     shutil.copy(files.model, tmp_path)
     (tmp_path / "cut.tflite").write_bytes(files.model.read_bytes()[:500])
     np.save(tmp_path / "wrong.npy", np.ones((3, 5)))
+    with h5py.File(tmp_path / "code.h5", "w") as file:
+        file.attrs["model_config"] = json.dumps({"class_name": "Lambda", "config": {"name": "mine"}})
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     done = qtquant(*arguments.split(), status=2, cwd=tmp_path)
     assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
@@ -163,7 +184,7 @@ def test_ctrl_c_or_a_killed_worker_leaves_no_process_and_no_file(files, tmp_path
     arguments = "convert", files.model, "-o", tmp_path / "out.tflite", "--data", tmp_path / "slow.npz"
     # Opening the pipe returns once the worker has opened it too, and waits for samples.
     with (
-        subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as command,
+        subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True, preexec_fn=_heed_ctrl_c) as command,
         (tmp_path / "slow.npz").open("wb"),
     ):
         (worker,) = [
@@ -174,6 +195,11 @@ def test_ctrl_c_or_a_killed_worker_leaves_no_process_and_no_file(files, tmp_path
         assert message in command.stderr.read()
     assert not Path(f"/proc/{worker}").exists()
     assert not (tmp_path / "out.tflite").exists()
+
+
+def _heed_ctrl_c():
+    """A shell starts a background job with SIGINT ignored, and its children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _parent(stat):

@@ -1,15 +1,18 @@
 import io
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from qtquant.data import load_samples
+from qtquant.data import load_samples, random_samples
+from qtquant.data.labels import UNLABELLED
 from qtquant.errors import DataError, RecipeError
+from qtquant.findings import Code, Finding, Subject
 from qtquant.graph import DType
-from qtquant.importers import load_model
-from qtquant.measure.diagnosis import diagnose
+from qtquant.importers import open_source
+from qtquant.numerics.affine import QuantizationParameters
 from qtquant.recipe import Recipe
 from tests.nets import Net
 
@@ -23,7 +26,15 @@ def _model(*shape, **fields):
     return net.model(net.op("RESHAPE", net.input(*shape, **fields), [-1], dtypes=(fields.get("dtype", DType.FLOAT32),)))
 
 
-IMAGES, ROWS = _model(1, 8, 8, 3), _model(1, 3)
+def _with_input(model, **changes):
+    graph = model.main
+    tensors = {**graph.tensors, "x": replace(graph.tensors["x"], **changes)}
+    return model.with_graph(0, replace(graph, tensors=tensors))
+
+
+IMAGES = _model(1, 8, 8, 3)
+OPEN_IMAGES = _with_input(IMAGES, open_shape=(-1, -1, -1, 3))
+ROWS = _model(1, 3)
 
 
 def _load(path, model=IMAGES, measuring=False, **settings):
@@ -32,6 +43,10 @@ def _load(path, model=IMAGES, measuring=False, **settings):
 
 def _values(samples, name="x"):
     return samples.read(samples.positions)[name][:, 0]
+
+
+def _codes(samples):
+    return [finding.code for finding in samples.findings]
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -58,7 +73,7 @@ def test_the_content_decides_and_a_folder_of_arrays_works(tmp_path):
     np.testing.assert_array_equal(_values(_load(tmp_path)), PIXELS[:12])
     with (tmp_path / "all.npz").open("wb") as file:
         np.save(file, PIXELS)
-    assert len(_load(tmp_path / "all.npz")) == 20
+    np.testing.assert_array_equal(_values(_load(tmp_path / "all.npz")), PIXELS)
 
 
 def test_preprocessing_by_name_by_channel_and_for_channels_first():
@@ -72,7 +87,7 @@ def test_preprocessing_by_name_by_channel_and_for_channels_first():
 
 
 def test_the_models_metadata_gives_mean_and_std_for_pixels_only(corpus):
-    model = load_model(corpus / "models/blazeface.tflite")
+    model = open_source(corpus / "models/blazeface.tflite").model
     pixels = np.full((1, 128, 128, 3), 255, np.uint8)
     assert _load(pixels, model).value_range == (1, 1)
     assert _load(pixels.astype(np.float32), model).value_range == (255, 255)
@@ -83,12 +98,11 @@ def test_several_inputs_go_by_name_and_ids_are_left_alone():
     model = net.model(
         net.op("GATHER", net.input(1, 3, name="table"), net.input(1, 2, name="ids", dtype=DType.INT32), axis=1)
     )
-    samples = _load({"ids": np.ones((4, 2)), "table": np.full((4, 3), 6)}, model, std=2)
-    assert (_values(samples, "ids").dtype, _values(samples, "ids").max(), _values(samples, "table").max()) == (
-        np.int32,
-        1,
-        3,
-    )
+    ids = np.arange(8.0).reshape(4, 2)
+    table = np.arange(12.0).reshape(4, 3)
+    samples = _load({"ids": ids, "table": table}, model, std=2)
+    np.testing.assert_array_equal(_values(samples, "ids"), ids.astype(np.int32), strict=True)
+    np.testing.assert_array_equal(_values(samples, "table"), (table / 2).astype(np.float32), strict=True)
     with pytest.raises(DataError, match=r"cannot hold 0\.5"):
         _load({"ids": np.full((4, 2), 0.5), "table": np.ones((4, 3))}, model)
     with pytest.raises(DataError, match="'table' and 'ids'"):
@@ -97,8 +111,22 @@ def test_several_inputs_go_by_name_and_ids_are_left_alone():
 
 def test_a_fixed_batch_is_filled_and_the_rest_is_named():
     samples = _load({"x": PIXELS, "y": LABELS}, _model(3, 8, 8, 3))
-    assert (len(samples), samples.labels.shape) == (6, (6, 3))
-    assert "last 2 samples cannot fill" in samples.warnings[0]
+    np.testing.assert_array_equal(samples.read(samples.positions)["x"], PIXELS[:18].reshape(6, 3, 8, 8, 3))
+    np.testing.assert_array_equal(samples.labels, LABELS[:18].reshape(6, 3))
+    text = "the samples: the last 2 samples cannot fill a batch of 3, and go unused"
+    assert samples.findings == (Finding(Code.UNUSED_SAMPLES, text, Subject.samples("the samples")),)
+
+
+def test_chunks_are_the_subsets_that_batches_read():
+    rows = np.arange(450).reshape(150, 3)
+    samples = _load((rows, np.arange(150)), ROWS).take(range(10, 150))
+    chunks = list(samples.chunks())
+    assert [len(chunk) for chunk in chunks] == [64, 64, 12]
+    assert np.concatenate([chunk.labels for chunk in chunks]).tolist() == list(range(10, 150))
+    for chunk, batch in zip(chunks, samples.batches(), strict=True):
+        np.testing.assert_array_equal(batch["x"][:, 0], rows[chunk.labels])
+    assert [len(chunk) for chunk in samples.chunks(large=True)] == [140]
+    assert [len(batch["x"]) for batch in samples.batches(large=True)] == [140]
 
 
 def test_images_of_every_kind_give_the_same_pixels(tmp_path):
@@ -117,7 +145,40 @@ def test_images_of_every_kind_give_the_same_pixels(tmp_path):
         (tmp_path / stray).write_bytes(b"junk")
     samples = _load(tmp_path, measuring=True)
     np.testing.assert_array_equal(_values(samples), np.broadcast_to(grey[..., None], (7, 8, 8, 3)))
-    assert samples.warnings[0] == "1 unreadable file left out: broken.jpg (not an image)"
+    assert _codes(samples) == [Code.UNREADABLE_SAMPLES, Code.UNIFORM_SAMPLES]
+    assert samples.findings[0].text == "1 unreadable file left out: broken.jpg (not an image)"
+    assert samples.findings[0].subject == Subject.samples(str(tmp_path))
+
+
+@pytest.mark.parametrize("model", [IMAGES, OPEN_IMAGES], ids=["fixed", "open"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "gif", "tiff", "webp", "ppm", "avif"])
+def test_damaged_images_do_not_spoil_the_folder(tmp_path, suffix, model):
+    if f".{suffix}" not in Image.registered_extensions():
+        pytest.skip("this Pillow lacks the format")
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    exif[0x010E] = "a description"
+    whole = tmp_path / f"whole.{suffix}"
+    Image.fromarray(PIXELS[0]).save(whole, exif=exif)
+    content = whole.read_bytes()
+    expected = _values(_load(tmp_path, model))[0]
+    if model is IMAGES:
+        for place in range(min(len(content), 400)):
+            (tmp_path / f"changed {place}.{suffix}").write_bytes(content[:place] + b"\0" + content[place + 1 :])
+    (tmp_path / f"a cut.{suffix}").write_bytes(content[: len(content) // 2])
+    samples = _load(tmp_path, model, measuring=True)
+    assert samples.findings[0].code is Code.UNREADABLE_SAMPLES
+    assert f"left out: a cut.{suffix} (" in samples.findings[0].text
+    assert samples.source_names[-1] == whole.name
+    np.testing.assert_array_equal(_values(samples)[-1], expected)
+
+
+def test_images_settle_open_sizes_if_they_agree(tmp_path):
+    Image.fromarray(PIXELS[0, :5]).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(_values(_load(tmp_path, OPEN_IMAGES)), PIXELS[:1, :5])
+    Image.fromarray(PIXELS[1]).save(tmp_path / "b.png")
+    with pytest.raises(DataError, match="the images differ in size"):
+        _load(tmp_path, OPEN_IMAGES)
 
 
 def test_cropping_takes_the_centre(tmp_path):
@@ -146,7 +207,40 @@ def test_class_folders_count_as_numbers_or_alphabetically(tmp_path):
     samples = _load(tmp_path / "numbers")
     assert samples.labels.tolist() == list(range(12))
     np.testing.assert_array_equal(_values(samples), PIXELS[:12])
-    assert _load(tmp_path / "words", label_offset=1).class_names == {1: "cat", 2: "dog"}
+    samples = _load(tmp_path / "words", measuring=True, label_offset=1)
+    assert samples.class_names == {1: "cat", 2: "dog"}
+    assert samples.labels.tolist() == [1, 2]
+    np.testing.assert_array_equal(_values(samples), PIXELS[[1, 0]])
+    assert samples.findings == ()
+
+
+def test_a_surprising_class_order_and_a_file_outside_the_classes_are_named(tmp_path):
+    _save_images(tmp_path, ["c2/a.png", "c10/a.png", "stray.png"])
+    samples = _load(tmp_path, measuring=True, label_offset=1)
+    assert samples.labels.tolist() == [2, 1, UNLABELLED]
+    assert _codes(samples) == [Code.UNLABELLED_SAMPLES, Code.CLASS_ORDER]
+    assert samples.findings[0].text.endswith("1 file without a label, left out of top-1: stray.png")
+    assert samples.findings[1].text.endswith("c10 and c2")
+    assert {finding.subject for finding in samples.findings} == {Subject.samples(str(tmp_path))}
+
+
+def test_labels_stay_with_their_files_when_one_is_unreadable_and_one_unlisted(tmp_path):
+    _save_images(tmp_path, ["a.png", "b.png", "c.png", "d.png"])
+    (tmp_path / "a.png").write_bytes(b"junk")
+    (tmp_path / "labels.csv").write_text("a.png,5\nb.png,6\nd.png,7\n")
+    samples = _load(tmp_path, measuring=True)
+    assert samples.labels.tolist() == [6, UNLABELLED, 7]
+    np.testing.assert_array_equal(_values(samples), PIXELS[1:4])
+    assert _codes(samples) == [Code.UNLABELLED_SAMPLES, Code.UNREADABLE_SAMPLES]
+    assert samples.findings[0].subject == Subject.samples(str(tmp_path / "labels.csv"))
+
+
+def test_labels_that_are_not_classes_are_dropped(tmp_path):
+    np.savez(tmp_path / "a.npz", x=PIXELS, y=LABELS + 0.5)
+    samples = _load(tmp_path / "a.npz")
+    assert samples.labels is None
+    assert _codes(samples) == [Code.UNUSABLE_LABELS]
+    assert samples.findings[0].subject == Subject.samples(str(tmp_path / "a.npz"))
 
 
 @pytest.mark.parametrize(
@@ -180,6 +274,23 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
     (tmp_path / "a.csv").write_bytes(text.encode())
     samples = _load(tmp_path / "a.csv", ROWS)
     assert (_values(samples).tolist(), samples.labels.tolist()) == ([[1.5, -2, 1234.25], [0.25, 300, 0]], [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")]
+)
+def test_tables_in_unicode(tmp_path, mark, encoding):
+    (tmp_path / "a.csv").write_text(f"{mark}label,a,b,c\nöl,1,2,3\neau,4,5,6\n", encoding)
+    samples = _load(tmp_path / "a.csv", ROWS)
+    assert _values(samples).tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert samples.labels.tolist() == [1, 0]
+    assert samples.class_names == {0: "eau", 1: "öl"}
+
+
+def test_a_table_in_another_encoding_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("label,a,b,c\nöl,1,2,3\n", "cp1252")
+    with pytest.raises(DataError, match="is not UTF-8 text"):
+        _load(tmp_path / "a.csv", ROWS)
 
 
 @pytest.mark.parametrize(
@@ -217,11 +328,40 @@ def test_bad_arrays_get_one_clear_line(tmp_path, arrays, message):
 
 
 @pytest.mark.parametrize(
-    ("values", "warning"),
-    [(0 * PIXELS, "every value is 0"), (PIXELS[[0] * 20], "all samples are the same"), (PIXELS[:3], "only 3 samples")],
+    ("values", "code", "words"),
+    [
+        (0 * PIXELS, Code.UNIFORM_SAMPLES, "every value is 0"),
+        (PIXELS[[0] * 20], Code.UNIFORM_SAMPLES, "all samples are the same"),
+        (PIXELS[:15], Code.FEW_SAMPLES, "only 15 samples"),
+    ],
 )
-def test_doubtful_samples_get_a_warning(values, warning):
-    assert warning in _load(values).warnings[0]
+def test_doubtful_samples_get_a_finding(tmp_path, values, code, words):
+    np.save(tmp_path / "a.npy", values)
+    (finding,) = _load(tmp_path / "a.npy").findings
+    assert finding.code is code
+    assert words in finding.text
+    assert finding.subject == Subject.samples(str(tmp_path / "a.npy"))
+
+
+def test_sound_samples_get_no_finding():
+    assert _load(PIXELS[:16]).findings == ()
+    assert _load(PIXELS[:3], measuring=True).findings == ()
+
+
+def test_samples_far_outside_a_quantized_input_get_a_finding():
+    model = _with_input(IMAGES, dtype=DType.INT8, quantization=QuantizationParameters(1 / 255, -128))
+    (finding,) = _load(PIXELS, model).findings
+    assert finding.code is Code.INPUT_RANGE
+    assert "values span 0 to 255, but the model's input holds 0 to 1" in finding.text
+    assert _load(PIXELS, model, preprocessing="unit").findings == ()
+
+
+def test_open_sizes_name_their_input():
+    with pytest.raises(RecipeError, match="has open sizes") as raised:
+        random_samples(OPEN_IMAGES, Recipe().data, 1)
+    finding = raised.value.finding
+    assert (finding.code, finding.subject, finding.remedies) == (Code.OPEN_SIZES, Subject.tensor("x"), ())
+    assert random_samples(OPEN_IMAGES, Recipe(data={"shapes": {"x": [5, 6, 3]}}).data, 1).shapes == {"x": (1, 5, 6, 3)}
 
 
 def test_an_archive_that_claims_more_than_it_holds(tmp_path):
@@ -249,19 +389,3 @@ def test_shapes_in_the_recipe_must_fit_the_model():
 
 def test_sets_know_which_samples_they_share():
     assert _load(PIXELS[:8]).shared_with(_load(PIXELS[5:])) == 3
-
-
-def test_wrong_preprocessing_and_a_background_class_are_found():
-    # Each class answers to its own level of brightness, between −1 and 1.
-    levels, net = np.linspace(-0.8, 0.8, 8), Net()
-    mean = net.op("MEAN", net.input(1, 8, 8, 3), [1, 2, 3], keep_dims=False)
-    model = net.model(net.dense(net.op("RESHAPE", mean, [1, 1]), 8, weights=2 * levels[:, None], bias=-(levels**2)))
-    classes = np.arange(35) % 7 + 1
-    data = {
-        "x": np.broadcast_to((levels[classes, None, None, None] * 127.5 + 127.5).astype(np.uint8), (35, 8, 8, 3)),
-        "y": classes - 1,
-    }
-    advice = diagnose(model, _load(data, model), data, Recipe().data, False)
-    assert advice.values == {"data.preprocessing": "symmetric", "data.label_offset": 1}
-    mended = Recipe().with_values(advice.values).data
-    assert diagnose(model, load_samples(data, model, mended), data, mended, False) is None

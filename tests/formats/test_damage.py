@@ -10,10 +10,11 @@ from PIL import Image
 
 from qtquant.data import load_samples
 from qtquant.errors import ModelError, QtquantError
+from qtquant.export.summary import Summary
 from qtquant.formats import limits
 from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.graph import Signature
-from qtquant.measure.summary import summarize
+from qtquant.importers import Source
 from qtquant.recipe import Recipe
 from tests.nets import Net, convert, random_batch
 
@@ -35,9 +36,9 @@ def mutations(content, count):
 
 def test_a_mutated_model():
     model, refused = _tiny(), 0
-    for content in mutations(convert(model, "int8", random_batch(model)).content, 1500):
+    for content in mutations(convert(model, "int8", random_batch(model)).file.content, 1500):
         try:
-            summarize(read_tflite(content))
+            Summary.of(Source.of_bytes(content))
         except ModelError:
             refused += 1
     assert 300 < refused < 1500

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from qtquant.errors import ConversionError
-from qtquant.graph import DType
+from qtquant.graph import Compute, DType
 from qtquant.graph.kernel_rules import kernel_problems
+from qtquant.importers import Source
 from qtquant.numerics.affine import QuantizationParameters
 from qtquant.passes.base import Context
 from qtquant.passes.verify import VERIFY
@@ -55,7 +56,10 @@ def test_a_wrong_combination_is_never_written(op, preset, which, change, problem
     model, batch = case_for(op)
     conversion = convert(model, preset, batch)
     with pytest.raises(ConversionError, match="would compute wrongly") as caught:
-        VERIFY.run(_changed(conversion.model, which, change), Context(Recipe(), history=conversion.steps))
+        VERIFY.run(
+            _changed(conversion.model, which, change),
+            Context(VERIFY.settings(Recipe(), None), Source(model), conversion.steps),
+        )
     assert problem in caught.value.details
 
 
@@ -66,7 +70,7 @@ def test_a_matrix_product_gets_one_scale_and_micro_no_scale_by_channel():
     assert not kernel_problems(result)
     assert "a scale for each channel" in kernel_problems(_changed(result, 1, _scaled([0.1] * 5, axis=2)))[0]
     assert "which Micro ignores" in kernel_problems(convert(model, "weight-only").model, micro=True)[0]
-    assert convert(model, "dynamic").model.main.nodes[-1].compute == "float"
+    assert convert(model, "dynamic").model.main.nodes[-1].compute is Compute.FLOAT
 
 
 def test_a_convolution_without_a_bias_is_refused_and_a_conversion_gives_it_one():

@@ -21,11 +21,16 @@ from PySide6.QtWidgets import (
 )
 
 from qtquant.backends.interpreter import Interpreter
+from qtquant.findings import Code
+from qtquant.graph import Op
 from qtquant.graph.renaming import with_tensor_names
 from qtquant.gui import theme
 from qtquant.gui.settings.rules import RuleDialog
+from qtquant.measure.figures import LAYER_BYTES
+from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
-from tests.nets import Net, convert, ops, random_batch, save, small_cnn
+from qtquant.session import Role
+from tests.nets import Net, convert, finding, ops, random_batch, save, small_cnn
 
 
 def _main_job(user, layer, out):
@@ -39,7 +44,7 @@ def _main_job(user, layer, out):
     user.shortcut("e")
     user.choose_file(out)
     user.wait()
-    assert out.read_bytes() == run.content
+    assert out.read_bytes() == run.file.content
     interpreter = Interpreter(out.read_bytes())
     assert interpreter.run([np.zeros(interpreter.inputs[0]["shape"], np.int8)])[0].shape == (1, 10)
     return run
@@ -51,10 +56,10 @@ def test_the_main_job_on_the_example(user, tmp_path):
     assert user.document.current.measurement.top1 > 95
     _main_job(user, "pointwise", tmp_path / "out.tflite")
     assert "pointwise_norm" in user.bench.inspector.text.toPlainText()
-    user.bench.passes.items["Fold batch norm"].setSelected(True)
+    user.bench.passes.items[PassId.FOLD_BATCH_NORM].setSelected(True)
     user.wait()
     left, right = (canvas.picture for canvas in user.bench.graphs.canvases)
-    assert [sum(node.op == "BATCH_NORM" for node in picture.nodes) for picture in (left, right)] == [4, 0]
+    assert [sum(node.op is Op.BATCH_NORM for node in picture.nodes) for picture in (left, right)] == [4, 0]
     assert {"stem", "stem_norm"} <= left.marked
 
 
@@ -93,10 +98,18 @@ def _repair(new_user, model, data, folder, **settings):
 
 def _contents(document):
     runs = [
-        (run.name, run.recipe, run.content, run.measurement, run.layers, [step.notes for step in run.steps])
+        (
+            run.name,
+            run.recipe,
+            run.file.content,
+            run.measurement,
+            run.layers,
+            [record.notes for record in run.records],
+            run.findings,
+        )
         for run in document.runs
     ]
-    return document.recipe, document.source.measurement, document.current.name, runs
+    return document.recipe, document.original, document.current.name, runs
 
 
 def test_the_worst_layer_is_mended_and_the_project_survives_a_move(new_user, files, tmp_path):
@@ -112,7 +125,7 @@ def test_the_worst_layer_is_mended_and_the_project_survives_a_move(new_user, fil
     assert not user.document.has_unsaved_work
     user.click_layer("conv")
     assert user.bench.histograms.values.paired
-    assert user.run().content == before.document.current.content
+    assert user.run().file.content == before.document.current.file.content
 
 
 def test_the_worst_layer_of_a_real_model_is_mended(new_user, corpus, tmp_path):
@@ -156,7 +169,7 @@ def test_every_key_has_a_field_and_an_invalid_value_cannot_be_run(ready):
 
 
 def test_passes_switch_off_rules_are_edited_and_the_command_replays_it_all(ready, tmp_path):
-    ready.bench.passes.items["Fuse operators"].setCheckState(0, Qt.CheckState.Unchecked)
+    ready.bench.passes.items[PassId.FUSE_OPERATORS].setCheckState(0, Qt.CheckState.Unchecked)
     ready.bench.settings.rules.add_button.click()
     dialog = ready.dialog(RuleDialog)
     dialog.fields["match"].widget.clear()
@@ -166,11 +179,11 @@ def test_passes_switch_off_rules_are_edited_and_the_command_replays_it_all(ready
     dialog.buttons.accepted.emit()
     run = ready.run()
     assert "RELU" in ops(run.model)
-    assert ready.bench.passes.items["Calibrate"].text(2).endswith(" s")
+    assert ready.bench.passes.items[PassId.CALIBRATE].text(2).endswith(" s")
     ready.bench.commands["copy_command"].trigger()
     words = shlex.split(QGuiApplication.clipboard().text())
     subprocess.run([sys.executable, "-m", *words, "-o", tmp_path / "a.tflite"], check=True, capture_output=True)
-    assert (tmp_path / "a.tflite").read_bytes() == run.content
+    assert (tmp_path / "a.tflite").read_bytes() == run.file.content
 
 
 def test_faults_leave_the_window_usable_and_the_work_as_it_was(ready, files, tmp_path):
@@ -192,7 +205,7 @@ def test_faults_leave_the_window_usable_and_the_work_as_it_was(ready, files, tmp
     ready.choose_file(files.model)
     ready.wait(error="would overwrite the source")
     assert ready.document.runs == (first,)
-    assert ready.run("int8-fast").content == first.content
+    assert ready.run("int8-fast").file.content == first.file.content
 
 
 def test_closing_asks_about_unsaved_work_and_leaves_no_process(ready):
@@ -221,7 +234,7 @@ def test_fine_tuning_draws_curves_and_stop_keeps_a_result(ready):
     assert "left" in ready.bench.training.time_left.text()
     ready.press("stop")
     ready.wait()
-    assert "fine-tuning was stopped" in ready.document.current.warnings[0].text
+    assert "fine-tuning was stopped" in finding(ready.document.current, Code.TRAINING_INCOMPLETE).text
 
 
 def test_runs_are_compared_renamed_restored_tuned_and_deleted(ready, files, tmp_path):
@@ -242,7 +255,7 @@ def test_runs_are_compared_renamed_restored_tuned_and_deleted(ready, files, tmp_
     ready.bench.commands["delete"].trigger()
     ready.answer("Delete")
     assert "small" not in [run.name for run in document.runs]
-    (tmp_path / "theirs.tflite").write_bytes(convert(small_cnn(), "int8-fast", random_batch(small_cnn())).content)
+    (tmp_path / "theirs.tflite").write_bytes(convert(small_cnn(), "int8-fast", random_batch(small_cnn())).file.content)
     ready.click(compare.buttons[2])
     ready.choose_file(tmp_path / "theirs.tflite")
     ready.wait()
@@ -255,7 +268,7 @@ def test_runs_are_compared_renamed_restored_tuned_and_deleted(ready, files, tmp_
     assert document.recipe == document.current.recipe
     ready.bench.commands["forget_evaluation"].trigger()
     ready.wait()
-    assert {run.measurement.samples_id for run in document.runs} == {document.data["calibration"].samples_id}
+    assert {run.measurement.samples_id for run in document.runs} == {document.data[Role.CALIBRATION].samples_id}
 
 
 def test_every_view_follows_the_selection_in_both_themes(ready, tmp_path):
@@ -265,8 +278,8 @@ def test_every_view_follows_the_selection_in_both_themes(ready, tmp_path):
     assert [canvas.picture.selected for canvas in bench.graphs.canvases] == [["dense"], ["dense"]]
     bench.graphs.canvases[0].zoom_by(2)
     assert bench.graphs.canvases[1].zoom == bench.graphs.canvases[0].zoom
-    for name in ("Dark", "Light"):
-        theme.follow(name)
+    for shade in (theme.Theme.DARK, theme.Theme.LIGHT):
+        theme.follow(shade)
         for at in range(bench.graphs.colouring.count()):
             bench.graphs.colouring.setCurrentIndex(at)
             bench.graphs.repaint()
@@ -282,10 +295,10 @@ def test_every_view_follows_the_selection_in_both_themes(ready, tmp_path):
     assert histograms.values.after.shape == (10, 16)
     ready.show("Layers")
     assert [layer.name for layer in bench.layers.table.selected()] == ["dense"]
-    bench.layers.chart_figure("bytes")
+    bench.layers.chart_figure(LAYER_BYTES)
     ready.show("Samples")
     answers, first = ready.document.current.measurement.answers, bench.samples.table.rows[0]
-    assert (answers.classes[first] != answers.original_classes[first]) == (answers.agreement < 100)
+    assert (answers.classes[first] != answers.original_classes[first]) == (answers.classes != answers.original_classes)
     assert next(iter(bench.samples.view.actual.values())).argmax() == answers.classes[first]
     for name, start in (("graph.svg", b"<?xml"), ("graph.png", b"\x89PNG")):
         bench.commands["export_graph"].trigger()
@@ -325,4 +338,4 @@ def test_open_sizes_are_asked_for_and_a_changed_source_is_noticed(user, tmp_path
     save(small_cnn(), tmp_path / "open.tflite")
     run = user.run("float")
     assert run.model.main.tensors["tanh"].shape == (1, 7, 3)
-    assert "has changed on disk" in run.caveats[0]
+    assert "has changed on disk" in finding(run, Code.FILE_CHANGED).text

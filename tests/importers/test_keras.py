@@ -11,11 +11,11 @@ import tf_keras
 
 import qtquant
 from qtquant.errors import ModelError, UntrustedCodeError
-from qtquant.graph import FAKE_QUANTIZE
-from qtquant.importers.tracing import check_against
+from qtquant.findings import Code
+from qtquant.graph import Compute
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.numerics.quantizers import parse_quantizer
-from tests.nets import convert, notes, ops, outputs_of, small_cnn, weights_named
+from tests.nets import convert, finding, ops, outputs_of, weights_named
 
 RNG = np.random.default_rng(0)
 both = pytest.mark.parametrize("library", [keras, tf_keras], ids=["Keras 3", "Keras 2"])
@@ -48,8 +48,8 @@ def _agrees(source, model, x, least):
 def test_a_model_opens_as_its_author_wrote_it(tmp_path, library, suffix):
     source = _cnn(library)
     source.save(tmp_path / f"a{suffix}")
-    model = qtquant.load((tmp_path / f"a{suffix}").rename(tmp_path / "misnamed.tflite"))
-    assert [(node.name, node.op) for node in model.main.nodes] == [
+    model = qtquant.load((tmp_path / f"a{suffix}").rename(tmp_path / "misnamed.tflite")).model
+    assert [(node.name, node.kind) for node in model.main.nodes] == [
         ("conv", "CONV_2D"),
         ("norm", "BATCH_NORM"),
         ("relu", "RELU"),
@@ -78,8 +78,9 @@ def test_a_model_opens_as_its_author_wrote_it(tmp_path, library, suffix):
 def test_a_saved_model_gives_right_numbers(tmp_path, library, save):
     source = _cnn(library)
     save(source, str(tmp_path / "saved"))
-    model = qtquant.load(tmp_path / "saved" / "saved_model.pb")
-    assert (model.path, "BATCH_NORM" in ops(model)) == (tmp_path / "saved", library is tf_keras)
+    opened = qtquant.load(tmp_path / "saved" / "saved_model.pb")
+    model = opened.model
+    assert (opened.path, "BATCH_NORM" in ops(model)) == (tmp_path / "saved", library is tf_keras)
     _agrees(source, model, _random(4, 6, 6, 3), 90)
 
 
@@ -95,8 +96,8 @@ def test_every_signature_of_a_saved_model_is_kept(tmp_path):
     )
     result = qtquant.convert(tmp_path, data=_random(32, 3)).model
     assert [(signature.key, result.graphs[signature.graph].nodes[0].compute) for signature in result.signatures] == [
-        ("product", "int8"),
-        ("wave", "int8"),
+        ("product", Compute.INT8),
+        ("wave", Compute.INT8),
     ]
 
 
@@ -139,7 +140,7 @@ def test_recurrent_layers_convert_to_integer(tmp_path, library, kind, length):
 
 
 def test_state_is_reset_between_samples(corpus):
-    model = qtquant.load(corpus / "models/mnist_lstm.tflite")
+    model = qtquant.load(corpus / "models/mnist_lstm.tflite").model
     (outputs,) = outputs_of(
         model, {model.main.inputs[0]: np.broadcast_to(RNG.random((1, 28, 28), np.float32), (6, 1, 28, 28))}
     )
@@ -167,7 +168,7 @@ def test_a_lambda_runs_only_when_allowed(tmp_path, library):
     ).save(tmp_path / "a.h5")
     with pytest.raises(UntrustedCodeError, match="Lambda layer 'double'"):
         qtquant.load(tmp_path / "a.h5")
-    assert ops(qtquant.load(tmp_path / "a.h5", allow_code=True)) == ["MUL"]
+    assert ops(qtquant.load(tmp_path / "a.h5", allow_code=True).model) == ["MUL"]
 
 
 def test_a_saved_model_that_writes_files_is_not_run(tmp_path):
@@ -190,11 +191,6 @@ def test_a_custom_layer_is_named(tmp_path):
     tf_keras.Sequential([tf_keras.Input((3,)), Mine()]).save(tmp_path / "a.h5")
     with pytest.raises(ModelError, match=r"custom layer or function 'Mine'.*export the model"):
         qtquant.load(tmp_path / "a.h5")
-
-
-def test_an_import_that_differs_from_its_source_is_refused(tmp_path):
-    with pytest.raises(ModelError, match="differs from TensorFlow's"):
-        check_against(small_cnn(), lambda x: [tf.ones((1, 10))], tmp_path)
 
 
 @pytest.mark.parametrize("name", ["a.h5", "a.tflite"])
@@ -288,15 +284,22 @@ def test_a_qkeras_model_keeps_its_grids(tmp_path):
         "dense": {"kernel": dense},
     }
     _qkeras_file(tmp_path / "a.h5", weights)
-    model = qtquant.load(tmp_path / "a.h5")
-    assert ops(model) == ["CONV_2D", FAKE_QUANTIZE, "DEPTHWISE_CONV_2D", FAKE_QUANTIZE, "RESHAPE", "FULLY_CONNECTED"]
+    model = qtquant.load(tmp_path / "a.h5").model
+    assert ops(model) == [
+        "CONV_2D",
+        "FAKE_QUANTIZE",
+        "DEPTHWISE_CONV_2D",
+        "FAKE_QUANTIZE",
+        "RESHAPE",
+        "FULLY_CONNECTED",
+    ]
     assert weights_named(model, "conv").array.ravel().tolist() == [0.4375, -4]
     assert model.main.tensors[model.main.nodes[0].inputs[2]].array.tolist() == [-0.34375, 1]
     batch = {model.main.inputs[0]: _random(64, 1, 4, 4, 1)}
     conversion = convert(model, "int8", batch)
     assert not any(tensor.is_float for tensor in conversion.model.main.tensors.values())
     assert weights_named(conversion.model, "conv").array.ravel().tolist() == [14, -127]
-    assert "1 weight of 'conv' went from −128 to −127" in notes(conversion, "warning")
+    assert "1 weight of 'conv' went from −128 to −127" in finding(conversion, Code.GRID_CHANGED).text
     assert conversion.model.main.tensors["rounded"].quantization.scale == 1 / 8
     np.testing.assert_allclose(
         weights_named(conversion.model, "dense").real_values().T,

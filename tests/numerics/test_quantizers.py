@@ -43,6 +43,27 @@ def test_every_quantizer_blends(name):
     np.testing.assert_allclose(ends[2], 0.75 * ends[0] + 0.25 * ends[1], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("spelling", "codes", "scale", "bits"),
+    [
+        ("quantized_bits(3)", range(-4, 4), 0.25, 4),
+        ("quantized_bits(3, symmetric=1)", range(-3, 4), 0.25, 3),
+        ("quantized_bits(3, keep_negative=0)", range(8), 0.125, 4),
+        ("quantized_bits(3, alpha='auto')", range(-3, 4), 1.3 / 3, 3),
+        ("quantized_bits(8)", range(-127, 128), 1 / 128, 8),
+        ("quantized_po2(3)", [-8, -4, -2, -1, 1, 2, 4, 8], 0.25, 5),
+        ("quantized_relu(3, negative_slope=0.25)", range(-1, 4), 0.25, 3),
+        ("quantized_tanh(3, symmetric=1)", range(-3, 4), 0.25, 3),
+        ("binary(use_01=1, alpha=2)", [0, 1], 2, 2),
+    ],
+)
+def test_the_grid_that_a_quantizer_allows(spelling, codes, scale, bits):
+    grid = parse_quantizer(spelling).grid(COLUMN, per_channel=True)
+    assert grid.codes == tuple(codes)
+    assert grid.scales == pytest.approx((scale,))
+    assert grid.bits == bits
+
+
 def test_without_the_straight_through_estimator_the_gradient_is_what_noise_leaves(tf):
     inputs = tf.constant(COLUMN)
     with tf.GradientTape() as tape:
@@ -85,11 +106,19 @@ def test_the_schedule():
 
 
 @pytest.mark.parametrize(
-    "text",
-    ["ternary(alpha=open('x'))", "os.system('x')", "ternary(1, 2, 3)", "quantized_bits(0)", "binary(alpha='x')", ""],
+    ("text", "message"),
+    [
+        ("ternary(alpha=open('x'))", "not a quantizer with plain arguments"),
+        ("os.system('x')", "'os.system' is unknown"),
+        ("ternary(1, 2, 3)", "has wrong arguments: takes"),
+        ("quantized_bits(0)", "bits must be a whole number from 1"),
+        ("quantized_bits(1, alpha='auto')", "bits must be a whole number from 2"),
+        ("binary(alpha='x')", "alpha must be"),
+        ("", "not a quantizer with plain arguments"),
+    ],
 )
-def test_a_bad_spelling_is_refused_and_not_run(text):
-    with pytest.raises(ValueError, match=r"quantizer|arguments|must be"):
+def test_a_bad_spelling_is_refused_and_not_run(text, message):
+    with pytest.raises(ValueError, match=message):
         parse_quantizer(text)
 
 

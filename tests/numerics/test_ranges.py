@@ -24,6 +24,23 @@ def test_a_histogram_does_not_grow_and_passes_over_what_is_not_finite():
     assert histogram.bins()[1].sum() == 600_000
 
 
+def test_merged_histograms_keep_every_count_and_weight():
+    histogram = Histogram.of(np.float32([-3, 0, 5]))
+    other = Histogram()
+    other.add(np.float32([5, 100]), weight=2)
+    histogram.include(other)
+    centres, counts = histogram.bins()
+    np.testing.assert_allclose(centres, [-3, 0, 5, 100], rtol=0.004)
+    assert counts.tolist() == [1, 1, 3, 2]
+    assert (histogram.low, histogram.high) == (-3, 100)
+
+
+def test_16_bits_get_headroom_within_the_bounds():
+    histogram = Histogram.of(np.float32([-1, 4]))
+    assert ranges.least_squares(histogram, 16, symmetric=True) == (-2, 8)
+    assert ranges.least_squares(histogram, 16, symmetric=True, bounds=(0, 6)) == (0, 6)
+
+
 def test_least_squares_comes_near_the_best_range():
     chosen = ranges.least_squares(Histogram.of(TAILED), 8, False)
     best = min(_error(TAILED, (-limit, limit)) for limit in np.linspace(6, 14, 17))
@@ -44,4 +61,4 @@ def test_percentile_is_tvms_to_within_a_bin():
 def test_kl_divergence_leaves_an_outlier_out():
     low, high = ranges.kl_divergence(Histogram.of(np.append(TAILED, 300)))
     assert 5 < high < 40
-    assert low < -5
+    assert low == max(TAILED.min(), -high)

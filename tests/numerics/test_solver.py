@@ -25,6 +25,25 @@ def test_scale_rules(rule, codes, step):
     assert (fit.codes.ravel().tolist(), fit.scales.item()) == (codes, pytest.approx(step))
 
 
+def test_pruning_drops_the_smallest_weights():
+    weights = np.float32([4, -1, -3, 2]).reshape(1, 4, 1)
+    fit = fit_nearest(weights, Constraints(sparsity=0.5), np.zeros((1, 1, 1)))
+    assert fit.values.ravel().tolist() == [4, 0, -3, 0]
+
+
+def test_clusters_lie_at_the_means_of_their_weights():
+    weights = np.float32([-2.25, 1, -1.75, 3]).reshape(1, 4, 1)
+    fit = fit_nearest(weights, Constraints(clusters=2), np.zeros((1, 1, 1)))
+    assert fit.values.ravel().tolist() == [-2, 2, -2, 2]
+
+
+def test_no_scale_falls_below_its_floor():
+    weights = np.float32([[[127, 127]]])
+    fit = fit_nearest(weights, Constraints(Grid(8, scale_rule="max")), floor=np.float32([[[0.5, 4]]]))
+    assert fit.scales.ravel().tolist() == [1, 4]
+    assert fit.codes.ravel().tolist() == [127, 32]
+
+
 @given(
     st.integers(0, 2**16),
     st.integers(2, 8),

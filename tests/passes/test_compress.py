@@ -4,23 +4,32 @@ import numpy as np
 import pytest
 
 from qtquant.backends import micro, vela
-from qtquant.backends.executor import to_stored
-from qtquant.backends.interpreter import Interpreter
+from qtquant.backends.choice import backend_for
+from qtquant.backends.litert import LiteRTRunner
 from qtquant.errors import RecipeError, RunError
+from qtquant.findings import Code
 from qtquant.formats.tflite import read_tflite
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Constant
 from qtquant.graph.memory import peak_activation_bytes
-from qtquant.importers import load_model
-from qtquant.passes.compress.encoding import DEFLATE, Encoding, EncodingCache, Storage
+from qtquant.importers import open_source
+from qtquant.passes.compress.encoding import Deflate, EncodingCache, NpuEncoding, Storage, encode
+from qtquant.passes.identifiers import PassId
+from qtquant.passes.records import NoteKind, WeightSizes, product_of
+from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
-from tests.nets import Net, convert, notes, ops, random_batch, small_cnn, weights_named
+from tests.nets import Net, convert, finding, ops, random_batch, small_cnn, step_of, weights_named
 
 MODEL = small_cnn()
 BATCH = random_batch(MODEL, 64)
 needs_vela = pytest.mark.skipif(not vela.is_installed(), reason="ethos-u-vela is not installed")
 needs_micro = pytest.mark.skipif(not micro.is_installed(), reason="tflite-micro is not installed")
 U55 = "ethos-u55-128"
+VELA = backend_for(Recipe(target="ethos-u55").profile)
+
+
+def _for_npu(block_depth, **fields):
+    return NpuEncoding(U55, vela.Traversal.DEPTH_FIRST, block_depth, **fields)
 
 
 def _wide_model(seed=0):
@@ -34,10 +43,13 @@ def _wide_model(seed=0):
 @pytest.mark.parametrize("preset", ["int8", "int4", "int8-fast", "float", "float16", "dynamic"])
 def test_zeros_and_the_codebook_reach_the_file(preset):
     conversion = convert(MODEL, preset, BATCH, compress__sparsity=0.6, compress__clusters=5)
-    stored = weights_named(read_tflite(conversion.content), "conv").array
+    stored = weights_named(read_tflite(conversion.file.content), "conv").array
     assert 0.6 <= np.mean(stored == 0) < 0.7
     assert 3 <= len(np.unique(stored)) <= 5
-    assert "3 layers neither pruned nor clustered (stem, depthwise and dense)" in notes(conversion, "warning")
+    assert (
+        "3 layers neither pruned nor clustered (stem, depthwise and dense)"
+        in finding(conversion, Code.LAYERS_SPARED).text
+    )
 
 
 def test_a_rule_reaches_a_spared_layer_and_no_other():
@@ -48,8 +60,8 @@ def test_a_rule_reaches_a_spared_layer_and_no_other():
 
 def test_short_names_shrink_the_file_and_leave_the_ends_and_the_record():
     full, short = (convert(MODEL, "int8", BATCH, compress__strip_names=flag) for flag in (False, True))
-    written = read_tflite(short.content).main
-    assert len(short.content) < len(full.content)
+    written = read_tflite(short.file.content).main
+    assert len(short.file.content) < len(full.file.content)
     assert (written.inputs, written.outputs) == (("x",), ("softmax",))
     assert "pointwise" not in written.tensors
     assert "pointwise" in short.model.main.tensors
@@ -57,7 +69,7 @@ def test_short_names_shrink_the_file_and_leave_the_ends_and_the_record():
 
 def test_deflate_decodes_to_the_same_values():
     values = Constant(np.random.default_rng(0).integers(-3, 4, (16, 40), np.int8))
-    assert zlib.decompress(EncodingCache().encode(values, Encoding(DEFLATE)).stream) == values.array.tobytes()
+    assert zlib.decompress(encode(values.array, Deflate())) == values.array.tobytes()
 
 
 @needs_vela
@@ -66,17 +78,17 @@ def test_the_block_depth_is_capped_and_unlike_encodings_never_share_an_address()
     weights = (np.arange(16 * 5 * 5 * 32) % 15 - 7).astype(np.int8).reshape(16, 5, 5, 32)
     # Equal values, made separately each time.
     by_8, by_16, by_32 = (
-        cache.encode(Constant(weights.copy()), Encoding(U55, "depth_first", depth, dilation=(2, 2)))
-        for depth in (8, 16, 32)
+        cache.measure(Constant(weights.copy()), _for_npu(depth, dilation=(2, 2))) for depth in (8, 16, 32)
     )
-    undilated = cache.encode(Constant(weights), Encoding(U55, "depth_first", 16))
+    undilated = cache.measure(Constant(weights), _for_npu(16))
     every = by_8, by_16, by_32, undilated
     assert [one.was_cached for one in every] == [False, False, True, False]
     assert len({one.value_id for one in every}) == 1
-    assert len({one.storage_id for one in every}) == len({one.stream for one in every}) == 3
+    assert len({one.storage_id for one in every}) == 3
+    assert len({encode(weights, _for_npu(8, dilation=(2, 2))), encode(weights, _for_npu(16))}) == 2
     addresses = [storage.place(one) for one in every]
     assert addresses[1] == addresses[2]
-    spans = sorted({(address, address + len(one.stream)) for address, one in zip(addresses, every, strict=True)})
+    spans = sorted({(address, address + one.size) for address, one in zip(addresses, every, strict=True)})
     assert len(spans) == 3
     assert all(first[1] <= second[0] for first, second in zip(spans, spans[1:], strict=False))  # noqa: RUF007
 
@@ -86,7 +98,7 @@ def test_the_npus_stream_decodes_to_the_same_values():
     from ethosu import mlw_codec
 
     weights = np.random.default_rng(0).integers(1, 100, (8, 1, 1, 32), np.int8)
-    stream = EncodingCache().encode(Constant(weights), Encoding(U55, "depth_first", 8)).stream
+    stream = encode(weights, _for_npu(8))
     # The stream visits the weights in the hardware's order: eight inputs of each output at a time.
     assert mlw_codec.decode(bytearray(stream)) == weights.reshape(8, 4, 8).transpose(1, 0, 2).ravel().tolist()
 
@@ -97,12 +109,13 @@ def test_a_second_run_encodes_only_the_layer_that_changed_and_the_total_is_velas
     batch = random_batch(model)
     first = convert(model, "int8-fast", batch, target="ethos-u55")
     second = convert(model, "int8-fast", batch, target="ethos-u55", layers=[{"match": "middle", "weight_bits": 4}])
-    steps = [next(step for step in conversion.steps if step.name == "Encode weights") for conversion in (first, second)]
-    assert {note.nodes for note in steps[1].notes_of("changed")} == {("middle",)}
+    encoding = step_of(second, PassId.ENCODE_WEIGHTS)
+    assert step_of(first, PassId.ENCODE_WEIGHTS).product.encoded.total > encoding.product.encoded.total
+    assert {note.nodes for note in encoding.notes_of(NoteKind.CHANGED)} == {("middle",)}
     assert weights_named(second.model, "middle").dtype == "int8"
-    compiled = vela.compile_for(second.model, U55)
-    assert steps[1].facts["encoded"].total == pytest.approx(compiled.encoded_weight_bytes, rel=0.05)
-    assert compiled.cpu_results == ()
+    sizing = VELA.size(second.file, [], SILENT)
+    assert encoding.product.encoded.total == pytest.approx(sizing.figures.vela_weight_bytes, rel=0.05)
+    assert sizing.on_cpu == ()
 
 
 @needs_micro
@@ -113,17 +126,16 @@ def test_lookup_tables_shrink_the_file_and_micro_gets_the_same_results(per_chann
     values = {"target": "micro", "compress__clusters": 4, "quantize__per_channel": per_channel}
     plain, packed = (convert(model, "int8", batch, compress__lookup_tables=flag, **values) for flag in (False, True))
     assert DECODE in ops(packed.model)
-    assert len(packed.content) < 0.6 * len(plain.content)
-    restored = read_tflite(packed.content).map_graphs(decoded)
+    assert len(packed.file.content) < 0.6 * len(plain.file.content)
+    restored = read_tflite(packed.file.content).map_graphs(decoded)
     np.testing.assert_array_equal(weights_named(restored, "middle").array, weights_named(plain.model, "middle").array)
-    inputs = to_stored(batch["x"], plain.model.main.tensors["x"])
-    run = micro.run_on_micro(packed.content, [inputs], 1)
-    np.testing.assert_allclose(
-        run.outputs[0], [Interpreter(plain.content, "reference").run([one])[0] for one in inputs], atol=2
-    )
+    run = micro.MicroRunner(packed.file).run_in_arena([batch["x"]])
+    (expected,) = LiteRTRunner(plain.file, kernels="reference").run([batch["x"]])
+    step = plain.model.main.tensors["dense"].quantization.scale
+    np.testing.assert_allclose(run.outputs[0], expected, atol=2.01 * step)
     assert run.arena_bytes > peak_activation_bytes(packed.model.main) > 0
     with pytest.raises(RunError, match=r"lookup-table|needs Vela"):
-        vela.compile_for(packed.model, U55)
+        VELA.compile(packed.file, SILENT)
 
 
 @pytest.mark.parametrize(
@@ -144,12 +156,10 @@ def test_operators_that_the_target_lacks_or_leaves_to_its_cpu_are_named():
     model = net.model(
         net.op("GATHER", net.op("SIN", net.op("GELU", net.input(1, 8), approximate=False)), [1, 0], axis=1)
     )
-    assert "Micro has no kernel for 1 operator: GELU" in notes(
-        convert(model, "int8", random_batch(model), target="micro"), "warning"
-    )
-    assert "to the CPU 3 operators: DEQUANTIZE, GATHER and SIN" in notes(
-        convert(model, "int8", random_batch(model), target="ethos-u55"), "warning"
-    )
+    on_micro, on_npu = (convert(model, "int8", random_batch(model), target=name) for name in ("micro", "ethos-u55"))
+    assert "Micro has no kernel for 1 operator: GELU" in finding(on_micro, Code.NO_KERNEL).text
+    assert finding(on_micro, Code.NO_KERNEL).layers == ("gelu",)
+    assert "to the CPU 3 operators: DEQUANTIZE, GATHER and SIN" in finding(on_npu, Code.ON_CPU).text
 
 
 def test_dense_layers_can_keep_one_scale_for_older_runtimes():
@@ -167,7 +177,7 @@ def test_peak_memory_counts_what_is_alive_at_once():
 @needs_vela
 @pytest.mark.parametrize("name", ["resnet_wide", "vww", "kws"])
 def test_the_encoded_total_of_a_real_model_is_velas(corpus, name):
-    model = load_model(corpus / "models" / f"{name}.tflite")
+    model = open_source(corpus / "models" / f"{name}.tflite").model
     conversion = convert(model, "int8-fast", random_batch(model, 8), target="ethos-u55")
-    ours = next(step.facts["encoded"].total for step in conversion.steps if "encoded" in step.facts)
-    assert ours == pytest.approx(vela.compile_for(conversion.model, U55).encoded_weight_bytes, rel=0.05)
+    ours = product_of(conversion.steps, WeightSizes).encoded.total
+    assert ours == pytest.approx(VELA.size(conversion.file, [], SILENT).figures.vela_weight_bytes, rel=0.05)

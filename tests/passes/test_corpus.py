@@ -8,7 +8,7 @@ from qtquant.backends.interpreter import KERNEL_SETS, Interpreter
 from qtquant.data import load_samples, random_samples
 from qtquant.errors import ModelError, RunError
 from qtquant.formats.tflite import read_tflite, write_tflite
-from qtquant.importers import load_model
+from qtquant.importers import open_source
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.recipe import Recipe
 from qtquant.recipe.recipe import PRESETS
@@ -17,11 +17,12 @@ from tests.nets import convert
 
 FILES = sorted(CORPUS.glob("*/*.tflite")) or [CORPUS / "absent.tflite"]
 EIGHT_BIT_PRESETS = ("int8", "int8-fast", "int16x8", "dynamic", "weight-only")
+KEEP_QUANTIZED_STATE = ("okay_nabu", "trained_lstm_int8")
 every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
 
-def _batch(model, count):
-    if model.path.stem == "single_slice":
+def _batch(path, model, count):
+    if path.stem == "single_slice":
         data = {"begin": [[0, 1, 1]] * count, "size": [[1, 2, 3]] * count}
         data["input_tensor"] = np.random.default_rng(0).random((count, 1, 4, 4))
         return load_samples(data, model, Recipe().data).read(np.arange(count))
@@ -46,7 +47,7 @@ def _where_it_runs(model, batch):
 
 @every_file
 def test_it_is_written_back_unchanged(corpus, path):
-    model = load_model(path)
+    model = open_source(path).model
     content = write_tflite(model)
     copy = read_tflite(content)
     assert (copy.signatures, copy.metadata, copy.attachments) == (model.signatures, model.metadata, model.attachments)
@@ -55,24 +56,28 @@ def test_it_is_written_back_unchanged(corpus, path):
         assert [(node.kind, node.inputs) for node in graph.nodes] == [(node.kind, node.inputs) for node in other.nodes]
     if "vela" not in path.stem:
         first, second = Interpreter(path.read_bytes()), Interpreter(content)
-        batch = _batch(model, 1)
+        batch = _batch(path, model, 1)
         inputs = [batch[name][0].astype(model.main.tensors[name].dtype.numpy) for name in model.main.inputs]
         np.testing.assert_equal(second.run(inputs), first.run(inputs))
 
 
 @every_file
 def test_it_converts_under_every_preset(corpus, path):
-    model = load_model(path)
+    model = open_source(path).model
     if "vela" in path.stem:
         with pytest.raises(ModelError, match="compiled by Vela"):
             convert(model)
         return
+    if path.stem in KEEP_QUANTIZED_STATE:
+        with pytest.raises(ModelError, match="cannot be taken back to float"):
+            convert(model)
+        return
     small = path.parent.name == "operators"
-    batch = _batch(model, 32 if small else 2)
+    batch = _batch(path, model, 32 if small else 2)
     trial = {name: values[: 8 if small else 1] for name, values in batch.items()}
     expected = _where_it_runs(model, trial)
     for preset in PRESETS:
-        result = read_tflite(convert(model, preset, batch).content)
+        result = read_tflite(convert(model, preset, batch).file.content)
         assert [result.main.tensors[name].file_name for name in (*result.main.inputs, *result.main.outputs)] == [
             model.main.tensors[name].file_name for name in (*model.main.inputs, *model.main.outputs)
         ]

@@ -2,13 +2,31 @@ import numpy as np
 import pytest
 
 from qtquant.errors import DataError
+from qtquant.findings import Code
+from qtquant.importers import Source
+from qtquant.passes.identifiers import PassId
 from qtquant.passes.pipeline import run_pipeline
+from qtquant.passes.records import NoteKind, Training, product_of
 from qtquant.progress import Progress, Stopped
 from qtquant.recipe import Recipe
-from tests.nets import Net, convert, notes, outputs_of, random_batch, samples_of, small_cnn, sqnr, weights_named
+from qtquant.session import Session
+from tests.nets import (
+    Net,
+    changes,
+    convert,
+    finding,
+    outputs_of,
+    random_batch,
+    samples_of,
+    small_cnn,
+    sqnr,
+    step_of,
+    weights_named,
+)
 from tests.operator_cases import BUILDERS, case_for
 
 MODEL = small_cnn()
+SOURCE = Source(MODEL)
 BATCH, UNSEEN = random_batch(MODEL, 1024), random_batch(MODEL, 128, seed=2)
 NEAREST = {"quantize__weight_bits": 2, "quantize__compensate_rounding": False}
 
@@ -42,7 +60,7 @@ def test_training_recovers_accuracy_and_the_mask_and_codebook_hold():
     assert not after[before == 0].any()
     assert set(after.flat) <= set(before.flat)
     assert set(weights_named(tuned.model, "conv").array.flat) == {-1, 0, 1}
-    noise = [point["noise"] for step in tuned.steps for point in step.facts.get("curve", ()) if "noise" in point]
+    noise = [point["noise"] for point in product_of(tuned.steps, Training).curve if "noise" in point]
     assert (noise[0], noise[-1], sorted(noise)) == (0, 1, noise)
 
 
@@ -50,8 +68,8 @@ def test_it_never_returns_a_worse_state():
     tuned = convert(
         MODEL, "int8", random_batch(MODEL, 64), finetune__epochs=1, finetune__learning_rate=10.0, finetune__batch_size=4
     )
-    assert tuned.content == convert(MODEL, "int8", random_batch(MODEL, 64)).content
-    assert "did not beat" in notes(tuned, "warning")
+    assert tuned.file.content == convert(MODEL, "int8", random_batch(MODEL, 64)).file.content
+    assert "did not beat" in finding(tuned, Code.TRAINING_NO_GAIN).text
 
 
 def test_stop_keeps_the_best_state_so_far():
@@ -72,9 +90,9 @@ def test_stop_keeps_the_best_state_so_far():
         quantize={"weight_bits": 2, "compensate_rounding": False}, finetune={"epochs": 12, "noise_finish": 0.0}
     )
     labels = outputs_of(MODEL, BATCH)[0].argmax(-1).ravel()
-    tuned = run_pipeline(MODEL, recipe, samples_of(BATCH, labels), progress=Impatient())
-    assert "was stopped" in notes(tuned, "warning")
-    assert "held-back loss from" in notes(tuned, "changed")
+    tuned = run_pipeline(SOURCE, recipe, samples_of(BATCH, labels), progress=Impatient())
+    assert "was stopped" in finding(tuned, Code.TRAINING_INCOMPLETE).text
+    assert "held-back loss from" in changes(tuned)
 
 
 def test_what_follows_an_operator_without_a_gradient_is_still_tuned():
@@ -82,11 +100,11 @@ def test_what_follows_an_operator_without_a_gradient_is_still_tuned():
     x = net.op("ROUND", net.dense(net.input(1, 16), 32, name="before"))
     model = net.model(net.dense(net.dense(x, 32, activation="RELU", name="after"), 4))
     tuned = convert(model, "int8", random_batch(model, 512), finetune__epochs=4, **NEAREST)
-    assert "cannot pass through ROUND 'round', so 1 layer" in notes(tuned, "warning")
-    step = next(step for step in tuned.steps if step.name == "Fine-tune")
-    assert {note.nodes[0] for note in step.notes_of("changed")} == {"after", "dense"}
+    assert "cannot pass through ROUND 'round', so 1 layer" in finding(tuned, Code.TRAINING_INCOMPLETE).text
+    step = step_of(tuned, PassId.FINETUNE)
+    assert {note.nodes[0] for note in step.notes_of(NoteKind.CHANGED)} == {"after", "dense"}
 
 
 def test_it_needs_real_samples():
     with pytest.raises(DataError, match="training needs real samples"):
-        convert(MODEL, finetune__epochs=1, data__random=32)
+        Session(SOURCE, Recipe(finetune={"epochs": 1}, data={"random": 32})).convert()

@@ -1,7 +1,5 @@
 """Recipes on small models, judged by the written bytes."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,17 +8,21 @@ from hypothesis import strategies as st
 from qtquant.backends.executor import Slice
 from qtquant.backends.interpreter import KERNEL_SETS, Interpreter
 from qtquant.errors import DataError, RecipeError
+from qtquant.findings import Code
 from qtquant.formats.tflite import read_tflite
-from qtquant.graph import DType, Model, Node, Signature, Tensor
+from qtquant.graph import Compute, DType, Model, Node, Op, Signature, Tensor
 from qtquant.graph.layers import precision_of
-from qtquant.passes.pipeline import StepCache, run_pipeline
+from qtquant.importers import Source
+from qtquant.passes.pipeline import run_pipeline
 from qtquant.passes.weights import stream
 from qtquant.recipe import Recipe
 from qtquant.recipe.recipe import PRESETS
+from qtquant.session import Session
 from tests.nets import (
     Net,
     convert,
-    notes,
+    finding,
+    open_sized,
     ops,
     outputs_of,
     random_batch,
@@ -31,6 +33,7 @@ from tests.nets import (
 )
 
 MODEL = small_cnn()
+SOURCE = Source(MODEL)
 BATCH, UNSEEN = random_batch(MODEL, 96), random_batch(MODEL, 64, seed=2)
 FLOORS = {
     "int8": 28,
@@ -47,22 +50,22 @@ FLOORS = {
 
 def _precisions(conversion):
     graph = conversion.model.main
-    return {node.name: precision_of(graph, node) for node in graph.nodes if "QUANTIZE" not in node.op}
+    return {node.name: precision_of(graph, node) for node in graph.nodes if node.op not in (Op.QUANTIZE, Op.DEQUANTIZE)}
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_is_accurate_on_each_kernel_set_and_gives_the_same_bytes_again(preset):
     conversion = convert(MODEL, preset, BATCH)
     assert min(sqnr(MODEL, conversion, UNSEEN, kernels) for kernels in KERNEL_SETS) > FLOORS[preset]
-    assert conversion.content == convert(MODEL, preset, BATCH).content
-    assert not conversion.warnings
+    assert conversion.file.content == convert(MODEL, preset, BATCH).file.content
+    assert not conversion.findings
 
 
 @pytest.mark.parametrize("io_type", ["int8", "uint8", "int16", "float32"])
 @pytest.mark.parametrize("preset", ["int8-fast", "int16x8", "tvm"])
 def test_inputs_and_outputs_have_the_type_asked_for(preset, io_type):
     conversion = convert(MODEL, preset, BATCH, quantize__io_type=io_type)
-    interpreter = Interpreter(conversion.content)
+    interpreter = Interpreter(conversion.file.content)
     assert [(end["name"], end["dtype"]) for end in (*interpreter.inputs, *interpreter.outputs)] == [
         ("x", np.dtype(io_type)),
         ("softmax", np.dtype(io_type)),
@@ -124,9 +127,9 @@ def test_compensation_and_bias_correction_each_help_every_kind_of_layer(layer):
 
 
 def test_spilling_to_disk_changes_nothing(monkeypatch):
-    expected = convert(MODEL, "int4", BATCH).content
+    expected = convert(MODEL, "int4", BATCH).file.content
     monkeypatch.setattr(stream, "MEMORY_BYTES", 0)
-    assert convert(MODEL, "int4", BATCH).content == expected
+    assert convert(MODEL, "int4", BATCH).file.content == expected
 
 
 @pytest.mark.parametrize("per_channel", [True, False])
@@ -145,7 +148,7 @@ def test_equalization_keeps_the_function_and_rescues_unlike_channels(per_channel
         convert(model, "int8-fast", batch, quantize__equalize=flag, quantize__per_channel=per_channel)
         for flag in (True, False)
     )
-    np.testing.assert_allclose(outputs_of(on.reference, batch)[0], outputs_of(model, batch)[0], atol=1e-3)
+    np.testing.assert_allclose(outputs_of(on.float_model, batch)[0], outputs_of(model, batch)[0], atol=1e-3)
     assert sqnr(model, on, batch) > sqnr(model, off, batch) + 8
 
 
@@ -203,10 +206,9 @@ def test_tvms_defaults_need_no_data_and_skip_the_first_convolution_and_dense_lay
 def test_without_data_it_says_so_and_random_data_is_marked():
     with pytest.raises(DataError, match="needs calibration samples"):
         convert(MODEL)
-    conversion = convert(MODEL, data__random=8)
-    assert conversion.random_data
-    assert "random" in notes(conversion, "warning")
-    assert "random" in read_tflite(conversion.content).description
+    conversion = Session(SOURCE, Recipe(data={"random": 8})).convert()
+    assert "random" in finding(conversion, Code.RANDOM_SAMPLES).text
+    assert "random" in read_tflite(conversion.file.content).description
 
 
 def test_noise_blends_a_simulation_from_float_to_quantized():
@@ -245,7 +247,7 @@ def test_the_simulated_model_and_the_lowered_one_agree(steps, seed, preset):
         x = step(net, x)
     model = net.model(x)
     batch = random_batch(model, 24, seed)
-    simulated = read_tflite(convert(model, preset, batch, quantize__do_simulation=True).content)
+    simulated = read_tflite(convert(model, preset, batch, quantize__do_simulation=True).file.content)
     assert sqnr(simulated, convert(model, preset, batch), batch, "reference") > 33
 
 
@@ -290,12 +292,16 @@ def test_boxes_beside_scores_earn_a_warning_whose_remedy_works():
     )
     model = net.model(net.op("CONCATENATION", boxes, scores, axis=1))
     batch = random_batch(model)
-    assert "'int16' or 'float'" in notes(convert(model, "int8", batch), "warning")
-    mended = convert(model, "int8", batch, layers=[{"match": "concatenation", "precision": "float"}])
+    conversion = convert(model, "int8", batch)
+    warning = finding(conversion, Code.UNLIKE_RANGES)
+    assert warning.layers == ("concatenation",)
+    recipes = [conversion.recipe.with_remedy(remedy) for remedy in warning.remedies]
+    (recipe,) = [recipe for recipe in recipes if recipe.layers[0].precision == "float"]
+    mended = run_pipeline(Source(model), recipe, samples_of(batch))
     np.testing.assert_allclose(
         outputs_of(mended.model, batch)[0][..., 4:], outputs_of(model, batch)[0][..., 4:], atol=0.02
     )
-    assert not mended.warnings
+    assert not mended.findings
 
 
 def test_token_ids_are_never_quantized_and_names_and_order_stay():
@@ -305,14 +311,14 @@ def test_token_ids_are_never_quantized_and_names_and_order_stay():
     model = net.model(y, net.op("ARG_MAX", y, 2, dtypes=(DType.INT32,), output_type="INT32", name="best"))
     batch = random_batch(model) | {"ids": np.random.default_rng(0).integers(0, 300, (32, 1, 5), np.int32)}
     conversion = convert(model, "int8", batch)
-    interpreter = Interpreter(conversion.content)
+    interpreter = Interpreter(conversion.file.content)
     assert [(end["name"], end["dtype"].__name__) for end in (*interpreter.inputs, *interpreter.outputs)] == [
         ("ids", "int32"),
         ("a", "int8"),
         ("z", "int8"),
         ("best", "int32"),
     ]
-    assert len(convert(model, "weight-only").content) < 0.5 * len(convert(model, "float").content)
+    assert len(convert(model, "weight-only").file.content) < 0.5 * len(convert(model, "float").file.content)
 
 
 def test_shared_weights_stay_shared():
@@ -323,17 +329,17 @@ def test_shared_weights_stay_shared():
             net.dense(net.input(1, 64), 64, weights=weights, activation="RELU"), 64, weights=weights, name="again"
         )
     )
-    assert len(convert(model, "int8", random_batch(model)).content) < 2 * 64 * 64
+    assert len(convert(model, "int8", random_batch(model)).file.content) < 2 * 64 * 64
 
 
 def test_a_custom_operator_and_what_follows_it_stay_in_float():
     net = Net()
     x, result = net.dense(net.input(1, 8), 8), net.editor.add_tensor(Tensor("y", DType.FLOAT32, (1, 8)))
-    net.editor.add_node(Node("mine", "CUSTOM", (x,), (result,), custom_code="Mine"))
+    net.editor.add_node(Node("mine", Op.CUSTOM, (x,), (result,), custom_code="Mine"))
     model = net.model(net.op("TANH", result, shape=(1, 8)))
     conversion = convert(model, "int8", random_batch(model))
     assert _precisions(conversion) == {"dense": "int8", "mine": "float32", "tanh": "float32"}
-    assert "the result was not run" in notes(conversion, "warning")
+    assert "LiteRT has no Mine" in finding(conversion, Code.NOT_RUN).text
 
 
 def test_each_signature_is_quantized_if_it_has_samples():
@@ -343,32 +349,34 @@ def test_each_signature_is_quantized_if_it_has_samples():
         graphs.append(net.model(net.dense(net.input(1, 8, name=name), 4, name=f"dense {name}")).main)
     model = Model(tuple(graphs), tuple(Signature(name, at, {"in": 0}, {"out": 0}) for at, name in enumerate("ab")))
     batch = random_batch(model)
-    assert [node.compute for _, node in convert(model, "int8", batch).model.nodes()] == ["int8", "int8"]
-    assert "no values for this signature" in notes(convert(model, "int8", {"a": batch["a"]}), "warning")
+    assert [node.compute for _, node in convert(model, "int8", batch).model.nodes()] == [Compute.INT8] * 2
+    assert "no values for this signature" in finding(convert(model, "int8", {"a": batch["a"]}), Code.LEFT_IN_FLOAT).text
 
 
 @pytest.mark.parametrize("preset", ["int8", "dynamic", "float16"])
 def test_a_result_can_be_converted_again(preset):
-    first = read_tflite(convert(MODEL, preset, BATCH).content)
+    first = read_tflite(convert(MODEL, preset, BATCH).file.content)
     assert sqnr(first, convert(first, "int8", None if preset == "int8" else BATCH), UNSEEN) > (
         60 if preset == "int8" else 25
     )
 
 
+@pytest.mark.parametrize("preset", ["int8", "dynamic"])
+def test_a_result_can_be_taken_back_to_float(preset):
+    first = convert(MODEL, preset, BATCH).file.model
+    conversion = convert(first, "float")
+    assert weights_named(conversion.model, "conv").is_float
+    assert sqnr(first, conversion, UNSEEN) > 30
+
+
 def test_an_open_batch_stays_open_where_the_target_allows_and_other_sizes_come_from_the_data():
-    net = Net()
-    model = net.model(net.conv(net.input(1, 1, 1, 3), 4))
-    tensors = {
-        name: replace(tensor, open_shape=None if tensor.data else (-1, -1, -1, tensor.shape[-1]))
-        for name, tensor in model.main.tensors.items()
-    }
-    model = model.with_graph(0, replace(model.main, tensors=tensors))
+    model = open_sized()
     batch = _correlated(16, 0)
-    result = read_tflite(convert(model, "int8", batch).content)
+    result = read_tflite(convert(model, "int8", batch).file.content)
     assert result.main.tensors["conv"].open_shape == (-1, 6, 6, 4)
     assert Slice(result).run({"x": batch["x"].reshape(2, 8, 6, 6, 3)})["conv"].shape == (2, 8, 6, 6, 4)
     assert convert(model, "int8", batch, target="micro").model.main.tensors["x"].open_shape is None
-    assert "has open sizes" in notes(convert(model, "float16"), "warning")
+    assert "has open sizes" in finding(convert(model, "float16"), Code.OPEN_SIZES).text
     with pytest.raises(RecipeError, match=r"set data.shapes.x"):
         convert(model, "float", target="micro")
     assert convert(model, "float", target="micro", data__shapes={"x": [9, 7, 3]}).model.main.tensors["conv"].shape == (
@@ -379,18 +387,8 @@ def test_an_open_batch_stays_open_where_the_target_allows_and_other_sizes_come_f
     )
 
 
-def test_a_changed_setting_reruns_only_the_passes_that_it_affects():
-    cache, samples = StepCache(), samples_of(BATCH)
-    run_pipeline(MODEL, Recipe(), samples, cache=cache)
-    for values, first in (({"compress.strip_names": True}, "Pack"), ({"quantize.percentile": 99.0}, "Calibrate")):
-        recipe = Recipe().with_values(values)
-        again = run_pipeline(MODEL, recipe, samples, cache=cache)
-        assert next(step.name for step in again.steps if not step.reused) == first
-        assert again.content == run_pipeline(MODEL, recipe, samples).content
-
-
 def test_operator_versions_rise_with_what_is_used():
-    versions = {node.op: node.version for node in read_tflite(convert(MODEL, "int4", BATCH).content).main.nodes}
+    versions = {node.kind: node.version for node in read_tflite(convert(MODEL, "int4", BATCH).file.content).main.nodes}
     assert [versions[op] for op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")] == [7, 3, 10]
 
 

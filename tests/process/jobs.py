@@ -5,7 +5,6 @@ import sys
 import time
 
 from qtquant.errors import DataError
-from qtquant.process.child import post
 from qtquant.progress import Stopped
 
 
@@ -13,7 +12,7 @@ def count(total, *, progress):
     progress.begin("Count")
     print("noise on standard output")
     for number in progress.each(range(total)):
-        post(progress, number)
+        progress.post(number)
     return total
 
 
@@ -32,12 +31,12 @@ def abort(*, progress):
 
 
 def hang(*, progress):
-    post(progress, os.getpid())
+    progress.post(os.getpid())
     time.sleep(600)
 
 
 def loop(*, progress):
-    post(progress, os.getpid())
+    progress.post(os.getpid())
     while True:
         progress.advance(0, 2)
         time.sleep(0.01)

@@ -4,15 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from qtquant.errors import DataError, RunError
-from qtquant.graph import Constant
 from qtquant.process.worker import Worker
 from qtquant.progress import Progress, Stopped
-from qtquant.workspace.store import Store
-from tests.nets import small_cnn
 from tests.process import jobs
 
 
@@ -20,6 +16,14 @@ from tests.process import jobs
 def worker():
     with Worker() as worker:
         yield worker
+
+
+class StopAtPost(Progress):
+    def __init__(self, worker):
+        self.worker = worker
+
+    def post(self, event):
+        self.worker.stop()
 
 
 def test_progress_partial_results_and_the_result_arrive(worker):
@@ -30,8 +34,11 @@ def test_progress_partial_results_and_the_result_arrive(worker):
         def advance(self, done, total):
             seen.append((done, total))
 
+        def post(self, event):
+            posted.append(event)
+
     seen, posted = [], []
-    assert worker.run(jobs.count, 3, progress=Record(), on_post=posted.append) == 3
+    assert worker.run(jobs.count, 3, progress=Record()) == 3
     assert (seen[0], seen[-1], posted) == ("Count", (3, 3), [0, 1, 2])
 
 
@@ -56,48 +63,30 @@ def test_a_crash_names_the_task_and_the_next_job_runs(worker):
 
 def test_a_job_that_ignores_stop_is_killed(worker):
     with pytest.raises(Stopped):
-        worker.run(jobs.hang, on_post=lambda pid: worker.stop())
+        worker.run(jobs.hang, progress=StopAtPost(worker))
     assert worker.pid is None
     assert worker.run(jobs.count, 2) == 2
 
 
 def test_stop_does_not_reach_the_next_job(worker):
     with pytest.raises(Stopped):
-        worker.run(jobs.loop, on_post=lambda pid: worker.stop())
+        worker.run(jobs.loop, progress=StopAtPost(worker))
     assert worker.run(jobs.count, 2) == 2
 
 
 def test_a_job_that_carries_on_is_left_to_finish(worker):
-    assert worker.run(jobs.train, on_post=lambda pid: worker.stop()) == "best so far"
+    assert worker.run(jobs.train, progress=StopAtPost(worker)) == "best so far"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="waits on a pidfd")
 def test_the_worker_dies_with_its_parent():
     script = (
-        "from qtquant.process.worker import Worker; from tests.process import jobs;"
-        "Worker().run(jobs.hang, on_post=lambda pid: print(pid, flush=True))"
+        "from qtquant.process.worker import Worker; from qtquant.progress import Progress;"
+        "from tests.process import jobs; progress = Progress(); progress.post = lambda pid: print(pid, flush=True);"
+        "Worker().run(jobs.hang, progress=progress)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=Path(__file__).parents[2]) as app:
         child = os.pidfd_open(int(app.stdout.readline()))
         app.kill()
     assert select.select([child], [], [], 30)[0]
     os.close(child)
-
-
-def test_only_references_cross_and_a_model_keeps_its_identity(tmp_path):
-    store, model = Store(tmp_path), small_cnn()
-    weights = Constant(np.arange(100_000, dtype=np.float32))
-    assert len(store.dumps((weights, model))) < 500
-    with Worker(store) as worker:
-        returned, same = worker.run(jobs.echo, (weights, model))
-    assert same is model
-    np.testing.assert_array_equal(returned.array, weights.array)
-
-
-def test_another_process_reads_the_same_values(tmp_path):
-    model = small_cnn()
-    copy = Store(tmp_path).loads(Store(tmp_path).dumps(model))
-    assert copy.main.nodes == model.main.nodes
-    for name, tensor in model.main.tensors.items():
-        if tensor.data:
-            np.testing.assert_array_equal(copy.main.tensors[name].array, tensor.array)

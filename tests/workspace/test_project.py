@@ -1,70 +1,144 @@
 import json
+import math
 import shutil
-import subprocess
-import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from qtquant.backends.interpreter import Interpreter
 from qtquant.errors import FileError
+from qtquant.findings import Code
+from qtquant.passes.identifiers import PassId
+from qtquant.passes.records import Training, product_of
 from qtquant.progress import SILENT
-from qtquant.workspace.project import is_project, open_project, save_project
+from qtquant.recipe import Recipe
+from qtquant.workspace.project.archive import is_project
+from qtquant.workspace.project.opening import open_project
+from qtquant.workspace.project.saving import save_project
+from tests.command import qtquant
 from tests.formats.test_damage import mutations
-from tests.nets import save, small_cnn
+from tests.nets import finding, save, small_cnn
 
+# Each was written by the release that brought its version, and is never made again.
 VERSION_1 = Path(__file__).with_name("version_1.qtquant")
+VERSION_1_THREE_RUNS = Path(__file__).with_name("version_1_three_runs.qtquant")
+VERSION_2 = Path(__file__).with_name("version_2.qtquant")
 
 
 def _open(path):
     return open_project(path, False, progress=SILENT)
 
 
-def test_a_project_of_version_1_opens_whole_even_without_its_model(tmp_path):
+def _saved_and_opened(project, folder):
+    save_project(project, folder / "again.qtquant", progress=SILENT)
+    return _open(folder / "again.qtquant")
+
+
+def _index(path):
+    with zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read("project.json"))
+
+
+def _contents(project):
+    runs = []
+    for run in project.runs:
+        # As text, in which NaN equals NaN.
+        records = repr([(one.pass_id, one.seconds, one.notes, one.findings, one.product) for one in run.records])
+        figures = run.measurement, run.original, run.layers, run.findings
+        runs.append((run.id, run.name, run.recipe, run.file.content, run.model.main.nodes, figures, records))
+    return project.model.version, project.data, project.recipe, project.current, runs
+
+
+def test_a_project_of_version_1_opens_whole_even_without_its_model():
     project = _open(VERSION_1)
     (run,) = project.runs
     assert is_project(VERSION_1)
-    assert (run.name, project.current, run.recipe, project.recipe.quantize.weight_bits) == (
-        "Run 1: int4",
-        0,
-        project.recipe,
-        4,
-    )
-    assert (run.measurement.bytes, run.measurement.samples, len(run.measurement.answers.classes)) == (
-        len(run.content),
-        24,
-        24,
-    )
+    assert (run.name, project.current) == ("Run 1: int4", run.id)
+    assert run.recipe == project.recipe == Recipe.preset("int4")
+    assert (run.measurement.bytes, run.original.bytes) == (len(run.file.content), 14576)
+    assert (run.measurement.sqnr_db, len(run.measurement.answers.classes)) == (27.738091798829977, 24)
     assert [layer.name for layer in run.layers] == [node.name for node in run.model.main.nodes]
     assert run.model.main.nodes[0].origins == ("stem", "batch_norm", "relu")
-    assert run.steps[-1].notes[-1].text == "The file runs on LiteRT"
-    assert Interpreter(run.content).outputs[0]["name"] == "softmax"
-    assert ["stands in for it" in project.warnings[0], "samples.npz is missing" in project.warnings[1]] == [True, True]
+    assert run.record_of(PassId.VERIFY).notes[-1].text == "The file runs on LiteRT"
+    assert Interpreter(run.file.content).outputs[0]["name"] == "softmax"
+    model_missing, samples_missing = project.findings
+    assert "stands in for it" in model_missing.text
+    assert "samples.npz is missing" in samples_missing.text
+
+
+def test_version_1_keeps_its_names_warnings_outside_files_and_a_loss_that_was_nan():
+    project = _open(VERSION_1_THREE_RUNS)
+    pruned, trained, theirs = project.runs
+    assert [run.name for run in project.runs] == ["Pruned: my pick", "Run 2: int8 (edited)", "Run 3: theirs.tflite"]
+    assert len({run.id for run in project.runs}) == 3
+    assert project.current == trained.id
+    assert finding(pruned, Code.OTHER).layers == ("stem", "depthwise", "dense")
+    assert "optimistic" in finding(pruned, Code.MEASURED_ON_CALIBRATION).text
+    losses = [point["loss"] for point in product_of(trained.records, Training).curve if "loss" in point]
+    assert losses
+    assert all(map(math.isnan, losses))
+    assert (theirs.recipe, theirs.file.size) == (None, 8624)
+
+
+def test_a_project_of_version_2_opens_whole_and_is_written_as_it_was(tmp_path):
+    path = Path(shutil.copy(VERSION_2, tmp_path))
+    project = _open(path)
+    pruned, trained, theirs = project.runs
+    assert [run.name for run in project.runs] == ["My pick", "Run 3: int8 (edited)", "Run 4: theirs.tflite"]
+    assert (project.current, theirs.recipe) == (trained.id, None)
+    (remedy,) = finding(pruned, Code.LAYERS_SPARED).remedies
+    assert remedy.values == {"compress.spare_sensitive_layers": False}
+    assert pruned.measurement.device.micro_arena_bytes > pruned.measurement.peak_activation_bytes
     save_project(project, tmp_path / "again.qtquant", progress=SILENT)
-    again = _open(tmp_path / "again.qtquant")
-    assert (again.source.reference, again.runs[0].content, again.runs[0].layers) == (
-        project.source.reference,
-        run.content,
-        run.layers,
-    )
+    saved, sample = _index(tmp_path / "again.qtquant"), _index(path)
+    for run in (*saved["runs"], *sample["runs"]):
+        # The float model is written anew, and a recipe gains the keys that came later.
+        del run["float_model"]["member"], run["recipe"]
+    assert saved["runs"] == sample["runs"]
+
+
+@pytest.mark.parametrize("sample", [VERSION_1, VERSION_1_THREE_RUNS, VERSION_2], ids=lambda path: path.stem)
+def test_saving_loses_nothing(tmp_path, sample):
+    project = _open(sample)
+    assert _contents(_saved_and_opened(project, tmp_path)) == _contents(project)
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
+def test_a_figure_that_is_no_finite_number_comes_back(tmp_path, value):
+    project = _open(VERSION_1)
+    (run,) = project.runs
+    training = replace(run.records[0], product=Training(({"step": 0, "loss": value},)))
+    run = replace(run, records=(training,), measurement=replace(run.measurement, sqnr_db=value, output_sqnr_db=[value]))
+    (again,) = _saved_and_opened(replace(project, runs=(run,)), tmp_path).runs
+    figures = again.records[0].product.curve[0]["loss"], again.measurement.sqnr_db, *again.measurement.output_sqnr_db
+    assert list(map(repr, figures)) == [repr(value)] * 3
 
 
 def test_a_model_that_changed_is_named(tmp_path):
     save(small_cnn(seed=5), tmp_path / "small.tflite")
-    assert "small.tflite has changed since" in _open(Path(shutil.copy(VERSION_1, tmp_path))).warnings[0]
+    project = _open(Path(shutil.copy(VERSION_1, tmp_path)))
+    assert "small.tflite has changed since" in finding(project, Code.FILE_CHANGED).text
 
 
-def _rewritten(path, change):
-    with zipfile.ZipFile(VERSION_1) as source, zipfile.ZipFile(path, "w") as archive:
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda index: index | {"version": 3}, "version 3; this qtquant reads up to version 2"),
+        (lambda index: index | {"runs": [None]}, "damaged"),
+        (lambda index: index | {"recipe": {"target": "toaster"}}, "damaged"),
+        (lambda index: [index], "damaged"),
+    ],
+)
+def test_an_index_that_cannot_be_read_is_refused(tmp_path, change, message):
+    with zipfile.ZipFile(VERSION_1) as source, zipfile.ZipFile(tmp_path / "a", "w") as archive:
         for name in source.namelist():
-            archive.writestr(name, change(source.read(name)) if name == "project.json" else source.read(name))
-    return path
-
-
-def test_a_later_version_is_refused(tmp_path):
-    with pytest.raises(FileError, match="version 2; this qtquant reads version 1"):
-        _open(_rewritten(tmp_path / "a", lambda text: json.dumps(json.loads(text) | {"version": 2})))
+            archive.writestr(
+                name, json.dumps(change(_index(VERSION_1))) if name == "project.json" else source.read(name)
+            )
+    with pytest.raises(FileError, match=message):
+        _open(tmp_path / "a")
 
 
 def test_a_damaged_project_gets_a_clear_error(tmp_path):
@@ -78,6 +152,19 @@ def test_a_damaged_project_gets_a_clear_error(tmp_path):
     assert refused > 100
 
 
-def test_the_window_imports_no_tensorflow():
-    script = "import sys, qtquant.gui.workbench; sys.exit('tensorflow' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+def test_inspect_lists_a_projects_runs_without_its_model():
+    listing = json.loads(qtquant("inspect", VERSION_1_THREE_RUNS, "--json").stdout)
+    assert listing["version"] == 1
+    assert [(run["name"], run["bytes"]) for run in listing["runs"]] == [
+        ("Pruned: my pick", 6672),
+        ("Run 2: int8 (edited)", 6064),
+        ("Run 3: theirs.tflite", 8624),
+    ]
+    assert Recipe(**listing["runs"][0]["recipe"]) == Recipe(compress={"sparsity": 0.5})
+    assert listing["runs"][2]["recipe"] is None
+    assert "Pruned: my pick" in qtquant("inspect", VERSION_1_THREE_RUNS).stdout
+
+
+def test_inspect_says_that_a_project_is_damaged(tmp_path):
+    (tmp_path / "a.qtquant").write_bytes(VERSION_1.read_bytes()[:20])
+    assert "the project is damaged" in qtquant("inspect", tmp_path / "a.qtquant", status=2).stderr

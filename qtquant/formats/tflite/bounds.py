@@ -8,38 +8,50 @@ from ai_edge_litert import schema_py_generated as schema
 from qtquant.formats import limits
 from qtquant.wording import shape_text, size_text
 
-_GRAPHS = 10_000
+# Of graphs, signatures, metadata entries and operator codes, each.
+_MOST_ENTRIES = 10_000
+# An entry of a list of tables is an offset of this size.
+_OFFSET_BYTES = 4
 
 
 class OverLimit(Exception):
-    pass
+    """The file claims more than qtquant will unpack. The message is to follow the file's name."""
 
 
 def check_counts(content: bytes) -> None:
-    """Before anything is unpacked."""
+    """Raises if the file has too many graphs, operators, tensors or connections. Unpacks nothing."""
     file = schema.Model.GetRootAs(content, 0)
-    entries = file.SubgraphsLength(), file.SignatureDefsLength(), file.MetadataLength(), file.OperatorCodesLength()
-    if max(*entries, file.BuffersLength()) * 4 > len(content):
+    entries = max(file.SubgraphsLength(), file.SignatureDefsLength(), file.MetadataLength(), file.OperatorCodesLength())
+    if max(entries, file.BuffersLength()) * _OFFSET_BYTES > len(content):
         raise ValueError("a list is longer than the file")
-    if max(entries) > _GRAPHS:
-        raise OverLimit(f"has more than the limit of {_GRAPHS:,} graphs, signatures or metadata entries")
+    if entries > _MOST_ENTRIES:
+        raise OverLimit(f"has more than the limit of {_MOST_ENTRIES:,} graphs, signatures or metadata entries")
     graphs = [file.Subgraphs(index) for index in range(file.SubgraphsLength())]
     if sum(graph.OperatorsLength() for graph in graphs) > limits.NODES:
         raise OverLimit(f"has more than the limit of {limits.NODES:,} operators")
-    if max(sum(graph.TensorsLength() for graph in graphs), file.BuffersLength()) > limits.TENSORS:
+    tensors = sum(graph.TensorsLength() for graph in graphs)
+    if max(tensors, file.BuffersLength()) > limits.TENSORS:
         raise OverLimit(f"has more than the limit of {limits.TENSORS:,} tensors")
-    operators = (graph.Operators(index) for graph in graphs for index in range(graph.OperatorsLength()))
-    links = sum(
-        operator.InputsLength() + operator.OutputsLength() + operator.IntermediatesLength() for operator in operators
-    )
-    if links + sum(graph.InputsLength() + graph.OutputsLength() for graph in graphs) > 4 * limits.TENSORS:
-        raise OverLimit(f"has more than the limit of {4 * limits.TENSORS:,} connections")
+    most_connections = 4 * limits.TENSORS
+    if sum(_count_connections(graph) for graph in graphs) > most_connections:
+        raise OverLimit(f"has more than the limit of {most_connections:,} connections")
+
+
+def _count_connections(graph: schema.SubGraph) -> int:
+    """How often the graph and its operators refer to a tensor."""
+    count: int = graph.InputsLength() + graph.OutputsLength()
+    for index in range(graph.OperatorsLength()):
+        operator = graph.Operators(index)
+        count += operator.InputsLength() + operator.OutputsLength() + operator.IntermediatesLength()
+    return count
 
 
 def check_shape(name: str, shape: tuple[int, ...], bits: int) -> None:
     if len(shape) > limits.TENSOR_RANK:
         raise OverLimit(f"the tensor '{name}' has more than the limit of {limits.TENSOR_RANK} dimensions")
-    if math.prod(max(size, 1) for size in shape) * max(bits, 8) // 8 > limits.TENSOR_BYTES:
+    # An open or empty size must not hide the others, and values under 8 bits take a byte each once unpacked.
+    elements = math.prod(max(size, 1) for size in shape)
+    if elements * max(bits, 8) // 8 > limits.TENSOR_BYTES:
         raise OverLimit(
             f"the tensor '{name}' is {shape_text(shape)}, over the limit of {size_text(limits.TENSOR_BYTES)}"
         )
@@ -47,5 +59,6 @@ def check_shape(name: str, shape: tuple[int, ...], bits: int) -> None:
 
 def check_attachments(archive: zipfile.ZipFile) -> None:
     members = archive.infolist()
-    if len(members) > limits.ARCHIVE_MEMBERS or sum(member.file_size for member in members) > limits.ATTACHED_BYTES:
+    unpacked_bytes = sum(member.file_size for member in members)
+    if len(members) > limits.ARCHIVE_MEMBERS or unpacked_bytes > limits.ATTACHED_BYTES:
         raise OverLimit(f"its attached files unpack to more than the limit of {size_text(limits.ATTACHED_BYTES)}")

@@ -3,29 +3,34 @@
 import re
 from collections.abc import Sequence
 
+from qtquant.graph import Op
+
 # TensorFlow names a tensor after every operation fused into it: "net/relu/Relu;net/conv1/Conv2D".
 _OPERATIONS = {
-    "CONV_2D": "Conv2D|convolution",
-    "DEPTHWISE_CONV_2D": "depthwise",
-    "FULLY_CONNECTED": "MatMul|Tensordot",
-    "TRANSPOSE_CONV": "conv2d_transpose|conv_transpose",
-    "ADD": "add|Add|AddV2",
+    Op.CONV_2D: "Conv2D|convolution",
+    Op.DEPTHWISE_CONV_2D: "depthwise",
+    Op.FULLY_CONNECTED: "MatMul|Tensordot",
+    Op.TRANSPOSE_CONV: "conv2d_transpose|conv_transpose",
+    Op.ADD: "add|Add|AddV2",
 }
 _MEANINGLESS = re.compile(r"(Stateful)?PartitionedCall.*|Identity.*|arith\.constant.*|tfl\..*|Const.*|\d*")
 
 
-def layer_name(op: str, output: str, weights: str, scope: str) -> str:
-    """The name of the layer that the author wrote, where the tensors reveal it; else the operator's."""
-    if op in ("QUANTIZE", "DEQUANTIZE"):
-        return op.lower()
-    paths = [path for name in (output, weights) for path in name.split(";") if not _MEANINGLESS.fullmatch(path)]
-    own = re.compile(rf".*/({_OPERATIONS.get(op, '$^')})[_\d]*")
-    # Other layers' names trail a fused tensor's own, so the bias is the surest sign of a layer.
-    biased = [path for path in paths if path.endswith("/BiasAdd") and op in _OPERATIONS and op != "ADD"]
-    path = next(iter([*biased, *filter(own.fullmatch, paths), *paths]), op.lower())
+def layer_name(op: Op, kind: str, output: str, weights: str, scope: str) -> str:
+    """The name of the layer that the author wrote, where the tensors reveal it; else the operator's `kind`."""
+    if op in (Op.QUANTIZE, Op.DEQUANTIZE):
+        return op.label
+    paths = [path for path in f"{output};{weights}".split(";") if not _MEANINGLESS.fullmatch(path)]
+    candidates = []
+    if op in _OPERATIONS and op is not Op.ADD:
+        # Other layers' names trail a fused tensor's own, so the bias is the surest sign of a layer.
+        candidates += [path for path in paths if path.endswith("/BiasAdd")]
+    if op in _OPERATIONS:
+        candidates += [path for path in paths if re.fullmatch(rf".*/({_OPERATIONS[op]})[_\d]*", path)]
+    path = [*candidates, *paths, kind.lower()][0]
     for part in scope.split("/"):
         path = path.removeprefix(f"{part}/")
-    return path.rpartition("/")[0] or path or op.lower()
+    return path.rpartition("/")[0] or path or kind.lower()
 
 
 def common_scope(names: Sequence[str]) -> str:

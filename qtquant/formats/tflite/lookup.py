@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import Constant, Editor, Graph, Tensor
+from qtquant.formats.tflite.file import TfliteFile
+from qtquant.graph import Constant, Editor, Graph, Model, Tensor
 from qtquant.numerics.arrays import Array
 
 DECODE = "TFLM_DECODE"
@@ -39,6 +40,15 @@ def decode(packed: Array, ancillary: Array, like: Tensor) -> Array:
     if axis != _ONE_TABLE:
         indices += np.indices(like.shape, sparse=True)[axis] * entries
     return np.asarray(ancillary[_HEADER_BYTES:].view(like.dtype.numpy)[indices])
+
+
+def has_lookup_tables(model: Model) -> bool:
+    return any(node.custom_code == DECODE for _, node in model.nodes())
+
+
+def with_plain_weights(file: TfliteFile) -> TfliteFile:
+    """The file itself or, if it has lookup tables, one with them written out."""
+    return TfliteFile.write(file.model.map_graphs(decoded)) if has_lookup_tables(file.model) else file
 
 
 def decoded(graph: Graph) -> Graph:

@@ -8,45 +8,72 @@ from flatbuffers.table import Table
 
 from qtquant.graph import Model
 
-# Field numbers in metadata_schema.fbs.
-_SUBGRAPHS, _INPUT_TENSORS, _PROCESS_UNITS, _OPTIONS_TYPE, _OPTIONS, _MEAN, _STD = 3, 2, 4, 0, 1, 0, 1
-_NORMALIZATION = 1
+# Field numbers in metadata_schema.fbs, each named after its table.
+_MODEL_SUBGRAPHS = 3
+_SUBGRAPH_INPUT_TENSORS = 2
+_TENSOR_PROCESS_UNITS = 4
+_UNIT_OPTIONS_TYPE = 0
+_UNIT_OPTIONS = 1
+_NORMALIZATION_MEAN = 0
+_NORMALIZATION_STD = 1
+# The type of a unit's options that stands for NormalizationOptions.
+_NORMALIZATION_TYPE = 1
+# A damaged list can claim any length.
 _MOST_ENTRIES = 64
 
 
-def _field(table: Table, number: int) -> int:
-    return int(table.Offset(4 + 2 * number))
-
-
-def _tables(table: Table, number: int) -> list[Table]:
-    offset = _field(table, number)
-    count = min(table.VectorLen(offset), _MOST_ENTRIES) if offset else 0
-    return [Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * index)) for index in range(count)]
-
-
 def normalization(model: Model, position: int) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
-    """The mean and std of one of the first graph's inputs. Metadata that is absent or damaged says nothing."""
-    content = model.metadata.get("TFLITE_METADATA", b"")
+    """The mean and std of one of the first graph's inputs. None if the metadata is absent, damaged or lacks them."""
     try:
-        root = Table(content, encode.Get(packer.uoffset, content, 0))
-        for unit in _tables(_tables(_tables(root, _SUBGRAPHS)[0], _INPUT_TENSORS)[position], _PROCESS_UNITS):
-            if _field(unit, _OPTIONS_TYPE) and content[unit.Pos + _field(unit, _OPTIONS_TYPE)] == _NORMALIZATION:
-                options = Table(content, unit.Indirect(unit.Pos + _field(unit, _OPTIONS)))
-                mean, std = (
-                    options.GetVectorAsNumpy(number_types.Float32Flags, _field(options, n)) for n in (_MEAN, _STD)
-                )
-                usable = mean.size and std.size and std.all() and np.isfinite([*mean, *std]).all()
-                return (tuple(mean.tolist()), tuple(std.tolist())) if usable else None
+        options = _normalization_options(model.metadata.get("TFLITE_METADATA", b""), position)
+        if options is None:
+            return None
+        mean = _floats(options, _NORMALIZATION_MEAN)
+        std = _floats(options, _NORMALIZATION_STD)
     except (struct.error, IndexError, TypeError, ValueError):
         return None
-    return None
+    if not mean or not std or 0 in std or not np.isfinite(mean + std).all():
+        return None
+    return mean, std
 
 
 def class_names(model: Model) -> dict[int, str]:
-    """From an attached text file that has a line for each value of the model's one output."""
-    classes = model.main.tensors[model.main.outputs[0]].shape[-1:] if len(model.main.outputs) == 1 else ()
+    """Names by class index, from an attached text file that has a line for each value of the model's one output."""
+    graph = model.main
+    if len(graph.outputs) != 1:
+        return {}
+    shape = graph.tensors[graph.outputs[0]].shape
     for content in model.attachments.values():
         lines = content.decode("utf-8-sig", "replace").strip().splitlines()
-        if (len(lines),) == classes:
-            return dict(enumerate(map(str.strip, lines)))
+        if shape and len(lines) == shape[-1]:
+            return {index: line.strip() for index, line in enumerate(lines)}
     return {}
+
+
+def _normalization_options(content: bytes, position: int) -> Table | None:
+    root = Table(content, encode.Get(packer.uoffset, content, 0))
+    subgraph = _tables(root, _MODEL_SUBGRAPHS)[0]
+    tensor = _tables(subgraph, _SUBGRAPH_INPUT_TENSORS)[position]
+    for unit in _tables(tensor, _TENSOR_PROCESS_UNITS):
+        type_offset = _field_offset(unit, _UNIT_OPTIONS_TYPE)
+        if type_offset and content[unit.Pos + type_offset] == _NORMALIZATION_TYPE:
+            return Table(content, unit.Indirect(unit.Pos + _field_offset(unit, _UNIT_OPTIONS)))
+    return None
+
+
+def _field_offset(table: Table, field: int) -> int:
+    """Where the field lies within the table, or 0 if it is absent."""
+    # A vtable holds two sizes and then an offset for each field, all of two bytes.
+    return int(table.Offset(4 + 2 * field))
+
+
+def _tables(table: Table, field: int) -> list[Table]:
+    offset = _field_offset(table, field)
+    if not offset:
+        return []
+    count = min(table.VectorLen(offset), _MOST_ENTRIES)
+    return [Table(table.Bytes, table.Indirect(table.Vector(offset) + 4 * index)) for index in range(count)]
+
+
+def _floats(table: Table, field: int) -> tuple[float, ...]:
+    return tuple(table.GetVectorAsNumpy(number_types.Float32Flags, _field_offset(table, field)).tolist())

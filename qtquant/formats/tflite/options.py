@@ -11,9 +11,11 @@ from ai_edge_litert import schema_py_generated as schema
 
 @cache
 def names_of(enumeration: type) -> dict[int, str]:
+    """The names of one of the schema's enumerations, by value."""
     return {value: name for name, value in vars(enumeration).items() if not name.startswith("_")}
 
 
+# The options whose values are held by name, and not by number.
 _ENUMERATIONS = {
     "padding": schema.Padding,
     "fused_activation_function": schema.ActivationFunctionType,
@@ -31,6 +33,7 @@ def _snake_case(name: str) -> str:
 
 
 def read_options(table: Any) -> dict[str, Any]:
+    """The fields of an unpacked table that are set, by snake-case name. Vectors become tuples."""
     options: dict[str, Any] = {}
     for field, value in vars(table).items():
         name = _snake_case(field)
@@ -44,6 +47,7 @@ def read_options(table: Any) -> dict[str, Any]:
 
 
 def write_options(table_name: str, options: Mapping[str, Any]) -> Any:
+    """An unpacked table of that type, from what `read_options` gives. Other fields keep the schema's defaults."""
     table = getattr(schema, f"{table_name}T")()
     fields = {_snake_case(field): field for field in vars(table)}
     for name, value in options.items():
@@ -51,5 +55,7 @@ def write_options(table_name: str, options: Mapping[str, Any]) -> Any:
             raise ValueError(f"{table_name} has no field '{name}'")
         if name in _ENUMERATIONS and isinstance(value, str):
             value = getattr(_ENUMERATIONS[name], value)
-        setattr(table, fields[name], list(value) if isinstance(value, tuple) else value)
+        elif isinstance(value, tuple):
+            value = list(value)
+        setattr(table, fields[name], value)
     return table

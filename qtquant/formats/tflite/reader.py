@@ -15,14 +15,16 @@ from qtquant.formats.tflite.bounds import OverLimit, check_attachments, check_co
 from qtquant.formats.tflite.int4 import unpack_int4
 from qtquant.formats.tflite.layer_names import common_scope, layer_name
 from qtquant.formats.tflite.options import names_of, read_options
-from qtquant.graph import Constant, DType, Graph, Model, Node, Signature, Tensor
+from qtquant.graph import Constant, DType, Graph, Model, Node, Op, Signature, Tensor
 from qtquant.graph.names import Names
 from qtquant.graph.operators import OPERATORS
+from qtquant.graph.scaling import LINEAR_LAYERS
 from qtquant.graph.verifier import structural_problems
 from qtquant.numerics.affine import QuantizationParameters
 from qtquant.numerics.arrays import Array
 
 IDENTIFIER = b"TFL3"
+_NAMED_BY_WEIGHTS = (*LINEAR_LAYERS, Op.CONV_3D, Op.CONV_3D_TRANSPOSE)
 
 # What following a wrong offset raises, in the flatbuffer or in the archive behind it.
 _DAMAGE = (
@@ -91,7 +93,7 @@ class _Reader:
     def _graph(self, graph: Any) -> Graph:
         operators = graph.operators or ()
         fed = {*_ints(graph.inputs), *(index for operator in operators for index in _ints(operator.outputs))}
-        tensors = [self._tensor(tensor, index in fed) for index, tensor in enumerate(graph.tensors or ())]
+        tensors = [self._tensor(tensor, fed=index in fed) for index, tensor in enumerate(graph.tensors or ())]
         names = {index: tensor.name for index, tensor in enumerate(tensors)} | {-1: ""}
         scope = common_scope([names[index] for operator in operators for index in _ints(operator.outputs)[:1]])
         return Graph(
@@ -102,7 +104,7 @@ class _Reader:
             outputs=tuple(names[index] for index in _ints(graph.outputs)),
         )
 
-    def _tensor(self, tensor: Any, fed: bool) -> Tensor:
+    def _tensor(self, tensor: Any, *, fed: bool) -> Tensor:
         stored_name = _text(tensor.name)
         name = self._tensor_names.claim(stored_name or "tensor")
         dtype = DType(names_of(schema.TensorType)[tensor.type].lower())
@@ -130,7 +132,8 @@ class _Reader:
     def _node(self, operator: Any, names: dict[int, str], scope: str) -> Node:
         code = self._file.operatorCodes[operator.opcodeIndex]
         # Old files fill only the deprecated field.
-        op = names_of(schema.BuiltinOperator)[max(code.builtinCode, code.deprecatedBuiltinCode)]
+        builtin = names_of(schema.BuiltinOperator)[max(code.builtinCode, code.deprecatedBuiltinCode)]
+        op = Op.__members__.get(builtin, Op.UNLISTED)
         inputs, outputs, intermediates = (
             tuple(names[index] for index in _ints(indices))
             for indices in (operator.inputs, operator.outputs, operator.intermediates)
@@ -145,8 +148,8 @@ class _Reader:
             foreign["custom_options"] = self._content[start : start + operator.largeCustomOptionsSize]
         elif operator.customOptions is not None:
             foreign["custom_options"] = bytes(operator.customOptions)
-        weights = "".join(inputs[1:2]) if "CONV" in op or op == "FULLY_CONNECTED" else ""
-        name = self._node_names.claim(layer_name(op, "".join(outputs[:1]), weights, scope))
+        weights = "".join(inputs[1:2]) if op in _NAMED_BY_WEIGHTS else ""
+        name = self._node_names.claim(layer_name(op, builtin, "".join(outputs[:1]), weights, scope))
         return Node(
             name=name,
             op=op,
@@ -154,7 +157,7 @@ class _Reader:
             outputs=outputs,
             options=read_options(table) if table else {},
             origins=(name,),
-            custom_code=_text(code.customCode) if op == "CUSTOM" else "",
+            custom_code={Op.CUSTOM: _text(code.customCode), Op.UNLISTED: builtin}.get(op, ""),
             intermediates=intermediates,
             version=code.version,
             foreign=foreign,
@@ -162,10 +165,7 @@ class _Reader:
 
     def _signature(self, signature: Any) -> Signature:
         graph = self._file.subgraphs[signature.subgraphIndex]
-        inputs, outputs = (
-            {_text(entry.name): _ints(ends).index(entry.tensorIndex) for entry in entries or ()}
-            for entries, ends in ((signature.inputs, graph.inputs), (signature.outputs, graph.outputs))
-        )
+        inputs, outputs = _positions(signature.inputs, graph.inputs), _positions(signature.outputs, graph.outputs)
         return Signature(_text(signature.signatureKey), signature.subgraphIndex, inputs, outputs)
 
     def _attachments(self) -> dict[str, bytes]:
@@ -175,6 +175,11 @@ class _Reader:
         with zipfile.ZipFile(file) as archive:
             check_attachments(archive)
             return {name: archive.read(name) for name in archive.namelist()}
+
+
+def _positions(entries: Any, ends: Any) -> dict[str, int]:
+    """For each of a signature's names, the position of its tensor among a graph's inputs or outputs."""
+    return {_text(entry.name): _ints(ends).index(entry.tensorIndex) for entry in entries or ()}
 
 
 def _values(stored: Array, dtype: DType, shape: tuple[int, ...]) -> Array:

@@ -12,7 +12,7 @@ from flatbuffers import Builder
 from qtquant.formats.tflite.int4 import pack_int4
 from qtquant.formats.tflite.options import write_options
 from qtquant.formats.tflite.reader import IDENTIFIER
-from qtquant.graph import Constant, DType, Graph, Model, Node, Signature, Tensor
+from qtquant.graph import Constant, DType, Graph, Model, Node, Op, Signature, Tensor
 from qtquant.graph.expand import expand
 from qtquant.graph.operators import OPERATORS
 from qtquant.graph.versions import operator_version
@@ -24,8 +24,8 @@ _ALIGNMENT = 16
 _LARGEST_DEPRECATED_CODE = 127
 
 
-def write_tflite(model: Model, share_constants: bool = True) -> bytes:
-    """The same model always gives the same bytes. Not sharing saves hashing the weights of a passing slice."""
+def write_tflite(model: Model, *, share_constants: bool = True) -> bytes:
+    """The same model always gives the same bytes. `share_constants=False` skips hashing, for short-lived slices."""
     content = _Writer(model.map_graphs(expand), share_constants).content()
     return _with_attachments(content, model.attachments) if model.attachments else content
 
@@ -57,7 +57,7 @@ class _Writer:
         # Buffer 0 is empty by convention: it is every activation's.
         self._buffers = [schema.BufferT()]
         self._buffer_indices: dict[tuple[object, DType], int] = {}
-        self._codes: dict[tuple[str, str, int], int] = {}
+        self._codes: dict[tuple[Op, str, int], int] = {}
 
     def content(self) -> bytes:
         file = schema.ModelT()
@@ -129,19 +129,19 @@ class _Writer:
         if "custom_options" in node.foreign:
             table.customOptions = np.frombuffer(node.foreign["custom_options"], np.uint8)
         if name := _options_table(node):
-            union = "builtinOptions" if hasattr(schema.BuiltinOptions, name) else "builtinOptions2"
-            kinds = schema.BuiltinOptions if union == "builtinOptions" else schema.BuiltinOptions2
-            setattr(table, f"{union}Type", getattr(kinds, name))
-            setattr(table, union, write_options(name, node.options))
+            options = write_options(name, node.options)
+            # The schema's first union of option tables is full, so later operators are in a second.
+            if hasattr(schema.BuiltinOptions, name):
+                table.builtinOptionsType, table.builtinOptions = getattr(schema.BuiltinOptions, name), options
+            else:
+                table.builtinOptions2Type, table.builtinOptions2 = getattr(schema.BuiltinOptions2, name), options
         return table
 
     def _signature(self, signature: Signature) -> Any:
         graph = self._model.graphs[signature.graph]
         places = {name: index for index, name in enumerate(graph.tensors)}
-        inputs, outputs = (
-            [schema.TensorMapT(name, places[ends[position]]) for name, position in entries.items()]
-            for entries, ends in ((signature.inputs, graph.inputs), (signature.outputs, graph.outputs))
-        )
+        inputs = [schema.TensorMapT(name, places[graph.inputs[at]]) for name, at in signature.inputs.items()]
+        outputs = [schema.TensorMapT(name, places[graph.outputs[at]]) for name, at in signature.outputs.items()]
         return schema.SignatureDefT(inputs, outputs, signature.key, signature.graph)
 
 
@@ -154,8 +154,11 @@ def _options_table(node: Node) -> str:
     return f"{operator.options}Options" if wanted else ""
 
 
-def _operator_code(op: str, custom_code: str, version: int) -> Any:
-    code = getattr(schema.BuiltinOperator, op)
+def _operator_code(op: Op, custom_code: str, version: int) -> Any:
+    if op is Op.UNLISTED:
+        code, custom_code = getattr(schema.BuiltinOperator, custom_code), ""
+    else:
+        code = getattr(schema.BuiltinOperator, op.name)
     return schema.OperatorCodeT(min(code, _LARGEST_DEPRECATED_CODE), custom_code or None, version, code)
 
 

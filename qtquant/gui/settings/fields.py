@@ -1,7 +1,8 @@
 """An editor for one recipe key, chosen by the key's type."""
 
 from collections.abc import Callable
-from typing import Any, Literal, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt
@@ -19,37 +20,95 @@ class _Choice(QComboBox):
         event.ignore()
 
 
-def _alternatives(annotation: Any) -> tuple[Any, ...]:
-    return (annotation,) if get_origin(annotation) in (Literal, tuple, dict, None) else get_args(annotation)
+def _alternatives(annotation: Any) -> list[Any]:
+    """The members of a union, or else the type alone, without any `Annotated` around them."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return _alternatives(get_args(annotation)[0])
+    if origin not in (Union, UnionType):
+        return [annotation]
+    alternatives = []
+    for member in get_args(annotation):
+        alternatives += _alternatives(member)
+    return alternatives
 
 
 def choices_of(annotation: Any) -> list[Any]:
-    parts = _alternatives(annotation)
-    literals = [value for part in parts if get_origin(part) is Literal for value in get_args(part)]
-    if bool in parts and type(None) in parts:
-        literals = [True, False]
-    return [None] * (type(None) in parts) + literals if literals else []
+    """The values that a type allows, None first. Empty if it is no list of choices, as a plain `bool` is not."""
+    alternatives = _alternatives(annotation)
+    optional = NoneType in alternatives
+    if optional and bool in alternatives:
+        return [None, True, False]
+    choices: list[Any] = []
+    for alternative in alternatives:
+        if get_origin(alternative) is Literal:
+            choices += get_args(alternative)
+    if optional and choices:
+        return [None, *choices]
+    return choices
+
+
+def _parse(text: str, annotation: Any) -> Any:
+    """The value that was typed. Strings need no quotes, and lists and tables no brackets."""
+    origin = get_origin(annotation)
+    alternatives = _alternatives(annotation)
+    bracketed = text.startswith(("[", "{"))
+    if origin is dict:
+        return parse_value(text if bracketed else f"{{{text}}}")
+    if origin is tuple:
+        return parse_value(text if bracketed else f"[{text}]")
+    if not text:
+        return None
+    if str in alternatives:
+        return text
+    allows_list = any(get_origin(alternative) is tuple for alternative in alternatives)
+    if allows_list and "," in text and not bracketed:
+        return parse_value(f"[{text}]")
+    return parse_value(text)
+
+
+def _editable_text(value: Any) -> str:
+    """The shortest text that `_parse` reads as this value."""
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, tuple | dict):
+        return value_text(value)[1:-1]
+    return value_text(value)
+
+
+def _choice_box(choices: list[Any]) -> QComboBox:
+    box = configured(_Choice(minimumContentsLength=4), focusPolicy=Qt.FocusPolicy.StrongFocus)
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    for value in choices:
+        box.addItem("" if value is None else str(value).lower(), value)
+    return box
 
 
 class Field:
     def __init__(self, key: str, info: FieldInfo, edited: Callable[[str, Any], None]) -> None:
-        self.key, self.title, self._annotation = key, info.title or key, info.annotation
-        self.widget: QWidget
-        if info.annotation is bool:
-            self.widget = check = QCheckBox(self.title)
-            check.clicked.connect(lambda: edited(key, self.value()))
-        elif choices := choices_of(info.annotation):
-            self.widget = box = configured(_Choice(minimumContentsLength=4), focusPolicy=Qt.FocusPolicy.StrongFocus)
-            box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-            for value in choices:
-                box.addItem("" if value is None else str(value).lower(), value)
-            box.activated.connect(lambda: edited(key, self.value()))
-        else:
-            self.widget = line = QLineEdit(placeholderText="none")
-            line.editingFinished.connect(lambda: edited(key, self.value()))
+        self.key = key
+        self.title = info.title or key
+        self._annotation = info.annotation
+        self.widget = self._editor(lambda: edited(key, self.value()))
         self.widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.widget.setAccessibleName(self.title)
-        self.widget.setToolTip(tip(f"{(info.description or '').replace('`', '')}\n\n{key}"))
+        description = (info.description or "").replace("`", "")
+        self.widget.setToolTip(tip(f"{description}\n\n{key}"))
+
+    def _editor(self, edited: Callable[[], None]) -> QWidget:
+        if self._annotation is bool:
+            check = QCheckBox(self.title)
+            check.clicked.connect(edited)
+            return check
+        if choices := choices_of(self._annotation):
+            box = _choice_box(choices)
+            box.activated.connect(edited)
+            return box
+        line = QLineEdit(placeholderText="none")
+        line.editingFinished.connect(edited)
+        return line
 
     def value(self) -> Any:
         if isinstance(self.widget, QCheckBox):
@@ -57,20 +116,7 @@ class Field:
         if isinstance(self.widget, QComboBox):
             return self.widget.currentData()
         assert isinstance(self.widget, QLineEdit)
-        text, origin = self.widget.text().strip(), get_origin(self._annotation)
-        if not text:
-            return {tuple: [], dict: {}}.get(origin)  # type: ignore[arg-type]
-        if "str" in repr(self._annotation) and origin is not dict:
-            return text
-        # Brackets may be left out.
-        brackets = (
-            "{}"
-            if origin is dict
-            else "[]"
-            if origin is tuple or ("," in text and "tuple" in repr(self._annotation))
-            else ""
-        )
-        return parse_value(f"{brackets[0]}{text}{brackets[1]}" if brackets and text[0] not in "[{" else text)
+        return _parse(self.widget.text().strip(), self._annotation)
 
     def show(self, value: Any) -> None:
         with silenced(self.widget):
@@ -79,23 +125,22 @@ class Field:
             elif isinstance(self.widget, QComboBox):
                 self.widget.setCurrentIndex(max(self.widget.findData(value), 0))
             elif isinstance(self.widget, QLineEdit):
-                text = "" if value is None else value if isinstance(value, str) else value_text(value)
-                self.widget.setText(text[1:-1] if isinstance(value, tuple | dict) else text)
+                self.widget.setText(_editable_text(value))
                 self.widget.setCursorPosition(0)
 
-    def mark(self, invalid: bool) -> None:
+    def mark(self, *, invalid: bool) -> None:
         palette = QPalette()
-        for role in (
-            (QPalette.ColorRole.Text, QPalette.ColorRole.ButtonText, QPalette.ColorRole.WindowText) if invalid else ()
-        ):
-            palette.setColor(role, QColor(theme.RED))
+        if invalid:
+            for role in theme.TEXT_ROLES:
+                palette.setColor(role, QColor(theme.RED))
         self.widget.setPalette(palette)
 
 
 def offer(box: QComboBox, refusals: dict[str, str]) -> None:
-    """Greys out the items that are refused, each with its reason."""
+    """Greys out the items whose values are keys of `refusals`, each with its reason as a tooltip."""
     model = box.model()
     assert isinstance(model, QStandardItemModel)
-    for at in range(box.count()):
-        model.item(at).setEnabled(box.itemText(at) not in refusals)
-        model.item(at).setToolTip(tip(refusals.get(box.itemText(at), "")))
+    for index in range(box.count()):
+        value = box.itemData(index)
+        model.item(index).setEnabled(value not in refusals)
+        model.item(index).setToolTip(tip(refusals.get(value, "")))

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import (
     QComboBox,
     QFormLayout,
     QFrame,
+    QLabel,
     QLayout,
     QPushButton,
     QScrollArea,
@@ -19,11 +20,21 @@ from qtquant.errors import RecipeError
 from qtquant.gui import theme
 from qtquant.gui.settings.fields import Field, offer
 from qtquant.gui.settings.rules import Rules
-from qtquant.gui.widgets import ElidedLabel, column, configured, label, pane
+from qtquant.gui.widgets import ElidedLabel, column, label, pane
 from qtquant.recipe import Recipe
+from qtquant.session import Role
 from qtquant.workspace.document import Change, Document
 
 _SECTIONS = ("data", "fuse", "quantize", "compress", "finetune")
+
+
+def _problem_label() -> QLabel:
+    problem = label(wrap=True)
+    palette = QPalette()
+    palette.setColor(QPalette.ColorRole.WindowText, QColor(theme.RED))
+    problem.setPalette(palette)
+    problem.setContentsMargins(6, 2, 6, 4)
+    return problem
 
 
 class SettingsPanel(QWidget):
@@ -31,28 +42,20 @@ class SettingsPanel(QWidget):
 
     def __init__(self, document: Document, settings: QSettings) -> None:
         super().__init__()
-        self._document, self._settings = document, settings
+        self._document = document
+        self._settings = settings
         # Edits that make no valid recipe yet. Another edit may, so they are tried together.
         self._pending: dict[str, Any] = {}
         self.fields: dict[str, Field] = {}
         self.headers: dict[str, QPushButton] = {}
-        self.rules, self.problem = Rules(document), label(wrap=True)
-        palette = QPalette()
-        palette.setColor(QPalette.ColorRole.WindowText, QColor(theme.RED))
-        self.problem.setPalette(palette)
-        self.problem.setContentsMargins(6, 2, 6, 4)
-        self._data_labels = {"calibration": ElidedLabel(quiet=True), "evaluation": ElidedLabel(quiet=True)}
-        sections = [self._section(name, self._form(name)) for name in _SECTIONS]
-        self.area = configured(
-            QScrollArea(widgetResizable=True), horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff
-        )
-        self.area.setFrameShape(QFrame.Shape.NoFrame)
-        self.area.setWidget(
-            pane(column(*sections, self._section("layers", column(self.rules)), None, margin=4, spacing=0))
-        )
-        self.setLayout(
-            column(column(*self._data_labels.values(), margin=8, spacing=2), (self.area, 1), self.problem, spacing=0)
-        )
+        self.rules = Rules(document)
+        self.problem = _problem_label()
+        self._calibration_label = ElidedLabel(quiet=True)
+        self._evaluation_label = ElidedLabel(quiet=True)
+        self.area = self._scrolling_sections()
+
+        data_labels = column(self._calibration_label, self._evaluation_label, margin=8, spacing=2)
+        self.setLayout(column(data_labels, (self.area, 1), self.problem, spacing=0))
         self.setMinimumWidth(200)
         document.listen(self.revert, Change.RECIPE)
         document.listen(self._show_data, Change.DATA)
@@ -62,6 +65,15 @@ class SettingsPanel(QWidget):
     def is_valid(self) -> bool:
         return not self._pending
 
+    def _scrolling_sections(self) -> QScrollArea:
+        sections = [self._section(name, self._form(name)) for name in _SECTIONS]
+        sections.append(self._section("layers", column(self.rules)))
+        area = QScrollArea(widgetResizable=True)
+        area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        area.setFrameShape(QFrame.Shape.NoFrame)
+        area.setWidget(pane(column(*sections, None, margin=4, spacing=0)))
+        return area
+
     def _form(self, section: str) -> QLayout:
         form = QFormLayout(
             verticalSpacing=3,
@@ -69,7 +81,8 @@ class SettingsPanel(QWidget):
             fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow,
         )
         for name, info in type(getattr(self._document.recipe, section)).model_fields.items():
-            field = self.fields[f"{section}.{name}"] = Field(f"{section}.{name}", info, self.edit)
+            field = Field(f"{section}.{name}", info, self.edit)
+            self.fields[field.key] = field
             if isinstance(field.widget, QCheckBox):
                 form.addRow(field.widget)
             else:
@@ -81,26 +94,30 @@ class SettingsPanel(QWidget):
 
     def _section(self, name: str, content: QLayout) -> QLayout:
         content.setContentsMargins(8, 2, 4, 8)
-        body, header = pane(content), QPushButton(flat=True)
+        body = pane(content)
+        header = QPushButton(flat=True)
         header.setStyleSheet("text-align: left; padding: 4px 2px")
         header.setFont(label(bold=True).font())
 
-        def unfold(unfolded: bool) -> None:
+        def set_unfolded(unfolded: bool) -> None:
             body.setVisible(unfolded)
-            header.setText(f"{'▾' if unfolded else '▸'}  {Recipe.model_fields[name].title}")
+            arrow = "▾" if unfolded else "▸"
+            header.setText(f"{arrow}  {Recipe.model_fields[name].title}")
             self._settings.setValue(f"unfolded/{name}", unfolded)
 
         layout = column(header, body, spacing=0)
-        header.clicked.connect(lambda: unfold(body.isHidden()))
+        header.clicked.connect(lambda: set_unfolded(body.isHidden()))
+        # Without a parent, showing the body would open it as a window.
         body.setParent(self)
-        unfold(bool(self._settings.value(f"unfolded/{name}", name == "quantize", bool)))
+        set_unfolded(bool(self._settings.value(f"unfolded/{name}", defaultValue=name == "quantize", type=bool)))
         self.headers[name] = header
         return layout
 
     def changeEvent(self, event: QEvent) -> None:
-        # A style sheet freezes the colours that it was set under.
-        for widget in self.headers.values() if event.type() == QEvent.Type.PaletteChange else ():
-            widget.setStyleSheet(widget.styleSheet())
+        if event.type() == QEvent.Type.PaletteChange:
+            # A style sheet freezes the colours that it was set under.
+            for header in self.headers.values():
+                header.setStyleSheet(header.styleSheet())
 
     def commit(self) -> None:
         """Takes what is typed in the field that has the focus, for a shortcut pressed in the middle of an edit."""
@@ -113,40 +130,44 @@ class SettingsPanel(QWidget):
         try:
             recipe = self._document.recipe.with_values(self._pending)
         except RecipeError as error:
-            self._show_problem(str(error))
+            self._show_problem(error)
             return
         self._pending = {}
         self._document.set_recipe(recipe)
-        self._show_problem("")
+        self._show_problem(None)
 
-    def _show_problem(self, text: str) -> None:
-        self.problem.setText(text)
-        self.problem.setVisible(bool(text))
+    def _show_problem(self, error: RecipeError | None) -> None:
+        self.problem.setText(str(error or ""))
+        self.problem.setVisible(error is not None)
+        blamed = set(error.finding.subject.names) if error else set()
+        if len(self._pending) == 1:
+            blamed.update(self._pending)
         for key, field in self.fields.items():
-            field.mark(bool(text) and (text.startswith(key) or list(self._pending) == [key]))
+            field.mark(invalid=key in blamed)
         self.validity_changed.emit()
 
     def revert(self) -> None:
         """Shows the recipe as it is, dropping edits that are not valid."""
-        recipe, self._pending = self._document.recipe, {}
+        self._pending = {}
         for key, field in self.fields.items():
-            field.show(recipe.get(key))
-        mode = self.fields["quantize.mode"].widget
-        assert isinstance(mode, QComboBox)
-        offer(
-            mode,
-            {
-                name: f"{recipe.profile.title} cannot run this: {reason}."
-                for name, reason in recipe.profile.refused_modes.items()
-            },
-        )
-        self.fields["compress.lookup_tables"].widget.setEnabled(recipe.profile.lookup_tables)
-        self._show_problem("")
+            field.show(self._document.recipe.get(key))
+        self._offer_what_the_target_runs()
+        self._show_problem(None)
+
+    def _offer_what_the_target_runs(self) -> None:
+        profile = self._document.recipe.profile
+        modes = self.fields["quantize.mode"].widget
+        assert isinstance(modes, QComboBox)
+        refusals = {mode: f"{profile.title} cannot run this: {why}." for mode, why in profile.refused_modes.items()}
+        offer(modes, refusals)
+        self.fields["compress.lookup_tables"].widget.setEnabled(profile.lookup_tables)
 
     def _show_data(self) -> None:
-        calibration, measuring = self._document.data.get("calibration"), self._document.data.get("evaluation")
-        self._data_labels["calibration"].setText(
-            f"Calibrate: {calibration.description if calibration else 'no samples yet'}"
-        )
-        otherwise = "the same samples" if calibration else "no samples yet"
-        self._data_labels["evaluation"].setText(f"Measure: {measuring.description if measuring else otherwise}")
+        calibrated_on = measured_on = "no samples yet"
+        if calibration := self._document.data.get(Role.CALIBRATION):
+            calibrated_on = calibration.description
+            measured_on = "the same samples"
+        if evaluation := self._document.data.get(Role.EVALUATION):
+            measured_on = evaluation.description
+        self._calibration_label.setText(f"Calibrate: {calibrated_on}")
+        self._evaluation_label.setText(f"Measure: {measured_on}")

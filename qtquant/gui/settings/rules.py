@@ -15,47 +15,59 @@ from qtquant.workspace.document import Change, Document
 
 
 def _match_count(document: Document, rule: LayerRule) -> int:
-    models = [
-        document.source.model if document.source else None,
-        document.current.reference if document.current else None,
-    ]
-    return max((sum(rule.selects(node) for _, node in model.nodes()) for model in models if model), default=0)
+    """How many layers the rule selects, in the source or in the fused float model, whichever has more."""
+    source = document.opened.source.model if document.opened else None
+    fused = document.current.float_model if document.current else None
+    counts = [sum(rule.selects(node) for _, node in model.nodes()) for model in (source, fused) if model]
+    return max(counts, default=0)
 
 
 class RuleDialog(QDialog):
+    """Edits the rule at `index`. An index past the last rule adds one."""
+
     def __init__(self, document: Document, index: int, parent: QWidget) -> None:
         super().__init__(parent)
         configured(self, windowTitle="Layer rule")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(380)
-        self._document, self._index = document, index
+        self._document = document
+        self._index = index
+        # The recipe with the rule as it is typed; None while that is not valid.
         self._recipe: Recipe | None = None
-        rule = document.recipe.layers[index] if index < len(document.recipe.layers) else LayerRule.model_construct()
-        self.fields = {key: Field(key, info, lambda *_: self._check()) for key, info in LayerRule.model_fields.items()}
+        # Once the user has changed a rule of Tune's, it is theirs.
+        editable = {key: info for key, info in LayerRule.model_fields.items() if key != "tuned"}
+        self.fields = {key: Field(key, info, lambda *_: self._check()) for key, info in editable.items()}
+        self.verdict = label(quiet=True, wrap=True)
+        self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
+        self.buttons.accepted.connect(self._save)
+        self.buttons.rejected.connect(self.reject)
+
+        rules = document.recipe.layers
+        rule = rules[index] if index < len(rules) else LayerRule.model_construct()
+        self.setLayout(column(self._form(rule), self.verdict, self.buttons, margin=12))
+        self._check()
+
+    def _form(self, rule: LayerRule) -> QFormLayout:
         form = QFormLayout()
         for key, field in self.fields.items():
             field.show(getattr(rule, key))
             form.addRow(field.title, field.widget)
             if isinstance(field.widget, QLineEdit):
                 field.widget.textEdited.connect(self._check)
-        self.verdict = label(quiet=True, wrap=True)
-        self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-        self.buttons.accepted.connect(self._save)
-        self.buttons.rejected.connect(self.reject)
-        self.setLayout(column(form, self.verdict, self.buttons, margin=12))
-        self._check()
+        return form
 
     def _check(self) -> None:
+        typed_rule = {key: field.value() for key, field in self.fields.items() if field.value() is not None}
         rules: list[dict[str, Any]] = self._document.recipe.to_dict()["layers"]
-        rules[self._index : self._index + 1] = [
-            {key: field.value() for key, field in self.fields.items() if field.value() is not None}
-        ]
+        # A slice, because a new rule's index lies past the end.
+        rules[self._index : self._index + 1] = [typed_rule]
         try:
             self._recipe = self._document.recipe.with_values({"layers": rules})
             count = _match_count(self._document, self._recipe.layers[self._index])
             self.verdict.setText(f"Matches {counted(count, 'layer')}.")
         except RecipeError as error:
-            self._recipe, count = None, 0
+            self._recipe = None
+            count = 0
             self.verdict.setText(sentence(str(error).partition(": ")[2]))
         self.buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(count > 0)
 
@@ -76,34 +88,35 @@ class Rules(QWidget):
         self.add_button = button(
             "Add…", lambda: self.edit(len(document.recipe.layers)), "Or right-click a layer. Later rules win."
         )
-        self.edit_button, self.remove_button = (
-            button("Edit…", lambda: self.edit(self.list.currentRow())),
-            button("Remove", self._remove),
-        )
-        for widget in (self.add_button, self.edit_button, self.remove_button):
+        self.edit_button = button("Edit…", self._edit_current)
+        self.remove_button = button("Remove", self._remove)
+        buttons = (self.add_button, self.edit_button, self.remove_button)
+        for widget in buttons:
             widget.setMinimumWidth(50)
-        self.setLayout(
-            column(self.list, row(self.add_button, self.edit_button, self.remove_button, spacing=4), spacing=4)
-        )
-        self.list.itemActivated.connect(lambda: self.edit(self.list.currentRow()))
-        self.list.currentRowChanged.connect(self._enable)
+        self.setLayout(column(self.list, row(*buttons, spacing=4), spacing=4))
+
+        self.list.itemActivated.connect(self._edit_current)
+        self.list.currentRowChanged.connect(self._enable_buttons)
         document.listen(self._refresh, Change.RECIPE, Change.SOURCE)
-        self._enable()
+        self._enable_buttons()
 
     def _refresh(self) -> None:
         self.list.clear()
         for rule in self._document.recipe.layers:
             count = _match_count(self._document, rule)
-            item = QListWidgetItem(f"{'' if count else '⚠ '}{rule.summary}", self.list)
+            item = QListWidgetItem(rule.summary if count else f"⚠ {rule.summary}", self.list)
             item.setToolTip(tip(f"{rule.summary}\nMatches {counted(count, 'layer')}."))
-        self._enable()
+        self._enable_buttons()
 
-    def _enable(self) -> None:
+    def _enable_buttons(self) -> None:
         for widget in (self.edit_button, self.remove_button):
             widget.setEnabled(self.list.currentRow() >= 0)
 
     def edit(self, index: int) -> None:
         RuleDialog(self._document, index, self).open()
+
+    def _edit_current(self) -> None:
+        self.edit(self.list.currentRow())
 
     def _remove(self) -> None:
         rules = self._document.recipe.to_dict()["layers"]

@@ -6,14 +6,25 @@ from functools import partial
 import pyqtgraph as pg
 from PySide6.QtCore import QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QPlainTextEdit, QSplitter
+from PySide6.QtWidgets import QPlainTextEdit
 
 from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import ElidedLabel, button, choice, column, configured, row, sentence
-from qtquant.measure.figures import HEADLINE_FIGURES, MODEL_FIGURES, Figure, measured, pareto_front
+from qtquant.gui.widgets import ElidedLabel, column, command_button, configured, row, sentence, split, titled_choice
+from qtquant.measure.figures import (
+    AGREEMENT,
+    HEADLINE_FIGURES,
+    LATENCY,
+    MODEL_FIGURES,
+    SQNR,
+    TOP1,
+    Figure,
+    Unit,
+    available_figures,
+    pareto_front,
+)
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run
 from qtquant.recipe import Recipe
@@ -21,35 +32,103 @@ from qtquant.recipe.assignments import assignment
 from qtquant.wording import counted
 from qtquant.workspace.document import Change, Document
 
-_ACCURACIES = [figure for key in ("top1", "sqnr_db", "agreement") for figure in MODEL_FIGURES if figure.key == key]
+_ACCURACIES = (TOP1, SQNR, AGREEMENT)
+_SHORT_TITLES = {LATENCY: "Latency here"}
+# Every percentage lies below this. An SQNR above it is as good as exact, and would flatten the plot.
+_HIGHEST_PLOTTED = 100.1
+# In pixels.
+_CLICK_REACH = 14
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     name: str
     measurement: Measurement
+    # None for the original model.
     run: Run | None
+
+    @property
+    def short_name(self) -> str:
+        return self.run.short_name if self.run else self.name
+
+
+@dataclass(frozen=True)
+class _Point:
+    entry: Entry
+    kibibytes: float
+    accuracy: float
 
 
 def _figure_column(figure: Figure, entries: list[Entry]) -> Column:
     best = figure.best([entry.measurement for entry in entries if entry.run])
+
+    def is_best(entry: Entry) -> bool:
+        return entry.run is not None and best is not None and figure.of(entry.measurement) == best
+
     return Column(
-        figure.title.replace("on this computer", "here"),
-        lambda entry: figure.text(entry.measurement),
-        lambda entry: figure.of(entry.measurement),
-        f"{figure.explanation} The best run is in bold.",
-        lambda entry: bool(entry.run) and best is not None and figure.of(entry.measurement) == best,
+        key=figure,
+        title=_SHORT_TITLES.get(figure, figure.title),
+        text=lambda entry: figure.text(entry.measurement),
+        value=lambda entry: figure.of(entry.measurement),
+        explanation=f"{figure.explanation} The best run is in bold.",
+        bold=is_best,
     )
 
 
-def _settings_text(keys: list[str], entry: Entry) -> str:
-    """Of the keys in which the runs differ, those that this one does not have at their defaults."""
+def _differing_keys(entries: list[Entry]) -> set[str]:
+    """The recipe keys on which the runs do not all agree."""
+    recipes = [entry.run.recipe for entry in entries if entry.run and entry.run.recipe]
+    keys: set[str] = set()
+    for recipe in recipes:
+        keys.update(recipe.differences(recipes[0]))
+    return keys
+
+
+def _settings_text(keys: set[str], entry: Entry) -> str:
+    """The entry's settings for these keys, leaving out those at their defaults."""
     recipe = entry.run.recipe if entry.run else None
     if recipe is None:
         return "–"
-    own = {key: value for key, value in recipe.differences(Recipe()).items() if key in keys and key != "layers"}
-    words = [assignment(key.rpartition(".")[2], value) for key, value in own.items()]
-    return ", ".join([*(rule.summary for rule in recipe.layers if "layers" in keys), *words]) or "defaults"
+    settings = []
+    if "layers" in keys:
+        settings += [rule.summary for rule in recipe.layers]
+    for key, value in recipe.differences(Recipe()).items():
+        if key in keys and key != "layers":
+            settings.append(assignment(key.rpartition(".")[2], value))
+    return ", ".join(settings) or "defaults"
+
+
+def _columns(entries: list[Entry]) -> list[Column]:
+    figures = available_figures(MODEL_FIGURES, [entry.measurement for entry in entries])
+    return [
+        Column("name", "Model", lambda entry: entry.name),
+        *(_figure_column(figure, entries) for figure in figures if figure in HEADLINE_FIGURES),
+        Column("settings", "Settings that differ", partial(_settings_text, _differing_keys(entries))),
+        *(_figure_column(figure, entries) for figure in figures if figure not in HEADLINE_FIGURES),
+    ]
+
+
+def _notes_text(run: Run | None) -> str:
+    if run is None:
+        return "Press Run, or try all presets.\n\nSelect two runs to see them side by side."
+    warnings = [finding.text for finding in run.findings]
+    count = counted(len(warnings), "warning") if warnings else "no warnings"
+    versions = ", ".join(f"{op} {version}" for op, version in run.measurement.operator_versions.items())
+    paragraphs = [
+        f"{run.name}, {count}",
+        *(f"⚠ {sentence(warning)}" for warning in warnings),
+        f"Needs these operator versions: {versions}",
+    ]
+    return "\n\n".join(paragraphs)
+
+
+def _plottable_points(entries: list[Entry], figure: Figure) -> list[_Point]:
+    points = []
+    for entry in entries:
+        accuracy = figure.of(entry.measurement)
+        if accuracy is not None and accuracy < _HIGHEST_PLOTTED:
+            points.append(_Point(entry, entry.measurement.bytes / 1024, accuracy))
+    return points
 
 
 class Compare(Pane):
@@ -57,132 +136,125 @@ class Compare(Pane):
 
     def __init__(self, document: Document, commands: list[QAction]) -> None:
         super().__init__(document, Change.RUNS, Change.DATA)
-        self.table, self.plot = Table("Runs", 215), Plot("Size against accuracy", bottom="Size, KiB")
-        self.accuracy = choice("Accuracy to plot", [f"Plot: {figure.title}" for figure in _ACCURACIES])
+        self._points: list[_Point] = []
+        self.table = Table("Runs", widest_column=215)
+        self.plot = Plot("Size against accuracy", bottom="Size, KiB")
+        self.accuracy = titled_choice("Accuracy to plot", {figure: f"Plot: {figure.title}" for figure in _ACCURACIES})
         self.notes = configured(QPlainTextEdit(readOnly=True), accessibleName="Notes on the current run")
         self._measured_on = ElidedLabel(quiet=True)
-        self._points: list[tuple[Entry, float, float]] = []
-        self.buttons = [button(action.text(), action.trigger, action.statusTip()) for action in commands]
-        for action, widget in zip(commands, self.buttons, strict=True):
-            action.enabledChanged.connect(widget.setEnabled)
-            widget.setEnabled(action.isEnabled())
-        below, both = QSplitter(), QSplitter(Qt.Orientation.Vertical)
-        for splitter, parts, sizes in (
-            (below, (self.plot, self.notes), [440, 280]),
-            (both, (self.table, below), [200, 200]),
-        ):
-            for part in parts:
-                splitter.addWidget(part)
-            splitter.setSizes(sizes)
-        self.setLayout(
-            column(row(*self.buttons, (self._measured_on, 1), self.accuracy), (both, 1), margin=4, spacing=4)
-        )
+        self.buttons = [command_button(action) for action in commands]
+
+        controls = row(*self.buttons, (self._measured_on, 1), self.accuracy)
+        below = split(Qt.Orientation.Horizontal, {self.plot: 440, self.notes: 280})
+        body = split(Qt.Orientation.Vertical, {self.table: 200, below: 200})
+        self.setLayout(column(controls, (body, 1), margin=4, spacing=4))
+
         self.table.picked.connect(self._show_picked)
         self.table.customContextMenuRequested.connect(self._request_menu)
         self.accuracy.currentIndexChanged.connect(self.invalidate)
-        self.plot.on_pointer("clicked", self._pick_point)
+        self.plot.on_click(self._pick_point)
 
     def refresh(self) -> None:
         document = self.document
-        if document.source is None:
+        if document.opened is None:
             return
-        entries = [
-            Entry("Original", document.source.measurement, None),
-            *(Entry(run.name, run.measurement, run) for run in document.runs),
-        ]
-        recipes = [run.recipe for run in document.runs if run.recipe]
-        keys = dict.fromkeys(key for recipe in recipes for key in recipe.differences(recipes[0]))
-        figures = measured(MODEL_FIGURES, [entry.measurement for entry in entries])
-        columns = [
-            Column("Model", lambda entry: entry.name),
-            *(_figure_column(figure, entries) for figure in figures if figure in HEADLINE_FIGURES),
-            Column("Settings that differ", partial(_settings_text, list(keys))),
-            *(_figure_column(figure, entries) for figure in figures if figure not in HEADLINE_FIGURES),
-        ]
-        self.table.show_rows(columns, entries)
+        entries = [Entry("Original", document.original, run=None)]
+        entries += [Entry(run.name, run.measurement, run) for run in document.runs]
+        self.table.show_rows(_columns(entries), entries)
         self.table.select(lambda entry: entry.run is not None and entry.run in (document.current, document.baseline))
-        self._measured_on.setText(
-            f"On {document.measuring.description}" if document.measuring else "Add samples to measure accuracy"
-        )
-        self.notes.setPlainText(self._notes(document.current))
+        if document.measuring:
+            self._measured_on.setText(f"On {document.measuring.description}")
+        else:
+            self._measured_on.setText("Add samples to measure accuracy")
+        self.notes.setPlainText(_notes_text(document.current))
         self._draw(entries)
 
-    def _notes(self, run: Run | None) -> str:
-        if run is None:
-            return "Press Run, or try all presets.\n\nSelect two runs to see them side by side."
-        lines = [*run.caveats, *(note.text for note in run.warnings), *run.measurement.remarks]
-        versions = ", ".join(f"{op} {version}" for op, version in run.measurement.operator_versions.items())
-        heading = f"{run.name}, {counted(len(lines), 'warning') if lines else 'no warnings'}"
-        return "\n\n".join(
-            [heading, *(f"⚠ {sentence(line)}" for line in lines), f"Needs these operator versions: {versions}"]
-        )
+    def _plotted_figure(self, entries: list[Entry]) -> Figure:
+        """The chosen accuracy, or the first that was measured if the chosen one was not."""
+        chosen: Figure = self.accuracy.currentData()
+        available = available_figures(_ACCURACIES, [entry.measurement for entry in entries])
+        if available and chosen not in available:
+            return available[0]
+        return chosen
 
     def _draw(self, entries: list[Entry]) -> None:
-        known = measured(_ACCURACIES, [entry.measurement for entry in entries])
-        figure = _ACCURACIES[self.accuracy.currentIndex()]
-        figure = figure if figure in known or not known else known[0]
-        values = ((entry, entry.measurement.bytes / 1024, figure.of(entry.measurement)) for entry in entries)
-        self._points = [(entry, size, value) for entry, size, value in values if value is not None and value < 100.1]
+        figure = self._plotted_figure(entries)
+        self._points = _plottable_points(entries, figure)
         self.plot.clear()
-        self.plot.name_axes(left=f"{figure.title}, {'dB' if figure.key == 'sqnr_db' else '%'}")
-        front = [self._points[at] for at in pareto_front([point[1:] for point in self._points])]
+        unit = "dB" if figure.unit is Unit.DECIBELS else "%"
+        self.plot.name_axes(left=f"{figure.title}, {unit}")
+
+        coordinates = [(point.kibibytes, point.accuracy) for point in self._points]
+        front = [self._points[index] for index in pareto_front(coordinates)]
         self.plot.plot(
-            [point[1] for point in front], [point[2] for point in front], pen=pen(theme.BLUE, 1.5, dashed=True)
+            [point.kibibytes for point in front],
+            [point.accuracy for point in front],
+            pen=pen(theme.BLUE, 1.5, dashed=True),
         )
         for point in self._points:
-            colour = (
-                theme.ORANGE
-                if point[0].run and point[0].run is self.document.current
-                else theme.BLUE
-                if point in front
-                else theme.GREY
-            )
-            self.plot.plot(
-                [point[1]],
-                [point[2]],
-                symbol="o" if point[0].run else "s",
-                symbolSize=10,
-                symbolBrush=colour,
-                symbolPen=None,
-            )
-        self._label_points()
+            self._draw_point(point, on_front=point in front)
+        self._frame_and_label_points()
 
-    def _label_points(self) -> None:
+    def _draw_point(self, point: _Point, *, on_front: bool) -> None:
+        run = point.entry.run
+        if run and run is self.document.current:
+            colour = theme.ORANGE
+        elif on_front:
+            colour = theme.BLUE
+        else:
+            colour = theme.GREY
+        symbol = "o" if run else "s"
+        self.plot.plot(
+            [point.kibibytes], [point.accuracy], symbol=symbol, symbolSize=10, symbolBrush=colour, symbolPen=None
+        )
+
+    def _frame_and_label_points(self) -> None:
         if not self._points:
             self.plot.setRange(xRange=(0, 1), yRange=(0, 1))
             return
-        _, sizes, values = zip(*self._points, strict=True)
-        width, height = max(sizes) * 1.15, max(max(values) - min(values), 1)
-        self.plot.setRange(
-            xRange=(0, width), yRange=(min(values) - 0.15 * height, max(values) + 0.3 * height), padding=0
-        )
-        taken: list[tuple[float, float]] = []
+        lowest = min(point.accuracy for point in self._points)
+        highest = max(point.accuracy for point in self._points)
+        width = max(point.kibibytes for point in self._points) * 1.15
+        height = max(highest - lowest, 1)
+        self.plot.setRange(xRange=(0, width), yRange=(lowest - 0.15 * height, highest + 0.3 * height), padding=0)
+
+        def collide(first: _Point, second: _Point) -> bool:
+            near_in_size = abs(first.kibibytes - second.kibibytes) <= 0.13 * width
+            return near_in_size and abs(first.accuracy - second.accuracy) <= 0.16 * height
+
+        labelled: list[_Point] = []
         # Where labels would collide, the current run's wins.
-        for entry, size, value in sorted(self._points, key=lambda point: point[0].run is not self.document.current):
-            if all(abs(size - x) > 0.13 * width or abs(value - y) > 0.16 * height for x, y in taken):
-                taken.append((size, value))
-                text = pg.TextItem(entry.name.partition(":")[0][:14], color=theme.quiet(), anchor=(0.9, 1.0))
-                text.setPos(size, value)
+        for point in sorted(self._points, key=lambda point: point.entry.run is not self.document.current):
+            if not any(collide(point, other) for other in labelled):
+                labelled.append(point)
+                text = pg.TextItem(point.entry.short_name[:14], color=theme.quiet(), anchor=(0.9, 1.0))
+                text.setPos(point.kibibytes, point.accuracy)
                 self.plot.addItem(text)
 
-    def _request_menu(self, point: QPoint) -> None:
-        at = self.table.rowAt(point.y())
-        if at >= 0 and (run := self.table.rows[at].run):
-            if run is not self.document.current:
-                self.document.show(None, run)
-            self.menu_requested.emit(self.table.viewport().mapToGlobal(point))
+    def _request_menu(self, position: QPoint) -> None:
+        index = self.table.rowAt(position.y())
+        run = self.table.rows[index].run if index >= 0 else None
+        if run is None:
+            return
+        if run is not self.document.current:
+            self.document.show(None, run)
+        self.menu_requested.emit(self.table.viewport().mapToGlobal(position))
 
     def _show_picked(self) -> None:
         runs = [entry.run for entry in self.table.selected() if entry.run]
-        if 0 < len(runs) <= 2:
-            self.document.show(runs[0] if len(runs) == 2 else None, runs[-1])
+        if len(runs) == 1:
+            self.document.show(None, runs[0])
+        elif len(runs) == 2:
+            self.document.show(runs[0], runs[1])
 
-    def _pick_point(self, place: QPointF) -> None:
-        across, down = self.plot.getViewBox().viewPixelSize()
-        near = [
-            (abs(size - place.x()) / across + abs(value - place.y()) / down, entry)
-            for entry, size, value in self._points
-        ]
-        distance, entry = min(near, key=lambda pair: pair[0], default=(0, None))
-        if entry and entry.run and distance < 14:
-            self.document.show(None, entry.run)
+    def _pick_point(self, position: QPointF) -> None:
+        pixel_width, pixel_height = self.plot.getViewBox().viewPixelSize()
+
+        def pixels_away(point: _Point) -> float:
+            across = abs(point.kibibytes - position.x()) / pixel_width
+            down = abs(point.accuracy - position.y()) / pixel_height
+            return float(across + down)
+
+        nearest = min(self._points, key=pixels_away, default=None)
+        if nearest and nearest.entry.run and pixels_away(nearest) < _CLICK_REACH:
+            self.document.show(None, nearest.entry.run)

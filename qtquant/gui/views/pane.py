@@ -12,7 +12,8 @@ class Pane(QWidget):
 
     def __init__(self, document: Document, *changes: Change) -> None:
         super().__init__()
-        self.document, self._stale = document, True
+        self.document = document
+        self._stale = True
         document.listen(self.invalidate, Change.SOURCE, *changes)
 
     def refresh(self) -> None:
@@ -29,7 +30,9 @@ class Pane(QWidget):
             self.refresh()
 
     def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.PaletteChange and self.isVisible():
+        if event.type() != QEvent.Type.PaletteChange:
+            return
+        if self.isVisible():
             self.refresh()
-        elif event.type() == QEvent.Type.PaletteChange:
+        else:
             self._stale = True

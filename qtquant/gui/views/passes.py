@@ -1,5 +1,7 @@
 """The pass runner: each pass with its switch, progress, time and record."""
 
+from typing import Any, NamedTuple
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QIcon, QPixmap
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
@@ -8,23 +10,41 @@ from qtquant.gui import theme
 from qtquant.gui.runner import Runner
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import column, configured, sentence, silenced, tip
-from qtquant.passes.base import NoteKind, Step
+from qtquant.passes.base import Pass
+from qtquant.passes.identifiers import PassId
 from qtquant.passes.order import PASSES
+from qtquant.passes.records import NoteKind, PassStarted, Record
 from qtquant.wording import listed
 from qtquant.workspace.document import Change, Document
 
 _NAME, _CHANGES, _TIME = range(3)
 _DATA = Qt.ItemDataRole.UserRole
 _MOST_NOTES = 500
-_SIGNS = {NoteKind.WARNING: "⚠ ", NoteKind.CHANGED: "", NoteKind.DECLINED: "– "}
+
+
+class _Line(NamedTuple):
+    """A finding or note under its pass."""
+
+    text: str
+    nodes: tuple[str, ...]
+
+
+def _lines_of(record: Record) -> list[_Line]:
+    lines = [_Line(f"⚠ {sentence(finding.text)}", finding.layers) for finding in record.findings]
+    for kind, sign in ((NoteKind.CHANGED, ""), (NoteKind.DECLINED, "– ")):
+        for note in record.notes_of(kind):
+            subject = f"{listed(note.nodes, 2)}: " if note.nodes else ""
+            lines.append(_Line(f"{sign}{subject}{sentence(note.text)}", note.nodes))
+    return lines
 
 
 class Passes(Pane):
     def __init__(self, document: Document, runner: Runner) -> None:
         super().__init__(document, Change.RECIPE, Change.RUNS)
-        # The steps of the run in progress; None while there is none.
-        self._live: dict[str, Step] | None = None
-        self._running = ""
+        # The records of the run in progress; None while there is none.
+        self._live: dict[PassId, Record] | None = None
+        self._running: PassId | None = None
+        self._shown: dict[PassId, Record | None] = {}
         blank = QPixmap(14, 14)
         blank.fill(Qt.GlobalColor.transparent)
         self._blank = QIcon(blank)
@@ -33,7 +53,7 @@ class Passes(Pane):
         header = self.tree.header()
         header.setStretchLastSection(False)
         header.setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
-        self.items = {pass_.name: QTreeWidgetItem(self.tree, [pass_.name]) for pass_ in PASSES}
+        self.items = {pass_.id: QTreeWidgetItem(self.tree, [pass_.id.title]) for pass_ in PASSES}
         for at in (_CHANGES, _TIME):
             header.resizeSection(at, self.fontMetrics().horizontalAdvance("Changes") + 14)
             for item in (self.tree.headerItem(), *self.items.values()):
@@ -42,72 +62,77 @@ class Passes(Pane):
         self.tree.itemChanged.connect(self._switch)
         self.tree.itemExpanded.connect(self._list_notes)
         self.tree.itemSelectionChanged.connect(self._pick)
-        runner.began.connect(self._begin)
         runner.advanced.connect(self._advance)
-        runner.posted.connect(self._finish_step)
+        runner.posted.connect(self._follow)
         runner.busy_changed.connect(lambda: self._end(runner.busy))
         document.listen(self._show_choice, Change.STEP)
 
-    def _steps(self) -> dict[str, Step]:
+    def _records(self) -> dict[PassId, Record]:
+        if self._live is not None:
+            return self._live
         run = self.document.current
-        return self._live if self._live is not None else {step.name: step for step in (run.steps if run else ())}
+        return {record.pass_id: record for record in run.records} if run else {}
+
+    def _pass_of(self, item: QTreeWidgetItem) -> Pass[Any]:
+        return PASSES[self.tree.indexOfTopLevelItem(item.parent() or item)]
 
     def refresh(self) -> None:
-        recipe, steps = self.document.recipe, self._steps()
+        recipe, records = self.document.recipe, self._records()
         with silenced(self.tree):
             for pass_ in PASSES:
-                item, step = self.items[pass_.name], steps.get(pass_.name)
-                item.setHidden(not (pass_.applies(recipe) or step))
+                item, record = self.items[pass_.id], records.get(pass_.id)
+                can_switch = bool(pass_.switch and pass_.applies(recipe))
+                item.setHidden(not (pass_.applies(recipe) or record))
                 item.setCheckState(_NAME, Qt.CheckState.Checked if pass_.enabled(recipe) else Qt.CheckState.Unchecked)
-                if not (pass_.switch and pass_.applies(recipe)):
+                if not can_switch:
                     item.setData(_NAME, Qt.ItemDataRole.CheckStateRole, None)
                 # As wide as a check box, so that the names line up.
-                item.setIcon(_NAME, QIcon() if pass_.switch and pass_.applies(recipe) else self._blank)
+                item.setIcon(_NAME, QIcon() if can_switch else self._blank)
                 item.setToolTip(_NAME, tip(f"Switched by {pass_.switch}" if pass_.switch else "Always runs"))
-                self._fill(item, step)
+                self._fill(pass_.id, record)
 
-    def _fill(self, item: QTreeWidgetItem, step: Step | None) -> None:
-        warned = bool(step and step.notes_of(NoteKind.WARNING))
-        item.setText(_CHANGES, f"{'⚠ ' * warned}{len(step.notes_of(NoteKind.CHANGED))}" if step else "")
-        item.setForeground(_CHANGES, QColor(theme.RED) if warned else theme.text())
-        item.setText(_TIME, "" if step is None else "reused" if step.reused else f"{step.seconds:.2f} s")
+    def _fill(self, pass_id: PassId, record: Record | None) -> None:
+        item = self.items[pass_id]
+        changes = time = ""
+        if record:
+            changes = f"{'⚠ ' if record.findings else ''}{len(record.notes_of(NoteKind.CHANGED))}"
+            time = "reused" if record.reused else f"{record.seconds:.2f} s"
+        item.setText(_CHANGES, changes)
+        item.setForeground(_CHANGES, QColor(theme.RED) if record and record.findings else theme.text())
+        item.setText(_TIME, time)
         item.setForeground(_TIME, theme.quiet())
-        if item.data(_NAME, _DATA) is not step:
-            item.setData(_NAME, _DATA, step)
+        if self._shown.get(pass_id) is not record:
+            self._shown[pass_id] = record
             item.takeChildren()
             item.setExpanded(False)
         policy = QTreeWidgetItem.ChildIndicatorPolicy
-        item.setChildIndicatorPolicy(policy.ShowIndicator if step and step.notes else policy.DontShowIndicator)
+        has_lines = record and (record.notes or record.findings)
+        item.setChildIndicatorPolicy(policy.ShowIndicator if has_lines else policy.DontShowIndicator)
 
     def _list_notes(self, item: QTreeWidgetItem) -> None:
-        step: Step | None = item.data(_NAME, _DATA)
-        if step is None or item.childCount():
+        record = self._shown.get(self._pass_of(item).id)
+        if record is None or item.childCount():
             return
+        lines = _lines_of(record)
+        if len(lines) > _MOST_NOTES:
+            lines[_MOST_NOTES:] = [_Line(f"{len(lines) - _MOST_NOTES} more are in the report", ())]
         with silenced(self.tree):
-            for note in sorted(step.notes, key=lambda note: list(_SIGNS).index(note.kind))[:_MOST_NOTES]:
-                subject = f"{listed(note.nodes, 2)}: " if note.nodes and note.kind is not NoteKind.WARNING else ""
-                child = QTreeWidgetItem(item, [f"{_SIGNS[note.kind]}{subject}{sentence(note.text)}"])
+            for line in lines:
+                child = QTreeWidgetItem(item, [line.text])
                 child.setFirstColumnSpanned(True)
-                child.setToolTip(_NAME, tip(child.text(_NAME)))
-                child.setData(_NAME, _DATA, note)
-            if len(step.notes) > _MOST_NOTES:
-                QTreeWidgetItem(
-                    item, [f"{len(step.notes) - _MOST_NOTES} more are in the report"]
-                ).setFirstColumnSpanned(True)
+                child.setToolTip(_NAME, tip(line.text))
+                child.setData(_NAME, _DATA, list(line.nodes))
 
     def _switch(self, item: QTreeWidgetItem) -> None:
-        for pass_ in PASSES:
-            if item is self.items[pass_.name] and pass_.switch:
-                self.document.set_recipe(
-                    self.document.recipe.with_values({pass_.switch: item.checkState(_NAME) == Qt.CheckState.Checked})
-                )
+        if switch := self._pass_of(item).switch:
+            is_on = item.checkState(_NAME) == Qt.CheckState.Checked
+            self.document.set_recipe(self.document.recipe.with_values({switch: is_on}))
 
     def _pick(self) -> None:
         item = next(iter(self.tree.selectedItems()), None)
-        parent = item.parent() if item else None
-        self.document.show_step((parent or item).text(_NAME) if item else "")
-        if item and parent and (note := item.data(_NAME, _DATA)) and note.nodes:
-            self.document.select([note.nodes])
+        self.document.show_step(self._pass_of(item).id if item else None)
+        if item and (nodes := item.data(_NAME, _DATA)):
+            self.document.select([nodes])
 
     def _show_choice(self) -> None:
         if not self.document.step:
@@ -115,27 +140,24 @@ class Passes(Pane):
                 self.tree.clearSelection()
             self.tree.viewport().update()
 
-    def _begin(self, task: str) -> None:
-        if task == PASSES[0].name:
-            self._live = {}
-            self.refresh()
-        self._running = task
-        self._advance(0, 1)
-        if task in self.items:
-            self.tree.scrollToItem(self.items[task])
+    def _follow(self, event: object) -> None:
+        if isinstance(event, PassStarted):
+            if event.pass_id is PASSES[0].id:
+                self._live = {}
+                self.refresh()
+            self._running = event.pass_id
+            self.tree.scrollToItem(self.items[event.pass_id])
+        elif isinstance(event, Record) and self._live is not None:
+            self._live[event.pass_id], self._running = event, None
+            with silenced(self.tree):
+                self._fill(event.pass_id, event)
 
     def _advance(self, done: int, total: int) -> None:
-        if self._running in self.items and self._live is not None and self._running not in self._live:
+        if self._running:
             with silenced(self.tree):
                 self.items[self._running].setText(_TIME, f"▸ {done / max(total, 1):.0%}")
 
-    def _finish_step(self, step: Step) -> None:
-        if self._live is not None:
-            self._live[step.name] = step
-            with silenced(self.tree):
-                self._fill(self.items[step.name], step)
-
     def _end(self, busy: bool) -> None:
         if self._live is not None and not busy:
-            self._live = None
+            self._live = self._running = None
             self.refresh()

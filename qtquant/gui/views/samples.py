@@ -1,66 +1,67 @@
-"""The samples as the model sees them, with both models' answers."""
+"""The table of samples with both models' answers, beside the chosen sample or the confusion matrix."""
 
+from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-import pyqtgraph as pg
-from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QAbstractItemView, QSplitter, QStackedWidget
 
 from qtquant.data.labels import UNLABELLED
-from qtquant.data.shapes import is_channels_first
 from qtquant.errors import QtquantError
-from qtquant.gui import theme
-from qtquant.gui.plots import Plot, pen
 from qtquant.gui.runner import Runner
 from qtquant.gui.table import Column, Table
+from qtquant.gui.views.confusion import ConfusionMatrix
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import ElidedLabel, choice, column, pane, row, sentence, silenced
+from qtquant.gui.views.sample_plots import SamplePlots
+from qtquant.gui.widgets import ElidedLabel, choice, column, row, sentence, silenced
 from qtquant.measure.figures import db_text
-from qtquant.measure.outputs import Answers, class_count
-from qtquant.numerics.arrays import Array
+from qtquant.measure.scores import Answers
+from qtquant.session.previews import SampleView
+from qtquant.tasks import Classification
 from qtquant.wording import counted
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
-from qtquant.workspace.state import SampleView
-
-_TOP_CLASSES, _MATRIX_CLASSES, _CURVE_POINTS = 5, 40, 2000
 
 
-def as_image(values: Array) -> Array | None:
-    """Height × width, with or without three colours; None for what is better drawn as a curve."""
-    values = np.squeeze(np.moveaxis(values, 1, -1) if is_channels_first(values.shape) else values).astype(np.float32)
-    if values.ndim == 3 and min(values.shape[:2]) >= 8:
-        return np.asarray(values[..., :3] if values.shape[2] in (3, 4) else values.max(2))
-    return (
-        values if values.ndim == 2 and min(values.shape) >= 8 and max(values.shape) <= 16 * min(values.shape) else None
+def _classifies(answers: Answers) -> bool:
+    """Whether there is exactly one class for each sample."""
+    return bool(answers.classes and len(answers.classes) == len(answers.sqnr_db))
+
+
+def _disagreements(answers: Answers) -> set[int]:
+    """The samples to which the result gives another class than the original does."""
+    if not _classifies(answers):
+        return set()
+    pairs = zip(answers.classes or (), answers.original_classes or (), strict=False)
+    return {sample for sample, (result, original) in enumerate(pairs) if result != original}
+
+
+def _worst_first(answers: Answers) -> list[int]:
+    """All samples: the disagreements and then the rest, each by rising SQNR."""
+    disagreements = _disagreements(answers)
+    return sorted(
+        range(len(answers.sqnr_db)), key=lambda sample: (sample not in disagreements, answers.sqnr_db[sample])
     )
 
 
-def _add_curve(plot: Plot, values: Array, colour: str) -> None:
-    plot.plot(
-        values.ravel().astype(float),
-        pen=pen(colour),
-        antialias=values.size < _CURVE_POINTS,
-        autoDownsample=True,
-        connect="finite",
-    )
-    plot.getAxis("bottom").setTicks([[(0, "0"), (values.size * 4 // 5, str(values.size * 4 // 5))]])
+def _answer_columns(answers: Answers, class_name: Callable[[int], str]) -> list[Column]:
+    def class_text(classes: list[int], sample: int) -> str:
+        return class_name(classes[sample])
 
-
-def _draw(plot: Plot, title: str, values: Array, colour: str, levels: tuple[float, float] | None = None) -> None:
-    image = as_image(np.nan_to_num(values))
-    plot.clear()
-    plot.caption(title)
-    plot.showAxes((image is None, False, False, image is None))
-    plot.invertY(image is not None)
-    plot.setAspectLocked(image is not None)
-    if image is not None:
-        low, high = levels or (float(image.min()), float(image.max()))
-        plot.addItem(pg.ImageItem(image, levels=(low, high if high > low else low + 1)))
-    else:
-        _add_curve(plot, values, colour)
-    plot.enableAutoRange()
+    columns = []
+    if answers.classes and _classifies(answers):
+        if answers.labels:
+            columns.append(Column("label", "Label", partial(class_text, answers.labels)))
+        if answers.original_classes:
+            columns.append(Column("original", "Original", partial(class_text, answers.original_classes)))
+        disagreements = _disagreements(answers)
+        columns.append(
+            Column(
+                "result", "Result", partial(class_text, answers.classes), bold=lambda sample: sample in disagreements
+            )
+        )
+    sqnr_db = answers.sqnr_db
+    columns.append(Column("sqnr_db", "SQNR", lambda sample: db_text(sqnr_db[sample]), lambda sample: sqnr_db[sample]))
+    return columns
 
 
 class SamplesPane(Pane):
@@ -68,206 +69,129 @@ class SamplesPane(Pane):
         super().__init__(document, Change.RUNS, Change.DATA)
         self._runner = runner
         self.view: SampleView | None = None
-        self.table, self._summary = Table("Samples", 110), ElidedLabel(quiet=True)
+        # Its rows are the samples' indices.
+        self.table = Table("Samples", widest_column=110)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.mode, self.output = choice("What to show", ["Sample", "Confusion matrix"]), choice("Output", characters=8)
-        self.input, self.classes, self.matrix = Plot("Input"), Plot("The likeliest classes"), Plot("Confusion matrix")
-        self.outputs = [Plot(name) for name in ("Original output", "Result's output", "Difference")]
-        self._answer, self._pages = QStackedWidget(), QStackedWidget()
-        self._answer.addWidget(self.classes)
-        self._answer.addWidget(pane(row(*self.outputs, spacing=2)))
-        self._pages.addWidget(pane(column((self.input, 1), (self._answer, 1), spacing=2)))
-        self._pages.addWidget(self.matrix)
-        splitter = QSplitter()
-        splitter.addWidget(self.table)
-        splitter.addWidget(self._pages)
-        self._splitter = splitter
-        self.setLayout(column(row((self._summary, 1), self.output, self.mode), (splitter, 1), margin=4, spacing=4))
-        self._cells: tuple[list[int], Array] = [], np.zeros((0, 0))
-        self.classes.setMouseEnabled(False, False)
-        self.table.picked.connect(self._request)
+        self._summary = ElidedLabel(quiet=True)
+        self.mode = choice("What to show", ["Sample", "Confusion matrix"])
+        self.output = choice("Output", characters=8)
+        self.plots = SamplePlots(self._class_name)
+        self.matrix = ConfusionMatrix(self._class_name, self._summary.setText)
+        self._lay_out()
+
+        self.table.picked.connect(self._request_sample)
         self.mode.currentIndexChanged.connect(self._pages.setCurrentIndex)
         self.output.activated.connect(self._draw_sample)
-        self.matrix.on_pointer("moved", self._read_cell)
+
+    def _lay_out(self) -> None:
+        # In the order of the items of `mode`.
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.plots)
+        self._pages.addWidget(self.matrix)
+        self._splitter = QSplitter()
+        self._splitter.addWidget(self.table)
+        self._splitter.addWidget(self._pages)
+        controls = row((self._summary, 1), self.output, self.mode)
+        self.setLayout(column(controls, (self._splitter, 1), margin=4, spacing=4))
 
     def _class_name(self, index: int) -> str:
+        if index == UNLABELLED:
+            return "–"
         names = self.document.measuring.class_names if self.document.measuring else {}
-        return "–" if index == UNLABELLED else names.get(index, str(index))
+        return names.get(index, str(index))
+
+    def _sample_count(self) -> int:
+        return self.document.measuring.count if self.document.measuring else 0
+
+    def _answers(self) -> Answers | None:
+        """The current run's answers, unless they are to another number of samples than are open."""
+        run = self.document.current
+        answers = run.measurement.answers if run else None
+        if answers and len(answers.sqnr_db) == self._sample_count():
+            return answers
+        return None
 
     def refresh(self) -> None:
-        info, run = self.document.measuring, self.document.current
-        count, answers = info.count if info else 0, run.measurement.answers if run else None
-        answers = answers if answers and len(answers.sqnr_db) == count else None
-        classifies = bool(answers and answers.classes and len(answers.classes) == count)
-        columns = [Column("Sample", lambda at: info.names[at] if info and info.names else str(at))]
-        order, differing = list(range(count)), 0
-        if answers and classifies:
-            for title, classes in (
-                ("Label", answers.labels),
-                ("Original", answers.original_classes),
-                ("Result", answers.classes),
-            ):
-                columns += (
-                    [Column(title, partial(self._class_at, classes), bold=partial(self._differs, answers, title))]
-                    if classes
-                    else []
-                )
-            differing = int(np.not_equal(answers.classes or [], answers.original_classes or []).sum())
-        if answers:
-            columns.append(Column("SQNR", lambda at: db_text(answers.sqnr_db[at]), answers.sqnr_db.__getitem__))
-            order.sort(key=lambda at: (not (classifies and self._differs(answers, "Result", at)), answers.sqnr_db[at]))
-        self.table.show_rows(columns, order)
-        self.table.select(lambda at: at == order[0])
-        summary = (
-            f"{info.description}, spanning {info.value_range[0]:.4g} to {info.value_range[1]:.4g}"
-            if info
-            else "Add samples with Data."
-        )
-        self._summary.setText(summary + f"; {counted(differing, 'disagreement')}" * classifies)
-        self.mode.setCurrentIndex(self.mode.currentIndex() * classifies)
+        answers = self._answers()
+        classifies = answers is not None and _classifies(answers)
+        self._fill_table(answers)
+        self._summary.setText(self._summary_text(answers))
+        if not classifies:
+            self.mode.setCurrentIndex(self._pages.indexOf(self.plots))
         self.mode.setVisible(classifies)
-        self._pages.setVisible(bool(count))
-        self.input.clear()
-        needed = self.table.horizontalHeader().length() + 22
-        self._splitter.setSizes([needed, max(self.width() - needed, needed // 2)])
+        self._pages.setVisible(self._sample_count() > 0)
+        self.plots.input.clear()
+        self._make_room_for_table()
         if answers and classifies:
-            self._draw_matrix(answers)
-        self._request()
+            self.matrix.show_answers(answers)
+        self._request_sample()
 
-    def _class_at(self, classes: list[int], at: int) -> str:
-        return self._class_name(classes[at])
+    def _fill_table(self, answers: Answers | None) -> None:
+        names = self.document.measuring.names if self.document.measuring else ()
+        columns = [Column("sample", "Sample", lambda sample: names[sample] if names else str(sample))]
+        if answers:
+            columns += _answer_columns(answers, self._class_name)
+            samples = _worst_first(answers)
+        else:
+            samples = list(range(self._sample_count()))
+        self.table.show_rows(columns, samples)
+        self.table.select(lambda sample: sample == samples[0])
 
-    def _differs(self, answers: Answers, title: str, at: int) -> bool:
-        return title == "Result" and bool(
-            answers.classes and answers.original_classes and answers.classes[at] != answers.original_classes[at]
-        )
+    def _summary_text(self, answers: Answers | None) -> str:
+        data = self.document.measuring
+        if data is None:
+            return "Add samples with Data."
+        low, high = data.value_range
+        text = f"{data.description}, spanning {low:.4g} to {high:.4g}"
+        if answers and _classifies(answers):
+            text += f"; {counted(len(_disagreements(answers)), 'disagreement')}"
+        return text
 
-    def _request(self) -> None:
-        run, self.view = self.document.current, None
+    def _make_room_for_table(self) -> None:
+        # The frame and the scroll bar come on top of the columns.
+        table_width = self.table.horizontalHeader().length() + 22
+        self._splitter.setSizes([table_width, max(self.width() - table_width, table_width // 2)])
+
+    def _request_sample(self) -> None:
+        run = self.document.current
+        self.view = None
         self.output.hide()
         self._runner.cancel("sample")
-        for at in self.table.selected():
+        for sample in self.table.selected():
             self._runner.submit(
                 jobs.view_sample,
-                self.document.inputs(),
-                run and run.model,
-                at,
-                done=self._arrived,
-                failed=self._failed,
+                self.document.inputs_for_current(),
+                run.file if run else None,
+                sample,
+                done=self._show_sample,
+                failed=self._show_failure,
                 key="sample",
             )
 
-    def _failed(self, error: QtquantError) -> None:
+    def _show_failure(self, error: QtquantError) -> None:
         self._summary.setText(sentence(str(error)))
 
-    def _arrived(self, view: SampleView) -> None:
-        self.view, chosen = view, self.output.currentText()
+    def _show_sample(self, view: SampleView) -> None:
+        self.view = view
+        chosen_output = self.output.currentData()
         with silenced(self.output):
             self.output.clear()
-            self.output.addItems(list(view.expected))
-            self.output.setCurrentText(chosen)
+            for name in view.expected:
+                self.output.addItem(name, name)
+            self.output.setCurrentIndex(max(self.output.findData(chosen_output), 0))
         self.output.setVisible(len(view.expected) > 1)
         self._draw_sample()
 
     def _draw_sample(self) -> None:
         if self.view is None:
             return
-        values = next(iter(self.view.inputs.values()))
-        _draw(self.input, f"Input, {float(values.min()):.3g} to {float(values.max()):.3g}", values, theme.BLUE)
-        expected, actual = (
-            self.view.expected[self.output.currentText()].astype(float),
-            self.view.actual.get(self.output.currentText()),
-        )
-        classifies = self.document.source and class_count(self.document.source.model, False) and expected.size > 1
-        self._answer.setCurrentIndex(0 if classifies else 1)
-        if classifies:
-            self._draw_classes(expected.ravel(), None if actual is None else actual.ravel())
+        first_input = next(iter(self.view.inputs.values()))
+        self.plots.show_input(first_input)
+        output_name = self.output.currentData()
+        expected = self.view.expected[output_name].astype(float)
+        actual = self.view.actual.get(output_name)
+        opened = self.document.opened
+        if opened and Classification.recognize(opened.source.model, labelled=False) and expected.size > 1:
+            self.plots.show_classes(expected, actual)
         else:
-            self._draw_outputs(expected, actual)
-
-    def _draw_outputs(self, expected: Array, actual: Array | None) -> None:
-        """Images stand side by side on one grey scale, and curves lie on top of each other."""
-        original, result, difference = self.outputs
-        levels, images = (float(expected.min()), float(expected.max())), as_image(expected) is not None
-        _draw(original, "Original", expected, theme.BEFORE, levels)
-        result.setVisible(images and actual is not None)
-        difference.setVisible(actual is not None)
-        if actual is None:
-            return
-        _draw(difference, "Difference", actual.reshape(expected.shape) - expected, theme.ERROR)
-        if images:
-            _draw(result, "Result", actual, theme.AFTER, levels)
-        else:
-            original.caption("Original (blue), result")
-            _add_curve(original, actual, theme.AFTER)
-
-    def _draw_classes(self, expected: Array, actual: Array | None) -> None:
-        top = np.argsort(-np.maximum(expected, expected if actual is None else actual))[:_TOP_CLASSES]
-        self.classes.clear()
-        self.classes.invertY(True)
-        self.classes.legend((-4, -4))
-        for values, name, colour, shift in (
-            (expected, "Original", theme.BEFORE, -0.38),
-            (actual, "Result", theme.AFTER, 0),
-        ):
-            if values is None:
-                continue
-            self.classes.addItem(
-                pg.BarGraphItem(
-                    x0=0,
-                    x1=values[top],
-                    y0=np.arange(len(top)) + shift,
-                    height=0.38,
-                    brush=colour,
-                    pen=pg.mkPen(None),
-                    name=name,
-                )
-            )
-        self.classes.getAxis("left").setTicks(
-            [[(at, self._class_name(int(index))[:16]) for at, index in enumerate(top)]]
-        )
-        self.classes.enableAutoRange()
-
-    def _draw_matrix(self, answers: Answers) -> None:
-        truth, picks = np.array(answers.labels or answers.original_classes), np.array(answers.classes)
-        truth, picks = truth[truth != UNLABELLED], picks[truth != UNLABELLED]
-        # Of many classes, those that are confused most.
-        classes, mistakes = np.unique([*truth, *picks]), np.concatenate([truth[truth != picks], picks[truth != picks]])
-        shown = sorted(
-            sorted(classes.tolist(), key=lambda index: -np.count_nonzero(mistakes == index))[:_MATRIX_CLASSES]
-        )
-        inside = np.isin(truth, shown) & np.isin(picks, shown)
-        counts = np.zeros((len(shown), len(shown)), int)
-        np.add.at(counts, (np.searchsorted(shown, truth[inside]), np.searchsorted(shown, picks[inside])), 1)
-        self._cells = shown, counts
-        self.matrix.clear()
-        self.matrix.invertY(True)
-        self.matrix.name_axes(left="Label" if answers.labels else "Original", bottom="Result")
-        self.matrix.caption(
-            f"The {len(shown)} most confused of {len(classes)} classes" if len(shown) < len(classes) else ""
-        )
-        image = pg.ImageItem(np.sqrt(counts), levels=(0, max(counts.max(initial=0), 1) ** 0.5))
-        image.setColorMap(pg.ColorMap([0, 1], [theme.base(), theme.BLUE]))
-        self.matrix.addItem(image)
-        for (y, x), count in np.ndenumerate(counts if len(shown) <= 12 else np.zeros((0, 0))):
-            if count:
-                text = pg.TextItem(str(count), "white" if count > counts.max() / 3 else theme.text(), anchor=(0.5, 0.5))
-                text.setPos(x + 0.5, y + 0.5)
-                self.matrix.addItem(text)
-        # Names would not fit along the bottom, so the left says which number each has.
-        left = [f"{self._class_name(index)[:12]} {index}".removeprefix(f"{index} ") for index in shown]
-        for side, texts, most in (
-            ("left", left, 20),
-            ("bottom", list(map(str, shown)), 24 // len(str(max(shown, default=0)))),
-        ):
-            self.matrix.getAxis(side).setStyle(tickLength=0)
-            self.matrix.getAxis(side).setTicks(
-                [[(at + 0.5, text) for at, text in enumerate(texts)][:: len(shown) // most + 1]]
-            )
-        self.matrix.setRange(xRange=(0, len(shown)), yRange=(0, len(shown)), padding=0)
-
-    def _read_cell(self, place: QPointF) -> None:
-        (shown, counts), x, y = self._cells, int(place.x()), int(place.y())
-        if 0 <= x < len(shown) and 0 <= y < len(shown):
-            truth, pick = self._class_name(shown[y]), self._class_name(shown[x])
-            self._summary.setText(f"{counted(int(counts[y, x]), 'sample')} of {truth} taken for {pick}")
+            self.plots.show_outputs(expected, actual)

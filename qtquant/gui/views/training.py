@@ -15,8 +15,9 @@ class Training(QWidget):
         super().__init__()
         self.points: list[Mapping[str, float]] = []
         self.time_left = label(quiet=True)
-        losses, noise = Plot("Loss", bottom="Step"), Plot("Noise factor", bottom="Step")
+        losses = Plot("Loss", bottom="Step")
         losses.legend()
+        noise = Plot("Noise factor", bottom="Step")
         noise.caption("Noise factor")
         noise.setYRange(0, 1)
         self._curves = {
@@ -24,13 +25,9 @@ class Training(QWidget):
             "held_back_loss": losses.plot(pen=pen(theme.ORANGE, 2), name="Held-back loss"),
             "noise": noise.plot(pen=pen(theme.GREEN, 2)),
         }
-        self.setLayout(
-            column(
-                row(label("Fine-tuning", bold=True), None, self.time_left),
-                (row((losses, 2), (noise, 1), spacing=2), 1),
-                margin=4,
-            )
-        )
+        heading = row(label("Fine-tuning", bold=True), None, self.time_left)
+        plots = row((losses, 2), (noise, 1), spacing=2)
+        self.setLayout(column(heading, (plots, 1), margin=4))
         # Points can come faster than it is worth drawing them.
         self._timer = QTimer(self, singleShot=True, interval=150)
         self._timer.timeout.connect(self._draw)

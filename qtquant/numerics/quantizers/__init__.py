@@ -32,6 +32,7 @@ _BY_NAME: Mapping[str, type[Quantizer]] = {
 }
 # Settings of QKeras that act only while training, or not at all.
 _WITHOUT_EFFECT = ("use_stochastic_rounding", "use_variables", "var_name", "number_of_unrolls", "is_quantized_clip")
+# Settings that we lack, with the value under which they change nothing.
 _NEUTRAL = {"log2_rounding": "rnd"}
 
 
@@ -55,14 +56,18 @@ def parse_quantizer(text: str) -> Quantizer:
     try:
         return _class_of(ast.unparse(call.func))(*arguments, **keywords)
     except TypeError as error:
-        raise ValueError(f"'{text}' has wrong arguments: {str(error).rpartition('() ')[2]}") from error
+        # Python's message starts with the name of `__init__`, which the user never wrote.
+        reason = str(error).rpartition("() ")[2]
+        raise ValueError(f"'{text}' has wrong arguments: {reason}") from error
 
 
 def quantizer_from_config(name: str, config: Mapping[str, Any]) -> Quantizer:
     """From what QKeras stores in a model. A setting that would change the values and that we lack is an error."""
-    kind = _class_of(name)
-    known = {*inspect.signature(kind).parameters, "qnoise_factor", "use_ste"}
+    quantizer_class = _class_of(name)
+    known = {*inspect.signature(quantizer_class).parameters, "qnoise_factor", "use_ste"}
     for key, value in config.items():
-        if key not in (*known, *_WITHOUT_EFFECT) and value and value != _NEUTRAL.get(key):
+        if key in known or key in _WITHOUT_EFFECT:
+            continue
+        if value and value != _NEUTRAL.get(key):
             raise ValueError(f"{name} with {key}={value!r} is not supported")
-    return kind(**{key: value for key, value in config.items() if key in known and value is not None})
+    return quantizer_class(**{key: value for key, value in config.items() if key in known and value is not None})

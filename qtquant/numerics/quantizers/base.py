@@ -14,7 +14,9 @@ from qtquant.numerics.constraints import Grid
 Alpha: TypeAlias = float | str | None
 
 EPSILON = 1e-7
-_NUMBERS = itertools.count()
+# Rounds of choosing codes under a scale and fitting the scale to the codes, as in QKeras.
+FITTING_ROUNDS = 5
+_VARIABLE_NUMBERS = itertools.count()
 
 
 class Quantizer(ABC):
@@ -26,7 +28,7 @@ class Quantizer(ABC):
     variables = trainable_variables = non_trainable_variables = ()
 
     def __init__(self, qnoise_factor: float = 1.0, use_ste: bool = True) -> None:
-        self.qnoise_factor: Any = _checked(qnoise_factor)
+        self.qnoise_factor: Any = _checked_factor(qnoise_factor)
         self.use_ste = use_ste
 
     def build(self, var_name: str | None = None, use_variables: bool = False) -> None:
@@ -34,30 +36,40 @@ class Quantizer(ABC):
         if use_variables and not is_tensorflow(self.qnoise_factor):
             import tensorflow as tf
 
-            name = f"{var_name}/qnoise_factor" if var_name else f"qnoise_factor_{next(_NUMBERS)}"
+            name = f"{var_name}/qnoise_factor" if var_name else f"qnoise_factor_{next(_VARIABLE_NUMBERS)}"
             with tf.init_scope():
                 self.qnoise_factor = tf.Variable(self.qnoise_factor, trainable=False, dtype=tf.float32, name=name)
 
     def update_qnoise_factor(self, qnoise_factor: Any) -> None:
         """From a number or a variable, before or after `build`."""
         if not is_tensorflow(self.qnoise_factor):
-            self.qnoise_factor = _checked(qnoise_factor)
+            self.qnoise_factor = _checked_factor(qnoise_factor)
+        elif is_tensorflow(qnoise_factor):
+            self.qnoise_factor.assign(qnoise_factor)
         else:
-            self.qnoise_factor.assign(qnoise_factor if is_tensorflow(qnoise_factor) else _checked(qnoise_factor))
+            self.qnoise_factor.assign(_checked_factor(qnoise_factor))
 
     def __call__(self, values: Any) -> Any:
-        if not is_tensorflow(values):
-            values = np.asarray(values, np.float32)
-            start = self.unquantized(np, values)
-            return np.asarray(start + float(self.qnoise_factor) * (self.quantized(np, values) - start), np.float32)
+        if is_tensorflow(values):
+            return self._blend_tensorflow(values)
+        values = np.asarray(values, np.float32)
+        unquantized = self.unquantized(np, values)
+        noise = self.quantized(np, values) - unquantized
+        return np.asarray(unquantized + float(self.qnoise_factor) * noise, np.float32)
+
+    def _blend_tensorflow(self, values: Any) -> Any:
         tf = sys.modules["tensorflow"]
-        values, xp = tf.convert_to_tensor(values), tf.experimental.numpy
-        start, factor = self.unquantized(xp, values), tf.cast(self.qnoise_factor, values.dtype)
-        rounded = tf.stop_gradient(tf.cast(self.quantized(xp, values), values.dtype))
+        xp = tf.experimental.numpy
+        values = tf.convert_to_tensor(values)
+        unquantized = self.unquantized(xp, values)
+        factor = tf.cast(self.qnoise_factor, values.dtype)
+        quantized = tf.stop_gradient(tf.cast(self.quantized(xp, values), values.dtype))
         if not self.use_ste:
-            return (1 - factor) * start + factor * rounded
-        slope = self.surrogate(xp, values)
-        return tf.stop_gradient(start + factor * (rounded - start)) + (slope - tf.stop_gradient(slope))
+            return (1 - factor) * unquantized + factor * quantized
+        surrogate = self.surrogate(xp, values)
+        blend = tf.stop_gradient(unquantized + factor * (quantized - unquantized))
+        # The second term is zero, and has the surrogate's gradient.
+        return blend + (surrogate - tf.stop_gradient(surrogate))
 
     @abstractmethod
     def quantized(self, xp: Any, values: Any) -> Any:
@@ -83,22 +95,30 @@ class Quantizer(ABC):
         """The values that it allows these weights, whose last axis holds the output channels."""
         # TFLite's weights stop at −127.
         codes = [code for code in self.codes() if code != -128]
-        if max(map(abs, codes)) > 127:
+        largest_code = max(abs(code) for code in codes)
+        if largest_code > 127:
             raise ValueError("this quantizer's values do not fit an int8 tensor; give it fewer bits")
-        scales = np.ravel(self.scale(np, weights.reshape(-1, weights.shape[-1] if per_channel else 1)))
-        bits = max(map(abs, codes)).bit_length() + 1
+        channels = weights.shape[-1] if per_channel else 1
+        scales = np.ravel(self.scale(np, weights.reshape(-1, channels)))
+        # A channel of zeros is exact under any scale, so it takes one like the others'.
         scales = np.where(scales > 0, scales, scales.max() or 1)
-        return Grid(bits, per_channel, codes=tuple(codes), scales=tuple(scales.tolist()))
+        return Grid(
+            bits=largest_code.bit_length() + 1,
+            per_channel=per_channel,
+            codes=tuple(codes),
+            scales=tuple(scales.tolist()),
+        )
 
 
-def _checked(factor: Any) -> float:
+def _checked_factor(factor: Any) -> float:
     if not 0 <= float(factor) <= 1:
         raise ValueError(f"qnoise_factor must lie between 0 and 1, not {float(factor)}")
     return float(factor)
 
 
 def checked_alpha(alpha: Alpha) -> Alpha:
-    if alpha not in (None, "auto", "auto_po2") and not (isinstance(alpha, int | float) and 0 < alpha < np.inf):
+    is_positive = isinstance(alpha, int | float) and 0 < alpha < np.inf
+    if not is_positive and alpha not in (None, "auto", "auto_po2"):
         raise ValueError(f"alpha must be a positive number, 'auto' or 'auto_po2', not {alpha!r}")
     return alpha
 
@@ -114,15 +134,22 @@ def channel_axes(values: Any) -> tuple[int, ...]:
     return tuple(range(max(len(values.shape) - 1, 1)))
 
 
-def power_of_two(xp: Any, scale: Any) -> Any:
+def nonzero_sign(xp: Any, values: Any) -> Any:
+    """−1 or 1. Zero counts as positive."""
+    return xp.sign(values) + 1 - xp.abs(xp.sign(values))
+
+
+def nearest_power_of_two(xp: Any, scale: Any) -> Any:
     return 2.0 ** xp.round(xp.log2(scale + EPSILON))
 
 
 def fitted_scale(xp: Any, values: Any, codes: Any, alpha: Alpha) -> Any:
     """The scale of least squared error for each channel."""
-    overlap, norm = (xp.mean(side * codes, axis=channel_axes(values), keepdims=True) for side in (values, codes))
+    axes = channel_axes(values)
+    overlap = xp.mean(values * codes, axis=axes, keepdims=True)
+    norm = xp.mean(codes * codes, axis=axes, keepdims=True)
     scale = overlap / (norm + EPSILON)
-    return power_of_two(xp, scale) if alpha == "auto_po2" else scale
+    return nearest_power_of_two(xp, scale) if alpha == "auto_po2" else scale
 
 
 def noise_at(step: float, start: float, finish: float, exponent: float = 3.0) -> float:
@@ -131,4 +158,6 @@ def noise_at(step: float, start: float, finish: float, exponent: float = 3.0) ->
         raise ValueError(f"the schedule starts at {start}, after its finish at {finish}")
     if step >= finish:
         return 1.0
-    return 0.0 if step < start else float(1 - ((finish - step) / (finish - start)) ** exponent)
+    if step < start:
+        return 0.0
+    return float(1 - ((finish - step) / (finish - start)) ** exponent)

@@ -6,19 +6,16 @@ from typing import Any
 
 from qtquant.numerics.quantizers.base import (
     EPSILON,
+    FITTING_ROUNDS,
     Alpha,
     Quantizer,
     channel_axes,
     checked_alpha,
     checked_bits,
     fitted_scale,
-    power_of_two,
+    nearest_power_of_two,
+    nonzero_sign,
 )
-
-
-def _sign(xp: Any, values: Any) -> Any:
-    """Zero counts as positive."""
-    return xp.sign(values) + 1 - xp.abs(xp.sign(values))
 
 
 class PowerOfTwo(Quantizer):
@@ -28,22 +25,31 @@ class PowerOfTwo(Quantizer):
         super().__init__(**noise)
         if max_value is not None and not max_value > 0:
             raise ValueError(f"max_value must be positive, not {max_value}")
-        self.bits, self.max_value = checked_bits(bits, 2), max_value
-        reach = 2 ** min(bits - (1 if max_value and max_value <= 1 else 2), 7)
-        self._lowest = -reach
-        self._highest = max(min(reach - 1, round(math.log2(max_value))), -reach) if max_value else reach - 1
+        self.bits = checked_bits(bits, least=2)
+        self.max_value = max_value
+        # One bit is the value's sign. Another is the exponent's, unless no exponent can be positive.
+        sign_bits = 1 if max_value and max_value <= 1 else 2
+        # float32 has no exponents beyond 7 bits and a sign.
+        reach = 2 ** min(bits - sign_bits, 7)
+        self._lowest_exponent = -reach
+        self._highest_exponent = reach - 1
+        if max_value:
+            self._highest_exponent = max(min(reach - 1, round(math.log2(max_value))), -reach)
 
     def codes(self) -> list[int]:
-        return sorted(sign * 2**exponent for exponent in range(self._highest - self._lowest + 1) for sign in (-1, 1))
+        positive = [2**exponent for exponent in range(self._highest_exponent - self._lowest_exponent + 1)]
+        return [-code for code in reversed(positive)] + positive
 
     def scale(self, xp: Any, values: Any) -> Any:
-        return 2.0**self._lowest
+        return 2.0**self._lowest_exponent
 
     def quantized(self, xp: Any, values: Any) -> Any:
-        exponents = xp.clip(
-            xp.round(xp.log2(xp.maximum(xp.abs(values), EPSILON))), float(self._lowest), float(self._highest)
-        )
-        return _sign(xp, values) * 2.0 ** xp.where(xp.abs(values) < EPSILON, exponents * 0 + self._lowest, exponents)
+        magnitudes = xp.abs(values)
+        exponents = xp.round(xp.log2(xp.maximum(magnitudes, EPSILON)))
+        exponents = xp.clip(exponents, float(self._lowest_exponent), float(self._highest_exponent))
+        # An array and not a number, so that `where` keeps the exponents' type.
+        lowest = exponents * 0 + self._lowest_exponent
+        return nonzero_sign(xp, values) * 2.0 ** xp.where(magnitudes < EPSILON, lowest, exponents)
 
 
 class _FewLevels(Quantizer):
@@ -73,10 +79,11 @@ class Binary(_FewLevels):
         self.use_01 = bool(use_01)
 
     def codes(self) -> list[int]:
-        return [0 if self.use_01 else -1, 1]
+        return [0, 1] if self.use_01 else [-1, 1]
 
     def _levels(self, xp: Any, values: Any) -> Any:
-        return (_sign(xp, values) + 1) / 2 if self.use_01 else _sign(xp, values)
+        signs = nonzero_sign(xp, values)
+        return (signs + 1) / 2 if self.use_01 else signs
 
 
 class Ternary(_FewLevels):
@@ -91,10 +98,16 @@ class Ternary(_FewLevels):
 
     def _levels(self, xp: Any, values: Any) -> Any:
         if not isinstance(self.alpha, str):
-            return xp.where(xp.abs(values) >= self.threshold, xp.sign(values), values * 0)
+            return _sign_beyond(xp, values, self.threshold)
         scale = 2 / 3 * xp.max(xp.abs(values), axis=channel_axes(values), keepdims=True)
-        scale = power_of_two(xp, scale) if self.alpha == "auto_po2" else scale
-        for _ in range(5):
-            levels = xp.where(xp.abs(values) >= scale / 2, xp.sign(values), values * 0)
+        if self.alpha == "auto_po2":
+            scale = nearest_power_of_two(xp, scale)
+        for _ in range(FITTING_ROUNDS):
+            levels = _sign_beyond(xp, values, scale / 2)
             scale = fitted_scale(xp, values, levels, self.alpha)
         return levels
+
+
+def _sign_beyond(xp: Any, values: Any, threshold: Any) -> Any:
+    """The sign of each value whose magnitude reaches the threshold, and zero for the others."""
+    return xp.where(xp.abs(values) >= threshold, xp.sign(values), values * 0)

@@ -4,13 +4,15 @@ from typing import Any
 
 from qtquant.numerics.quantizers.base import (
     EPSILON,
+    FITTING_ROUNDS,
     Alpha,
     Quantizer,
     channel_axes,
     checked_alpha,
     checked_bits,
     fitted_scale,
-    power_of_two,
+    nearest_power_of_two,
+    nonzero_sign,
 )
 
 
@@ -27,41 +29,65 @@ class QuantizedBits(Quantizer):
         **noise: Any,
     ) -> None:
         super().__init__(**noise)
-        self.alpha, self._fits = checked_alpha(alpha), isinstance(alpha, str)
-        self.bits, self.integer = checked_bits(bits, 1 + self._fits), int(integer)
-        self.symmetric, self.keep_negative = bool(symmetric), bool(keep_negative)
-        self._magnitude_bits = bits - (self.keep_negative or self._fits)
+        self.alpha = checked_alpha(alpha)
+        self._fits_scale = isinstance(alpha, str)
+        self.bits = checked_bits(bits, least=2 if self._fits_scale else 1)
+        self.integer = int(integer)
+        self.symmetric = bool(symmetric)
+        self.keep_negative = bool(keep_negative)
+        is_signed = self.keep_negative or self._fits_scale
+        self._magnitude_bits = bits - 1 if is_signed else bits
 
     def codes(self) -> list[int]:
-        top = 2**self._magnitude_bits - 1
-        if not top:
+        if not self._magnitude_bits:
             return [-1, 1]
-        return list(range(-top if self._fits else (-top - 1 + self.symmetric) * self.keep_negative, top + 1))
+        lowest, highest = self._code_limits()
+        return list(range(lowest, highest + 1))
 
     def scale(self, xp: Any, values: Any) -> Any:
-        if not isinstance(self.alpha, str):
-            return (self.alpha or 1.0) * (2.0 ** (self.integer - self._magnitude_bits) if self._magnitude_bits else 1)
-        return self._fit(xp, values)[1]
+        if isinstance(self.alpha, str):
+            _, scale = self._fit(xp, values)
+            return scale
+        step = 2.0 ** (self.integer - self._magnitude_bits) if self._magnitude_bits else 1
+        return (self.alpha or 1.0) * step
 
     def quantized(self, xp: Any, values: Any) -> Any:
-        if self._fits:
+        if self._fits_scale:
             codes, scale = self._fit(xp, values)
             return codes * scale
         if not self._magnitude_bits:
-            return (xp.sign(values) + 1 - xp.abs(xp.sign(values))) * self.scale(xp, values)
-        low, *_, high = self.codes()
+            return nonzero_sign(xp, values) * self.scale(xp, values)
+        lowest, highest = self._code_limits()
         # A numeric alpha multiplies the result, and does not divide the input.
         steps = xp.round(values * 2.0 ** (self._magnitude_bits - self.integer))
-        return xp.clip(steps, float(low), float(high)) * self.scale(xp, values)
+        return xp.clip(steps, float(lowest), float(highest)) * self.scale(xp, values)
+
+    def _code_limits(self) -> tuple[int, int]:
+        highest = 2**self._magnitude_bits - 1
+        # A fitted scale always has symmetric codes, whatever the other settings say.
+        if self._fits_scale:
+            return -highest, highest
+        if not self.keep_negative:
+            return 0, highest
+        lowest = -highest if self.symmetric else -highest - 1
+        return lowest, highest
 
     def _fit(self, xp: Any, values: Any) -> tuple[Any, Any]:
-        top = 2.0**self._magnitude_bits - 1
-        scale = xp.max(xp.abs(values), axis=channel_axes(values), keepdims=True) / top
-        scale = power_of_two(xp, scale) if self.alpha == "auto_po2" else xp.maximum(scale, EPSILON**4)
-        for _ in range(5 if self.alpha == "auto_po2" else 1):
-            codes = xp.sign(values) * xp.minimum(xp.floor(xp.abs(values) / scale + 0.5), top)
-            if self.alpha == "auto_po2":
-                scale = fitted_scale(xp, values, codes, self.alpha)
+        """The codes, and each channel's scale."""
+        highest = 2.0**self._magnitude_bits - 1
+
+        def nearest_codes(scale: Any) -> Any:
+            return xp.sign(values) * xp.minimum(xp.floor(xp.abs(values) / scale + 0.5), highest)
+
+        scale = xp.max(xp.abs(values), axis=channel_axes(values), keepdims=True) / highest
+        if self.alpha == "auto":
+            # A channel of zeros would be divided by zero.
+            scale = xp.maximum(scale, EPSILON**4)
+            return nearest_codes(scale), scale
+        scale = nearest_power_of_two(xp, scale)
+        for _ in range(FITTING_ROUNDS):
+            codes = nearest_codes(scale)
+            scale = fitted_scale(xp, values, codes, self.alpha)
         return codes, scale
 
 
@@ -76,8 +102,12 @@ class QuantizedRelu(Quantizer):
             raise ValueError("quantized_relu with use_sigmoid is not supported")
         if negative_slope and float(negative_slope).as_integer_ratio()[0] != 1:
             raise ValueError(f"negative_slope must be a power of two up to 1, not {negative_slope}")
-        self.bits, self.integer, self.negative_slope = checked_bits(bits), int(integer), float(negative_slope)
-        self._count = 2 ** (bits - bool(negative_slope))
+        self.bits = checked_bits(bits)
+        self.integer = int(integer)
+        self.negative_slope = float(negative_slope)
+        magnitude_bits = bits - 1 if negative_slope else bits
+        # How many codes are not negative.
+        self._count = 2**magnitude_bits
         self._step = 2.0**self.integer / self._count
 
     def codes(self) -> list[int]:
@@ -108,11 +138,14 @@ class QuantizedTanh(Quantizer):
     ) -> None:
         super().__init__(**noise)
         # `use_stochastic_rounding` keeps QKeras's order of arguments; outside training it does nothing there either.
-        self.bits, self.symmetric, self.use_real_tanh = checked_bits(bits), bool(symmetric), bool(use_real_tanh)
+        self.bits = checked_bits(bits)
+        self.symmetric = bool(symmetric)
+        self.use_real_tanh = bool(use_real_tanh)
         self._half = 2 ** (bits - 1)
+        self._lowest_code = -self._half + 1 if symmetric else -self._half
 
     def codes(self) -> list[int]:
-        return list(range(-self._half + self.symmetric, self._half))
+        return list(range(self._lowest_code, self._half))
 
     def scale(self, xp: Any, values: Any) -> Any:
         return 1 / self._half
@@ -121,9 +154,11 @@ class QuantizedTanh(Quantizer):
         return xp.tanh(values) if self.use_real_tanh else xp.clip(values, -1.0, 1.0)
 
     def surrogate(self, xp: Any, values: Any) -> Any:
-        inner = self.unquantized(xp, values)
-        return xp.where(xp.round(inner * self._half) / self._half == self.quantized(xp, values), inner, 0 * inner)
+        unquantized = self.unquantized(xp, values)
+        # No gradient flows where the codes saturate.
+        unsaturated = xp.round(unquantized * self._half) / self._half == self.quantized(xp, values)
+        return xp.where(unsaturated, unquantized, 0 * unquantized)
 
     def quantized(self, xp: Any, values: Any) -> Any:
         steps = xp.round(self.unquantized(xp, values) * self._half)
-        return xp.clip(steps, float(-self._half + self.symmetric), self._half - 1.0) / self._half
+        return xp.clip(steps, float(self._lowest_code), self._half - 1.0) / self._half

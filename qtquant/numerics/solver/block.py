@@ -4,25 +4,32 @@ import numpy as np
 from scipy.linalg import lapack
 
 from qtquant.numerics.arrays import Array
-from qtquant.numerics.solver.levels import Levels, largest
+from qtquant.numerics.solver.levels import Levels, pruning_mask
 
 # Inputs handled one at a time between two matrix products.
 _PANEL = 64
 # Rows from one image are alike, so chance explains more of them than it would of independent ones.
 _NEIGHBOURLINESS = 1.5
-_PRUNING_STEPS, _SETTLING_STEPS = 15, 5
+_PRUNING_STEPS = 15
+_SETTLING_STEPS = 5
+# Keeps a divisor above zero.
+_TINY = 1e-30
 
 
 class Block:
     """Inside, inputs are in order of falling energy from last to first, which is the order of rounding."""
 
     def __init__(self, inputs: Array, damping: float, trust: float) -> None:
-        self.inputs, self._trust = inputs, trust
+        """`damping` is relative to the inputs' energy. `trust` is the share of each best step that is taken."""
+        self.inputs = inputs
+        self._trust = trust
         moments = inputs.transpose(0, 2, 1) @ inputs
         energy = np.diagonal(moments, axis1=1, axis2=2).copy()
-        self.order = np.argsort((energy / (energy.sum(1, keepdims=True) + 1e-30)).sum(0), kind="stable")
-        self._restore = np.argsort(self.order)
         self.energy = energy
+        # The groups share one order, in which each has the same say.
+        shares = energy / (energy.sum(1, keepdims=True) + _TINY)
+        self.order = np.argsort(shares.sum(0), kind="stable")
+        self._restore = np.argsort(self.order)
         # Part by the mean, which holds back inputs that are rarely seen, and part by each input's own energy.
         mean = energy.mean(1, keepdims=True)
         self.damping = damping * (energy + np.where(mean > 1e-20, mean, 1)) / 2
@@ -36,10 +43,13 @@ class Block:
         step = _solve(self._factor, gradient[:, self.order])[:, self._restore]
         # Any weights explain some noise by chance, and what they learn so does harm on other samples. Each output's
         # step is shrunk by the share of its gain that chance accounts for (James and Stein).
-        gain, energy = (step * gradient).sum(1, keepdims=True), np.square(residual).sum(1, keepdims=True)
-        _, count, width = self.inputs.shape
-        chance = _NEIGHBOURLINESS * width / max(count - width, 1) * np.maximum(energy - gain, 0.05 * energy)
-        return np.asarray(step * (self._trust * np.clip(1 - chance / np.maximum(gain, 1e-30), 0, 1)).astype(np.float32))
+        gain = (step * gradient).sum(1, keepdims=True)
+        energy = np.square(residual).sum(1, keepdims=True)
+        _, row_count, width = self.inputs.shape
+        unexplained = np.maximum(energy - gain, 0.05 * energy)
+        gain_by_chance = _NEIGHBOURLINESS * width / max(row_count - width, 1) * unexplained
+        shrinkage = np.clip(1 - gain_by_chance / np.maximum(gain, _TINY), 0, 1)
+        return np.asarray(step * (self._trust * shrinkage).astype(np.float32))
 
     def loss(self, errors: Array) -> Array:
         """What these errors of the weights cost each output."""
@@ -47,32 +57,41 @@ class Block:
 
     def rescale(self, targets: Array, codes: Array) -> Array:
         """The factor for each output under which the codes come closest to the targets."""
-        weighted = self._moments @ codes[:, self.order]
-        overlap, norm = ((weighted * side[:, self.order]).sum(1, keepdims=True) for side in (targets, codes))
-        return np.asarray(np.where(norm > 0, np.clip(overlap / np.maximum(norm, 1e-30), 0.5, 2), 1), np.float32)
+        codes = codes[:, self.order]
+        weighted = self._moments @ codes
+        overlap = (weighted * targets[:, self.order]).sum(1, keepdims=True)
+        norm = (weighted * codes).sum(1, keepdims=True)
+        factors = np.clip(overlap / np.maximum(norm, _TINY), 0.5, 2)
+        return np.asarray(np.where(norm > 0, factors, 1), np.float32)
 
     def round(self, targets: Array, levels: Levels, kept: Array | None) -> Array:
-        """Rounds input by input, each making up for the errors before it (GPTQ, in its Cholesky form)."""
+        """Codes chosen input by input, each making up for the errors before it (GPTQ, in its Cholesky form).
+
+        `targets` are in steps. Where `kept` is False, the code is zero.
+        """
         targets = targets[:, self.order]
         kept = None if kept is None else kept[:, self.order]
         diagonal = np.diagonal(self._factor, axis1=1, axis2=2)
-        codes, errors = np.empty_like(targets), np.empty_like(targets)
+        codes = np.empty_like(targets)
+        errors = np.empty_like(targets)
         for stop in range(targets.shape[1], 0, -_PANEL):
             start = max(stop - _PANEL, 0)
             feedback = self._factor[:, start:, start:stop].transpose(0, 2, 1) / diagonal[:, start:stop, None]
+            # The errors of earlier panels arrive in one product, and those within this panel one at a time.
             wanted = targets[:, start:stop] + feedback[:, :, stop - start :] @ errors[:, stop:]
-            near = np.ascontiguousarray(feedback[:, :, : stop - start])
+            panel_feedback = np.ascontiguousarray(feedback[:, :, : stop - start])
             for index in range(stop - 1, start - 1, -1):
-                at, row = index - start, slice(index, index + 1)
-                code = levels.nearest(
-                    wanted[:, at : at + 1] + near[:, at : at + 1, at + 1 :] @ errors[:, index + 1 : stop]
-                )
+                offset = index - start
+                row = slice(index, index + 1)
+                panel_row = slice(offset, offset + 1)
+                correction = panel_feedback[:, panel_row, offset + 1 :] @ errors[:, index + 1 : stop]
+                code = levels.nearest(wanted[:, panel_row] + correction)
                 codes[:, row] = code if kept is None else code * kept[:, row]
                 np.subtract(targets[:, row], codes[:, row], out=errors[:, row])
         return codes[:, self._restore]
 
     def refine(self, targets: Array, codes: Array, levels: Levels, kept: Array | None) -> Array:
-        """One sweep that moves each code to its best place, given all the others."""
+        """The codes after one sweep that moves each to its best place, given all the others."""
         codes = codes[:, self.order]
         kept = None if kept is None else kept[:, self.order]
         errors = targets[:, self.order] - codes
@@ -82,18 +101,22 @@ class Block:
             pulls = self._moments[:, panel] / diagonal[:, panel, None]
             wanted = codes[:, panel] + pulls @ errors
             moves = np.zeros_like(wanted)
-            for at in range(wanted.shape[1]):
-                row = slice(start + at, start + at + 1)
-                code = levels.nearest(
-                    wanted[:, at : at + 1] - pulls[:, at : at + 1, start : start + at] @ moves[:, :at]
-                )
-                np.subtract(code if kept is None else code * kept[:, row], codes[:, row], out=moves[:, at : at + 1])
-                codes[:, row] = code if kept is None else code * kept[:, row]
+            for offset in range(wanted.shape[1]):
+                index = start + offset
+                row = slice(index, index + 1)
+                panel_row = slice(offset, offset + 1)
+                correction = pulls[:, panel_row, start:index] @ moves[:, :offset]
+                code = levels.nearest(wanted[:, panel_row] - correction)
+                if kept is not None:
+                    code = code * kept[:, row]
+                np.subtract(code, codes[:, row], out=moves[:, panel_row])
+                codes[:, row] = code
             errors[:, panel] -= moves
         return codes[:, self._restore]
 
     def prune(self, weights: Array, sparsity: float) -> Array:
-        """Prunes a little more at each step while the remaining weights adapt (ADMM, after Boža 2024)."""
+        """The weights, pruned a little more at each step while the remaining ones adapt (ADMM, after Boža 2024)."""
+        # With every input scaled to unit energy, a weight's magnitude says how much it matters.
         norms = np.sqrt(np.diagonal(self._moments, axis1=1, axis2=2))[..., None]
         moments = self._moments / norms / norms.transpose(0, 2, 1)
         dense = weights[:, self.order] * norms
@@ -103,7 +126,7 @@ class Block:
         slack = np.zeros_like(dense)
         for step in range(1, _PRUNING_STEPS + _SETTLING_STEPS + 1):
             if step <= _PRUNING_STEPS:
-                kept = largest(dense + slack, sparsity * (step / _PRUNING_STEPS) ** 3)
+                kept = pruning_mask(dense + slack, sparsity * (step / _PRUNING_STEPS) ** 3)
             sparse = (dense + slack) * kept
             slack += dense - sparse
             dense = _solve(factor, pull + sparse - slack)
@@ -126,6 +149,8 @@ def _cholesky(matrices: Array) -> Array:
 
 
 def _solve(factors: Array, right: Array) -> Array:
+    """The solution of each group's system, from its lower Cholesky factor."""
     if len(factors) > 1:
         return np.linalg.solve(factors @ factors.transpose(0, 2, 1), right)
-    return np.ascontiguousarray(lapack.spotrs(factors[0].T, right[0], lower=False)[0])[None]
+    solution, _ = lapack.spotrs(factors[0].T, right[0], lower=False)
+    return np.ascontiguousarray(solution)[None]

@@ -1,5 +1,6 @@
 """The codes that weights may take, and the scales under which they fit best."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +10,10 @@ from qtquant.numerics.arrays import Array
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.fake_quantize import SMALLEST_SCALE
 
+# Of a larger layer, only about this many weights are looked at.
 _CODEBOOK_VALUES = 1 << 17
 _SEARCH_VALUES = 1 << 20
+_LLOYD_ROUNDS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +32,18 @@ class Levels:
         return np.asarray((self.codes[1:] + self.codes[:-1]) / 2)
 
     def nearest(self, values: Array) -> Array:
-        """Between consecutive codes, ties go to the even one."""
+        """The nearest code to each value. Between consecutive codes, ties go to the even one."""
         if self.codes is None:
             return values
-        if self._consecutive:
-            rounded: Array = np.rint(values - self.dead_zone * np.sign(values) if self.dead_zone else values)
-            return np.asarray(np.minimum(np.maximum(rounded, self.codes[0], out=rounded), self.codes[-1], out=rounded))
-        return np.asarray(self.codes[np.searchsorted(self._borders, values, side="right")])
+        if not self._consecutive:
+            return np.asarray(self.codes[np.searchsorted(self._borders, values, side="right")])
+        if self.dead_zone:
+            values = values - self.dead_zone * np.sign(values)
+        rounded: Array = np.rint(values)
+        # This runs once for each input of a layer, on short rows, where `np.clip` has more overhead.
+        np.maximum(rounded, self.codes[0], out=rounded)
+        np.minimum(rounded, self.codes[-1], out=rounded)
+        return rounded
 
 
 def choose_levels(
@@ -50,90 +58,131 @@ def choose_levels(
     if grid is None:
         codes = _codebook(weights, constraints) if constraints.clusters else None
         return Levels(codes), np.ones(shape, np.float32)
-    levels = Levels(
-        np.array(grid.codes or range(-grid.largest_code, grid.largest_code + 1), np.float32), grid.dead_zone
-    )
-    assert levels.codes is not None
-    searched = grid.scale_rule == "mse" and not grid.scales
-    scales = np.resize(grid.scales, shape) if grid.scales else _by_rule(weights, grid)
-    if 0 < constraints.clusters < len(levels.codes):
-        if searched:
-            scales = _by_spread(weights, grid)
+    codes = np.array(grid.codes or range(-grid.largest_code, grid.largest_code + 1), np.float32)
+    levels = Levels(codes, grid.dead_zone)
+    searches_scales = grid.scale_rule == "mse" and not grid.scales
+    needs_codebook = 0 < constraints.clusters < len(codes)
+    scales = np.resize(grid.scales, shape) if grid.scales else _scales_by_rule(weights, grid)
+    if needs_codebook and searches_scales:
+        scales = _scales_by_spread(weights, grid)
         codebook = _codebook(weights / scales, constraints)
-        stretch = grid.largest_code / max(np.abs(codebook).max(), 1e-6) if searched else 1
+        # Stretched across the whole grid, the codebook loses least by rounding.
+        stretch = grid.largest_code / max(np.abs(codebook).max(), 1e-6)
         levels = Levels(np.unique(levels.nearest(codebook * stretch)))
-        if searched:
-            scales = _search(weights, levels, scales / stretch, np.geomspace(0.6, 1.6, 15), importance)
-    elif searched:
-        smallest = 0.8 if grid.largest_code > 31 else 0.2
-        shrinks = np.geomspace(1, smallest if grid.per_channel else smallest / 2, 5 if smallest > 0.5 else 18)
-        scales = _search(weights, levels, scales, shrinks, importance)
+        scales = _search_scales(weights, levels, scales / stretch, np.geomspace(0.6, 1.6, 15), importance)
+    elif needs_codebook:
+        codebook = _codebook(weights / scales, constraints)
+        levels = Levels(np.unique(levels.nearest(codebook)))
+    elif searches_scales:
+        scales = _search_scales(weights, levels, scales, _shrink_factors(grid), importance)
     floor = np.maximum(floor if grid.per_channel else floor.max(), SMALLEST_SCALE)
     return levels, np.broadcast_to(np.maximum(scales, floor), shape).astype(np.float32)
 
 
-def _axes(grid: Grid) -> tuple[int, ...]:
+def _axes_sharing_a_scale(grid: Grid) -> tuple[int, ...]:
     return (1,) if grid.per_channel else (0, 1, 2)
 
 
-def _by_rule(weights: Array, grid: Grid) -> Array:
-    largest = np.maximum(weights.max(_axes(grid), keepdims=True), -weights.min(_axes(grid), keepdims=True))
+def _peaks(weights: Array, axes: tuple[int, ...]) -> Array:
+    """The largest magnitudes, found without the copy of the weights that `np.abs` would make."""
+    return np.asarray(np.maximum(weights.max(axes, keepdims=True), -weights.min(axes, keepdims=True)))
+
+
+def _scales_by_rule(weights: Array, grid: Grid) -> Array:
+    """The scales that take the largest weights to the end of the grid, or powers of two near them."""
+    peaks = _peaks(weights, _axes_sharing_a_scale(grid))
     # A channel of zeros is exact under any scale, so it takes one like the others'.
-    largest = np.where(largest > 0, largest, largest.max() or 1)
+    peaks = np.where(peaks > 0, peaks, peaks.max() or 1)
     if grid.scale_rule == "power2":
-        return np.asarray(
-            np.exp2(np.ceil(np.log2(largest))) / 2 ** np.ceil(np.log2(grid.largest_code + 0.5)), np.float32
-        )
-    return np.asarray(largest / grid.largest_code)
+        reach = np.exp2(np.ceil(np.log2(peaks)))
+        steps = 2 ** np.ceil(np.log2(grid.largest_code + 0.5))
+        return np.asarray(reach / steps, np.float32)
+    return np.asarray(peaks / grid.largest_code)
 
 
-def _by_spread(weights: Array, grid: Grid) -> Array:
+def _scales_by_spread(weights: Array, grid: Grid) -> Array:
     """Scales that make the channels alike, so that one codebook suits them all."""
-    count = np.count_nonzero(weights, _axes(grid), keepdims=True)
-    spread = np.sqrt(np.square(weights).sum(_axes(grid), keepdims=True) / np.maximum(count, 1))
+    axes = _axes_sharing_a_scale(grid)
+    count = np.count_nonzero(weights, axes, keepdims=True)
+    spread = np.sqrt(np.square(weights).sum(axes, keepdims=True) / np.maximum(count, 1))
     return np.asarray(np.where(spread > SMALLEST_SCALE, spread, 1), np.float32)
 
 
-def _search(weights: Array, levels: Levels, scales: Array, factors: Array, importance: Array | None) -> Array:
-    # In a large layer, the inputs that matter most and the largest weights decide.
-    stride = -(-weights.size // _SEARCH_VALUES) if weights.shape[1] > 512 else 1
-    stride = min(stride, weights.shape[1] // 256 or 1)
-    importance = np.ones(weights.shape[:2], np.float32) if importance is None else importance
-    sample, shares = weights[:, ::stride], importance[:, None, ::stride] * stride
-    peaks = np.maximum(weights.max(1, keepdims=True), -weights.min(1, keepdims=True)) if stride > 1 else 0 * scales
+def _shrink_factors(grid: Grid) -> Array:
+    """The factors to try on scales that clip nothing. Clipping pays more with few codes, or with one shared scale."""
+    has_many_codes = grid.largest_code > 31
+    smallest = 0.8 if has_many_codes else 0.2
+    count = 5 if has_many_codes else 18
+    if not grid.per_channel:
+        smallest /= 2
+    return np.geomspace(1, smallest, count)
+
+
+def _search_scales(weights: Array, levels: Levels, scales: Array, factors: Array, importance: Array | None) -> Array:
+    """Each scale times whichever of the factors gives the least weighted squared error."""
     assert levels.codes is not None
+    largest_code = np.abs(levels.codes).max()
+    if importance is None:
+        importance = np.ones(weights.shape[:2], np.float32)
+    stride = _search_stride(weights)
+    sample = weights[:, ::stride]
+    sample_importance = importance[:, None, ::stride] * stride
+    # A sample may miss the largest weights, so the cost of clipping those is added.
+    peaks = _peaks(weights, axes=(1,)) if stride > 1 else 0 * scales
     errors = []
     for factor in factors.astype(np.float32):
-        steps = sample / (scales * factor)
-        error = shares @ np.square(levels.nearest(steps) - steps) * np.square(scales * factor)
-        error += importance.mean() * np.square(np.maximum(peaks - scales * factor * np.abs(levels.codes).max(), 0))
+        candidates = scales * factor
+        steps = sample / candidates
+        error = sample_importance @ np.square(levels.nearest(steps) - steps) * np.square(candidates)
+        error += importance.mean() * np.square(np.maximum(peaks - candidates * largest_code, 0))
         errors.append(error if scales.size > 1 else error.sum(keepdims=True))
     return np.asarray(scales * factors[np.argmin(errors, axis=0)], np.float32)
 
 
+def _search_stride(weights: Array) -> int:
+    """One input in this many takes part in the search. A layer that is thinned keeps at least 256."""
+    width: int = weights.shape[1]
+    if width <= 512:
+        return 1
+    return min(math.ceil(weights.size / _SEARCH_VALUES), width // 256)
+
+
 def _codebook(values: Array, constraints: Constraints) -> Array:
-    """Lloyd's algorithm in one dimension. Where weights are pruned, one entry is zero and stays there."""
-    values = values.ravel()[:: values.size // _CODEBOOK_VALUES | 1]
-    pinned = [0.0] if constraints.sparsity else []
-    values = np.sort(values[values != 0] if pinned else values).astype(np.float64)
+    """The ascending cluster centres, by Lloyd's algorithm. Where weights are pruned, one is zero and stays there."""
+    # Odd, so that it does not keep to a few outputs when their number is a power of two.
+    stride = (values.size // _CODEBOOK_VALUES) | 1
+    values = values.ravel()[::stride]
+    pinned = []
+    if constraints.sparsity:
+        pinned.append(0.0)
+        values = values[values != 0]
+    values = np.sort(values).astype(np.float64)
     if not values.size:
         return np.zeros(1, np.float32)
-    count = constraints.clusters - len(pinned)
-    # Between even spacing, which serves the tails, and equal shares, which serve the middle.
-    shares = (np.arange(count) + 0.5) / count
-    ends = np.quantile(values, [0.001, 0.999])
-    centres = np.unique([*(np.quantile(values, shares) + ends[0] + shares * np.ptp(ends)) / 2, *pinned])
-    sums = np.concatenate([[0], np.cumsum(values)])
-    for _ in range(100):
-        borders = np.concatenate([[0], np.searchsorted(values, (centres[1:] + centres[:-1]) / 2), [len(values)]])
-        movable = (np.diff(borders) > 0) & ~np.isin(centres, pinned)
-        centres = np.where(movable, np.diff(sums[borders]) / np.maximum(np.diff(borders), 1), centres)
+    centres = np.unique([*_initial_centres(values, constraints.clusters - len(pinned)), *pinned])
+    running_sums = np.concatenate([[0], np.cumsum(values)])
+    for _ in range(_LLOYD_ROUNDS):
+        midpoints = (centres[1:] + centres[:-1]) / 2
+        borders = np.concatenate([[0], np.searchsorted(values, midpoints), [len(values)]])
+        sizes = np.diff(borders)
+        means = np.diff(running_sums[borders]) / np.maximum(sizes, 1)
+        movable = (sizes > 0) & ~np.isin(centres, pinned)
+        centres = np.where(movable, means, centres)
     return np.asarray(np.unique(centres), np.float32)
 
 
-def largest(values: Array, sparsity: float) -> Array:
-    """Which values remain when that share of them, the smallest, is dropped."""
+def _initial_centres(values: Array, count: int) -> Array:
+    """Halfway between even spacing, which serves the tails, and equal shares, which serve the middle."""
+    shares = (np.arange(count) + 0.5) / count
+    low, high = np.quantile(values, [0.001, 0.999])
+    return np.asarray((np.quantile(values, shares) + low + shares * (high - low)) / 2)
+
+
+def pruning_mask(values: Array, sparsity: float) -> Array:
+    """True for the values that remain when that share of them, the smallest, is dropped. One always remains."""
     kept = np.ones(values.size, bool)
-    if dropped := min(int(np.ceil(sparsity * values.size)), values.size - 1):
-        kept[np.argpartition(np.abs(values).ravel(), dropped - 1)[:dropped]] = False
+    dropped = min(math.ceil(sparsity * values.size), values.size - 1)
+    if dropped:
+        smallest = np.argpartition(np.abs(values).ravel(), dropped - 1)[:dropped]
+        kept[smallest] = False
     return kept.reshape(values.shape)

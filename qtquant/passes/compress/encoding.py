@@ -5,31 +5,36 @@ from the whole key: one tensor encoded in two ways needs two places.
 """
 
 import hashlib
+import math
 import zlib
 from collections import OrderedDict
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from qtquant.backends import vela
 from qtquant.formats.tflite.int4 import pack_int4
 from qtquant.graph import Constant
-
-DEFLATE = "deflate"
+from qtquant.numerics.arrays import Array
 
 _ALIGNMENT = 16
-_CACHED_BYTES = 256 << 20
+_CACHED_SIZES = 20_000
 
 
 @dataclass(frozen=True)
-class Encoding:
-    """All that an encoder's result depends on, besides the values."""
+class Deflate:
+    # The values are INT4, and packed first.
+    packed: bool = False
 
-    # `DEFLATE`, or an accelerator such as "ethos-u55-128".
-    codec: str
-    # For `DEFLATE`, "int4" if the values are packed.
-    block_type: str = ""
-    block_depth: int = 0
+
+@dataclass(frozen=True)
+class NpuEncoding:
+    """All that Vela's encoder depends on, besides the values."""
+
+    accelerator: str
+    traversal: vela.Traversal
+    block_depth: int
     # Output channels that are encoded together; 0 for all.
     depth_step: int = 0
     dilation: tuple[int, int] = (1, 1)
@@ -38,11 +43,14 @@ class Encoding:
     flipped: bool = False
 
 
+Encoding: TypeAlias = Deflate | NpuEncoding
+
+
 @dataclass(frozen=True)
 class Encoded:
     value_id: str
     storage_id: str
-    stream: bytes
+    size: int
     was_cached: bool
 
 
@@ -53,32 +61,32 @@ def deflate(content: bytes) -> bytes:
 
 
 class EncodingCache:
+    """Keeps each stream's size and not its bytes, so that it stays small however many runs it sees."""
+
     def __init__(self) -> None:
-        self._streams: OrderedDict[str, bytes] = OrderedDict()
-        self._bytes = 0
+        self._sizes: OrderedDict[str, int] = OrderedDict()
 
-    def encode(self, values: Constant, encoding: Encoding) -> Encoded:
-        """For an accelerator, the values are [out, h, w, in]."""
-        depth = len(values.array) if values.array.ndim else 1
-        encoding = replace(encoding, block_depth=min(encoding.block_depth, depth))
+    def measure(self, values: Constant, encoding: Encoding) -> Encoded:
+        if isinstance(encoding, NpuEncoding):
+            encoding = replace(encoding, block_depth=min(encoding.block_depth, len(values.array)))
         storage_id = hashlib.sha256(repr((encoding, values.id)).encode()).hexdigest()[:32]
-        cached = storage_id in self._streams
-        if not cached:
-            self._streams[storage_id] = _run_encoder(values, encoding)
-            self._bytes += len(self._streams[storage_id])
-        self._streams.move_to_end(storage_id)
-        while self._bytes > _CACHED_BYTES and len(self._streams) > 1:
-            self._bytes -= len(self._streams.popitem(last=False)[1])
-        return Encoded(values.id, storage_id, self._streams[storage_id], cached)
+        was_cached = storage_id in self._sizes
+        size = self._sizes.pop(storage_id) if was_cached else len(encode(values.array, encoding))
+        self._sizes[storage_id] = size
+        if len(self._sizes) > _CACHED_SIZES:
+            self._sizes.popitem(last=False)
+        return Encoded(values.id, storage_id, size, was_cached)
 
 
-def _run_encoder(values: Constant, encoding: Encoding) -> bytes:
-    if encoding.codec == DEFLATE:
-        return deflate((pack_int4(values.array) if encoding.block_type == "int4" else values.array).tobytes())
-    weights = values.array.astype(np.int16) - encoding.zero_point
-    weights = weights[:, ::-1, ::-1] if encoding.flipped else weights
+def encode(values: Array, encoding: Encoding) -> bytes:
+    """For an accelerator, the values are [out, h, w, in]."""
+    if isinstance(encoding, Deflate):
+        return deflate((pack_int4(values) if encoding.packed else values).tobytes())
+    weights = values.astype(np.int16) - encoding.zero_point
+    if encoding.flipped:
+        weights = weights[:, ::-1, ::-1]
     step = encoding.depth_step or len(weights)
-    settings = encoding.codec, encoding.block_type, encoding.block_depth, encoding.dilation, encoding.input_bits
+    settings = encoding.accelerator, encoding.traversal, encoding.block_depth, encoding.dilation, encoding.input_bits
     return b"".join(
         vela.encode_weights(weights[start : start + step], *settings) for start in range(0, len(weights), step)
     )
@@ -94,5 +102,5 @@ class Storage:
     def place(self, encoded: Encoded) -> int:
         if encoded.storage_id not in self.addresses:
             self.addresses[encoded.storage_id] = self.size
-            self.size += -(-len(encoded.stream) // _ALIGNMENT) * _ALIGNMENT
+            self.size += math.ceil(encoded.size / _ALIGNMENT) * _ALIGNMENT
         return self.addresses[encoded.storage_id]

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from qtquant.graph import FAKE_QUANTIZE, Graph, Node
+from qtquant.graph import Activation, Graph, Node, Op
 from qtquant.graph.fake_quantize import rounding_of
-from qtquant.graph.operators import data_indices, operator_of
+from qtquant.graph.operators import RESHAPES, data_indices, operator_of
 from qtquant.graph.windows import windows_of
 from qtquant.numerics.arrays import Array
 from qtquant.passes.fuse.moves import moved
@@ -75,9 +75,8 @@ def _depthwise(call: Call) -> Any:
         for window, size in zip(windows_of(call.graph, call.node), call.inputs[0].shape[2:4], strict=True)
     ]
     padded = tf.pad(call.images(), [[0, 0], *([total // 2, total - total // 2] for total in totals), [0, 0]])
-    return tf.nn.depthwise_conv2d(padded, kernel, [1, 1, 1, 1], "VALID", dilations=call.dilations())[
-        :, ::down, ::across
-    ]
+    dense = tf.nn.depthwise_conv2d(padded, kernel, [1, 1, 1, 1], "VALID", dilations=call.dilations())
+    return dense[:, ::down, ::across]
 
 
 def _transposed(call: Call) -> Any:
@@ -113,7 +112,7 @@ def _elementwise(function: Any) -> Callable[[Call], Any]:
 
 def _pad(call: Call) -> Any:
     amounts = [[0, 0], *call.constant(1).tolist()]
-    if call.node.op == "MIRROR_PAD":
+    if call.node.op is Op.MIRROR_PAD:
         return tf.pad(call.inputs[0], amounts, "SYMMETRIC" if call.node.options.get("mode") else "REFLECT")
     return tf.pad(call.inputs[0], amounts, constant_values=call.constant(2).item() if call.node.input(2) else 0.0)
 
@@ -132,14 +131,16 @@ def _join(call: Call) -> Any:
         tf.broadcast_to(tf.reshape(value, [-1, *shape]), [count, *shape])
         for value, shape in zip(call.inputs, shapes, strict=True)
     ]
-    return (tf.stack if call.node.op == "PACK" else tf.concat)(parts, call.axis(call.node.options.get("axis", 0), rank))
+    return (tf.stack if call.node.op is Op.PACK else tf.concat)(
+        parts, call.axis(call.node.options.get("axis", 0), rank)
+    )
 
 
 def _split(call: Call) -> Any:
     (index,) = data_indices(call.node)
-    axis = call.node.options.get("axis", 0) if call.node.op == "UNPACK" else call.constant(0 if index else 2).item()
+    axis = call.node.options.get("axis", 0) if call.node.op is Op.UNPACK else call.constant(0 if index else 2).item()
     axis = call.axis(axis, len(call.inputs[index].shape) - 1)
-    sizes = [1 if call.node.op == "UNPACK" else call.graph.tensors[name].shape[axis - 1] for name in call.node.outputs]
+    sizes = [1 if call.node.op is Op.UNPACK else call.graph.tensors[name].shape[axis - 1] for name in call.node.outputs]
     return tf.split(call.inputs[index], sizes, axis)
 
 
@@ -152,80 +153,76 @@ def _fake_quantize(call: Call) -> Any:
         )
     low, high, output_low, output_high = (limit.astype(np.float32) for limit in grid.limits)
     place = tf.clip_by_value((call.inputs[0] - low) / np.maximum(high - low, 1e-20), 0.0, 1.0) * (grid.levels - 1)
-    return (place + tf.stop_gradient(tf.round(place) - place)) / (grid.levels - 1) * (
-        output_high - output_low
-    ) + output_low
+    # Straight through: the value is rounded, and the gradient is that of the unrounded one.
+    rounded = place + tf.stop_gradient(tf.round(place) - place)
+    return rounded / (grid.levels - 1) * (output_high - output_low) + output_low
 
 
-_ACTIVATIONS: Mapping[str, Any] = {
-    "NONE": tf.identity,
-    "RELU": tf.nn.relu,
-    "RELU6": tf.nn.relu6,
-    "RELU_N1_TO_1": lambda x: tf.clip_by_value(x, -1.0, 1.0),
-    "TANH": tf.tanh,
+_FUNCTIONS: Mapping[Op, Any] = {
+    Op.RELU: tf.nn.relu,
+    Op.RELU6: tf.nn.relu6,
+    Op.RELU_N1_TO_1: lambda x: tf.clip_by_value(x, -1.0, 1.0),
+    Op.TANH: tf.tanh,
+    Op.RELU_0_TO_1: lambda x: tf.clip_by_value(x, 0.0, 1.0),
+    Op.HARD_SWISH: lambda x: x * tf.nn.relu6(x + 3) / 6,
+    Op.PRELU: lambda x, slope: tf.where(x > 0, x, slope * x),
+    Op.LOGISTIC: tf.sigmoid,
+    Op.ELU: tf.nn.elu,
+    Op.LOG_SOFTMAX: tf.nn.log_softmax,
+    Op.ABS: tf.abs,
+    Op.NEG: tf.negative,
+    Op.EXP: tf.exp,
+    Op.LOG: tf.math.log,
+    Op.SQRT: tf.sqrt,
+    Op.RSQRT: tf.math.rsqrt,
+    Op.SQUARE: tf.square,
+    Op.ADD: tf.add,
+    Op.SUB: tf.subtract,
+    Op.MUL: tf.multiply,
+    Op.DIV: tf.divide,
+    Op.MAXIMUM: tf.maximum,
+    Op.MINIMUM: tf.minimum,
+    Op.SQUARED_DIFFERENCE: tf.math.squared_difference,
+    Op.L2_NORMALIZATION: lambda x: tf.math.l2_normalize(x, -1),
 }
-_FUNCTIONS: Mapping[str, Any] = {
-    **{name: function for name, function in _ACTIVATIONS.items() if name != "NONE"},
-    "RELU_0_TO_1": lambda x: tf.clip_by_value(x, 0.0, 1.0),
-    "HARD_SWISH": lambda x: x * tf.nn.relu6(x + 3) / 6,
-    "PRELU": lambda x, slope: tf.where(x > 0, x, slope * x),
-    "LOGISTIC": tf.sigmoid,
-    "ELU": tf.nn.elu,
-    "LOG_SOFTMAX": tf.nn.log_softmax,
-    "ABS": tf.abs,
-    "NEG": tf.negative,
-    "EXP": tf.exp,
-    "LOG": tf.math.log,
-    "SQRT": tf.sqrt,
-    "RSQRT": tf.math.rsqrt,
-    "SQUARE": tf.square,
-    "ADD": tf.add,
-    "SUB": tf.subtract,
-    "MUL": tf.multiply,
-    "DIV": tf.divide,
-    "MAXIMUM": tf.maximum,
-    "MINIMUM": tf.minimum,
-    "SQUARED_DIFFERENCE": tf.math.squared_difference,
-    "L2_NORMALIZATION": lambda x: tf.math.l2_normalize(x, -1),
-}
-_PICKERS = ("GATHER", "SLICE", "STRIDED_SLICE")
-_KERNELS: Mapping[str, Callable[[Call], Any]] = {
+_PICKERS = (Op.GATHER, Op.SLICE, Op.STRIDED_SLICE)
+_KERNELS: Mapping[Op, Callable[[Call], Any]] = {
     **{op: _elementwise(function) for op, function in _FUNCTIONS.items()},
-    "CONV_2D": _convolution,
-    "DEPTHWISE_CONV_2D": _depthwise,
-    "TRANSPOSE_CONV": _transposed,
-    "FULLY_CONNECTED": _dense,
-    "BATCH_MATMUL": lambda call: tf.matmul(
+    Op.CONV_2D: _convolution,
+    Op.DEPTHWISE_CONV_2D: _depthwise,
+    Op.TRANSPOSE_CONV: _transposed,
+    Op.FULLY_CONNECTED: _dense,
+    Op.BATCH_MATMUL: lambda call: tf.matmul(
         *call.operands(), *(bool(call.node.options.get(f"adj_{side}")) for side in "xy")
     ),
-    "AVERAGE_POOL_2D": _pool(tf.nn.avg_pool2d),
-    "MAX_POOL_2D": _pool(tf.nn.max_pool2d),
-    "RESIZE_BILINEAR": _resize(tf.compat.v1.image.resize_bilinear),
-    "RESIZE_NEAREST_NEIGHBOR": _resize(tf.compat.v1.image.resize_nearest_neighbor),
-    "MEAN": _reduce(tf.reduce_mean),
-    "SUM": _reduce(tf.reduce_sum),
-    "REDUCE_MAX": _reduce(tf.reduce_max),
-    "REDUCE_MIN": _reduce(tf.reduce_min),
-    "SOFTMAX": lambda call: tf.nn.softmax(call.inputs[0] * call.node.options.get("beta", 1.0)),
-    "LEAKY_RELU": lambda call: tf.nn.leaky_relu(call.inputs[0], call.node.options.get("alpha", 0.0)),
-    "GELU": lambda call: tf.nn.gelu(call.inputs[0], bool(call.node.options.get("approximate"))),
-    "TRANSPOSE": lambda call: tf.transpose(call.inputs[0], [0, *call.axis(call.constant(1))]),
-    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), lambda call: call.inputs[0]),
-    **dict.fromkeys(("PAD", "PADV2", "MIRROR_PAD"), _pad),
+    Op.AVERAGE_POOL_2D: _pool(tf.nn.avg_pool2d),
+    Op.MAX_POOL_2D: _pool(tf.nn.max_pool2d),
+    Op.RESIZE_BILINEAR: _resize(tf.compat.v1.image.resize_bilinear),
+    Op.RESIZE_NEAREST_NEIGHBOR: _resize(tf.compat.v1.image.resize_nearest_neighbor),
+    Op.MEAN: _reduce(tf.reduce_mean),
+    Op.SUM: _reduce(tf.reduce_sum),
+    Op.REDUCE_MAX: _reduce(tf.reduce_max),
+    Op.REDUCE_MIN: _reduce(tf.reduce_min),
+    Op.SOFTMAX: lambda call: tf.nn.softmax(call.inputs[0] * call.node.options.get("beta", 1.0)),
+    Op.LEAKY_RELU: lambda call: tf.nn.leaky_relu(call.inputs[0], call.node.options.get("alpha", 0.0)),
+    Op.GELU: lambda call: tf.nn.gelu(call.inputs[0], bool(call.node.options.get("approximate"))),
+    Op.TRANSPOSE: lambda call: tf.transpose(call.inputs[0], [0, *call.axis(call.constant(1))]),
+    **dict.fromkeys(RESHAPES, lambda call: call.inputs[0]),
+    **dict.fromkeys((Op.PAD, Op.PADV2, Op.MIRROR_PAD), _pad),
     **dict.fromkeys(_PICKERS, _pick),
-    **dict.fromkeys(("CONCATENATION", "PACK"), _join),
-    **dict.fromkeys(("SPLIT", "SPLIT_V", "UNPACK"), _split),
-    FAKE_QUANTIZE: _fake_quantize,
+    **dict.fromkeys((Op.CONCATENATION, Op.PACK), _join),
+    **dict.fromkeys((Op.SPLIT, Op.SPLIT_V, Op.UNPACK), _split),
+    Op.FAKE_QUANTIZE: _fake_quantize,
 }
 
 
 def is_differentiable(graph: Graph, node: Node) -> bool:
-    if node.op not in _KERNELS or node.activation not in _ACTIVATIONS or not graph.tensors[node.output].is_float:
+    if node.op not in _KERNELS or node.activation is Activation.SIGN_BIT or not graph.tensors[node.output].is_float:
         return False
     data = data_indices(node)
     settings = [graph.tensors[name] for index, name in enumerate(node.inputs) if name and index not in data]
     # A shape that is computed at run time is known from the graph.
-    settings = settings[1:] if node.op in ("RESHAPE", "TRANSPOSE_CONV") else settings
+    settings = settings[1:] if node.op in (Op.RESHAPE, Op.TRANSPOSE_CONV) else settings
     if not all(tensor.data for tensor in settings):
         return False
     source = graph.tensors[node.inputs[data[0]]]
@@ -237,7 +234,10 @@ def evaluate(call: Call) -> list[Any]:
     results = _KERNELS[node.op](call)
     if layout and layout.bias and layout.bias < len(call.inputs) and call.inputs[layout.bias] is not None:
         results += call.inputs[layout.bias]
-    results = results if isinstance(results, list) else [_ACTIVATIONS[node.activation](results)]
+    if activation := node.activation.op:
+        results = _FUNCTIONS[activation](results)
+    if not isinstance(results, list):
+        results = [results]
     return [
         tf.reshape(value, [-1, *call.graph.tensors[name].shape])
         for name, value in zip(node.outputs, results, strict=True)

@@ -47,8 +47,11 @@ class LayerParameters:
         fine = np.float32(np.sqrt(np.mean(np.square(weights))) / 16 or 1)
         self._scales = along(np.array(grid.scales, np.float32), self._axis, weights.ndim) if grid else np.array(fine)
         codes = np.rint(weights / self._scales) if grid else weights / self._scales
-        levels = np.array(grid.codes or range(-grid.largest_code, grid.largest_code + 1)) if grid else None
-        levels = np.unique(codes) if levels is None and constraints and constraints.clusters else levels
+        levels = None
+        if grid:
+            levels = np.array(grid.codes or range(-grid.largest_code, grid.largest_code + 1))
+        elif constraints and constraints.clusters:
+            levels = np.unique(codes)
         self.quantizer = None if levels is None else _ToCodes(levels)
         self._gap = np.float32(np.mean(np.diff(levels)) if levels is not None and len(levels) > 1 else 1)
         self._mask = (weights != 0).astype(np.float32) if constraints and constraints.sparsity else np.float32(1)
@@ -62,7 +65,9 @@ class LayerParameters:
         self._bias = tf.Variable(bias_values(graph, node) / np.float32(_BIAS_UNIT))
         free = bool(grid and grid.scale_rule == "mse" and not (constraints and constraints.learned))
         self._floor = LayerMatrix(graph, node).scale_floor().ravel()
-        self.variables = [self._latent, self._bias, *([self._stretch] if free else [])]
+        self.variables = [self._latent, self._bias]
+        if free:
+            self.variables.append(self._stretch)
 
     def _codes(self) -> Any:
         codes = self._latent * self._gap

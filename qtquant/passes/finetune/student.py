@@ -6,23 +6,24 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from qtquant.graph import FAKE_QUANTIZE, Graph, Model, Node
+from qtquant.findings import Code
+from qtquant.graph import Graph, Model, Node, Op
 from qtquant.graph.layers import shared_weights, weighted_layers
 from qtquant.graph.scaling import is_linear_layer, layout_of
 from qtquant.passes.base import Context
-from qtquant.passes.conversion import reference_model
 from qtquant.passes.finetune.kernels import Call, evaluate, is_differentiable
 from qtquant.passes.finetune.parameters import LayerParameters
+from qtquant.passes.finetune.settings import TrainingSettings
+from qtquant.passes.identifiers import Stage
 from qtquant.wording import counted, listed
 
 
 class Student:
-    def __init__(self, model: Model, context: Context) -> None:
-        graph, self._label_weight = model.main, context.recipe.finetune.label_weight
+    def __init__(self, model: Model, context: Context[TrainingSettings]) -> None:
+        graph, self._label_weight = model.main, context.settings.finetune.label_weight
         self.part = _trainable_part(graph, context)
-        originals = {
-            node.name: weights.array for node, weights in weighted_layers(reference_model(context.history).main)
-        }
+        float_graph = context.model_before(Stage.QUANTIZE).main
+        originals = {node.name: weights.array for node, weights in weighted_layers(float_graph)}
         shared = shared_weights(model)
         self.layers = {
             node.name: LayerParameters(graph, node, originals.get(node.name))
@@ -46,9 +47,8 @@ class Student:
                 layer.quantizer.update_qnoise_factor(factor)
 
     def forward(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        values = {name: tf.constant(tensor.array) for name, tensor in self.part.tensors.items() if tensor.data} | dict(
-            inputs
-        )
+        values = {name: tf.constant(tensor.array) for name, tensor in self.part.tensors.items() if tensor.data}
+        values |= inputs
         for node in self.part.nodes:
             operands = [values.get(name) for name in node.inputs]
             if layer := self.layers.get(node.name):
@@ -75,7 +75,7 @@ class Student:
         return (1 - self._label_weight) * loss + self._label_weight * tf.reduce_mean(tf.reduce_sum(entropy, -1))
 
 
-def _trainable_part(graph: Graph, context: Context) -> Graph:
+def _trainable_part(graph: Graph, context: Context[TrainingSettings]) -> Graph:
     """All that follows the last operators without a gradient. What precedes them stays as it is, and runs on LiteRT."""
     real = [node for node in graph.nodes if any(graph.tensors[name].is_float for name in node.outputs)]
     walls = [node for node in real if not is_differentiable(graph, node)]
@@ -87,6 +87,7 @@ def _trainable_part(graph: Graph, context: Context) -> Graph:
     needed = {node.name for node in graph.upstream(outputs)}
     if layers := [node for node, _ in weighted_layers(graph) if node.name in frozen]:
         context.warn(
+            Code.TRAINING_INCOMPLETE,
             f"training cannot pass through {listed(f'{node.kind} {node.name!r}' for node in walls)}, "
             f"so {counted(len(layers), 'layer')} before that went untrained",
             *walls,
@@ -96,6 +97,6 @@ def _trainable_part(graph: Graph, context: Context) -> Graph:
 
 def _softmax_behind(graph: Graph, tensor: str) -> Node | None:
     node = graph.producer(tensor)
-    while node and node.op == FAKE_QUANTIZE:
+    while node and node.op is Op.FAKE_QUANTIZE:
         node = graph.producer(node.inputs[0])
-    return node if node and node.op == "SOFTMAX" else None
+    return node if node and node.op is Op.SOFTMAX else None

@@ -10,12 +10,15 @@ import tensorflow as tf
 
 from qtquant.backends.executor import Slice
 from qtquant.data import Samples
+from qtquant.findings import Code, Remedy, Subject
 from qtquant.graph import Editor, Graph, Model
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.quantizers import noise_at
 from qtquant.passes.base import Context
-from qtquant.passes.conversion import reference_model
+from qtquant.passes.finetune.settings import TrainingSettings
 from qtquant.passes.finetune.student import Student
+from qtquant.passes.identifiers import Stage
+from qtquant.passes.records import Training
 from qtquant.progress import Stopped
 
 _HELD_BACK_SHARE, _MOST_HELD_BACK = 0.1, 256
@@ -24,22 +27,31 @@ _CHECKS = 16
 _WARM_UP_SHARE = 0.05
 
 
-def train(model: Model, context: Context) -> Graph:
+def train(model: Model, samples: Samples, context: Context[TrainingSettings]) -> Graph:
     student = Student(model, context)
     if not student.layers:
-        context.warn("nothing was fine-tuned: no layer has a gradient from the outputs")
+        context.warn(Code.TRAINING_INCOMPLETE, "nothing was fine-tuned: no layer has a gradient from the outputs")
         return model.main
-    assert context.samples is not None
-    trainer = _Trainer(model, student, context.samples, context)
+    trainer = _Trainer(model, student, samples, context)
+    stopped_early = False
     try:
         trainer.run()
     except Stopped:
         context.progress.carry_on()
-        context.facts["stopped_early"] = True
-        context.warn("fine-tuning was stopped; the result has the best state so far")
-    context.facts["curve"] = trainer.curve
+        stopped_early = True
+        context.warn(Code.TRAINING_INCOMPLETE, "fine-tuning was stopped; the result has the best state so far")
+    context.product = Training(tuple(trainer.curve), stopped_early)
     if trainer.best_state is None:
-        context.warn("fine-tuning did not beat the solver's weights on held-back samples, so those are kept")
+        slower = context.settings.finetune.learning_rate / 4
+        context.warn(
+            Code.TRAINING_NO_GAIN,
+            "fine-tuning did not beat the solver's weights on held-back samples, so those are kept",
+            subject=Subject.setting("finetune.learning_rate"),
+            remedies=[
+                Remedy("Train more slowly", {"finetune.learning_rate": slower}),
+                Remedy("Do without training", {"finetune.epochs": 0}),
+            ],
+        )
         return model.main
     for variable, values in zip(student.variables, trainer.best_state, strict=True):
         variable.assign(values)
@@ -52,14 +64,10 @@ def train(model: Model, context: Context) -> Graph:
 
 
 class _Trainer:
-    def __init__(self, model: Model, student: Student, samples: Samples, context: Context) -> None:
-        self._student, self._samples, self._progress, self._settings = (
-            student,
-            samples,
-            context.progress,
-            context.recipe.finetune,
-        )
-        self._teacher = Slice(reference_model(context.history), student.part.outputs)
+    def __init__(self, model: Model, student: Student, samples: Samples, context: Context[TrainingSettings]) -> None:
+        self._student, self._samples = student, samples
+        self._progress, self._settings = context.progress, context.settings.finetune
+        self._teacher = Slice(context.model_before(Stage.QUANTIZE), student.part.outputs)
         self._frozen = Slice(model, student.part.inputs)
         self._labels = _usable_labels(samples, student.classes, context)
         self._generator = np.random.default_rng(0)
@@ -101,11 +109,8 @@ class _Trainer:
 
     def _batch(self, indices: Array) -> tuple[Any, Any, Any]:
         batch = self._samples.read(self._samples.positions[indices])
-        return (
-            self._frozen.run(batch),
-            self._teacher.run(batch),
-            None if self._labels is None else self._labels[indices],
-        )
+        labels = None if self._labels is None else self._labels[indices]
+        return self._frozen.run(batch), self._teacher.run(batch), labels
 
     def _descend(self, inputs: Any, targets: Any, labels: Any) -> Any:
         with tf.GradientTape() as tape:
@@ -119,7 +124,7 @@ class _Trainer:
 
     def _held_back_loss(self) -> float:
         self._student.set_noise(1)
-        parts = np.array_split(self._held_back, -(-len(self._held_back) // self._settings.batch_size))
+        parts = np.array_split(self._held_back, math.ceil(len(self._held_back) / self._settings.batch_size))
         return float(np.mean([self._loss(*self._batch(part)) for part in parts]))
 
     def _check(self, step: int) -> None:
@@ -129,11 +134,11 @@ class _Trainer:
             self.best_loss, self.best_state = loss, [variable.numpy() for variable in self._student.variables]
 
 
-def _usable_labels(samples: Samples, classes: int, context: Context) -> Array | None:
+def _usable_labels(samples: Samples, classes: int, context: Context[TrainingSettings]) -> Array | None:
     labels = samples.labels
-    if labels is None or not context.recipe.finetune.label_weight:
+    if labels is None or not context.settings.finetune.label_weight:
         return None
     if not classes or labels.ndim > 1 or labels.max() >= classes:
-        context.warn("the labels are not used in training: they do not fit the model's output")
+        context.warn(Code.UNUSABLE_LABELS, "the labels are not used in training: they do not fit the model's output")
         return None
     return np.maximum(labels, -1)

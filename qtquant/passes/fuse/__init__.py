@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from qtquant.graph import Model
-from qtquant.passes.base import Context, Pass
+from qtquant.graph import Graph
+from qtquant.passes.base import Context, Pass, on_each_entry
+from qtquant.passes.forms import Form
 from qtquant.passes.fuse import activations, arithmetic, dilation, fake_quantize, layers, layout, padding, redundancy
-from qtquant.passes.fuse.rewrite import Rewrite, rewrite_graph
+from qtquant.passes.fuse.rewrite import Rewrite, RewriteSettings, rewrite_graph
+from qtquant.passes.identifiers import PassId, Stage
 
 _CONSTANTS = (redundancy.fold_shape, redundancy.fold_constant)
 _BATCH_NORM = (arithmetic.batch_norm_into_layer,)
@@ -29,18 +31,25 @@ _OPERATORS = (
 _FAKE_QUANTIZE = (fake_quantize.add_into_limits, fake_quantize.multiply_into_limits, fake_quantize.relu_into_limits)
 
 
-def _pass(name: str, switch: str, rewrites: Sequence[Rewrite], *reads: str) -> Pass:
-    def run(model: Model, context: Context) -> Model:
-        chosen = [rule for rule in rewrites if getattr(context.recipe.fuse, rule.key)]
-        return model.map_entries(lambda graph: rewrite_graph(graph, chosen, context))
+def _pass(pass_id: PassId, switch: str, rewrites: Sequence[Rewrite]) -> Pass[RewriteSettings]:
+    def run(graph: Graph, context: Context[RewriteSettings]) -> Graph:
+        return rewrite_graph(graph, [rule for rule in rewrites if rule.is_on(context.settings.switches)], context)
 
-    return Pass(name, run, ("fuse", "layers.fusable", *reads), f"fuse.{switch}")
+    return Pass(
+        id=pass_id,
+        stage=Stage.FUSE,
+        run=on_each_entry(run),
+        settings=RewriteSettings.of,
+        needs=Form.FLOAT,
+        leaves=Form.FLOAT,
+        switch=switch,
+    )
 
 
 FUSE_PASSES = (
-    _pass("Fold constants", "constants", _CONSTANTS),
-    _pass("Fold batch norm", "batch_norm", _BATCH_NORM),
+    _pass(PassId.FOLD_CONSTANTS, "fuse.constants", _CONSTANTS),
+    _pass(PassId.FOLD_BATCH_NORM, "fuse.batch_norm", _BATCH_NORM),
     # One rewrite opens the way for another, so the earlier ones run again.
-    _pass("Fuse operators", "operators", (*_CONSTANTS, *_BATCH_NORM, *_OPERATORS), "target", "quantize.mode"),
-    _pass("Fuse FakeQuantize", "fake_quantize", _FAKE_QUANTIZE),
+    _pass(PassId.FUSE_OPERATORS, "fuse.operators", (*_CONSTANTS, *_BATCH_NORM, *_OPERATORS)),
+    _pass(PassId.FUSE_FAKE_QUANTIZE, "fuse.fake_quantize", _FAKE_QUANTIZE),
 )

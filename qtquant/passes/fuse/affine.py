@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qtquant.graph import BATCH_NORM, Editor, GraphView, Node
+from qtquant.graph import Editor, GraphView, Node, Op
 from qtquant.graph.expand import batch_norm_terms
-from qtquant.graph.pattern import Const, Op, Pattern
+from qtquant.graph.pattern import Const, NodeOf, Pattern
 from qtquant.numerics.arrays import Array
 
 # Of values whose sizes differ by more, the smallest would keep under three bits in eight.
 UNLIKE_FACTORS = 32
+ARITHMETIC = (Op.MUL, Op.ADD, Op.SUB, Op.DIV)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +27,14 @@ class Affine:
         return Affine(first.source, self.factor * first.factor, self.factor * first.offset + self.offset)
 
     @property
-    def steps(self) -> list[tuple[str, Array]]:
+    def steps(self) -> list[tuple[Op, Array]]:
         """The operators that it takes, with their constants. A factor within float32 rounding of 1 takes none."""
-        multiply = [("MUL", self.factor)] if np.any(np.abs(self.factor - 1) > 2e-7) else []
-        return multiply + ([("ADD", self.offset)] if np.any(self.offset) else [])
+        steps = []
+        if np.any(np.abs(self.factor - 1) > 2e-7):
+            steps.append((Op.MUL, self.factor))
+        if np.any(self.offset):
+            steps.append((Op.ADD, self.offset))
+        return steps
 
     def per_channel(self) -> tuple[Array, Array] | None:
         """Both terms as vectors along the last axis, or of one value, if they vary along no other."""
@@ -44,9 +49,9 @@ def spread(factor: Array) -> float:
     return float(sizes.max() / sizes.min()) if sizes.size else 1.0
 
 
-def arithmetic(name: str, operand: Pattern) -> Op:
+def arithmetic(name: str, operand: Pattern) -> NodeOf:
     """The pattern of arithmetic between `operand` and a constant."""
-    return Op(name, ("MUL", "ADD", "SUB", "DIV"), operand, Const(f"{name} constant"), either_order=True)
+    return NodeOf(name, ARITHMETIC, operand, Const(f"{name} constant"), either_order=True)
 
 
 def affine_of(graph: GraphView, node: Node | None) -> Affine | None:
@@ -62,29 +67,29 @@ def affine_of(graph: GraphView, node: Node | None) -> Affine | None:
 
 
 def _terms(graph: GraphView, node: Node) -> tuple[str, Array | float, Array | float] | None:
-    if node.op == BATCH_NORM:
+    if node.op is Op.BATCH_NORM:
         return node.inputs[0], *batch_norm_terms(graph, node)
-    if node.op not in ("MUL", "ADD", "SUB", "DIV"):
+    if node.op not in ARITHMETIC:
         return None
     left, right = (graph.tensors[name] for name in node.inputs)
-    if bool(left.data) == bool(right.data) or (left.data and node.op == "DIV"):
+    if bool(left.data) == bool(right.data) or (left.data and node.op is Op.DIV):
         return None
     source, values = (right.name, left.array) if left.data else (left.name, right.array)
     if not values.size:
         return None
-    if node.op == "SUB":
+    if node.op is Op.SUB:
         return (source, -1.0, values) if left.data else (source, 1.0, -values)
     with np.errstate(divide="ignore"):
-        factor = 1 / values.astype(np.float64) if node.op == "DIV" else values
-    return (source, 1.0, values) if node.op == "ADD" else (source, factor, 0.0)
+        factor = 1 / values.astype(np.float64) if node.op is Op.DIV else values
+    return (source, 1.0, values) if node.op is Op.ADD else (source, factor, 0.0)
 
 
 def emit(editor: Editor, affine: Affine, name: str, origins: tuple[str, ...]) -> str:
     """Adds the operators, and returns the tensor that holds their result."""
     value = affine.source
     for op, constant in affine.steps:
-        operand = editor.add_constant(f"{name}/{op.lower()}/constant", constant.astype(np.float32))
-        result = editor.add_tensor(replace(editor.tensors[value], name=f"{name}/{op.lower()}"))
-        editor.add_node(Node(f"{name}/{op.lower()}", op, (value, operand), (result,), origins=origins))
+        operand = editor.add_constant(f"{name}/{op.label}/constant", constant.astype(np.float32))
+        result = editor.add_tensor(replace(editor.tensors[value], name=f"{name}/{op.label}"))
+        editor.add_node(Node(f"{name}/{op.label}", op, (value, operand), (result,), origins=origins))
         value = result
     return value

@@ -4,26 +4,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import Editor, Node, Tensor
-from qtquant.graph.pattern import Const, Op, Value
+from qtquant.graph import Editor, Node, Op, Tensor
+from qtquant.graph.operators import RESHAPES
+from qtquant.graph.pattern import Const, NodeOf, Value
 from qtquant.graph.windows import windows_of
 from qtquant.numerics.arrays import Array
 from qtquant.passes.fuse.rewrite import Site, origins_of, rewrite
 
-_SHUFFLE = Op("shuffle", "SPACE_TO_BATCH_ND", Value("x"), Const("block"), Const("padding"))
-_CONVOLUTIONS, _RESHAPES = ("CONV_2D", "DEPTHWISE_CONV_2D"), ("RESHAPE", "EXPAND_DIMS", "SQUEEZE")
-_PLANAR = Op("layer", _CONVOLUTIONS, _SHUFFLE)
-_LINEAR = Op("flatten", _RESHAPES, Op("layer", _CONVOLUTIONS, Op("lift", _RESHAPES, _SHUFFLE)))
+_SHUFFLE = NodeOf("shuffle", Op.SPACE_TO_BATCH_ND, Value("x"), Const("block"), Const("padding"))
+_CONVOLUTIONS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D)
+_PLANAR = NodeOf("layer", _CONVOLUTIONS, _SHUFFLE)
+_LINEAR = NodeOf("flatten", RESHAPES, NodeOf("layer", _CONVOLUTIONS, NodeOf("lift", RESHAPES, _SHUFFLE)))
 
 
 @rewrite(
-    "dilation",
+    lambda fuse: fuse.dilation,
     "Make a dilated convolution",
-    *(Op("node", "BATCH_TO_SPACE_ND", inner, Const("unblock"), Const("crops")) for inner in (_PLANAR, _LINEAR)),
+    *(NodeOf("node", Op.BATCH_TO_SPACE_ND, inner, Const("unblock"), Const("crops")) for inner in (_PLANAR, _LINEAR)),
 )
 def into_convolution(site: Site) -> None:
-    editor, layer, source, result = site.editor, site.node("layer"), site.tensor("x"), site.result(site.node("node"))
-    block, amounts = site.tensor("block").array, site.tensor("padding").array - site.tensor("crops").array
+    editor, layer = site.editor, site.node("layer")
+    source, result = site.tensor("x"), site.result(site.node("node"))
+    block = site.tensor("block").array
+    amounts = site.tensor("padding").array - site.tensor("crops").array
     site.require_fusable()
     for node in site.nodes[1:]:
         site.require_private(node)
@@ -37,10 +40,10 @@ def into_convolution(site: Site) -> None:
 
     value, padding = source.name, np.array([[0, 0], *amounts, [0, 0]], np.int32)
     if amounts.any():
-        value = _add(editor, "PAD", layer, value, padding, _resized(source, source.shape + padding.sum(1)))
+        value = _add(editor, Op.PAD, layer, value, padding, _resized(source, source.shape + padding.sum(1)))
     if linear:
         lifted = _lifted(editor.tensors[value])
-        value = _add(editor, "RESHAPE", layer, value, np.array(lifted.open_shape or lifted.shape, np.int32), lifted)
+        value = _add(editor, Op.RESHAPE, layer, value, np.array(lifted.open_shape or lifted.shape, np.int32), lifted)
     height, width = (1, *block.tolist())[-2:]
     output = editor.add_tensor(_lifted(result)) if linear else result.name
     editor.remove_node(site.node("node"))
@@ -49,7 +52,7 @@ def into_convolution(site: Site) -> None:
     if linear:
         shape = editor.add_constant(f"{layer.name}/shape", np.array(result.open_shape or result.shape, np.int32))
         editor.add_node(
-            Node(f"{layer.name}/reshape", "RESHAPE", (output, shape), (result.name,), origins=layer.origins)
+            Node(f"{layer.name}/reshape", Op.RESHAPE, (output, shape), (result.name,), origins=layer.origins)
         )
 
 
@@ -62,7 +65,7 @@ def _lifted(tensor: Tensor) -> Tensor:
     return _resized(tensor, (tensor.shape[0], 1, *tensor.shape[1:]))
 
 
-def _add(editor: Editor, op: str, layer: Node, source: str, argument: Array, result: Tensor) -> str:
+def _add(editor: Editor, op: Op, layer: Node, source: str, argument: Array, result: Tensor) -> str:
     inputs, name = (source, editor.add_constant(f"{layer.name}/argument", argument)), editor.add_tensor(result)
-    editor.add_node(Node(f"{layer.name}/{op.lower()}", op, inputs, (name,), origins=layer.origins))
+    editor.add_node(Node(f"{layer.name}/{op.label}", op, inputs, (name,), origins=layer.origins))
     return name

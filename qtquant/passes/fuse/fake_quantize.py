@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import FAKE_QUANTIZE, Node
+from qtquant.graph import Node, Op
 from qtquant.graph.fake_quantize import rounding_of, with_rounding
-from qtquant.graph.pattern import Op, Value
+from qtquant.graph.pattern import NodeOf, Value
 from qtquant.graph.scaling import LINEAR_LAYERS
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.passes.fuse.affine import Affine, affine_of
@@ -35,22 +35,24 @@ def _reconnect(site: Site, reader: Node, source: str, grid: FakeQuantize) -> Non
     site.credit(node, [site.node("node")])
 
 
-def _before_fake_quantize(op: str) -> Op:
-    return Op("reader", FAKE_QUANTIZE, Op("node", op, Value("left"), Value("right")))
+def _before_fake_quantize(op: Op) -> NodeOf:
+    return NodeOf("reader", Op.FAKE_QUANTIZE, NodeOf("node", op, Value("left"), Value("right")))
 
 
-@rewrite("add_into_fake_quantize", "Fuse the Add into FakeQuantize", _before_fake_quantize("ADD"))
+@rewrite(lambda fuse: fuse.add_into_fake_quantize, "Fuse the Add into FakeQuantize", _before_fake_quantize(Op.ADD))
 def add_into_limits(site: Site) -> None:
     affine, reader = _constant_operand(site), site.node("reader")
     producer = site.editor.producer(affine.source)
-    is_bias = producer and producer.op in (*LINEAR_LAYERS, "BATCH_MATMUL")
+    is_bias = producer and producer.op in (*LINEAR_LAYERS, Op.BATCH_MATMUL)
     site.require(not is_bias, "it follows a convolution or matrix product, where it is a bias")
     low, high, *outputs = grid_of(reader).limits
     limits = low - affine.offset, high - affine.offset, outputs[0], outputs[1]
     _reconnect(site, reader, affine.source, FakeQuantize(*limits, grid_of(reader).levels))
 
 
-@rewrite("multiply_into_fake_quantize", "Fuse the Multiply into FakeQuantize", _before_fake_quantize("MUL"))
+@rewrite(
+    lambda fuse: fuse.multiply_into_fake_quantize, "Fuse the Multiply into FakeQuantize", _before_fake_quantize(Op.MUL)
+)
 def multiply_into_limits(site: Site) -> None:
     affine, reader = _constant_operand(site), site.node("reader")
     site.require(affine.factor.all(), "a factor is zero")
@@ -68,13 +70,17 @@ def multiply_into_limits(site: Site) -> None:
 
 
 def _absorbs_relu(node: Node) -> bool:
-    if node.op != FAKE_QUANTIZE:
+    if node.op is not Op.FAKE_QUANTIZE:
         return False
     low, high, *_ = grid_of(node).limits
     return bool(np.all((np.minimum(low, high) >= 0) | (low == high)))
 
 
-@rewrite("relu_into_fake_quantize", "Fuse the ReLU into FakeQuantize", Op("reader", FAKE_QUANTIZE, Op("node", "RELU")))
+@rewrite(
+    lambda fuse: fuse.relu_into_fake_quantize,
+    "Fuse the ReLU into FakeQuantize",
+    NodeOf("reader", Op.FAKE_QUANTIZE, NodeOf("node", Op.RELU)),
+)
 def relu_into_limits(site: Site) -> None:
     editor, relu = site.editor, site.node("node")
     readers = editor.consumers(relu.output)

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from qtquant.graph import Op
 from qtquant.graph.layers import is_depthwise
-from qtquant.graph.pattern import Const, Op, Value
+from qtquant.graph.pattern import Const, NodeOf, Value
 from qtquant.passes.fuse.rewrite import Site, rewrite
 
 
-@rewrite("dense", "Make a dense layer", Op("node", "BATCH_MATMUL", Value("x"), Const("weights")))
+@rewrite(lambda fuse: fuse.dense, "Make a dense layer", NodeOf("node", Op.BATCH_MATMUL, Value("x"), Const("weights")))
 def matmul_to_dense(site: Site) -> None:
     node, source, weights = site.node("node"), site.tensor("x"), site.tensor("weights")
     site.require(weights.is_float)
@@ -18,10 +19,14 @@ def matmul_to_dense(site: Site) -> None:
     matrix = weights.array.reshape(weights.shape[-2:])
     kernel = replace(weights.holding(matrix if node.options.get("adj_y") else matrix.T), name=f"{node.name}/weights")
     inputs = source.name, site.editor.add_tensor(kernel), ""
-    site.replace(node, "FULLY_CONNECTED", inputs, keep_num_dims=len(source.shape) > 2)
+    site.replace(node, Op.FULLY_CONNECTED, inputs, keep_num_dims=len(source.shape) > 2)
 
 
-@rewrite("depthwise", "Make a depthwise convolution", Op("node", "CONV_2D", Value("x"), Const("weights")))
+@rewrite(
+    lambda fuse: fuse.depthwise,
+    "Make a depthwise convolution",
+    NodeOf("node", Op.CONV_2D, Value("x"), Const("weights")),
+)
 def grouped_to_depthwise(site: Site) -> None:
     node, weights = site.node("node"), site.tensor("weights")
     site.require(is_depthwise(site.editor, node) and weights.is_float)
@@ -30,4 +35,4 @@ def grouped_to_depthwise(site: Site) -> None:
     options = {name: value for name, value in node.options.items() if name != "quantized_bias_type"}
     inputs = node.inputs[0], site.editor.add_tensor(kernel), *node.inputs[2:]
     multiplier = weights.shape[0] // site.tensor("x").shape[-1]
-    site.replace(node, "DEPTHWISE_CONV_2D", inputs, **options, depth_multiplier=multiplier)
+    site.replace(node, Op.DEPTHWISE_CONV_2D, inputs, **options, depth_multiplier=multiplier)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import Editor, GraphView, Node, Tensor
+from qtquant.graph import Editor, GraphView, Node, Op, Tensor
 from qtquant.graph.operators import operator_of
-from qtquant.graph.pattern import Const, Op, Value
+from qtquant.graph.pattern import Const, NodeOf, Value
 from qtquant.numerics.arrays import Array
 from qtquant.passes.fuse.moves import MOVERS, Move, moved, one_move
 from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
@@ -16,7 +16,7 @@ _LONGEST_CHAIN = 10
 _MOST_VALUES = 1 << 24
 
 
-@rewrite("layout", "Shorten the chain of moves", Op("node", MOVERS, Value("x")))
+@rewrite(lambda fuse: fuse.layout, "Shorten the chain of moves", NodeOf("node", MOVERS, Value("x")))
 def shorten_chain(site: Site) -> None:
     """Follows each value through the chain, and looks for one operator that puts it in the same place."""
     editor, last = site.editor, site.node("node")
@@ -49,19 +49,19 @@ def _equivalent(graph: GraphView, source: Tensor, chain: list[Node]) -> Move | N
     if move is None or not (source.open_shape or result.open_shape):
         return move
     # One size shows nothing of the others, so with an open batch only like operators are merged.
-    if all(node.op == "TRANSPOSE" for node in chain):
+    if all(node.op is Op.TRANSPOSE for node in chain):
         order = np.arange(len(source.shape))
         for node in chain:
             order = order[graph.tensors[node.inputs[1]].array]
-        return Move("TRANSPOSE", [order]) if np.any(np.diff(order) != 1) else Move("", [])
+        return Move(Op.TRANSPOSE, [order]) if np.any(np.diff(order) != 1) else Move(None, [])
     shape = result.open_shape or result.shape
-    if any(node.op not in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS") for node in chain) or shape.count(-1) > 1:
+    if any(not operator_of(node).reshapes for node in chain) or shape.count(-1) > 1:
         return None
-    return Move("", []) if shape == source.open_shape else Move("RESHAPE", [shape])
+    return Move(None, []) if shape == source.open_shape else Move(Op.RESHAPE, [shape])
 
 
 def _order(graph: GraphView, node: Node | None) -> tuple[int, ...]:
-    if node is None or node.op != "TRANSPOSE" or not graph.tensors[node.inputs[1]].data:
+    if node is None or node.op is not Op.TRANSPOSE or not graph.tensors[node.inputs[1]].data:
         return ()
     order = graph.tensors[node.inputs[1]].array
     return tuple((order % order.size).tolist())
@@ -83,7 +83,9 @@ def _elementwise_region(graph: GraphView, start: Node, rank: int) -> list[Node]:
     return list(region.values())
 
 
-@rewrite("layout", "Cancel the transposes", Op("node", "TRANSPOSE", Op("inner", ()), Const("order")))
+@rewrite(
+    lambda fuse: fuse.layout, "Cancel the transposes", NodeOf("node", Op.TRANSPOSE, NodeOf("inner", ()), Const("order"))
+)
 def cancel_transposes(site: Site) -> None:
     """Element-wise operators work in any layout, so they take the one that needs the fewest transposes."""
     editor, order = site.editor, _order(site.editor, site.node("node"))
@@ -106,7 +108,7 @@ def cancel_transposes(site: Site) -> None:
     site.require(saved > len(entering) - len(undone) + len(leaving), "it would take as many transposes as it saves")
     site.require_fusable(*region, *exits, *filter(None, map(editor.producer, undone)))
 
-    renamed = {name: _transposed_input(editor, name, order, name in undone) for name in entering}
+    renamed = {name: _transposed_input(editor, name, order, undone=name in undone) for name in entering}
     renamed |= {name: editor.add_tensor(_transposed(editor.tensors[name], order)) for name in made}
     for node in region:
         inputs = tuple(renamed.get(name) or _transposed_constant(editor, name, order) for name in node.inputs)
@@ -132,7 +134,7 @@ def _transposed_constant(editor: Editor, name: str, order: tuple[int, ...]) -> s
     return editor.add_constant(f"{name}/transposed", values.transpose(order))
 
 
-def _transposed_input(editor: Editor, name: str, order: tuple[int, ...], undone: bool) -> str:
+def _transposed_input(editor: Editor, name: str, order: tuple[int, ...], *, undone: bool) -> str:
     if undone and (producer := editor.producer(name)):
         return producer.inputs[0]
     result = editor.add_tensor(_transposed(editor.tensors[name], order))
@@ -142,4 +144,4 @@ def _transposed_input(editor: Editor, name: str, order: tuple[int, ...], undone:
 
 def _add_transpose(editor: Editor, source: str, result: str, order: tuple[int, ...]) -> None:
     constant = editor.add_constant("transpose/order", np.array(order, np.int32))
-    editor.add_node(Node("transpose", "TRANSPOSE", (source, constant), (result,)))
+    editor.add_node(Node("transpose", Op.TRANSPOSE, (source, constant), (result,)))

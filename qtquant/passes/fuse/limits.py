@@ -1,24 +1,41 @@
 """Fused limits, put into a form that a file can hold: one scale and zero point for writer and reader."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from qtquant.graph import FAKE_QUANTIZE, Editor, Graph, Node
+from qtquant.data import Samples
+from qtquant.findings import Code
+from qtquant.graph import Activation, Editor, Graph, Node, Op
 from qtquant.graph.fake_quantize import with_rounding
 from qtquant.graph.layers import data_input, sole_reader
 from qtquant.graph.scaling import is_linear_layer, output_channels, scale_inputs, scale_outputs
 from qtquant.graph.windows import pads_with_zeros
 from qtquant.numerics.fake_quantize import FakeQuantize, nudged
-from qtquant.passes.base import Context, Pass
+from qtquant.passes.base import Context, Pass, on_each_entry
+from qtquant.passes.forms import Form
 from qtquant.passes.fuse.affine import Affine, emit
 from qtquant.passes.fuse.fake_quantize import grid_of
 from qtquant.passes.fuse.rewrite import origins_of
+from qtquant.passes.identifiers import PassId, Stage
+from qtquant.recipe import Recipe
 
 
-def _resolve(graph: Graph, context: Context) -> Graph:
+@dataclass(frozen=True)
+class LimitSettings:
+    is_integer: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
+        return cls(
+            is_integer=recipe.quantize.mode == "integer",
+        )
+
+
+def _resolve(graph: Graph, context: Context[LimitSettings]) -> Graph:
     editor = Editor(graph)
-    for name in [node.name for node in graph.nodes if node.op == FAKE_QUANTIZE]:
+    for name in [node.name for node in graph.nodes if node.op is Op.FAKE_QUANTIZE]:
         node = editor.nodes[name]
         if not (split := _split(node)):
             continue
@@ -33,8 +50,9 @@ def _resolve(graph: Graph, context: Context) -> Graph:
         else:
             source = emit(editor, affine, node.name, node.origins)
             editor.update_node(with_rounding(replace(node, inputs=(source,)), grid=plain))
-            operators = " and ".join(op for op, _ in affine.steps)
-            context.warn(f"the {operators} fused into '{node.name}' had to be written again: {obstacle}", node)
+            operators = " and ".join(op.name for op, _ in affine.steps)
+            text = f"the {operators} fused into '{node.name}' had to be written again: {obstacle}"
+            context.warn(Code.FUSION_INCOMPLETE, text, node)
     return editor.finish()
 
 
@@ -55,13 +73,13 @@ def _into_layer_before(editor: Editor, node: Node, affine: Affine) -> Node | Non
     layer, terms = editor.producer(affine.source), affine.per_channel()
     if not (layer and terms and is_linear_layer(editor, layer) and sole_reader(editor, affine.source)):
         return None
-    passes_relu = layer.activation == "RELU" and np.all(terms[0] > 0) and not terms[1].any()
+    passes_relu = layer.activation is Activation.RELU and np.all(terms[0] > 0) and not terms[1].any()
     if any(term.size not in (1, output_channels(editor, layer)) for term in terms):
         return None
-    return scale_outputs(editor, layer, *terms) if layer.activation == "NONE" or passes_relu else None
+    return scale_outputs(editor, layer, *terms) if layer.activation is Activation.NONE or passes_relu else None
 
 
-def _obstacle_after(editor: Editor, node: Node, affine: Affine, context: Context) -> str:
+def _obstacle_after(editor: Editor, node: Node, affine: Affine, context: Context[LimitSettings]) -> str:
     grid, readers = grid_of(node), editor.consumers(node.output)
     if node.output in editor.outputs or not all(
         is_linear_layer(editor, reader) and data_input(reader) == node.output for reader in readers
@@ -74,7 +92,7 @@ def _obstacle_after(editor: Editor, node: Node, affine: Affine, context: Context
     if not grid.input_low <= 0 <= grid.input_high:
         return "its input range excludes zero"
     on_input = FakeQuantize(grid.input_low, grid.input_high, grid.input_low, grid.input_high, grid.levels)
-    if on_input.parameters() is None and context.recipe.quantize.mode != "integer":
+    if on_input.parameters() is None and not context.settings.is_integer:
         return "zero is not one of its levels, and a float result must be exact"
     return ""
 
@@ -94,8 +112,11 @@ def _into_layers_after(editor: Editor, node: Node, affine: Affine) -> list[Node]
 
 
 LOWER_LIMITS = Pass(
-    "Lower fused limits",
-    lambda model, context: model.map_entries(lambda graph: _resolve(graph, context)),
-    ("quantize.mode",),
+    id=PassId.LOWER_LIMITS,
+    stage=Stage.FUSE,
+    run=on_each_entry(_resolve),
+    settings=LimitSettings.of,
+    needs=Form.FLOAT,
+    leaves=Form.FLOAT,
     applies=lambda recipe: recipe.fuse.fake_quantize,
 )

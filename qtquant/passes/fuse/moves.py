@@ -5,35 +5,36 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qtquant.graph import GraphView, Node
+from qtquant.graph import GraphView, Node, Op
+from qtquant.graph.operators import RESHAPES
 from qtquant.numerics.arrays import Array
 
-MOVERS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "GATHER", "SLICE", "STRIDED_SLICE")
+MOVERS = (*RESHAPES, Op.TRANSPOSE, Op.GATHER, Op.SLICE, Op.STRIDED_SLICE)
 # The kernels of slices and transposes take no more.
 _MOST_AXES = 5
 
 
 class Move(NamedTuple):
-    # Empty where nothing moves.
-    op: str
+    # None where nothing moves.
+    op: Op | None
     arguments: Sequence[Any]
 
 
 def moved(graph: GraphView, node: Node, values: Array) -> Array | None:
     """What one of `MOVERS` makes of an array, if that is known ahead of time."""
     result = graph.tensors[node.output]
-    if node.op in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS"):
+    if node.op in RESHAPES:
         return values.reshape(result.shape) if values.size == result.size else None
     operands = [graph.tensors[name] for name in node.inputs[1:]]
     unusual = ("batch_dims", "ellipsis_mask", "new_axis_mask", "offset")
     if not all(tensor.data for tensor in operands) or any(map(node.options.get, unusual)):
         return None
     arguments = [tensor.array for tensor in operands]
-    if node.op == "TRANSPOSE":
+    if node.op is Op.TRANSPOSE:
         return values.transpose(arguments[0])
-    if node.op == "GATHER":
+    if node.op is Op.GATHER:
         return np.asarray(values.take(arguments[0], node.options.get("axis", 0), mode="clip"))
-    if node.op == "SLICE":
+    if node.op is Op.SLICE:
         return values[tuple(slice(at, None if size < 0 else at + size) for at, size in zip(*arguments, strict=True))]
     return np.asarray(
         values[tuple(_strided(node, axis, *limits) for axis, limits in enumerate(np.transpose(arguments)))]
@@ -53,7 +54,7 @@ def one_move(shape: tuple[int, ...], places: Array) -> Move | None:
     """The one operator that arranges the indices of an array of that shape as `places`, if there is one."""
     indices = np.arange(np.prod(shape, dtype=int), dtype=np.int32).reshape(shape)
     if np.array_equal(places.ravel(), indices.ravel()):
-        return Move("", []) if places.shape == shape else Move("RESHAPE", [places.shape])
+        return Move(None, []) if places.shape == shape else Move(Op.RESHAPE, [places.shape])
     if places.ndim != len(shape) or places.ndim > _MOST_AXES or not places.size:
         return None
     # One step along each axis of the result, as a step in the source.
@@ -63,9 +64,9 @@ def one_move(shape: tuple[int, ...], places: Array) -> Move | None:
     strides = np.maximum(np.diagonal(steps), 1)
     end = begin + (np.array(places.shape) - 1) * strides + 1
     if np.array_equal(indices[tuple(map(slice, begin, end, strides))], places):
-        return Move("STRIDED_SLICE", [begin, end, strides])
+        return Move(Op.STRIDED_SLICE, [begin, end, strides])
     units = iter([axis for axis, size in enumerate(shape) if size == 1])
     order = [int(step.argmax()) if step.any() else next(units, -1) for step in steps]
     if sorted(order) == list(range(len(shape))) and np.array_equal(indices.transpose(order), places):
-        return Move("TRANSPOSE", [order])
+        return Move(Op.TRANSPOSE, [order])
     return None

@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import GraphView, Node
-from qtquant.graph.pattern import Const, Op, Value
+from qtquant.graph import GraphView, Node, Op
+from qtquant.graph.pattern import Const, NodeOf, Value
 from qtquant.graph.windows import windows_of
 from qtquant.passes.fuse.rewrite import Site, rewrite
 
-_PAD = Op("pad", ("PAD", "PADV2"), Value("x"), Const("amounts"))
+_PAD = NodeOf("pad", (Op.PAD, Op.PADV2), Value("x"), Const("amounts"))
 
 
 def _is_rectified(graph: GraphView, tensor: str) -> bool:
     producer = graph.producer(tensor)
-    return bool(producer and {producer.op, producer.activation} & {"RELU", "RELU6"})
+    return bool(producer and {producer.op, producer.activation.op} & {Op.RELU, Op.RELU6})
 
 
 def _require_neutral_fill(site: Site, pad: Node, node: Node) -> None:
-    site.require(node.op != "AVERAGE_POOL_2D", "an average leaves its own padding out, and counts this")
+    site.require(node.op is not Op.AVERAGE_POOL_2D, "an average leaves its own padding out, and counts this")
     fill = site.editor.tensors.get(pad.input(2))
     site.require(fill is None or fill.data, "the padding's value is not constant")
     value = fill.array.item() if fill else 0
-    if node.op == "MAX_POOL_2D":
+    if node.op is Op.MAX_POOL_2D:
         lowest = 0 if _is_rectified(site.editor, pad.inputs[0]) else float(np.finfo(np.float32).min)
         site.require(value <= lowest, "the padding's value could be the maximum")
     else:
@@ -30,7 +30,9 @@ def _require_neutral_fill(site: Site, pad: Node, node: Node) -> None:
 
 
 @rewrite(
-    "padding", "Fold the padding", Op("node", ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"), _PAD)
+    lambda fuse: fuse.padding,
+    "Fold the padding",
+    NodeOf("node", (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.MAX_POOL_2D, Op.AVERAGE_POOL_2D), _PAD),
 )
 def into_window(site: Site) -> None:
     node, pad, source, amounts = site.node("node"), site.node("pad"), site.tensor("x"), site.tensor("amounts").array

@@ -4,18 +4,19 @@ import numpy as np
 
 from qtquant.backends.executor import Slice
 from qtquant.errors import RunError
-from qtquant.graph import BATCH_NORM, FAKE_QUANTIZE, Graph, GraphView, Model, Node
-from qtquant.graph.operators import OPERATORS
-from qtquant.graph.pattern import Const, Op, Value
-from qtquant.passes.fuse.affine import affine_of, arithmetic
+from qtquant.graph import Activation, Graph, GraphView, Model, Node, Op
+from qtquant.graph.expand import OWN_OPERATORS
+from qtquant.graph.operators import OPERATORS, operator_of
+from qtquant.graph.pattern import Const, NodeOf, Value
+from qtquant.passes.fuse.affine import ARITHMETIC, affine_of, arithmetic
 from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
 
 # Operators that have no row in the table may have state or effects, except for these.
-_PURE = (*OPERATORS, "RANGE", "FLOOR_DIV", "FLOOR_MOD", "ZEROS_LIKE", "BROADCAST_ARGS", "LOGICAL_NOT", "ADD_N")
+_PURE = (*OPERATORS, Op.RANGE, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.ZEROS_LIKE, Op.BROADCAST_ARGS, Op.LOGICAL_NOT, Op.ADD_N)
 _SMALL_BYTES = 16384
 
 
-@rewrite("constants", "Fold the constant", Op("node", _PURE, Const("first")))
+@rewrite(lambda fuse: fuse.constants, "Fold the constant", NodeOf("node", _PURE, Const("first")))
 def fold_constant(site: Site) -> None:
     editor, node = site.editor, site.node("node")
     inputs = [editor.tensors[name] for name in node.inputs if name]
@@ -36,7 +37,7 @@ def fold_constant(site: Site) -> None:
         editor.update_tensor(tensor.holding(values[tensor.name][0]))
 
 
-@rewrite("constants", "Fold the shape", Op("node", "SHAPE", Value("x")))
+@rewrite(lambda fuse: fuse.constants, "Fold the shape", NodeOf("node", Op.SHAPE, Value("x")))
 def fold_shape(site: Site) -> None:
     node, result = site.node("node"), site.result(site.node("node"))
     site.require_fusable()
@@ -47,31 +48,40 @@ def fold_shape(site: Site) -> None:
 
 
 def _unchanged_input(graph: GraphView, node: Node) -> str | None:
-    if node.activation != "NONE":
+    if node.activation is not Activation.NONE:
         return None
     if affine := affine_of(graph, node):
         return None if affine.steps else affine.source
     source, result = graph.tensors[node.inputs[0]], graph.tensors[node.output]
     same = (source.shape, source.open_shape, source.dtype) == (result.shape, result.open_shape, result.dtype)
-    if node.op.endswith("POOL_2D"):
+    if operator_of(node).has_window:
         same &= node.options["filter_height"] == node.options["filter_width"] == 1
-    return source.name if same and node.op not in ("ADD", "SUB", "MUL", "DIV") else None
+    return source.name if same and node.op not in ARITHMETIC else None
 
 
 # Each of these changes a shape or a type whenever it does anything.
-_GROWING = ("PAD", "PADV2", "MIRROR_PAD", "TILE", "BROADCAST_TO", "CAST", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+_GROWING = (
+    Op.PAD,
+    Op.PADV2,
+    Op.MIRROR_PAD,
+    Op.TILE,
+    Op.BROADCAST_TO,
+    Op.CAST,
+    Op.RESIZE_BILINEAR,
+    Op.RESIZE_NEAREST_NEIGHBOR,
+)
 
 
 @rewrite(
-    "no_ops",
+    lambda fuse: fuse.no_ops,
     "Remove the node that changes nothing",
     arithmetic("node", Value("x")),
-    Op("node", (*_GROWING, "MAX_POOL_2D", "AVERAGE_POOL_2D")),
+    NodeOf("node", (*_GROWING, Op.MAX_POOL_2D, Op.AVERAGE_POOL_2D)),
 )
 def remove_no_op(site: Site) -> None:
     node = site.node("node")
     source = _unchanged_input(site.editor, node)
-    if source is None or (node.op in _GROWING and node.op != "CAST" and site.result(node).open_shape):
+    if source is None or (node.op in _GROWING and node.op is not Op.CAST and site.result(node).open_shape):
         raise Declined
     site.require_fusable()
     site.bypass(node, source)
@@ -81,7 +91,9 @@ def _operands(graph: GraphView, node: Node) -> list[object]:
     return [(graph.tensors[name].data or name) if name else "" for name in node.inputs]
 
 
-@rewrite("duplicates", "Merge the duplicate", Op("node", [op for op in _PURE if op not in (BATCH_NORM, FAKE_QUANTIZE)]))
+@rewrite(
+    lambda fuse: fuse.duplicates, "Merge the duplicate", NodeOf("node", [op for op in _PURE if op not in OWN_OPERATORS])
+)
 def merge_duplicates(site: Site) -> None:
     editor, node = site.editor, site.node("node")
     varying = next((name for name in node.inputs if name and not editor.tensors[name].data), "")

@@ -2,39 +2,45 @@
 
 from dataclasses import replace
 
-from qtquant.graph import Editor, Graph, Model
+from qtquant.graph import Compute, Editor, Graph, Model
 from qtquant.graph.expand import expand
 from qtquant.passes.base import Context, Pass
-from qtquant.passes.conversion import reference_model
+from qtquant.passes.forms import Form
+from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.lower.activations import lower_activations
 from qtquant.passes.lower.constants import lower_constants
+from qtquant.passes.lower.settings import LowerSettings
 from qtquant.passes.lower.simulation import simulate
 
 
-def _lower(model: Model, context: Context) -> Model:
+def _lower(model: Model, context: Context[LowerSettings]) -> Model:
     for index in model.entries:
         graph = model.graphs[index]
-        if context.recipe.quantize.do_simulation:
-            graph = simulate(graph, reference_model([*context.history]).graphs[index], context)
+        if context.settings.simulates:
+            graph = simulate(graph, context.model_before(Stage.QUANTIZE).graphs[index], context)
         else:
-            graph = lower_graph(graph, context)
+            graph = _lower_graph(graph, context)
         model = model.with_graph(index, expand(graph))
     return model
 
 
-def lower_graph(graph: Graph, context: Context) -> Graph:
+def _lower_graph(graph: Graph, context: Context[LowerSettings]) -> Graph:
     editor = Editor(graph)
-    if context.recipe.quantize.mode == "integer":
+    if context.settings.mode == "integer":
         lower_activations(editor, graph, context)
     lower_constants(editor, context)
     for node in list(editor.nodes.values()):
         # The writer works out the version of a node that we quantized.
-        editor.update_node(replace(node, mean_error=None, version=node.version if node.compute == "float" else 1))
+        if node.compute is not Compute.FLOAT:
+            editor.update_node(replace(node, version=1))
     return editor.finish()
 
 
 LOWER = Pass(
-    "Lower",
-    _lower,
-    ("target", *(f"quantize.{key}" for key in ("mode", "io_type", "do_simulation", "qnoise_factor"))),
+    id=PassId.LOWER,
+    stage=Stage.LOWER,
+    run=_lower,
+    settings=LowerSettings.of,
+    needs=Form.ROUNDED,
+    leaves=Form.LOWERED,
 )

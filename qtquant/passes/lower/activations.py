@@ -2,42 +2,46 @@
 
 from dataclasses import replace
 
-from qtquant.graph import FAKE_QUANTIZE, DType, Editor, Graph, Node, Tensor
+from qtquant.findings import Code, Subject
+from qtquant.graph import Compute, DType, Editor, Graph, Node, Op, Tensor
 from qtquant.graph.fake_quantize import rounding_of
+from qtquant.graph.operators import operator_of
 from qtquant.numerics.affine import QuantizationParameters
 from qtquant.passes.base import Context
+from qtquant.passes.lower.settings import LowerSettings
+from qtquant.recipe.quantize import IoType
 
 
-def lower_activations(editor: Editor, graph: Graph, context: Context) -> None:
-    io_type = context.recipe.quantize.io_type
-    rounders = [node for node in graph.nodes if node.op == FAKE_QUANTIZE]
+def lower_activations(editor: Editor, graph: Graph, context: Context[LowerSettings]) -> None:
+    io_type = context.settings.io_type
+    rounders = [node for node in graph.nodes if node.op is Op.FAKE_QUANTIZE]
     for node in rounders:
         rounding = rounding_of(node)
         parameters = rounding.grid.parameters() if rounding.grid else None
         assert parameters is not None
         editor.update_tensor(
-            replace(editor.tensors[node.output], dtype=DType(f"int{rounding.bits}"), quantization=parameters)
+            replace(editor.tensors[node.output], dtype=DType.signed(rounding.bits), quantization=parameters)
         )
     for node in rounders:
         _lower_node(editor, editor.nodes[node.name], io_type)
     for node in list(editor.nodes.values()):
-        if node.compute == "float" and node.op != "QUANTIZE":
+        if node.compute is Compute.FLOAT and node.op is not Op.QUANTIZE:
             _feed_floats(editor, node, graph)
     for name in dict.fromkeys(graph.outputs):
         if graph.tensors[name].is_float and editor.tensors[name].quantization:
             _convert_output(editor, editor.tensors[name], io_type)
-    for name in graph.inputs if io_type == "uint8" else ():
-        if graph.tensors[name].is_float and editor.tensors[name].quantization:
+    for name in graph.inputs:
+        if io_type == "uint8" and graph.tensors[name].is_float and editor.tensors[name].quantization:
             _convert_input(editor, editor.tensors[name])
     _report(editor, graph, context)
 
 
-def _lower_node(editor: Editor, node: Node, io_type: str) -> None:
+def _lower_node(editor: Editor, node: Node, io_type: IoType) -> None:
     source, result = editor.tensors[node.inputs[0]], editor.tensors[node.output]
     producer = editor.producer(source.name)
     alone = len(editor.consumers(source.name)) == 1 and source.name not in editor.outputs
     same = (source.dtype, source.quantization) == (result.dtype, result.quantization)
-    if producer and alone and (same or (source.is_float and producer.compute != "float")):
+    if producer and alone and (same or (source.is_float and producer.compute is not Compute.FLOAT)):
         editor.remove_node(node)
         outputs = tuple(result.name if name == source.name else name for name in producer.outputs)
         editor.update_node(replace(producer, outputs=outputs))
@@ -48,17 +52,17 @@ def _lower_node(editor: Editor, node: Node, io_type: str) -> None:
         editor.update_tensor(replace(source, dtype=result.dtype, quantization=result.quantization))
         editor.redirect(result.name, source.name)
     else:
-        editor.update_node(Node(node.name, "QUANTIZE", node.inputs, node.outputs, origins=node.origins))
+        editor.update_node(Node(node.name, Op.QUANTIZE, node.inputs, node.outputs, origins=node.origins))
 
 
 def _feed_floats(editor: Editor, node: Node, graph: Graph) -> None:
     for name in dict.fromkeys(filter(None, node.inputs)):
         was_float = name not in graph.tensors or graph.tensors[name].is_float
         if was_float and editor.tensors[name].quantization:
-            widened = next((reader.output for reader in editor.consumers(name) if reader.op == "DEQUANTIZE"), None)
+            widened = next((reader.output for reader in editor.consumers(name) if reader.op is Op.DEQUANTIZE), None)
             if widened is None:
                 widened = editor.add_like(name, "float", dtype=DType.FLOAT32, quantization=None)
-                editor.add_node(Node(f"{node.name}/dequantize", "DEQUANTIZE", (name,), (widened,)))
+                editor.add_node(Node(f"{node.name}/dequantize", Op.DEQUANTIZE, (name,), (widened,)))
             editor.redirect(name, widened, [node])
 
 
@@ -68,7 +72,7 @@ def _unsigned(tensor: Tensor) -> Tensor:
     return replace(tensor, dtype=DType.UINT8, quantization=parameters)
 
 
-def _convert_output(editor: Editor, tensor: Tensor, io_type: str) -> None:
+def _convert_output(editor: Editor, tensor: Tensor, io_type: IoType) -> None:
     if io_type not in ("float32", "uint8") or tensor.name in editor.inputs:
         return
     inner = editor.detach(tensor.name, tensor.dtype)
@@ -77,23 +81,26 @@ def _convert_output(editor: Editor, tensor: Tensor, io_type: str) -> None:
         editor.update_tensor(_unsigned(tensor))
     else:
         editor.update_tensor(replace(tensor, dtype=DType.FLOAT32, quantization=None))
-    editor.add_node(Node("output", "QUANTIZE" if io_type == "uint8" else "DEQUANTIZE", (inner,), (tensor.name,)))
+    editor.add_node(Node("output", Op.QUANTIZE if io_type == "uint8" else Op.DEQUANTIZE, (inner,), (tensor.name,)))
 
 
 def _convert_input(editor: Editor, tensor: Tensor) -> None:
     inner = editor.add_like(tensor.name, tensor.dtype)
     editor.redirect(tensor.name, inner)
     editor.update_tensor(_unsigned(tensor))
-    editor.add_node(Node("input", "QUANTIZE", (tensor.name,), (inner,)))
+    editor.add_node(Node("input", Op.QUANTIZE, (tensor.name,), (inner,)))
 
 
-def _report(editor: Editor, graph: Graph, context: Context) -> None:
-    io_type = context.recipe.quantize.io_type
+def _report(editor: Editor, graph: Graph, context: Context[LowerSettings]) -> None:
+    io_type = context.settings.io_type
     for node in editor.nodes.values():
-        if node.op in ("QUANTIZE", "DEQUANTIZE"):
+        if operator_of(node).converts:
             context.changed(
                 f"Convert {editor.tensors[node.inputs[0]].dtype} to {editor.tensors[node.output].dtype}", node
             )
-    for name in (*graph.inputs, *graph.outputs) if io_type != "auto" else ():
-        if graph.tensors[name].is_float and editor.tensors[name].dtype != io_type:
-            context.warn(f"'{name}' stays {editor.tensors[name].dtype}: no operator computes it or reads it alone")
+    if io_type == "auto":
+        return
+    for name in (*graph.inputs, *graph.outputs):
+        if graph.tensors[name].is_float and editor.tensors[name].dtype is not DType(io_type):
+            text = f"'{name}' stays {editor.tensors[name].dtype}: no operator computes it or reads it alone"
+            context.warn(Code.SETTING_NOT_HONOURED, text, subject=Subject.tensor(name))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qtquant.errors import ConversionError
-from qtquant.graph import DType, Editor, Node, Tensor
+from qtquant.graph import Compute, DType, Editor, Node, Op, Tensor
 from qtquant.graph.layers import channel_axis, data_input
 from qtquant.graph.operators import data_indices, operator_of
 from qtquant.graph.scaling import bias_values
@@ -13,26 +13,28 @@ from qtquant.numerics.affine import QuantizationParameters, quantize
 from qtquant.numerics.arrays import Array, along
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.passes.base import Context
+from qtquant.passes.lower.settings import LowerSettings
+from qtquant.recipe.quantize import Mode
 
 # Narrowing a smaller table saves less than the operator that widens it costs.
 _LARGE_TABLE = 1024
 
 
-def lower_constants(editor: Editor, context: Context) -> None:
-    mode = context.recipe.quantize.mode
+def lower_constants(editor: Editor, context: Context[LowerSettings]) -> None:
+    mode = context.settings.mode
     for name in list(editor.nodes):
         node = editor.nodes[name]
         layout = operator_of(node).weights
         weights = editor.tensors.get(node.input(layout.index)) if layout else None
         if layout and weights and weights.constraints and weights.constraints.met and weights.is_float:
             _lower_weights(editor, node, layout.index, weights, context)
-        if node.compute.startswith("int"):
+        if node.compute.is_integer:
             _lower_operands(editor, editor.nodes[name])
-        elif node.op == "GATHER" and mode not in ("integer", "none") and not node.float_reason:
+        elif node.op is Op.GATHER and mode not in ("integer", "none") and not node.float_reason:
             _narrow_table(editor, node, mode, context)
 
 
-def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, context: Context) -> None:
+def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, context: Context[LowerSettings]) -> None:
     assert weights.constraints is not None
     grid = weights.constraints.grid
     if grid is None:
@@ -45,28 +47,28 @@ def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, cont
     parameters = QuantizationParameters(grid.scales, 0, axis if grid.per_channel else 0)
     codes = np.rint(weights.array / along(parameters.scales, axis, len(weights.shape))).astype(np.int8)
     stored = replace(weights.holding(codes), quantization=parameters)
-    op, layout = "DEQUANTIZE" if node.compute == "float" else node.op, operator_of(node).weights
+    target, layout = context.settings.target, operator_of(node).weights
     if grid.largest_code <= 7:
-        sound = node.compute == "float" or (layout and node.compute in layout.int4)
-        if sound and context.recipe.profile.packs_int4(op, node.compute, parameters.per_axis):
+        sound = node.compute is Compute.FLOAT or (layout and node.compute in layout.int4)
+        if sound and target.packs_int4(node.op, node.compute, per_channel=parameters.per_axis):
             stored = replace(stored, dtype=DType.INT4)
         else:
-            context.declined(f"Stored as int8: {context.recipe.target} has no sound INT4 kernel for this {op}", node)
+            context.declined(f"Stored as int8: {target.name} has no sound INT4 kernel for this {node.op}", node)
     context.changed(f"Store the weights as {stored.dtype}", node)
-    if node.compute == "float":
+    if node.compute is Compute.FLOAT:
         _behind_dequantize(editor, node, index, stored)
         return
     node = editor.set_input(node, index, stored)
-    if node.compute != "dynamic":
+    if node.compute is not Compute.DYNAMIC:
         _lower_bias(editor, node, parameters)
-    elif node.op in ("FULLY_CONNECTED", "BATCH_MATMUL"):
+    elif node.op in (Op.FULLY_CONNECTED, Op.BATCH_MATMUL):
         editor.update_node(node.with_options(asymmetric_quantize_inputs=True))
 
 
 def _behind_dequantize(editor: Editor, node: Node, index: int, stored: Tensor) -> None:
     name = editor.add_tensor(replace(stored, name=f"{stored.name}/{stored.dtype}"))
     widened = editor.add_tensor(Tensor(f"{node.name}/widened", DType.FLOAT32, stored.shape))
-    editor.add_node(Node(f"{node.name}/dequantize", "DEQUANTIZE", (name,), (widened,)))
+    editor.add_node(Node(f"{node.name}/dequantize", Op.DEQUANTIZE, (name,), (widened,)))
     editor.update_node(editor.nodes[node.name].with_input(index, widened))
 
 
@@ -75,7 +77,7 @@ def _lower_bias(editor: Editor, node: Node, weights: QuantizationParameters) -> 
     if layout is None or layout.bias is None or source is None or not node.input(layout.bias):
         return
     # With 16-bit activations only an int64 bias is right on every kernel set.
-    dtype = np.int32 if node.compute == "int8" else np.int64
+    dtype = np.int32 if node.compute is Compute.INT8 else np.int64
     parameters = QuantizationParameters(weights.scales.astype(np.float64) * source.scale)
     codes = np.rint(bias_values(editor, node).astype(np.float64) / parameters.scales)
     if not np.abs(codes).max() <= np.iinfo(dtype).max:
@@ -85,7 +87,7 @@ def _lower_bias(editor: Editor, node: Node, weights: QuantizationParameters) -> 
 
 
 def _lower_operands(editor: Editor, node: Node) -> None:
-    dtype = DType(node.compute)
+    dtype = DType.signed(node.compute.bits)
     for index in data_indices(node):
         tensor = editor.tensors[node.inputs[index]]
         if not (tensor.data and tensor.is_float):
@@ -95,14 +97,14 @@ def _lower_operands(editor: Editor, node: Node) -> None:
         parameters = parameters or _parameters_for(values, dtype.bits)
         stored = tensor.holding(quantize(values, parameters, dtype.numpy))
         node = editor.set_input(node, index, replace(stored, quantization=parameters, constraints=None))
-    if node.op in ("ADD", "SUB") and node.compute == "int16":
+    if node.op in (Op.ADD, Op.SUB) and node.compute is Compute.INT16:
         editor.update_node(node.with_options(pot_scale_int16=False))
 
 
 def _reaching(editor: Editor, node: Node, index: int) -> Array:
     """A constant operand, cut to where the result saturates: a mask's −1e9 would leave no step for the rest."""
     values = np.nan_to_num(editor.tensors[node.inputs[index]].array)
-    if node.op not in ("ADD", "SUB"):
+    if node.op not in (Op.ADD, Op.SUB):
         return values
     others = (editor.tensors[name] for name in (node.inputs[1 - index], node.output))
     reach = sum(tensor.quantization.scale * 2**tensor.dtype.bits for tensor in others if tensor.quantization)
@@ -116,7 +118,7 @@ def _parameters_for(values: Array, bits: int) -> QuantizationParameters:
     return parameters
 
 
-def _narrow_table(editor: Editor, node: Node, mode: str, context: Context) -> None:
+def _narrow_table(editor: Editor, node: Node, mode: Mode, context: Context[LowerSettings]) -> None:
     """An embedding is a GATHER from a constant table."""
     table = editor.tensors[node.inputs[0]]
     if not (table.data and table.is_float and table.size >= _LARGE_TABLE and np.abs(table.array).max() < 6e4):

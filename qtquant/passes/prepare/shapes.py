@@ -1,43 +1,69 @@
 """Open sizes, settled from the recipe or the samples."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from qtquant.backends.executor import Slice
+from qtquant.data import Samples
 from qtquant.data.shapes import input_shape, open_shape_message, shape_pattern
 from qtquant.errors import RunError
-from qtquant.graph import Graph, Model, Node
+from qtquant.findings import Code, Subject
+from qtquant.graph import Graph, Model, Node, Op, Port
 from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, Category, data_indices, operator_of
 from qtquant.passes.base import Context
+from qtquant.recipe import Recipe
+from qtquant.recipe.data import DataSettings
 from qtquant.wording import shape_text
 
-_LOOKUPS = ("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP", "ONE_HOT", "FLOOR_MOD", "FLOOR_DIV")
-_DATA_DEPENDENT = {"WHERE", "UNIQUE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "CUSTOM", *CONTROL_FLOW}
+_LOOKUPS = (Op.GATHER, Op.GATHER_ND, Op.EMBEDDING_LOOKUP, Op.ONE_HOT, Op.FLOOR_MOD, Op.FLOOR_DIV)
+_DATA_DEPENDENT = {Op.WHERE, Op.UNIQUE, Op.NON_MAX_SUPPRESSION_V4, Op.NON_MAX_SUPPRESSION_V5, Op.CUSTOM, *CONTROL_FLOW}
 
 
-def settle_shapes(model: Model, context: Context) -> Model:
+@dataclass(frozen=True)
+class ShapeSettings:
+    # Only its shapes are set.
+    given: DataSettings
+    of_samples: Mapping[str, tuple[int, ...]] | None
+    keeps_open_batch: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
+        return cls(
+            given=DataSettings(shapes=recipe.data.shapes),
+            of_samples=dict(samples.shapes) if samples else None,
+            keeps_open_batch=recipe.profile.dynamic_batch,
+        )
+
+    def shape_of(self, port: Port, model: Model) -> tuple[int, ...]:
+        if self.of_samples and port.tensor.name in self.of_samples:
+            return self.of_samples[port.tensor.name]
+        return input_shape(port, model, self.given)
+
+
+def settle_shapes(model: Model, context: Context[ShapeSettings]) -> Model:
     for index in model.entries:
         model = model.with_graph(index, _settled(model, index, context))
     return model
 
 
-def _settled(model: Model, index: int, context: Context) -> Graph:
-    graph, samples = model.graphs[index], context.samples
+def _settled(model: Model, index: int, context: Context[ShapeSettings]) -> Graph:
+    graph, settings = model.graphs[index], context.settings
     ports = [port for port in model.ports if port.graph == index]
-    unsettled = [port for port in ports if -1 in shape_pattern(port, model, context.recipe.data)]
-    if unsettled and not samples and context.recipe.profile.dynamic_batch:
-        context.warn(
-            f"the result was not run, because {open_shape_message(unsettled[0], unsettled[0].tensor.open_shape or ())}"
-        )
+    unsettled = [port for port in ports if -1 in shape_pattern(port, model, settings.given)]
+    if unsettled and settings.of_samples is None and settings.keeps_open_batch:
+        port = unsettled[0]
+        text = f"the result was not run, because {open_shape_message(port, port.tensor.open_shape or ())}"
+        context.warn(Code.OPEN_SIZES, text, subject=Subject.tensor(port.aliases[0]))
         return graph
-    shapes = {port.tensor.name: input_shape(port, model, context.recipe.data, samples) for port in ports}
+    shapes = {port.tensor.name: settings.shape_of(port, model) for port in ports}
     if not any(tensor.open_shape for tensor in graph.tensors.values()):
         return graph
     batched = [port.tensor.name for port in ports if (port.tensor.open_shape or (0,))[0] < 0]
     larger = {name: (shapes[name][0] + 1, *shapes[name][1:]) for name in batched}
-    wanted = {name: (-1, *shapes[name][1:]) for name in batched} if context.recipe.profile.dynamic_batch else {}
+    wanted = {name: (-1, *shapes[name][1:]) for name in batched} if settings.keeps_open_batch else {}
     unchanged = all(
         (port.tensor.shape, port.tensor.open_shape) == (shapes[port.tensor.name], wanted.get(port.tensor.name))
         for port in ports
@@ -53,7 +79,9 @@ def _settled(model: Model, index: int, context: Context) -> Graph:
     try:
         second = _shapes_in_a_run(model, index, shapes | larger) if wanted else first
     except RunError:
-        context.warn("the batch size is now fixed: it was marked open, but the model runs with no other")
+        context.warn(
+            Code.FIXED_BATCH, "the batch size is now fixed: it was marked open, but the model runs with no other"
+        )
         second = first
     settled = _with_shapes(graph, first, second)
     for port in ports:
@@ -65,12 +93,12 @@ def _settled(model: Model, index: int, context: Context) -> Graph:
 
 def _keeps_the_batch(graph: Graph, node: Node) -> bool:
     """A file gives 1 for every open size, which is true at a batch of 1 only behind such nodes."""
-    if node.op == "RESHAPE":
+    if node.op is Op.RESHAPE:
         return (
             bool(graph.tensors[node.input(1) or node.output].data)
             and graph.tensors[node.inputs[0]].size == graph.tensors[node.output].size
         )
-    return node.op in ("PAD", "PADV2") or operator_of(node).category not in (Category.SHAPE, Category.OTHER)
+    return node.op in (Op.PAD, Op.PADV2) or operator_of(node).category not in (Category.SHAPE, Category.OTHER)
 
 
 def _shapes_in_a_run(model: Model, index: int, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
@@ -86,13 +114,14 @@ def _sized_by_values(graph: Graph) -> list[str]:
     varying, found = set(graph.inputs), list[str]()
     for node in graph.nodes:
         read = [name for name in node.inputs if name in varying]
-        if read and node.op not in ("SHAPE", "RANK"):
+        if read and node.op not in (Op.SHAPE, Op.RANK):
             varying.update(node.outputs)
         data = [node.inputs[index] for index in data_indices(node)] if node.op in OPERATORS else []
         steered = node.op not in _LOOKUPS and any(
-            name not in data and "int" in graph.tensors[name].dtype for name in read
+            name not in data and graph.tensors[name].dtype.is_integer for name in read
         )
-        found += node.outputs if steered or node.op in _DATA_DEPENDENT else ()
+        if steered or node.op in _DATA_DEPENDENT:
+            found += node.outputs
     return found
 
 

@@ -6,19 +6,21 @@ import numpy as np
 
 from qtquant.backends.executor import Slice
 from qtquant.errors import ModelError
-from qtquant.graph import FAKE_QUANTIZE, DType, Editor, Graph, Model, Node, Tensor
+from qtquant.findings import Code, Subject
+from qtquant.graph import DType, Editor, Graph, Model, Node, Op, Tensor
 from qtquant.graph.fake_quantize import fake_quantize_node, learned, rounding_of
-from qtquant.graph.operators import OPERATORS
+from qtquant.graph.operators import OPERATORS, operator_of
 from qtquant.numerics.affine import quantize
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.fake_quantize import FakeQuantize, nudged
 from qtquant.passes.base import Context
+from qtquant.passes.forms import holds_codes
 
 
-def widen(graph: Graph, context: Context) -> Graph:
+def widen(graph: Graph, context: Context[object]) -> Graph:
     editor = Editor(graph)
     for node in graph.nodes:
-        if node.op == "FAKE_QUANT":
+        if node.op is Op.FAKE_QUANT:
             levels = 2 ** node.options.get("num_bits", 8) - bool(node.options.get("narrow_range"))
             _as_fake_quantize(editor, node, nudged(node.options["min"], node.options["max"], levels))
             context.changed("Keep the learned range", node)
@@ -27,49 +29,48 @@ def widen(graph: Graph, context: Context) -> Graph:
     if stuck := next((node for node in integer if node.op not in OPERATORS and _reads_codes(editor, node)), None):
         raise ModelError(
             f"the model is already quantized, and its {stuck.kind} '{stuck.name}' cannot be taken back to float; "
-            "convert the float model that it came from"
+            "convert the float model that it came from",
+            code=Code.ALREADY_QUANTIZED,
+            subject=Subject.layers([stuck.name]),
         )
     known = [node for node in integer if node.op in OPERATORS]
-    if layers := [node for node in known if node.op not in ("QUANTIZE", "DEQUANTIZE")]:
+    if layers := [node for node in known if not operator_of(node).converts]:
         context.warn(
+            Code.ALREADY_QUANTIZED,
             f"{len(layers)} of the model's operators were already quantized. Their ranges are kept, and the accuracy "
             "that they lost cannot be won back: convert the float model if you have it",
             *layers,
         )
     for name in dict.fromkeys(name for node in known for name in (*node.inputs, *node.outputs) if name):
-        if _holds_codes(editor.tensors[name]):
+        if holds_codes(editor.tensors[name]):
             _widen_tensor(editor, editor.tensors[name])
     for node in known:
         _finish_node(editor, editor.nodes[node.name], graph, context)
     return editor.finish()
 
 
-def _holds_codes(tensor: Tensor) -> bool:
-    return bool(tensor.quantization and not tensor.opaque and tensor.dtype.startswith(("int", "uint")))
-
-
 def _computes_on_codes(editor: Editor, node: Node) -> bool:
-    return any(_holds_codes(editor.tensors[name]) for name in (*node.inputs, *node.outputs) if name)
+    return any(holds_codes(editor.tensors[name]) for name in (*node.inputs, *node.outputs) if name)
 
 
 def _reads_codes(editor: Editor, node: Node) -> bool:
     tensors = [editor.tensors[name] for name in (*node.inputs, *node.outputs) if name]
-    return any(_holds_codes(tensor) and not tensor.data for tensor in tensors)
+    return any(holds_codes(tensor) and not tensor.data for tensor in tensors)
 
 
-def _fold_conversion(editor: Editor, node: Node, context: Context) -> None:
+def _fold_conversion(editor: Editor, node: Node, context: Context[object]) -> None:
     """A constant that is only widened, rounded or made dense becomes the result."""
-    if node.op not in ("QUANTIZE", "DEQUANTIZE", "DENSIFY", FAKE_QUANTIZE) or node.output in editor.outputs:
+    if node.op not in (Op.QUANTIZE, Op.DEQUANTIZE, Op.DENSIFY, Op.FAKE_QUANTIZE) or node.output in editor.outputs:
         return
     source, result = editor.tensors[node.inputs[0]], editor.tensors[node.output]
-    if node.op == "DENSIFY":
+    if node.op is Op.DENSIFY:
         graph = Graph("", {source.name: source, result.name: result}, (node,), (), node.outputs)
-        folded = result.holding(Slice(Model((graph,)), kernels="builtin").run({}, real=False)[result.name][0])
+        folded = result.holding(Slice(Model((graph,)), kernels="builtin").run_stored({})[result.name][0])
     elif not source.data:
         return
-    elif node.op == "QUANTIZE" and result.quantization:
+    elif node.op is Op.QUANTIZE and result.quantization:
         folded = result.holding(quantize(source.real_values(), result.quantization, result.dtype.numpy))
-    elif node.op == FAKE_QUANTIZE and (grid := rounding_of(node).grid):
+    elif node.op is Op.FAKE_QUANTIZE and (grid := rounding_of(node).grid):
         folded = replace(result.holding(grid(source.array)), constraints=_learned_by(grid))
     else:
         folded = replace(result.holding(source.real_values()), constraints=_learned_grid(source))
@@ -118,18 +119,18 @@ def _widen_tensor(editor: Editor, tensor: Tensor) -> None:
     if producer is None:
         source, result = tensor.name, editor.add_like(tensor.name, "rounded")
         editor.redirect(source, result)
-    elif producer.op != "QUANTIZE":
+    elif producer.op is not Op.QUANTIZE:
         source, result = editor.detach(tensor.name, "unquantized"), tensor.name
     else:
         return
     editor.add_node(fake_quantize_node(f"{producer.name if producer else source}/range", source, result, rounding))
 
 
-def _finish_node(editor: Editor, node: Node, original: Graph, context: Context) -> None:
-    if node.op == "QUANTIZE":
+def _finish_node(editor: Editor, node: Node, original: Graph, context: Context[object]) -> None:
+    if node.op is Op.QUANTIZE:
         _as_fake_quantize(editor, node, _grid_of(original.tensors[node.output]))
         context.changed("Keep the learned range", node)
-    elif node.op != "DEQUANTIZE":
+    elif node.op is not Op.DEQUANTIZE:
         stale = ("quantized_bias_type", "asymmetric_quantize_inputs")
         options = {name: value for name, value in node.options.items() if name not in stale}
         editor.update_node(replace(node, options=options, version=1))
@@ -142,4 +143,4 @@ def _finish_node(editor: Editor, node: Node, original: Graph, context: Context) 
         editor.redirect(node.inputs[0], node.output)
     else:
         shape = editor.add_constant("shape", np.array(editor.tensors[node.output].shape, np.int32))
-        editor.update_node(Node(node.name, "RESHAPE", (node.inputs[0], shape), node.outputs, origins=node.origins))
+        editor.update_node(Node(node.name, Op.RESHAPE, (node.inputs[0], shape), node.outputs, origins=node.origins))

@@ -8,11 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import FAKE_QUANTIZE, Editor, Graph, Node
+from qtquant.graph import Compute, Editor, Graph, Node, Op
 from qtquant.graph.fake_quantize import Rounding, fake_quantize_node, learned, rounding_of
 from qtquant.graph.layers import sole_reader
 from qtquant.graph.operators import data_indices, operator_of
 from qtquant.numerics.fake_quantize import FakeQuantize
+
+# Padding and masks use such values to mean "lower than anything", which the lowest code is too.
+PRACTICALLY_INFINITE = 1e8
 
 
 def annotate_activations(graph: Graph, io_bits: int | None) -> Graph:
@@ -32,17 +35,19 @@ class _Annotator:
 
     def annotated(self, io_bits: int | None) -> Graph:
         editor = self._editor
-        for name in self._graph.inputs if io_bits else ():
-            self._quantize_input(name, io_bits or 0)
+        if io_bits:
+            for name in self._graph.inputs:
+                self._quantize_input(name, io_bits)
         for node in self._graph.nodes:
             node = editor.nodes[node.name]
-            if node.op == FAKE_QUANTIZE and node.output not in self._leaders:
+            if node.op is Op.FAKE_QUANTIZE and node.output not in self._leaders:
                 self._hold(node.output, rounding_of(node))
-            elif node.compute != "float":
-                self._integer_node(node, int(node.compute.removeprefix("int")))
-        for name in self._graph.outputs if io_bits else ():
-            self._quantize_output(name, io_bits or 0)
-        for node in [node for node in editor.nodes.values() if node.op == FAKE_QUANTIZE]:
+            elif node.compute is not Compute.FLOAT:
+                self._integer_node(node, node.compute.bits)
+        if io_bits:
+            for name in self._graph.outputs:
+                self._quantize_output(name, io_bits)
+        for node in [node for node in editor.nodes.values() if node.op is Op.FAKE_QUANTIZE]:
             leader = self._leader(node.output)
             editor.update_node(node.with_options(rounding=replace(self._roundings[leader], group=leader)))
         return editor.finish()
@@ -87,7 +92,7 @@ class _Annotator:
 
     def _quantize_input(self, name: str, bits: int) -> None:
         readers = self._graph.consumers(name)
-        own = len(readers) == 1 and readers[0].op == FAKE_QUANTIZE and rounding_of(readers[0]).bits == bits
+        own = len(readers) == 1 and readers[0].op is Op.FAKE_QUANTIZE and rounding_of(readers[0]).bits == bits
         if self._graph.tensors[name].is_float and not own:
             self._editor.redirect(name, self._after(name, bits), readers)
 
@@ -117,9 +122,8 @@ class _Annotator:
             node = node.with_input(index, self._as_integer(node.inputs[index], bits))
         group = ""
         if operator.tied:
-            node, group = self._tie(
-                node, varying, [node.inputs[index] for index in places if index not in varying], bits
-            )
+            constants = [node.inputs[index] for index in places if index not in varying]
+            node, group = self._tie(node, varying, constants, bits)
         editor.update_node(node)
         for name in [name for name in node.outputs if editor.tensors[name].is_float]:
             rounding = Rounding(None, bits)
@@ -138,7 +142,7 @@ class _Annotator:
     def _learned_after(self, tensor: str, wanted: Rounding, group: str) -> str:
         """The result of the model's own FakeQuantize, where that can be the grid of the tensor before it."""
         reader = sole_reader(self._editor, tensor)
-        if reader is None or reader.op != FAKE_QUANTIZE or (own := rounding_of(reader)).bits != wanted.bits:
+        if reader is None or reader.op is not Op.FAKE_QUANTIZE or (own := rounding_of(reader)).bits != wanted.bits:
             return ""
         if group and not self._rounding(group).fixed and self._leader(group) not in self._branching:
             self._roundings[self._leader(group)] = own
@@ -171,7 +175,3 @@ def _same_grid(first: Rounding, second: Rounding) -> bool:
 def _holds(rounding: Rounding, values: np.ndarray) -> bool:
     grid, finite = rounding.grid, values[np.abs(values) < PRACTICALLY_INFINITE]
     return grid is not None and bool(np.all((finite >= grid.input_low - 1e-6) & (finite <= grid.input_high * 1.01)))
-
-
-# Padding and masks use such values to mean "lower than anything", which the lowest code is too.
-PRACTICALLY_INFINITE = 1e8

@@ -2,36 +2,61 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from qtquant.data import Samples
 from qtquant.errors import DataError
-from qtquant.graph import FAKE_QUANTIZE, Graph, Model, Node
+from qtquant.findings import Code, Remedy, Subject
+from qtquant.graph import Compute, Graph, Model, Node, Op
 from qtquant.graph.fake_quantize import rounding_of, with_rounding
 from qtquant.graph.operators import Category, data_indices, operator_of
 from qtquant.numerics import ranges
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.numerics.histogram import Histogram
 from qtquant.passes.base import Context, Pass
+from qtquant.passes.forms import Form
+from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.activations import PRACTICALLY_INFINITE
-from qtquant.passes.quantize.annotate import is_integer
 from qtquant.passes.quantize.observe import Observations, observe
-from qtquant.recipe.quantize import QuantizeSettings
+from qtquant.passes.quantize.settings import is_integer
+from qtquant.recipe import Recipe
+from qtquant.recipe.quantize import CalibrateMode
 
 # A part of a concatenation that spans under this share of the whole keeps under four of its eight bits.
 _UNLIKE_RANGES = 1 / 16
 # A logit this far below another has next to no share of a softmax, even among thousands.
 _FAR_BELOW = 20.0
-_MAXIMA = ("MAX_POOL_2D", "REDUCE_MAX", "MAXIMUM", "ARG_MAX", "TOPK_V2")
+_MAXIMA = (Op.MAX_POOL_2D, Op.REDUCE_MAX, Op.MAXIMUM, Op.ARG_MAX, Op.TOPK_V2)
 
 
-def _calibrate(model: Model, context: Context) -> Model:
+@dataclass(frozen=True)
+class CalibrateSettings:
+    samples: Samples | None
+    calibrate_mode: CalibrateMode
+    percentile: float
+    global_scale: float
+    symmetric_activations: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
+        return cls(
+            samples=samples,
+            calibrate_mode=recipe.quantize.calibrate_mode,
+            percentile=recipe.quantize.percentile,
+            global_scale=recipe.quantize.global_scale,
+            symmetric_activations=recipe.quantize.symmetric_activations,
+        )
+
+
+def _calibrate(model: Model, context: Context[CalibrateSettings]) -> Model:
     for index in model.entries:
-        graph, settings = model.graphs[index], context.recipe.quantize
+        graph, settings = model.graphs[index], context.settings
         groups: defaultdict[str, list[Node]] = defaultdict(list)
         for node in graph.nodes:
-            if node.op == FAKE_QUANTIZE and rounding_of(node).grid is None:
+            if node.op is Op.FAKE_QUANTIZE and rounding_of(node).grid is None:
                 groups[rounding_of(node).group].append(node)
         if not groups:
             continue
@@ -47,43 +72,47 @@ def _calibrate(model: Model, context: Context) -> Model:
     return model
 
 
-def _global(settings: QuantizeSettings, bits: int) -> FakeQuantize:
+def _global(settings: CalibrateSettings, bits: int) -> FakeQuantize:
     return FakeQuantize.filling(settings.global_scale / 2 ** (bits - 1), 0, bits)
 
 
 def _value_of(graph: Graph, node: Node) -> str:
     """The tensor of the float model that holds what a FakeQuantize rounds."""
     producer = graph.producer(node.inputs[0])
-    if producer and producer.op == FAKE_QUANTIZE:
+    if producer and producer.op is Op.FAKE_QUANTIZE:
         return node.inputs[0] if rounding_of(producer).grid else _value_of(graph, producer)
     return node.inputs[0]
 
 
 def _from_samples(
-    model: Model, index: int, groups: Mapping[str, list[Node]], context: Context
+    model: Model, index: int, groups: Mapping[str, list[Node]], context: Context[CalibrateSettings]
 ) -> dict[str, FakeQuantize]:
-    graph, settings = model.graphs[index], context.recipe.quantize
-    if not context.samples:
+    graph, settings = model.graphs[index], context.settings
+    if not settings.samples:
         raise DataError(
-            "this recipe needs calibration samples: give some, set data.random to try it without, "
-            "or choose a preset that needs none (dynamic, weight-only, float16)"
+            "this recipe needs calibration samples: give some, "
+            "or choose a preset that needs none (dynamic, weight-only, float16)",
+            code=Code.NO_SAMPLES,
+            remedies=(Remedy("Try it on random numbers", {"data.random": 100}),),
         )
-    if context.samples.random:
-        context.warn("calibrated on random numbers: fit for trying the model, not for shipping it")
+    if settings.samples.random:
+        text = "calibrated on random numbers: fit for trying the model, not for shipping it"
+        context.warn(Code.RANDOM_SAMPLES, text, subject=Subject.setting("data.random"))
     sources = {name: [node for node in nodes if _is_source(graph, node)] or nodes for name, nodes in groups.items()}
     watched = {_value_of(graph, node) for nodes in sources.values() for node in nodes}
     logits = {_value_of(graph, nodes[0]) for name, nodes in sources.items() if _feeds_softmax(graph, groups[name])}
-    seen = observe(model, index, sorted(watched), logits, context)
+    binned = settings.calibrate_mode != "minmax"
+    seen = observe(model, index, sorted(watched), settings.samples, context.progress, by_rows=logits, binned=binned)
     grids = {}
     for name, nodes in groups.items():
         values = [_value_of(graph, node) for node in sources[name]]
         bits = rounding_of(nodes[0]).bits
         symmetric = settings.symmetric_activations or bits > 8
-        low, high = _estimate(graph, nodes, values, seen, settings, symmetric)
+        low, high = _estimate(graph, nodes, values, seen, settings, symmetric=symmetric)
         constants = _tied_constants(graph, nodes, [seen.histograms[value] for value in values])
         grids[name] = FakeQuantize.covering(min([low, *constants]), max([high, *constants]), bits, symmetric)
     for node in graph.nodes:
-        if node.op == "CONCATENATION" and node.compute == "int8":
+        if node.op is Op.CONCATENATION and node.compute is Compute.INT8:
             parts = [seen.histograms[name] for name in _concatenated(graph, node) if name in watched]
             _warn_of_unlike_ranges(node, parts, context)
     return grids
@@ -91,7 +120,7 @@ def _from_samples(
 
 def _ties(node: Node) -> bool:
     """Whether the node's inputs and outputs share a grid, which they need only in integers."""
-    return node.compute != "float" and operator_of(node).tied
+    return node.compute is not Compute.FLOAT and operator_of(node).tied
 
 
 def _is_source(graph: Graph, node: Node) -> bool:
@@ -106,18 +135,19 @@ def _readers(graph: Graph, nodes: Sequence[Node]) -> list[Node | None]:
     for node in nodes:
         for reader in graph.consumers(node.output):
             moves = _ties(reader) and operator_of(reader).category is Category.SHAPE
-            readers += [] if moves else [reader]
+            if not moves:
+                readers.append(reader)
     return readers
 
 
 def _feeds_softmax(graph: Graph, nodes: Sequence[Node]) -> bool:
     readers = _readers(graph, nodes)
-    plain = all(reader and reader.op == "SOFTMAX" and reader.options.get("beta") == 1 for reader in readers)
+    plain = all(reader and reader.op is Op.SOFTMAX and reader.options.get("beta") == 1 for reader in readers)
     # Behind a mask, the largest logit seen may be one that the softmax never gets.
-    masked = any((producer := graph.producer(node.inputs[0])) and "SELECT" in producer.op for node in nodes)
-    return (
-        bool(readers) and plain and not masked and len({graph.tensors[node.output].shape[-1:] for node in nodes}) == 1
-    )
+    producers = filter(None, (graph.producer(node.inputs[0]) for node in nodes))
+    masked = any(producer.op in (Op.SELECT, Op.SELECT_V2) for producer in producers)
+    one_width = len({graph.tensors[node.output].shape[-1:] for node in nodes}) == 1
+    return bool(readers) and plain and not masked and one_width
 
 
 def _estimate(
@@ -125,7 +155,8 @@ def _estimate(
     nodes: Sequence[Node],
     values: Sequence[str],
     seen: Observations,
-    settings: QuantizeSettings,
+    settings: CalibrateSettings,
+    *,
     symmetric: bool,
 ) -> ranges.Range:
     histogram = Histogram()
@@ -154,17 +185,22 @@ def _estimate(
 
 def _tied_constants(graph: Graph, nodes: Sequence[Node], sources: Sequence[Histogram]) -> list[float]:
     """What the group's grid must reach for the constants that share it, such as a padding's or a mask's value."""
-    extremes, lowest = list[float](), min([0.0, *(histogram.low for histogram in sources)])
-    ops = {reader and reader.op for reader in _readers(graph, nodes)}
-    for producer in filter(None, (graph.producer(node.inputs[0]) for node in nodes)):
-        for tensor in (graph.tensors[producer.inputs[index]] for index in data_indices(producer) if _ties(producer)):
-            if tensor.data and tensor.size:
-                low, high = float(tensor.array.min()), float(tensor.array.max())
-                if low < -PRACTICALLY_INFINITE or ops == {"SOFTMAX"}:
-                    # A maximum needs it only to be the lowest, but an exponential needs it far below.
-                    low = max(low, 0 if ops.intersection(_MAXIMA) and "SOFTMAX" not in ops else lowest - _FAR_BELOW)
-                extremes += [low] * (producer.op != "MAXIMUM")
-                extremes += [high] * (producer.op != "MINIMUM" and abs(high) < PRACTICALLY_INFINITE and high > 0)
+    lowest = min([0.0, *(histogram.low for histogram in sources)])
+    readers = {reader.op if reader else None for reader in _readers(graph, nodes)}
+    producers = filter(None, (graph.producer(node.inputs[0]) for node in nodes))
+    extremes = []
+    for producer in filter(_ties, producers):
+        operands = [graph.tensors[producer.inputs[index]] for index in data_indices(producer)]
+        for values in [tensor.array for tensor in operands if tensor.data and tensor.size]:
+            low, high = float(values.min()), float(values.max())
+            if low < -PRACTICALLY_INFINITE or readers == {Op.SOFTMAX}:
+                # A maximum needs it only to be the lowest, but an exponential needs it far below.
+                only_maxima = readers.intersection(_MAXIMA) and Op.SOFTMAX not in readers
+                low = max(low, 0 if only_maxima else lowest - _FAR_BELOW)
+            if producer.op is not Op.MAXIMUM:
+                extremes.append(low)
+            if producer.op is not Op.MINIMUM and 0 < high < PRACTICALLY_INFINITE:
+                extremes.append(high)
     return extremes
 
 
@@ -173,33 +209,38 @@ def _concatenated(graph: Graph, node: Node) -> list[str]:
     values, pending, visited = [], list(node.inputs), set()
     while pending:
         rounder = graph.producer(name := pending.pop())
-        if rounder is None or rounder.op != FAKE_QUANTIZE or name in visited:
+        if rounder is None or rounder.op is not Op.FAKE_QUANTIZE or name in visited:
             continue
         visited.add(name)
         if _is_source(graph, rounder):
             values.append(_value_of(graph, rounder))
-        elif (mover := graph.producer(rounder.inputs[0])) and mover.op != "CONCATENATION":
+        elif (mover := graph.producer(rounder.inputs[0])) and mover.op is not Op.CONCATENATION:
             pending += mover.inputs
     return values
 
 
-def _warn_of_unlike_ranges(node: Node, parts: Sequence[Histogram], context: Context) -> None:
+def _warn_of_unlike_ranges(node: Node, parts: Sequence[Histogram], context: Context[CalibrateSettings]) -> None:
     spans = [max(part.high, 0) - min(part.low, 0) for part in parts if not part.empty]
     spans = [span for span in spans if span]
     if spans and min(spans) < _UNLIKE_RANGES * max(spans):
         context.warn(
+            Code.UNLIKE_RANGES,
             f"'{node.name}' joins values that span {min(spans):.3g} with ones that span {max(spans):.3g}, and one "
             "scale must serve both. Give it precision 'int16' or 'float' with a layer rule, or output them apart",
             node,
+            remedies=[
+                *context.layer_remedy("Keep it in float", [node], precision="float"),
+                *context.layer_remedy("Give it 16 bits", [node], precision="int16"),
+            ],
         )
 
 
 CALIBRATE = Pass(
-    "Calibrate",
-    _calibrate,
-    (
-        "samples",
-        *(f"quantize.{key}" for key in ("calibrate_mode", "percentile", "global_scale", "symmetric_activations")),
-    ),
+    id=PassId.CALIBRATE,
+    stage=Stage.QUANTIZE,
+    run=_calibrate,
+    settings=CalibrateSettings.of,
+    needs=Form.ANNOTATED,
+    leaves=Form.CALIBRATED,
     applies=is_integer,
 )

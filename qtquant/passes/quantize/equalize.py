@@ -1,17 +1,24 @@
 """Cross-layer equalization: a channel's scale moves between the layers that write and read it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from qtquant.backends.executor import Batch, Slice, unrunnable_nodes
-from qtquant.graph import Editor, Graph, GraphView, Model, Node
+from qtquant.data import Samples
+from qtquant.graph import Activation, Editor, Graph, GraphView, Model, Node, Op
 from qtquant.graph.layers import data_input, shared_weights
 from qtquant.graph.scaling import input_channels, scale_inputs, scale_outputs
 from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
+from qtquant.passes.forms import Form
+from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.regions import Region, regions_of
+from qtquant.progress import Progress
 from qtquant.recipe import Recipe
+from qtquant.recipe.layers import PerLayer
 
 _SAMPLES = 48
 _ROUNDS = 4
@@ -19,36 +26,59 @@ _CAP_MARGIN = 1.2
 _MOST_FACTOR = 16.0
 
 
-def _equalize(model: Model, context: Context) -> Model:
-    shared = shared_weights(model)
+@dataclass(frozen=True)
+class EqualizeSettings:
+    # Real ones, and only where activations will be rounded.
+    samples: Samples | None
+    per_channel: bool
+    activation_bits: int
+    coarse_weights: bool
+    layer_quantizer: PerLayer[str]
+
+    @classmethod
+    def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
+        return cls(
+            samples=samples if recipe.quantize.mode == "integer" and samples and not samples.random else None,
+            per_channel=recipe.quantize.per_channel,
+            activation_bits=recipe.quantize.activation_bits,
+            coarse_weights=recipe.quantize.weight_bits <= 5 or bool(recipe.compress.clusters),
+            layer_quantizer=recipe.per_layer(lambda rule: rule.quantizer),
+        )
+
+
+def _equalize(model: Model, context: Context[EqualizeSettings]) -> Model:
+    samples, quantizer = context.settings.samples, context.settings.layer_quantizer
+    pinned = shared_weights(model) | {node.name for _, node in model.nodes() if quantizer.of(node)}
     for index in model.entries:
-        graph, samples = model.graphs[index], context.samples
-        regions = []
-        for region in regions_of(graph, shared, context.recipe):
+        graph, regions = model.graphs[index], []
+        for region in regions_of(graph, pinned):
             if region.obstacle:
                 context.declined(f"Equalize: declined, because {region.obstacle}", *region.writers)
             else:
                 regions.append(region)
-        measurable = samples and not samples.random and samples.feeds(graph)
-        if context.recipe.quantize.mode == "integer" and measurable and regions and not unrunnable_nodes(model, index):
-            peaks = _channel_peaks(model, index, [name for region in regions for name in region.tensors], context)
+        peaks = {}
+        if samples and samples.feeds(graph) and regions and not unrunnable_nodes(model, index):
+            tensors = [name for region in regions for name in region.tensors]
+            peaks = _channel_peaks(model, index, tensors, samples.at_most(_SAMPLES), context.progress)
         else:
-            peaks, regions = {}, [region for region in regions if not region.capped]
+            # Without peaks, no channel is known to stay clear of a ReLU6's cap.
+            regions = [region for region in regions if not region.capped]
         model = model.with_graph(index, _balanced(graph, regions, peaks, context))
     return model
 
 
-def _channel_peaks(model: Model, index: int, tensors: list[str], context: Context) -> dict[str, Array]:
-    assert context.samples is not None
-    samples, runner = context.samples.at_most(_SAMPLES), Slice(model, tensors, graph=index)
+def _channel_peaks(
+    model: Model, index: int, tensors: list[str], samples: Samples, progress: Progress
+) -> dict[str, Array]:
+    runner = Slice(model, tensors, graph=index)
     graph, found = model.graphs[index], list[dict[str, Array]]()
-    rectified = {name for name in tensors if (node := graph.producer(name)) and node.activation != "NONE"}
+    rectified = {name for name in tensors if (node := graph.producer(name)) and node.activation is not Activation.NONE}
 
     def measure(_: int, values: Batch) -> dict[str, Array]:
         return {name: _peak(value if name in rectified else np.abs(value)) for name, value in values.items()}
 
     for batch in samples.batches():
-        context.progress.advance(len(found), len(samples))
+        progress.advance(len(found), len(samples))
         found += runner.scan(batch, measure)
     return {name: _expected_peaks(np.nan_to_num([sample[name] for sample in found])) for name in tensors}
 
@@ -81,17 +111,17 @@ class _Magnitudes:
 
     def __init__(self, graph: GraphView, node: Node, channels: int) -> None:
         weights = np.abs(graph.tensors[node.inputs[1]].array)
-        if node.op == "DEPTHWISE_CONV_2D":
+        if node.op is Op.DEPTHWISE_CONV_2D:
             self.values = weights.max((0, 1, 2)).reshape(graph.tensors[data_input(node)].shape[-1], -1, 1)
         else:
-            groups = max(channels // weights.shape[-1], 1) if node.op == "CONV_2D" else 1
+            groups = max(channels // weights.shape[-1], 1) if node.op is Op.CONV_2D else 1
             width = channels // groups
             self.values = weights.reshape(groups, len(weights) // groups, -1, width).max(2)
 
     def of_outputs(self) -> Array:
         return np.asarray(self.values.max(2).ravel())
 
-    def of_inputs(self, per_channel: bool) -> Array:
+    def of_inputs(self, *, per_channel: bool) -> Array:
         """How near each input's weights come to setting a scale."""
         largest = self.values.max(2, keepdims=True) if per_channel else self.values.max()
         return np.asarray((self.values / np.maximum(largest, 1e-30)).max(1).ravel())
@@ -103,8 +133,10 @@ class _Magnitudes:
             self.values = self.values * inputs.reshape(len(self.values), 1, -1)
 
 
-def _balanced(graph: Graph, regions: list[Region], peaks: Mapping[str, Array], context: Context) -> Graph:
-    nodes, settings = {node.name: node for node in graph.nodes}, context.recipe.quantize
+def _balanced(
+    graph: Graph, regions: list[Region], peaks: Mapping[str, Array], context: Context[EqualizeSettings]
+) -> Graph:
+    nodes, settings = {node.name: node for node in graph.nodes}, context.settings
     factors = [np.ones(graph.tensors[region.tensors[0]].shape[-1]) for region in regions]
     widths = {name: len(factor) for region, factor in zip(regions, factors, strict=True) for name in region.readers}
     layers = {
@@ -113,7 +145,7 @@ def _balanced(graph: Graph, regions: list[Region], peaks: Mapping[str, Array], c
     }
     for _ in range(1 if settings.per_channel else _ROUNDS):
         for region, factor in zip(regions, factors, strict=True):
-            step = _step(region, factor, layers, peaks, context.recipe)
+            step = _step(region, factor, layers, peaks, settings)
             factor *= step
             for name in region.writers:
                 layers[name].scale(outputs=step)
@@ -133,20 +165,25 @@ def _balanced(graph: Graph, regions: list[Region], peaks: Mapping[str, Array], c
 
 
 def _step(
-    region: Region, factor: Array, layers: Mapping[str, _Magnitudes], peaks: Mapping[str, Array], recipe: Recipe
+    region: Region,
+    factor: Array,
+    layers: Mapping[str, _Magnitudes],
+    peaks: Mapping[str, Array],
+    settings: EqualizeSettings,
 ) -> Array:
     """A channel can grow until it sets a range of its writer's, and shrink until it sets one of its reader's."""
-    settings = recipe.quantize
     fullness = [_relative(layers[name].of_outputs()) for name in region.writers if not settings.per_channel]
     if peaks and settings.activation_bits == 8:
         fullness += [_relative(peaks[name] * factor) for name in region.tensors]
     if not fullness and not peaks:
         return np.ones_like(factor)
     written = np.max(fullness, axis=0) if fullness else np.ones_like(factor)
-    read = np.max([layers[name].of_inputs(settings.per_channel) for name in region.readers], axis=0)
+    read = np.max([layers[name].of_inputs(per_channel=settings.per_channel) for name in region.readers], axis=0)
     free = settings.per_channel and all(layers[name].values.shape[2] == 1 for name in region.readers)
     # The writer's share of the slack: most where the reader loses nothing, least where its weights are coarse.
-    growth = 0.75 if free else 0.5 if settings.weight_bits > 5 and not recipe.compress.clusters else 0.05
+    growth = 0.05 if settings.coarse_weights else 0.5
+    if free:
+        growth = 0.75
     alive = (written > 1e-6) & (read > 1e-6)
     step = np.where(alive, np.maximum(written, 1e-6) ** -growth * np.maximum(read, 1e-6) ** (1 - growth), 1)
     most = _MOST_FACTOR if settings.per_channel else _MOST_FACTOR**2
@@ -159,12 +196,12 @@ def _step(
 
 
 EQUALIZE = Pass(
-    "Equalize channels",
-    _equalize,
-    (
-        *("samples", "layers.quantizer", "compress.clusters"),
-        *(f"quantize.{key}" for key in ("mode", "per_channel", "weight_bits", "activation_bits")),
-    ),
-    "quantize.equalize",
-    lambda recipe: recipe.quantize.mode not in ("none", "float16"),
+    id=PassId.EQUALIZE,
+    stage=Stage.CONDITION,
+    run=_equalize,
+    settings=EqualizeSettings.of,
+    needs=Form.FLOAT,
+    leaves=Form.FLOAT,
+    switch="quantize.equalize",
+    applies=lambda recipe: recipe.quantize.has_integer_weights,
 )

@@ -1,10 +1,8 @@
 """Arithmetic whose values span more than one scale can hold, and which therefore stays in float."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from qtquant.graph import Graph, Node
+from qtquant.graph import Graph, Node, Op
 from qtquant.graph.layers import sole_reader
 from qtquant.graph.operators import Category, data_indices, operator_of
 from qtquant.passes.fuse.affine import UNLIKE_FACTORS, affine_of, spread
@@ -16,7 +14,7 @@ def fragile_nodes(graph: Graph) -> dict[str, str]:
     """The reason for each, by its name."""
     reasons: dict[str, str] = {}
     for node in graph.nodes:
-        affine = affine_of(graph, node) if node.op in ("MUL", "DIV") else None
+        affine = affine_of(graph, node) if node.op in (Op.MUL, Op.DIV) else None
         if affine and affine.factor.max() <= _MASK_FACTOR:
             reasons |= dict.fromkeys(_up_to_the_sum(graph, node), "it applies a mask whose size would drown the values")
     for name in graph.inputs:
@@ -29,9 +27,10 @@ def _up_to_the_sum(graph: Graph, node: Node) -> list[str]:
     while pending:
         for reader in graph.consumers(pending.pop().output):
             moves = operator_of(reader).category is Category.SHAPE
-            if moves or reader.op == "ADD":
+            if moves or reader.op is Op.ADD:
                 names.append(reader.name)
-                pending += [reader] * moves
+            if moves:
+                pending.append(reader)
     return names
 
 
@@ -43,9 +42,9 @@ def _normalization(graph: Graph, tensor: str) -> list[str]:
     return names if spread(factor) > UNLIKE_FACTORS else []
 
 
-def arithmetic_before(graph: Graph, nodes: Iterable[Node]) -> list[Node]:
-    """What computes only these nodes' operands. Were it quantized, a small operand would still round to zero."""
-    found, pending = [], [node.inputs[-1] for node in nodes]
+def arithmetic_before(graph: Graph, reader: Node) -> list[Node]:
+    """What computes only that node's operand. Were it quantized, a small operand would still round to zero."""
+    found, pending = [], [reader.inputs[-1]]
     while pending:
         tensor = pending.pop()
         node = graph.producer(tensor)

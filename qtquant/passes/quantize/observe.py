@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from qtquant.backends.executor import Batch, Slice
+from qtquant.data import Samples
 from qtquant.errors import DataError
 from qtquant.graph import Model
 from qtquant.graph.fake_quantize import without_rounding
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.histogram import Histogram
-from qtquant.passes.base import Context
+from qtquant.progress import Progress
 
 # Values binned from one tensor, over all samples. The extremes are always exact.
 _BINNED_VALUES = 1 << 19
@@ -26,13 +27,18 @@ class Observations:
 
 
 def observe(
-    model: Model, index: int, tensors: Sequence[str], by_rows: Collection[str], context: Context
+    model: Model,
+    index: int,
+    tensors: Sequence[str],
+    samples: Samples,
+    progress: Progress,
+    *,
+    by_rows: Collection[str],
+    binned: bool,
 ) -> Observations:
-    samples = context.samples
-    assert samples is not None
+    """Whole rows are kept of the tensors in `by_rows`. Unless `binned`, a histogram has only its extremes."""
     graph = without_rounding(model.graphs[index], lambda rounding: rounding.grid is None)
     runner = Slice(model.with_graph(index, graph), tensors, graph=index)
-    binned = context.recipe.quantize.calibrate_mode != "minmax"
     quota = max(_BINNED_VALUES // len(samples), 256) if binned else 1
     histograms = {name: Histogram() for name in tensors}
     rows: dict[str, list[Array]] = {name: [] for name in by_rows}
@@ -50,7 +56,7 @@ def observe(
         }
 
     for batch in samples.batches():
-        context.progress.advance(done, len(samples))
+        progress.advance(done, len(samples))
         summaries = runner.scan(batch, summarize)
         done += len(summaries)
         for name, histogram in histograms.items():

@@ -1,19 +1,18 @@
 """The parts of a graph within which a channel's scale can move freely."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from qtquant.graph import Graph, Node
+from qtquant.graph import Activation, Graph, Node, Op
 from qtquant.graph.operators import data_indices
 from qtquant.graph.scaling import input_channels, is_linear_layer
-from qtquant.recipe import Recipe
-from qtquant.recipe.layers import rule_for
 
 # Scaling a channel of their inputs by a positive factor scales that channel of their outputs alike.
 _TRANSPARENT = (
-    *("RELU", "LEAKY_RELU", "ADD", "SUB", "PAD", "MIRROR_PAD", "MEAN", "RESHAPE", "SQUEEZE", "EXPAND_DIMS"),
-    *("MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+    *(Op.RELU, Op.LEAKY_RELU, Op.ADD, Op.SUB, Op.PAD, Op.MIRROR_PAD, Op.MEAN, Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS),
+    *(Op.MAX_POOL_2D, Op.AVERAGE_POOL_2D, Op.RESIZE_BILINEAR, Op.RESIZE_NEAREST_NEIGHBOR),
 )
+_SCALABLE = (Activation.NONE, Activation.RELU, Activation.RELU6)
 
 
 @dataclass
@@ -29,12 +28,12 @@ class Region:
 
 
 def _is_transparent(graph: Graph, node: Node) -> bool:
-    if node.op not in _TRANSPARENT or node.activation not in ("NONE", "RELU"):
+    if node.op not in _TRANSPARENT or node.activation not in (Activation.NONE, Activation.RELU):
         return False
     tensors = [graph.tensors[name] for name in (node.output, *(node.inputs[index] for index in data_indices(node)))]
     if any(tensor.data or tensor.shape[-1:] != tensors[0].shape[-1:] for tensor in tensors):
         return False
-    if node.op == "MEAN":
+    if node.op is Op.MEAN:
         axes = graph.tensors[node.inputs[1]]
         return bool(axes.data) and len(tensors[1].shape) - 1 not in axes.array % len(tensors[1].shape)
     return True
@@ -42,16 +41,18 @@ def _is_transparent(graph: Graph, node: Node) -> bool:
 
 def _is_flatten(graph: Graph, node: Node) -> bool:
     """Whether dense layers alone read the result, whose weights then repeat over the channels."""
-    if node.op != "RESHAPE" or node.output in graph.outputs:
+    if node.op is not Op.RESHAPE or node.output in graph.outputs:
         return False
     channels, width = graph.tensors[node.inputs[0]].shape[-1], graph.tensors[node.output].shape[-1]
-    return width % channels == 0 and all(reader.op == "FULLY_CONNECTED" for reader in graph.consumers(node.output))
+    return width % channels == 0 and all(reader.op is Op.FULLY_CONNECTED for reader in graph.consumers(node.output))
 
 
-def regions_of(graph: Graph, shared: set[str], recipe: Recipe) -> Iterator[Region]:
+def regions_of(graph: Graph, pinned: Collection[str]) -> Iterator[Region]:
+    """`pinned` names the layers whose weights must keep their values."""
+
     def is_free(node: Node) -> bool:
         plain = is_linear_layer(graph, node) and not graph.tensors[node.inputs[1]].constraints
-        return plain and node.name not in shared and not rule_for(recipe.layers, node).quantizer
+        return plain and node.name not in pinned
 
     nodes, visited = {node.name: node for node in graph.nodes}, set[str]()
     for start in graph.nodes:
@@ -72,9 +73,10 @@ def _grow(graph: Graph, region: Region, tensor: str) -> list[str]:
     further, producer = [], graph.producer(tensor)
     if tensor in graph.outputs or producer is None:
         region.obstacle = "its values are an input or output of the model"
-    elif is_linear_layer(graph, producer) and producer.activation in ("NONE", "RELU", "RELU6"):
+    elif is_linear_layer(graph, producer) and producer.activation in _SCALABLE:
         region.writers.append(producer.name)
-        region.capped += [tensor] if producer.activation == "RELU6" else []
+        if producer.activation is Activation.RELU6:
+            region.capped.append(tensor)
     elif _is_transparent(graph, producer):
         further += [producer.inputs[index] for index in data_indices(producer)]
     else:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import FAKE_QUANTIZE, GraphView, Node, Tensor
+from qtquant.graph import Compute, GraphView, Node, Op, Tensor
 from qtquant.graph.fake_quantize import rounding_of
 from qtquant.graph.layers import channel_axis, data_input
 from qtquant.graph.scaling import LINEAR_LAYERS, bias_values, layout_of
@@ -19,8 +19,8 @@ class LayerMatrix:
         self.tensor = graph.tensors[node.inputs[layout_of(node).index]]
         self._axis = channel_axis(node, len(self.tensor.shape))
         channels = graph.tensors[data_input(node)].shape[-1:]
-        grouped = node.op in ("CONV_2D", "DEPTHWISE_CONV_2D")
-        self.groups = channels[0] // (self.tensor.shape[3] if node.op == "CONV_2D" else 1) if grouped else 1
+        grouped = node.op in (Op.CONV_2D, Op.DEPTHWISE_CONV_2D)
+        self.groups = channels[0] // (self.tensor.shape[3] if node.op is Op.CONV_2D else 1) if grouped else 1
         self.outputs = self.tensor.shape[self._axis] // self.groups
         self.width = self.tensor.size // self.tensor.shape[self._axis]
 
@@ -48,17 +48,17 @@ class LayerMatrix:
     def scale_floor(self) -> Array:
         """The least scales under which the bias fits its integer type and the kernel's multiplier does not vanish."""
         floor = np.zeros(self.groups * self.outputs)
-        if self.node.compute.startswith("int") and self.node.op in LINEAR_LAYERS:
+        if self.node.compute.is_integer and self.node.op in LINEAR_LAYERS:
             source = _step(self._graph.producer(data_input(self.node)))
             result = _step(next(iter(self._graph.consumers(self.node.output)), None))
-            bias_bits, multiplier_bits = (30, 22) if self.node.compute == "int8" else (40, 29)
+            bias_bits, multiplier_bits = (30, 22) if self.node.compute is Compute.INT8 else (40, 29)
             bias = np.abs(bias_values(self._graph, self.node).astype(np.float64))
             floor = np.maximum(bias / 2**bias_bits, result / 2**multiplier_bits) / source
         return self.by_output(floor).astype(np.float32)
 
     def gather(self, values: Array, samples: Array, positions: Array, fill: int = 0) -> Array:
         """What the outputs at those positions of those samples are computed from: (rows, taps, channels)."""
-        if self.node.op == "FULLY_CONNECTED":
+        if self.node.op is Op.FULLY_CONNECTED:
             return np.asarray(values.reshape(len(values), -1, 1, self.width)[samples, positions])
         _, batch, *sides, channels = values.shape
         result = self._graph.tensors[self.node.output].shape[1:3]
@@ -76,7 +76,7 @@ class LayerMatrix:
 
     def _taps(self, window: Window, places: Array, inputs: int, outputs: int) -> tuple[Array, Array]:
         taps = np.arange(window.size) * window.dilation
-        if self.node.op == "TRANSPOSE_CONV":
+        if self.node.op is Op.TRANSPOSE_CONV:
             source, remainder = np.divmod(places[:, None] + window.padding(outputs) // 2 - taps, window.stride)
         else:
             source, remainder = places[:, None] * window.stride - window.padding(inputs) // 2 + taps, np.zeros(1)
@@ -85,7 +85,7 @@ class LayerMatrix:
 
 def _step(node: Node | None) -> float:
     assert node is not None
-    assert node.op == FAKE_QUANTIZE
+    assert node.op is Op.FAKE_QUANTIZE
     grid = rounding_of(node).grid
     assert grid is not None
     return float(grid.input_high - grid.input_low) / (grid.levels - 1)

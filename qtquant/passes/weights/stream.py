@@ -11,7 +11,7 @@ import numpy as np
 
 from qtquant.backends.executor import Slice
 from qtquant.data import Samples
-from qtquant.graph import Model, Node, Tensor
+from qtquant.graph import Model, Node, Op, Tensor
 from qtquant.graph.expand import expand
 from qtquant.numerics.arrays import Array
 
@@ -59,7 +59,7 @@ class Stream:
 
     def _stored(self, name: str) -> str:
         producer = self._graph.producer(name)
-        return producer.inputs[0] if producer and producer.op == "DEQUANTIZE" else name
+        return producer.inputs[0] if producer and producer.op is Op.DEQUANTIZE else name
 
     def _chunk(self, name: str, at: int) -> Array:
         if name not in self._kept:
@@ -70,7 +70,7 @@ class Stream:
 
     def _readers(self, name: str) -> Iterator[Node]:
         for reader in self._graph.consumers(name):
-            yield from self._graph.consumers(reader.output) if reader.op == "DEQUANTIZE" else (reader,)
+            yield from self._graph.consumers(reader.output) if reader.op is Op.DEQUANTIZE else (reader,)
 
     def _is_needed(self, name: str) -> bool:
         return any(reader.name not in self._done for reader in self._readers(name))
@@ -78,7 +78,7 @@ class Stream:
     def _compute(self, wanted: str) -> None:
         nodes = [self._nodes[node.name] for node in self._graph.upstream([wanted], self._kept)]
         self._done.update(node.name for node in nodes)
-        made = [name for node in nodes if node.op != "DEQUANTIZE" for name in node.outputs]
+        made = [name for node in nodes if node.op is not Op.DEQUANTIZE for name in node.outputs]
         outputs = [name for name in made if name == wanted or self._is_needed(name)]
         runner = Slice(self._model.with_graph(0, self._graph.part(nodes, outputs)))
         results: dict[str, list[Array | Path]] = {name: [] for name in outputs}
@@ -87,7 +87,7 @@ class Stream:
             # The placeholder gives the count to a part that reads only constants.
             batch = {"": self._samples.positions[start : start + self._starts.step]}
             batch |= {name: self._chunk(name, at) for name in runner.inputs}
-            for name, values in runner.run(batch, real=False).items():
+            for name, values in runner.run_stored(batch).items():
                 results[name].append(self._keep(values))
         for name in runner.inputs:
             if name in self._kept and not self._is_needed(name):

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.backends.executor import Batch, Slice, keeps_state, unrunnable_nodes
+from qtquant.backends.executor import Batch, Slice, blocked_nodes
+from qtquant.backends.lanes import keeps_state
 from qtquant.data import Samples
-from qtquant.graph import Editor, Graph, Model, Node
+from qtquant.graph import Activation, Editor, Graph, Model, Node
 from qtquant.graph.fake_quantize import without_rounding
 from qtquant.graph.layers import data_input
 from qtquant.graph.scaling import is_linear_layer
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.solver import Rows
-from qtquant.passes.base import Context
 from qtquant.passes.weights.matrix import LayerMatrix
 from qtquant.passes.weights.stream import Stream
+from qtquant.progress import Progress
 
 # The most values in one layer's rows of inputs, and in all layers' rows of outputs.
 _INPUT_VALUES = 48 << 20
@@ -25,13 +26,12 @@ _OUTPUT_VALUES = 96 << 20
 Visitor = Callable[[LayerMatrix, Rows], dict[int, Array]]
 
 
-def reachable_layers(model: Model, index: int, context: Context) -> list[Node]:
+def reachable_layers(model: Model, index: int, samples: Samples) -> list[Node]:
     """The layers for which the samples can give rows."""
-    graph, samples = model.graphs[index], context.samples
-    if not samples or not samples.feeds(graph) or keeps_state(graph):
+    graph = model.graphs[index]
+    if not samples.feeds(graph) or keeps_state(graph):
         return []
-    blocked = graph.downstream(name for node in unrunnable_nodes(model, index) for name in node.outputs)
-    reached = {node.name for node in graph.downstream(graph.inputs)} - {node.name for node in blocked}
+    reached = {node.name for node in graph.downstream(graph.inputs)} - blocked_nodes(model, index)
     return [
         node
         for node in graph.nodes
@@ -41,15 +41,22 @@ def reachable_layers(model: Model, index: int, context: Context) -> list[Node]:
     ]
 
 
-def sweep(reference: Model, model: Model, index: int, layers: Sequence[Node], context: Context, visit: Visitor) -> None:
-    """`reference` is `model` with its weights still as they were in float."""
-    assert context.samples is not None
-    graph, samples = model.graphs[index], context.samples.at_most(context.recipe.quantize.solver_samples)
+def sweep(
+    unrounded: Model,
+    model: Model,
+    index: int,
+    layers: Sequence[Node],
+    samples: Samples,
+    progress: Progress,
+    visit: Visitor,
+) -> None:
+    """`unrounded` is `model` with its weights still as they were in float."""
+    graph = model.graphs[index]
     matrices = [LayerMatrix(graph, node) for node in layers]
     positions = _positions(graph, matrices, len(samples))
-    targets = _targets(reference, index, positions, samples, context)
-    with Stream(model, index, samples, context.progress.check) as stream:
-        for matrix in context.progress.each(matrices):
+    targets = _targets(unrounded, index, positions, samples, progress)
+    with Stream(model, index, samples, progress.check) as stream:
+        for matrix in progress.each(matrices):
             name = matrix.node.name
             rows = Rows(_inputs(stream, matrix, positions[name]), matrix.by_output(targets.pop(name)))
             stream.set_constants(name, visit(matrix, rows))
@@ -76,7 +83,7 @@ def _positions(graph: Graph, matrices: Sequence[LayerMatrix], samples: int) -> d
 
 
 def _targets(
-    model: Model, index: int, positions: Mapping[str, Array], samples: Samples, context: Context
+    model: Model, index: int, positions: Mapping[str, Array], samples: Samples, progress: Progress
 ) -> dict[str, Array]:
     """The float model's outputs at those places, ahead of each layer's activation."""
     editor = Editor(without_rounding(model.graphs[index], lambda rounding: not rounding.fixed))
@@ -84,10 +91,10 @@ def _targets(
     for name in positions:
         node = editor.nodes[name]
         linear[name] = node.output
-        if node.activation != "NONE":
+        if activation := node.activation.op:
             linear[name] = editor.add_like(node.output, "linear")
-            editor.update_node(replace(node.with_options(fused_activation_function="NONE"), outputs=(linear[name],)))
-            editor.add_node(Node("activation", node.activation, (linear[name],), node.outputs))
+            editor.update_node(replace(node.with_activation(Activation.NONE), outputs=(linear[name],)))
+            editor.add_node(Node("activation", activation, (linear[name],), node.outputs))
     runner = Slice(model.with_graph(index, editor.finish()), list(linear.values()), graph=index)
     targets = {
         name: np.empty((*places.shape, editor.tensors[linear[name]].shape[-1]), np.float32)
@@ -100,7 +107,7 @@ def _targets(
             target[done + place] = values[linear[name]].reshape(-1, target.shape[-1])[positions[name][done + place]]
 
     for batch in samples.batches():
-        context.progress.check()
+        progress.check()
         done += len(runner.scan(batch, pick))
     return targets
 

@@ -3,20 +3,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qtquant.graph import FAKE_QUANTIZE
+from qtquant.findings import Code
+from qtquant.graph import Op
 from qtquant.graph.fake_quantize import rounding_of
-from tests.nets import Net, convert, notes, ops, outputs_of, random_batch, sqnr
+from qtquant.passes.identifiers import PassId
+from tests.nets import Net, convert, declined, finding, ops, outputs_of, random_batch, sqnr, step_of
 
 X = np.array([[[-2, -0.7, -0.2, 0.3, 0.7, 3]]], np.float32)
 
 
 def _fused(model, **values):
     conversion = convert(model, "float", fuse__operators=False, **values)
-    return next(step.model for step in conversion.steps if step.name == "Fuse FakeQuantize"), conversion
+    return step_of(conversion, PassId.FUSE_FAKE_QUANTIZE).model, conversion
 
 
 def _limits(model, index=0):
-    node = [node for node in model.main.nodes if node.op == FAKE_QUANTIZE][index]
+    node = [node for node in model.main.nodes if node.op is Op.FAKE_QUANTIZE][index]
     return [limit.tolist() for limit in rounding_of(node).grid.limits]
 
 
@@ -32,7 +34,7 @@ def test_the_constant_moves_into_the_limits(op, constant, limits, expected, cons
     net = Net()
     operands = [net.input(1, 6), constant][:: -1 if constant_first else 1]
     fused, conversion = _fused(net.model(net.fake_quantize(net.op(op, *operands), -1, 1, 5)))
-    assert (ops(fused), _limits(fused)) == ([FAKE_QUANTIZE], limits)
+    assert (ops(fused), _limits(fused)) == (["FAKE_QUANTIZE"], limits)
     for model in (fused, conversion.model):
         assert outputs_of(model, {"x": X})[0].ravel().tolist() == expected
 
@@ -44,7 +46,7 @@ def test_fusion_keeps_the_outputs(seed, op, channels):
     model = net.model(net.fake_quantize(x, 0 if op == "RELU" else -1, 2, 16))
     fused, conversion = _fused(model)
     batch = random_batch(model, 16, seed)
-    assert ops(fused) == [FAKE_QUANTIZE]
+    assert ops(fused) == ["FAKE_QUANTIZE"]
     for result in (fused, conversion.model):
         # Float rounding may put a value on the other side of a border.
         assert np.mean(np.abs(outputs_of(result, batch)[0] - outputs_of(model, batch)[0]) < 1e-5) > 0.97
@@ -63,7 +65,7 @@ def test_a_negative_threshold_lies_below_all_that_a_relu_gives():
     net = Net()
     result = net.fake_quantize(net.op("RELU", net.input(1, 6)), -1, -1, 2, outputs=(0, 1))
     fused, _ = _fused(net.model(result))
-    assert (ops(fused), _limits(fused)) == ([FAKE_QUANTIZE], [-np.inf, -np.inf, 0, 1])
+    assert (ops(fused), _limits(fused)) == (["FAKE_QUANTIZE"], [-np.inf, -np.inf, 0, 1])
     assert outputs_of(fused, {"x": X})[0].ravel().tolist() == [1] * 6
 
 
@@ -107,7 +109,7 @@ def test_it_declines_and_says_why(reason, build):
     model = net.model(*build(net))
     fused, conversion = _fused(model)
     assert ops(fused) == ops(model)
-    assert reason in notes(conversion, "declined")
+    assert reason in declined(conversion)
 
 
 def _scaled_input(net, *shape):
@@ -141,7 +143,9 @@ def test_padding_would_make_the_fold_wrong_so_the_operators_are_written_again():
     batch = random_batch(model)
     conversion = convert(model, "int8", batch)
     assert ops(conversion.model) == ["MUL", "ADD", "CONV_2D"]
-    assert "had to be written again: 'conv' pads its input with zeros" in notes(conversion, "warning")
+    assert (
+        "had to be written again: 'conv' pads its input with zeros" in finding(conversion, Code.FUSION_INCOMPLETE).text
+    )
     assert sqnr(model, conversion, batch) > 28
 
 

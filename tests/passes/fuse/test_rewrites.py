@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qtquant.graph import DType
-from tests.nets import Net, convert, node_named, notes, ops, random_batch, sqnr
+from qtquant.passes.identifiers import PassId
+from tests.nets import Net, convert, declined, node_named, ops, random_batch, sqnr, step_of
 
 IMAGE = (1, 6, 6, 4)
 TO_FIRST, TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -180,8 +181,8 @@ def test_its_switch_turns_it_off(case):
 def test_nothing_happens_to_nodes_that_are_not_fusable(case):
     model = _model(FIRING[case][1])
     conversion = convert(model, "float", layers=[{"fusable": False}])
-    assert next(step for step in conversion.steps if step.name == "Fuse operators").model.main.nodes == model.main.nodes
-    assert "is marked not fusable" in notes(conversion, "declined")
+    assert step_of(conversion, PassId.FUSE_OPERATORS).model.main.nodes == model.main.nodes
+    assert "is marked not fusable" in declined(conversion)
 
 
 def _read_twice(make):
@@ -244,14 +245,14 @@ DECLINING = [
 def test_it_declines_and_says_why(reason, build):
     model = _model(build)
     conversion = convert(model, "float")
-    assert reason in notes(conversion, "declined")
+    assert reason in declined(conversion)
     assert sqnr(model, conversion, random_batch(model, 4)) > 90
 
 
 def test_a_target_without_the_activation_keeps_it_spelled_out():
     conversion = convert(_model(_gelu), "float", target="micro")
     assert "GELU" not in ops(conversion.model)
-    assert "micro has no GELU" in notes(conversion, "declined")
+    assert "micro has no GELU" in declined(conversion)
 
 
 def test_a_fused_node_knows_what_it_came_from():

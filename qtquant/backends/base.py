@@ -1,0 +1,72 @@
+"""What a backend is: the runtime or compiler that a target's files are for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from qtquant.errors import RecipeError
+from qtquant.findings import Finding, Subject
+from qtquant.formats.tflite import TfliteFile
+from qtquant.graph import Model
+from qtquant.graph.kernel_rules import kernel_problems
+from qtquant.numerics.arrays import Array
+from qtquant.progress import Progress
+from qtquant.recipe.targets import Target
+
+
+class Runner(Protocol):
+    """A file, loaded on a runtime as it is."""
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """Real values in and out, in the file's order, with a leading axis that counts the samples."""
+
+
+@dataclass(frozen=True)
+class DeviceFigures:
+    """What only a target's own backend can tell. None stands for not measured."""
+
+    micro_arena_bytes: int | None = None
+    # Percent of the samples on which Micro's largest first output is at the place of LiteRT's.
+    micro_agreement: float | None = None
+    vela_flash_bytes: int | None = None
+    vela_sram_bytes: int | None = None
+    vela_weight_bytes: int | None = None
+    vela_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class Sizing:
+    figures: DeviceFigures = DeviceFigures()
+    # The nodes that a compiler really left to the CPU, where one ran.
+    on_cpu: tuple[str, ...] | None = None
+    # Why a figure is missing.
+    findings: tuple[Finding, ...] = ()
+
+
+class Backend:
+    """The defaults suit a runtime that loads the file as it is, and has no figures of its own."""
+
+    # Whether `size` has anything to say.
+    sizes_models: ClassVar[bool] = False
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    def refusals(self, model: Model) -> list[str]:
+        """What in a written model it would compute wrongly or crash on, each naming its node."""
+        return kernel_problems(model)
+
+    def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
+        """`inputs` are a few samples, as a `Runner` takes them."""
+        return Sizing()
+
+    def check_compiles(self) -> None:
+        """Raises unless `compile` can work, so that no conversion is wasted."""
+        raise RecipeError(
+            "target: compiling with Vela needs ethos-u55, ethos-u65 or ethos-u85", subject=Subject.setting("target")
+        )
+
+    def compile(self, file: TfliteFile, progress: Progress) -> TfliteFile:
+        """The file as the target's compiler leaves it."""
+        self.check_compiles()
+        return file

@@ -1,0 +1,16 @@
+"""The worker's entry point. The command names it without importing what it runs."""
+
+from qtquant.cli.requests import CompareRequest, ConvertRequest, InspectRequest, Outcome, Request
+from qtquant.progress import Progress
+
+
+def perform(request: Request, *, progress: Progress) -> Outcome:
+    from qtquant.cli import inspection, jobs
+
+    match request:
+        case ConvertRequest():
+            return jobs.convert(request, progress)
+        case CompareRequest():
+            return jobs.compare(request, progress)
+        case InspectRequest():
+            return inspection.inspect(request, progress)

@@ -1,0 +1,59 @@
+"""The `inspect` command's work, in the worker."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from qtquant.cli.requests import InspectRequest, Message, Outcome, Table
+from qtquant.export.schema import RunEntry, document
+from qtquant.export.summary import Summary, TensorSummary
+from qtquant.measure.figures import HEADLINE_FIGURES, available_figures, count_text
+from qtquant.measure.run import Run
+from qtquant.progress import Progress
+from qtquant.session import Session
+from qtquant.wording import counted, shape_text, size_text
+from qtquant.workspace.project.archive import is_project
+from qtquant.workspace.project.opening import list_runs
+
+
+def inspect(request: InspectRequest, progress: Progress) -> Outcome:
+    if is_project(request.path):
+        runs = list_runs(request.path)
+        if request.as_json:
+            return Outcome([document(runs=[asdict(RunEntry.of(run)) for run in runs])])
+        return _project_text(request.path.name, runs)
+    summary = Summary.of(Session.open(request.path, allow_code=request.allow_code, progress=progress).source)
+    if request.as_json:
+        return Outcome([document(**asdict(summary))])
+    return _model_text(request.path.name, summary)
+
+
+def _project_text(name: str, runs: Sequence[Run]) -> Outcome:
+    headline = f"{name}: a project with {counted(len(runs), 'run')}"
+    if not runs:
+        return Outcome([headline])
+    figures = available_figures(HEADLINE_FIGURES, [run.measurement for run in runs])
+    rows = [["Name", "Recipe", *(figure.title for figure in figures)]]
+    for run in runs:
+        recipe = run.recipe.title if run.recipe else "made by another tool"
+        rows.append([run.name, recipe, *(figure.text(run.measurement) for figure in figures)])
+    return Outcome([headline, Table(rows, numeric_from=2)])
+
+
+def _model_text(name: str, summary: Summary) -> Outcome:
+    headline = (
+        f"{name}: {summary.format}, {counted(len(summary.layers), 'operator')}, "
+        f"{size_text(summary.bytes)} as .tflite, "
+        f"{count_text(summary.macs)} MACs, {size_text(summary.peak_activation_bytes)} of activations at the peak"
+    )
+    ends = [["", "Name", "Type", "Shape", "Scale", "Zero point"]]
+    ends += [["input", *_tensor_cells(tensor)] for tensor in summary.inputs]
+    ends += [["output", *_tensor_cells(tensor)] for tensor in summary.outputs]
+    layers = [["Layer", "Operator", "Precision", "Result"]]
+    layers += [[layer.name, layer.op, layer.precision, shape_text(layer.shape)] for layer in summary.layers]
+    tables = Table(ends, numeric_from=4), Table(layers, numeric_from=4)
+    return Outcome([headline, *tables], [Message(text) for text in summary.remarks])
+
+
+def _tensor_cells(tensor: TensorSummary) -> list[str]:
+    scales = ", ".join(f"{scale:g}" for scale in tensor.scales)
+    return [tensor.name, tensor.type, shape_text(tensor.shape), scales, ", ".join(map(str, tensor.zero_points))]

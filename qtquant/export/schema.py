@@ -1,0 +1,201 @@
+"""The JSON that the command prints and reports hold, and the figures that the API returns.
+
+Programs rely on these fields. Each is filled by name from our own types, so renaming one of those changes nothing here.
+"""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from qtquant.findings import Finding
+from qtquant.measure.layers import LayerFigures
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.run import Run
+from qtquant.passes.records import Record
+from qtquant.recipe import Recipe
+from qtquant.version import __version__
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Figures:
+    bytes: int
+    operators: int
+    float_operators: int
+    peak_activation_bytes: int
+    operator_versions: dict[str, int]
+    deflated_bytes: int | None
+    samples: int
+    top1: float | None
+    agreement: float | None
+    sqnr_db: float | None
+    output_sqnr_db: list[float]
+    latency_ms: float | None
+    micro_arena_bytes: int | None
+    micro_agreement: float | None
+    vela_flash_bytes: int | None
+    vela_sram_bytes: int | None
+    vela_weight_bytes: int | None
+    vela_ms: float | None
+    shortfalls: dict[str, str]
+    remarks: tuple[str, ...]
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> Self:
+        device = measurement.device
+        return cls(
+            bytes=measurement.bytes,
+            operators=measurement.operators,
+            float_operators=measurement.float_operators,
+            peak_activation_bytes=measurement.peak_activation_bytes,
+            operator_versions=measurement.operator_versions,
+            deflated_bytes=measurement.deflated_bytes,
+            samples=measurement.samples,
+            top1=measurement.top1,
+            agreement=measurement.agreement,
+            sqnr_db=measurement.sqnr_db,
+            output_sqnr_db=measurement.output_sqnr_db,
+            latency_ms=measurement.latency_ms,
+            micro_arena_bytes=device.micro_arena_bytes,
+            micro_agreement=device.micro_agreement,
+            vela_flash_bytes=device.vela_flash_bytes,
+            vela_sram_bytes=device.vela_sram_bytes,
+            vela_weight_bytes=device.vela_weight_bytes,
+            vela_ms=device.vela_ms,
+            shortfalls={name: shortfall.value for name, shortfall in measurement.shortfalls.items()},
+            remarks=tuple(finding.text for finding in measurement.findings),
+        )
+
+
+@dataclass(frozen=True)
+class LayerEntry:
+    """Also a row of the CSV report, in this order."""
+
+    name: str
+    op: str
+    precision: str
+    macs: int
+    bytes: int
+    original_bytes: int | None
+    deflated_bytes: int | None
+    encoded_bytes: int | None
+    weight_bits: int | None
+    zero_percent: float | None
+    weight_sqnr_db: float | None
+    accumulated_sqnr_db: float | None
+    own_sqnr_db: float | None
+    clipped_percent: float | None
+    output_sqnr_db: float | None
+    float_reason: str
+
+    @classmethod
+    def of(cls, layer: LayerFigures) -> Self:
+        return cls(
+            name=layer.name,
+            op=layer.op,
+            precision=layer.precision,
+            macs=layer.macs,
+            bytes=layer.bytes,
+            original_bytes=layer.original_bytes,
+            deflated_bytes=layer.deflated_bytes,
+            encoded_bytes=layer.encoded_bytes,
+            weight_bits=layer.weight_bits,
+            zero_percent=layer.zero_percent,
+            weight_sqnr_db=layer.weight_sqnr_db,
+            accumulated_sqnr_db=layer.accumulated_sqnr_db,
+            own_sqnr_db=layer.own_sqnr_db,
+            clipped_percent=layer.clipped_percent,
+            output_sqnr_db=layer.output_sqnr_db,
+            float_reason=layer.float_reason,
+        )
+
+
+@dataclass(frozen=True)
+class SubjectEntry:
+    kind: str
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FindingEntry:
+    code: str
+    severity: str
+    subject: SubjectEntry
+    text: str
+    # Each is a set of dotted keys for `Recipe.with_values`.
+    remedies: tuple[dict[str, Any], ...]
+
+    @classmethod
+    def of(cls, finding: Finding, recipe: Recipe) -> Self:
+        """`recipe` is the one that the remedies change."""
+        return cls(
+            code=finding.code.value,
+            severity=finding.severity.value,
+            subject=SubjectEntry(finding.subject.kind.value, finding.subject.names),
+            text=finding.text,
+            remedies=tuple(map(recipe.remedy_values, finding.remedies)),
+        )
+
+
+@dataclass(frozen=True)
+class NoteEntry:
+    kind: str
+    text: str
+    nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PassEntry:
+    name: str
+    seconds: float
+    notes: tuple[NoteEntry, ...]
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        notes = [NoteEntry(note.kind.value, note.text, note.nodes) for note in record.notes]
+        notes += [NoteEntry("warning", finding.text, finding.layers) for finding in record.findings]
+        return cls(record.pass_id.value, record.seconds, tuple(notes))
+
+
+@dataclass(frozen=True)
+class RunEntry:
+    """A project's run."""
+
+    name: str
+    bytes: int
+    # None for a file that another tool made.
+    recipe: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(run.name, run.file.size, run.recipe.to_dict() if run.recipe else None)
+
+
+def report_json(source_name: str, run: Run) -> str:
+    return document(
+        qtquant=__version__,
+        model=source_name,
+        recipe=run.recipe.to_dict() if run.recipe else None,
+        original=asdict(Figures.of(run.original)),
+        result=asdict(Figures.of(run.measurement)),
+        warnings=[finding.text for finding in run.findings],
+        findings=[asdict(FindingEntry.of(finding, run.recipe or Recipe())) for finding in run.findings],
+        passes=[asdict(PassEntry.of(record)) for record in run.records],
+        layers=[asdict(LayerEntry.of(layer)) for layer in run.layers],
+    )
+
+
+def document(**fields: Any) -> str:
+    """A JSON document of this version."""
+    return json.dumps(_finite({"version": FORMAT_VERSION, **fields}), indent=2, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    """With null for NaN and infinity, which JSON has no numbers for."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,183 @@
+"""The inspector's text, as HTML: a page on the model, or on one layer."""
+
+from collections.abc import Sequence
+from html import escape
+
+from qtquant.graph import Graph, Node, Op, Tensor
+from qtquant.graph.fake_quantize import rounding_of
+from qtquant.graph.layers import multiply_accumulates, precision_of
+from qtquant.graph.operators import operator_of
+from qtquant.gui import theme
+from qtquant.gui.graph.titles import title_of
+from qtquant.gui.widgets import sentence
+from qtquant.importers import Source
+from qtquant.measure.figures import LAYER_FIGURES, available_figures, count_text
+from qtquant.measure.matching import aliases
+from qtquant.measure.run import Run
+from qtquant.passes.records import Note, NoteKind
+from qtquant.recipe.support import Shortfall
+from qtquant.wording import listed, shape_text, size_text
+
+_MOST_NOTES = 30
+_LONGEST_PORT_NAME = 14
+# An option with one of these values does nothing.
+_IDLE_VALUES = ("NONE", "FLOAT32", False, ())
+
+# A caption and a value.
+_Row = tuple[str, str]
+
+
+def model_page(source: Source) -> str:
+    model, graph = source.model, source.model.main
+    constant_bytes = sum(tensor.nbytes for tensor in graph.tensors.values() if tensor.is_constant)
+    macs = sum(multiply_accumulates(graph, node) for node in graph.nodes)
+    rows = [
+        ("Format", source.format),
+        ("Operators", str(len(graph.nodes))),
+        ("Constants", size_text(constant_bytes)),
+        ("MACs", count_text(macs)),
+    ]
+    if len(model.graphs) > 1:
+        rows.append(("Graphs", f"{len(model.graphs)}; the first is shown"))
+    parts = [
+        _table(source.name, rows),
+        _table("Inputs", _port_rows(graph, graph.inputs)),
+        _table("Outputs", _port_rows(graph, graph.outputs)),
+        _paragraphs("Notes", [finding.text for finding in source.findings]),
+    ]
+    return "".join(parts)
+
+
+def node_page(graph: Graph, node: Node, run: Run | None, selected_as: Sequence[str]) -> str:
+    """The page on a node, with the run's notes on it under its own names or those in `selected_as`."""
+    names = {*selected_as, *aliases(node)}
+    notes = _notes_on(names, run)
+    cautions = _cautions(node, run, names)
+    declined = [text for text in _distinct_texts(notes, NoteKind.DECLINED) if text not in cautions]
+    parts = [
+        _table(node.name, _identity_rows(graph, node)),
+        _paragraphs("Mind", cautions),
+        _table("Figures", _figure_rows(graph, node, run)),
+        _table("Tensors", _operand_rows(graph, node)),
+        _table("Attributes", _rounding_rows(node) if node.op is Op.FAKE_QUANTIZE else _option_rows(node)),
+        _paragraphs("Left alone", declined),
+        _paragraphs("Done to it", _distinct_texts(notes, NoteKind.CHANGED)),
+    ]
+    return "".join(parts)
+
+
+def _heading(title: str) -> str:
+    return f"<p style='margin:8px 0 2px 0'><b>{escape(title)}</b></p>"
+
+
+def _table(title: str, rows: Sequence[_Row]) -> str:
+    if not rows:
+        return ""
+    quiet = theme.quiet().name()
+    cells = "".join(
+        f"<tr><td style='color:{quiet}; padding-right:8px'>{escape(caption)}</td><td>{escape(value)}</td></tr>"
+        for caption, value in rows
+    )
+    return f"{_heading(title)}<table>{cells}</table>"
+
+
+def _paragraphs(title: str, texts: Sequence[str]) -> str:
+    if not texts:
+        return ""
+    body = "".join(f"<p style='margin:0 0 3px 0'>{escape(sentence(text))}</p>" for text in texts[:_MOST_NOTES])
+    return _heading(title) + body
+
+
+def _tensor_rows(caption: str, tensor: Tensor) -> list[_Row]:
+    """A row for the type and shape, and one for the scale and zero point of a quantized tensor."""
+    rows = [(caption, f"{tensor.dtype} {shape_text(tensor.open_shape or tensor.shape)}")]
+    quantization = tensor.quantization
+    if quantization and quantization.per_axis:
+        rows.append(("", f"scales {quantization.scales.min():.3g} to {quantization.scales.max():.3g}"))
+    elif quantization:
+        sign = "−" if quantization.zero_point >= 0 else "+"
+        rows.append(("", f"{quantization.scale:.4g} × (q {sign} {abs(quantization.zero_point)})"))
+    return rows
+
+
+def _port_rows(graph: Graph, names: Sequence[str]) -> list[_Row]:
+    rows = []
+    for name in names:
+        caption = name if len(name) <= _LONGEST_PORT_NAME else f"{name[: _LONGEST_PORT_NAME - 1]}…"
+        rows += _tensor_rows(caption, graph.tensors[name])
+    return rows
+
+
+def _operand_rows(graph: Graph, node: Node) -> list[_Row]:
+    layout = operator_of(node).weights
+    roles = {layout.index: "weights", layout.bias: "bias"} if layout else {}
+    rows = []
+    for index, name in enumerate(node.inputs):
+        # An optional input that is left out has no name.
+        if name:
+            rows += _tensor_rows(roles.get(index, "input"), graph.tensors[name])
+    for name in node.outputs:
+        rows += _tensor_rows("output", graph.tensors[name])
+    return rows
+
+
+def _identity_rows(graph: Graph, node: Node) -> list[_Row]:
+    rows = [("Operator", title_of(graph, node)), ("Precision", precision_of(graph, node))]
+    if len(node.origins) > 1:
+        rows.append(("Made from", listed(node.origins, 8)))
+    elif not node.origins:
+        rows.append(("Made by", "a pass"))
+    return rows
+
+
+def _figure_rows(graph: Graph, node: Node, run: Run | None) -> list[_Row]:
+    """The node's measured figures. Only nodes of the run's final graph have any."""
+    if run is None or graph is not run.model.main:
+        return []
+    layers = [layer for layer in run.layers if layer.name == node.name]
+    return [(figure.title, figure.text(layers[0])) for figure in available_figures(LAYER_FIGURES, layers)]
+
+
+def _option_rows(node: Node) -> list[_Row]:
+    rows = []
+    for key, value in node.options.items():
+        idle = value in _IDLE_VALUES or ("dilation" in key and value == 1)
+        if not idle:
+            caption = key.removesuffix("_function").removeprefix("fused_").replace("_", " ")
+            rows.append((caption, str(value)))
+    return rows
+
+
+def _rounding_rows(node: Node) -> list[_Row]:
+    grid = rounding_of(node).grid
+    if grid is None:
+        return [("limits", "not yet calibrated")]
+    low, high, output_low, output_high = ("by channel" if limit.ndim else f"{limit:.4g}" for limit in grid.limits)
+    return [("input", f"{low} to {high}"), ("output", f"{output_low} to {output_high}"), ("levels", str(grid.levels))]
+
+
+def _notes_on(names: set[str], run: Run | None) -> list[Note]:
+    if run is None:
+        return []
+    notes = []
+    for record in run.records:
+        notes += [note for note in record.notes if names.intersection(note.nodes)]
+    return notes
+
+
+def _distinct_texts(notes: list[Note], kind: NoteKind) -> list[str]:
+    return list(dict.fromkeys(note.text for note in notes if note.kind is kind))
+
+
+def _cautions(node: Node, run: Run | None, names: set[str]) -> list[str]:
+    cautions = []
+    if node.float_reason:
+        cautions.append(f"Stays in float: {node.float_reason}")
+    if run and run.recipe and (shortfall := run.measurement.shortfalls.get(node.name)):
+        phrase = "has no kernel for it" if shortfall is Shortfall.LACKING else "leaves it to the CPU"
+        cautions.append(f"{run.recipe.profile.title} {phrase}")
+    if run and not node.float_reason:
+        cautions += [
+            finding.text for finding in run.findings if len(finding.layers) == 1 and finding.layers[0] in names
+        ]
+    return cautions

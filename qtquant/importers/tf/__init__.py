@@ -1,0 +1,1 @@
+"""What the importers that need TensorFlow share."""

@@ -1,0 +1,39 @@
+"""A source that runs in TensorFlow."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from qtquant.backends.lanes import Stacks
+from qtquant.graph import Model
+from qtquant.importers.tf.errors import running
+from qtquant.numerics.arrays import Array
+
+# Takes a tensor for each input of one graph of the import, and returns one for each output.
+Call = Callable[..., Sequence[Any]]
+
+
+class TensorFlowFramework:
+    def __init__(self, model: Model, calls: Mapping[int, Call], *, is_narrow: bool = False) -> None:
+        """`model` is the import, and `calls` has a function for each of its entry graphs."""
+        self._model, self.is_narrow = model, is_narrow
+        # Traced at each sample's own shape, a function does what the eager model does, many times faster.
+        self._functions = {graph: tf.function(call, autograph=False) for graph, call in calls.items()}
+
+    def run(self, inputs: Sequence[Array], graph: int) -> list[Array]:
+        imported, count = self._model.graphs[graph], len(inputs[0])
+        dtypes = [imported.tensors[name].dtype.numpy for name in imported.inputs]
+        stacks = Stacks(imported.outputs, count)
+        # One sample a call, as on a device: a model need not treat the rows of a batch apart.
+        for index in range(count):
+            with running():
+                sample = [tf.constant(values[index], dtype) for values, dtype in zip(inputs, dtypes, strict=True)]
+                results = [_widened(result) for result in self._functions[graph](*sample)]
+            stacks.put(index, results)
+        return stacks.arrays
+
+
+def _widened(result: Any) -> Array:
+    return np.asarray(tf.cast(result, tf.float32) if result.dtype in (tf.float16, tf.bfloat16) else result)

@@ -1,0 +1,46 @@
+"""The passes, and the stages that they belong to."""
+
+from enum import Enum, IntEnum, auto
+
+
+class PassId(Enum):
+    """The values are the names in reports and projects, so they never change."""
+
+    PREPARE = "Prepare"
+    FOLD_CONSTANTS = "Fold constants"
+    FOLD_BATCH_NORM = "Fold batch norm"
+    FUSE_OPERATORS = "Fuse operators"
+    FUSE_FAKE_QUANTIZE = "Fuse FakeQuantize"
+    LOWER_LIMITS = "Lower fused limits"
+    LEGALIZE = "Choose integer forms"
+    EQUALIZE = "Equalize channels"
+    ANNOTATE = "Annotate"
+    CALIBRATE = "Calibrate"
+    PRUNE_AND_CLUSTER = "Prune and cluster"
+    COMPENSATE_ROUNDING = "Compensate rounding"
+    ROUND_WEIGHTS = "Round weights"
+    CORRECT_BIASES = "Correct biases"
+    FINETUNE = "Fine-tune"
+    LOWER = "Lower"
+    PACK = "Pack"
+    ENCODE_WEIGHTS = "Encode weights"
+    LOOKUP_TABLES = "Lookup tables"
+    VERIFY = "Verify"
+
+    @property
+    def title(self) -> str:
+        return self.value
+
+
+class Stage(IntEnum):
+    """In the order that they run. The first three keep what the model computes."""
+
+    PREPARE = auto()
+    FUSE = auto()
+    # Making the float model easier to quantize.
+    CONDITION = auto()
+    QUANTIZE = auto()
+    FIT_WEIGHTS = auto()
+    FINETUNE = auto()
+    LOWER = auto()
+    VERIFY = auto()

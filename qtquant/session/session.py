@@ -1,0 +1,266 @@
+"""A source with its recipe and samples, and all that can be done with them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+
+from qtquant.backends.choice import backend_for
+from qtquant.data import DataSource, Samples, random_samples
+from qtquant.errors import DataError, ModelError
+from qtquant.findings import Code, Finding, distinct
+from qtquant.importers import Source, open_source
+from qtquant.importers.base import ImportOptions
+from qtquant.measure.layers import static_figures, with_activation_errors
+from qtquant.measure.measurement import Measurement, describe, measure_file, measure_original
+from qtquant.measure.run import Run
+from qtquant.passes.cache import StepCache
+from qtquant.passes.conversion import Conversion
+from qtquant.passes.identifiers import Stage
+from qtquant.passes.order import PASSES
+from qtquant.passes.pipeline import run_pipeline
+from qtquant.passes.records import WeightSizes, product_of
+from qtquant.progress import SILENT, Progress
+from qtquant.recipe import Recipe
+from qtquant.search.budget import Budget
+from qtquant.search.sensitivity import sensitivities
+from qtquant.search.tune import tune
+from qtquant.session import caveats
+from qtquant.session.outside import under_our_names
+from qtquant.session.samples import Role, SampleCache, SampleSet
+from qtquant.session.shapes import with_shapes_of
+from qtquant.session.tracing import TraceCache
+
+_log = logging.getLogger(__name__)
+
+
+class Detail(Enum):
+    """How much is measured of a result. It never changes the result."""
+
+    # Only the file is wanted. It is measured if there are evaluation samples, or its target has figures of its own.
+    FILE = auto()
+    # Without evaluation samples, the calibration samples measure it.
+    FIGURES = auto()
+    # Each layer is measured too.
+    LAYERS = auto()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    # The original's, and then each other file's.
+    measurements: list[Measurement]
+    samples: Samples
+    # Of the samples and the original. Each measurement has its own.
+    findings: tuple[Finding, ...]
+
+
+@dataclass
+class Caches:
+    """They only save time. Sessions that `replace` makes from one another share them."""
+
+    samples: SampleCache = field(default_factory=SampleCache)
+    traces: TraceCache = field(default_factory=TraceCache)
+    steps: StepCache = field(default_factory=StepCache)
+    # The last measurement of the original, with all that it depends on.
+    original: tuple[object, Measurement] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Session:
+    source: Source
+    recipe: Recipe = field(default_factory=Recipe)
+    data: Mapping[Role, DataSource] = field(default_factory=dict)
+    progress: Progress = SILENT
+    caches: Caches = field(default_factory=Caches)
+    # Looking for changes in a large folder takes time, so one session reads each set once.
+    _sets: dict[Role, SampleSet] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def open(
+        cls,
+        path: Path,
+        recipe: Recipe | None = None,
+        data: Mapping[Role, DataSource] | None = None,
+        *,
+        allow_code: bool = False,
+        progress: Progress = SILENT,
+    ) -> Session:
+        recipe = recipe or Recipe()
+        source = open_source(path, ImportOptions(allow_code, recipe.data.shapes), progress)
+        return cls(source, recipe, data or {}, progress)
+
+    def open_other(self, path: Path) -> Source:
+        """A model to set beside the source, opened as the source was."""
+        return open_source(path, ImportOptions(self.source.options.allow_code, self.recipe.data.shapes), self.progress)
+
+    def samples(self, role: Role) -> Samples | None:
+        return self._sample_set(role).samples if role in self.data else None
+
+    def required_samples(self, role: Role) -> Samples:
+        if role not in self.data:
+            raise DataError(f"this needs {role.value} samples, and there are none", code=Code.NO_SAMPLES)
+        return self._sample_set(role).samples
+
+    def sample_findings(self, role: Role) -> tuple[Finding, ...]:
+        return self._sample_set(role).findings(self.progress) if role in self.data else ()
+
+    def _sample_set(self, role: Role) -> SampleSet:
+        if role not in self._sets:
+            cache = self.caches.samples
+            self._sets[role] = cache.read(self.source, self.data[role], role, self.recipe.data, self.progress)
+        return self._sets[role]
+
+    @property
+    def measuring_role(self) -> Role:
+        return Role.EVALUATION if Role.EVALUATION in self.data else Role.CALIBRATION
+
+    @property
+    def steering_role(self) -> Role:
+        """For what leads to a change of the recipe or ends up in a file: calibration, if there are such samples."""
+        return Role.CALIBRATION if Role.CALIBRATION in self.data else Role.EVALUATION
+
+    def convert(self, detail: Detail = Detail.FILE) -> Run:
+        source, input_findings = self._prepare()
+        samples = self._calibration(source)
+        conversion = run_pipeline(source, self.recipe, samples, progress=self.progress, cache=self.caches.steps)
+        if not any(finding.code is Code.RANDOM_SAMPLES for finding in conversion.findings):
+            input_findings += caveats.of_calibration(samples)
+        return self._measure_conversion(self.recipe.title, source, conversion, input_findings, detail)
+
+    def tune(self, budget: Budget, detail: Detail = Detail.FIGURES) -> Run:
+        samples = self.required_samples(Role.CALIBRATION)
+        source, input_findings = self._prepare()
+        conversion = tune(source, self.recipe, samples, budget, self.progress, self.caches.steps)
+        title = f"tuned to {budget.text(budget.value)}"
+        return self._measure_conversion(title, source, conversion, input_findings, detail)
+
+    def adopt(self, other: Source) -> Run:
+        """A file that another tool made, as a run whose layers are matched to ours."""
+        source, measuring = self._traced(), self.samples(self.measuring_role)
+        fusing = [pass_ for pass_ in PASSES if pass_.stage <= Stage.FUSE]
+        float_model = run_pipeline(source, Recipe(data=self.recipe.data), measuring, passes=fusing).model
+        file = under_our_names(other.file, float_model.main)
+        unmeasured = describe(file, self.recipe.profile)
+        run = Run(
+            title=other.name,
+            file=file,
+            model=file.model,
+            float_model=float_model,
+            measurement=unmeasured,
+            original=unmeasured,
+            layers=tuple(static_figures(float_model, file.model, None)),
+        )
+        try:
+            return self._measured(run, source, measuring)
+        except ModelError as error:
+            raise ModelError(f"{other.name}: {error}", error.details) from error
+
+    def measure_again(self, run: Run) -> Run:
+        """On this session's samples, read at the run's own input shapes."""
+        samples = self.samples(self.measuring_role)
+        own = self.at_shapes_of(run)
+        try:
+            run = own._measured(run, own._traced(), own.samples(self.measuring_role))
+        except DataError as error:
+            # Images can be read at any size, and arrays only at their own.
+            run = run.unmeasured(Finding(Code.NOT_RUN, f"not measured at its own input shapes: {error}"))
+        notes = caveats.of_settings(run.recipe.data, self.recipe.data) if run.recipe and samples else []
+        # They are the same samples as the other runs', whatever shape they were read at.
+        measurement = replace(run.measurement, samples_id=samples.source_id if samples else "")
+        return replace(run, measurement=measurement, measuring_findings=(*run.measuring_findings, *notes))
+
+    def at_shapes_of(self, run: Run) -> Session:
+        """A session whose samples fit the run's file, even if `data.shapes` has changed since it was made."""
+        recipe = with_shapes_of(run, self.recipe, self.source.model)
+        return self if recipe is self.recipe else replace(self, recipe=recipe)
+
+    def compare(self, others: Sequence[Source]) -> Comparison:
+        """Measures the source, and each other file against it, on the evaluation samples."""
+        samples = self.required_samples(Role.EVALUATION)
+        findings = self.sample_findings(Role.EVALUATION)
+        source = self._traced()
+        measurements = [self._measure_original(source, samples)]
+        for other in others:
+            self.progress.begin(f"Measure {other.name}")
+            try:
+                measurements.append(measure_file(other.file, source.original, samples, self.recipe, self.progress))
+            except ModelError as error:
+                raise ModelError(f"{other.name}: {error}", error.details) from error
+        return Comparison(measurements, samples, (*findings, *source.original.findings))
+
+    def rank_layers(self, run: Run) -> dict[str, float]:
+        """For each layer, the SQNR at the outputs when it alone is quantized."""
+        samples = self.at_shapes_of(run).required_samples(self.steering_role)
+        self.progress.begin("Rank the layers")
+        return sensitivities(run.float_model, run.file.model, samples, self.progress)
+
+    def _traced(self) -> Source:
+        samples = self.samples(self.steering_role)
+        return self.caches.traces.traced_for(self.source, self.recipe.data, samples, self.progress)
+
+    def _prepare(self) -> tuple[Source, list[Finding]]:
+        """The source to convert, and what was found of the inputs. Bad samples of either role end the work here."""
+        findings = list(self.sample_findings(Role.CALIBRATION))
+        self.samples(Role.EVALUATION)
+        source = self._traced()
+        return source, [*source.findings, *findings, *caveats.of_source(self.source)]
+
+    def _calibration(self, source: Source) -> Samples | None:
+        samples, settings = self.samples(Role.CALIBRATION), self.recipe.data
+        if samples is None and settings.random:
+            return random_samples(source.model, settings, settings.random)
+        return samples
+
+    def _measure_conversion(
+        self, title: str, source: Source, conversion: Conversion, input_findings: Sequence[Finding], detail: Detail
+    ) -> Run:
+        file, float_model, target = conversion.file, conversion.float_model, self.recipe.profile
+        layers = []
+        if detail is Detail.LAYERS:
+            layers = static_figures(float_model, file.model, product_of(conversion.steps, WeightSizes))
+        run = Run(
+            title=title,
+            file=file,
+            model=conversion.model,
+            float_model=float_model,
+            measurement=describe(file, target),
+            original=describe(source.file, target),
+            layers=tuple(layers),
+            recipe=conversion.recipe,
+            records=conversion.steps,
+            input_findings=tuple(input_findings),
+            measuring_findings=source.original.findings,
+        )
+        measuring = self.samples(Role.EVALUATION if detail is Detail.FILE else self.measuring_role)
+        if measuring or detail is not Detail.FILE or backend_for(target).sizes_models:
+            run = self._measured(run, source, measuring)
+        for finding in run.findings:
+            _log.info("Finding %s: %s", finding.code.value, finding.text)
+        return run
+
+    def _measured(self, run: Run, source: Source, samples: Samples | None) -> Run:
+        """The run with all figures that depend on the measuring samples, and the findings that go with them."""
+        findings = [*self.sample_findings(Role.EVALUATION)]
+        original = self._measure_original(source, samples)
+        self.progress.begin(f"Measure {run.name}")
+        measurement = measure_file(run.file, source.original, samples, run.recipe or self.recipe, self.progress)
+        layers = [layer.without_errors() for layer in run.layers]
+        if layers and samples:
+            self.progress.begin("Compare layers")
+            layers = with_activation_errors(layers, run.float_model, run.file.model, samples, self.progress)
+        findings += source.original.findings
+        if run.recipe:
+            findings += caveats.of_overlap(samples, self.samples(Role.CALIBRATION))
+        return replace(
+            run, measurement=measurement, original=original, layers=tuple(layers), measuring_findings=distinct(findings)
+        )
+
+    def _measure_original(self, source: Source, samples: Samples | None) -> Measurement:
+        key = source.id, samples and samples.fingerprint, self.recipe.target, self.recipe.data.shapes
+        if self.caches.original is None or self.caches.original[0] != key:
+            self.progress.begin("Measure the original")
+            self.caches.original = key, measure_original(source, samples, self.recipe, self.progress)
+        return self.caches.original[1]

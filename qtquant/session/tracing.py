@@ -1,0 +1,45 @@
+"""Importing a traced source again, at the input shapes that the recipe or the samples give."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from qtquant.data import Samples
+from qtquant.data.shapes import input_shape
+from qtquant.graph import Op
+from qtquant.importers import Source, open_source
+from qtquant.progress import Progress
+from qtquant.recipe.data import DataSettings
+from qtquant.session.shapes import has_open_sizes
+
+_RECURRENT = (Op.WHILE, Op.UNIDIRECTIONAL_SEQUENCE_LSTM)
+
+
+class TraceCache:
+    """Keeps the last two imports, since one conversion can need both and each takes seconds."""
+
+    def __init__(self) -> None:
+        self._traced: list[Source] = []
+
+    def traced_for(self, source: Source, settings: DataSettings, samples: Samples | None, progress: Progress) -> Source:
+        """The same graph for the same shapes, however and whenever the source was first opened."""
+        if not source.is_traced:
+            return source
+        source = self._at(source, settings.shapes, progress)
+        model = source.model
+        open_ports = [port for port in model.ports if has_open_sizes(port.tensor)]
+        # A recurrent model of open length is a loop. Traced at a known length, it unrolls and can be quantized.
+        if open_ports and any(node.op in _RECURRENT for _, node in model.nodes()):
+            shapes = {port.aliases[0]: input_shape(port, model, settings, samples) for port in open_ports}
+            source = self._at(source, {**settings.shapes, **shapes}, progress)
+        return source
+
+    def _at(self, source: Source, shapes: Mapping[str, tuple[int, ...]], progress: Progress) -> Source:
+        options = replace(source.options, shapes=dict(shapes))
+        for known in (source, *self._traced):
+            if (known.version, known.options) == (source.version, options):
+                return known
+        # A file that has changed is another model. The passes settle the shapes of the one that is open.
+        if source.version is None or not source.version.is_current():
+            return source
+        self._traced = [*self._traced[-1:], open_source(source.version.path, options, progress)]
+        return self._traced[-1]

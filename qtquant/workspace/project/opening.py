@@ -1,0 +1,96 @@
+"""Reading a project, and finding its model and samples again."""
+
+import os
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from qtquant.errors import QtquantError, UntrustedCodeError
+from qtquant.files import FileVersion
+from qtquant.findings import Code, Finding, Subject
+from qtquant.formats.tflite import TfliteFile
+from qtquant.formats.tflite.file import NodeLabel, labelled
+from qtquant.importers import Source
+from qtquant.measure.run import Run, RunId
+from qtquant.progress import Progress
+from qtquant.recipe import Recipe
+from qtquant.workspace.jobs import open_model
+from qtquant.workspace.project import schema
+from qtquant.workspace.project.archive import unpacking
+from qtquant.workspace.state import OpenedModel, Project
+
+
+def open_project(path: Path, allow_code: bool, *, progress: Progress) -> Project:
+    progress.begin(f"Open {path.name}")
+    with unpacking(path) as (index, archive):
+        runs = tuple(_run(stored, archive) for stored in index.runs)
+        recipe = Recipe(**index.recipe)
+    folder = path.absolute().parent
+    data = {role: _version(stored, folder) for role, stored in index.data.items()}
+    model, findings = _find_model(_version(index.model, folder), runs, allow_code, progress)
+    findings += filter(None, map(_change_in_samples, data.values()))
+    current = next((run.id for run in runs if run.id == index.current), None)
+    return Project(model, data, recipe, runs, current, tuple(findings))
+
+
+def list_runs(path: Path) -> tuple[Run, ...]:
+    """Needs neither the project's model nor its samples."""
+    with unpacking(path) as (index, archive):
+        return tuple(_run(stored, archive) for stored in index.runs)
+
+
+def _version(stored: schema.StoredPath, folder: Path) -> FileVersion:
+    return FileVersion(Path(os.path.normpath(folder / stored.path)), stored.sha256)
+
+
+def _change_in_samples(saved: FileVersion) -> Finding | None:
+    subject = Subject.file(str(saved.path))
+    if not saved.path.exists():
+        return Finding(Code.FILE_MISSING, f"{saved.path} is missing", subject)
+    if not saved.is_current():
+        return Finding(Code.FILE_CHANGED, f"{saved.path.name} has changed since the project was saved", subject)
+    return None
+
+
+def _find_model(
+    saved: FileVersion, runs: tuple[Run, ...], allow_code: bool, progress: Progress
+) -> tuple[OpenedModel, list[Finding]]:
+    subject = Subject.file(str(saved.path))
+    try:
+        opened = open_model(saved.path, allow_code, progress=progress)
+    except QtquantError as error:
+        if not runs or isinstance(error, UntrustedCodeError):
+            raise
+        text = f"{error}; the float model saved with '{runs[0].name}' stands in for it"
+        missing = Finding(Code.FILE_MISSING, text, subject)
+        stand_in = Source(runs[0].float_model, version=saved, findings=(missing,))
+        return OpenedModel(stand_in, saved, runs[0].original), [missing]
+    if opened.version == saved:
+        return opened, []
+    text = f"{saved.path.name} has changed since the project was saved; its runs are of the earlier model"
+    return opened, [Finding(Code.FILE_CHANGED, text, subject)]
+
+
+def _run(stored: schema.StoredRun, archive: zipfile.ZipFile) -> Run:
+    file = _file(stored.result, archive)
+    return Run(
+        id=RunId(stored.id),
+        title=stored.title,
+        given_name=stored.given_name,
+        recipe=Recipe(**stored.recipe) if stored.recipe else None,
+        file=file,
+        model=file.model,
+        float_model=_file(stored.float_model, archive).model,
+        measurement=stored.measurement.restored(),
+        original=stored.original.restored(),
+        layers=tuple(layer.restored() for layer in stored.layers),
+        records=tuple(record.restored() for record in stored.passes),
+        input_findings=schema.restored_findings(stored.input_findings),
+        measuring_findings=schema.restored_findings(stored.measuring_findings),
+    )
+
+
+def _file(stored: schema.StoredModel, archive: zipfile.ZipFile) -> TfliteFile:
+    file = TfliteFile.read(archive.read(stored.member))
+    labels = [NodeLabel(node.name, node.origins, node.float_reason) for node in stored.nodes]
+    return replace(file, model=file.model.with_graph(0, labelled(file.model.main, labels, stored.tensors)))

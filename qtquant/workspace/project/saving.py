@@ -1,0 +1,65 @@
+"""Writing a project."""
+
+import hashlib
+import os
+from pathlib import Path, PurePath
+
+from qtquant.files import FileVersion, write_atomically
+from qtquant.formats.tflite import TfliteFile
+from qtquant.measure.run import Run
+from qtquant.progress import Progress
+from qtquant.workspace.project import schema
+from qtquant.workspace.project.archive import packed
+from qtquant.workspace.state import Project
+
+
+def save_project(project: Project, path: Path, *, progress: Progress) -> None:
+    progress.begin(f"Save {path.name}")
+    folder = path.absolute().parent
+    members: dict[str, bytes] = {}
+    index = schema.Index(
+        version=schema.FORMAT_VERSION,
+        model=_stored_path(project.model.version, folder),
+        data={role: _stored_path(version, folder) for role, version in project.data.items()},
+        recipe=project.recipe.to_dict(),
+        runs=[_stored_run(run, members) for run in project.runs],
+        current=project.current,
+    )
+    inputs = [version.path for version in (project.model.version, *project.data.values())]
+    write_atomically(path, packed(index, members), inputs)
+
+
+def _stored_path(version: FileVersion, folder: Path) -> schema.StoredPath:
+    try:
+        path = PurePath(os.path.relpath(version.path, folder))
+    except ValueError:
+        # Windows has no relative path to another drive.
+        path = version.path
+    return schema.StoredPath(path=path.as_posix(), sha256=version.sha256)
+
+
+def _stored_run(run: Run, members: dict[str, bytes]) -> schema.StoredRun:
+    assert run.id is not None
+    return schema.StoredRun(
+        id=run.id,
+        title=run.title,
+        given_name=run.given_name,
+        recipe=run.recipe.to_dict() if run.recipe else None,
+        result=_stored_model(run.file, members),
+        float_model=_stored_model(TfliteFile.write(run.float_model), members),
+        measurement=schema.StoredMeasurement.of(run.measurement),
+        original=schema.StoredMeasurement.of(run.original),
+        layers=[schema.StoredLayer.model_validate(layer) for layer in run.layers],
+        passes=[schema.StoredPass.of(record) for record in run.records],
+        input_findings=schema.stored_findings(run.input_findings),
+        measuring_findings=schema.stored_findings(run.measuring_findings),
+    )
+
+
+def _stored_model(file: TfliteFile, members: dict[str, bytes]) -> schema.StoredModel:
+    """Adds the file to `members`, under a name that runs with the same bytes share."""
+    content, graph = file.content, file.model.main
+    member = f"models/{hashlib.sha256(content).hexdigest()[:24]}.tflite"
+    members[member] = content
+    nodes = [schema.StoredNode.model_validate(node) for node in graph.nodes]
+    return schema.StoredModel(member=member, nodes=nodes, tensors=list(graph.tensors))

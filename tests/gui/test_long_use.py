@@ -1,0 +1,147 @@
+"""What must not be lost, and what must not pile up."""
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QDoubleSpinBox
+
+from qtquant import logs
+from qtquant.findings import Code
+from qtquant.gui.log import LogDialog, log_path
+from qtquant.recipe import Recipe
+from qtquant.workspace.project.opening import list_runs
+from tests.nets import Net, finding, open_sized, save, save_images
+
+
+def _start_a_long_run(user):
+    user.type_setting("finetune.epochs", "9000")
+    with user.qtbot.waitSignal(user.bench.runner.began):
+        user.press("run")
+
+
+def _ask_for_files(user, folder):
+    for key, name in (("s", "work.qtquant"), ("e", "out.tflite")):
+        user.shortcut(key)
+        user.choose_file(folder / name)
+
+
+def test_esc_stops_the_run_and_still_saves_and_exports(ready, tmp_path):
+    first = ready.run("float16")
+    ready.pick(ready.bench.toolbar.preset, "int8")
+    _start_a_long_run(ready)
+    _ask_for_files(ready, tmp_path)
+    assert not (tmp_path / "work.qtquant").exists()
+    ready.shortcut(Qt.Key.Key_Escape, Qt.KeyboardModifier.NoModifier)
+    ready.wait()
+    assert (tmp_path / "out.tflite").read_bytes() == first.file.content
+    assert [run.name for run in list_runs(tmp_path / "work.qtquant")] == [first.name]
+
+
+def test_closing_waits_for_the_files_that_were_asked_for(ready, tmp_path):
+    first = ready.run("int8-fast")
+    _start_a_long_run(ready)
+    _ask_for_files(ready, tmp_path)
+    ready.bench.window.close()
+    ready.answer("Discard")
+    ready.qtbot.waitUntil(ready.bench.window.isHidden, timeout=60_000)
+    assert (tmp_path / "out.tflite").read_bytes() == first.file.content
+    assert len(list_runs(tmp_path / "work.qtquant")) == 1
+
+
+def test_stopping_a_save_itself_is_said(ready, tmp_path):
+    ready.run("float16")
+    # The next job then takes long enough to be stopped, since a process must start for it.
+    ready.bench.runner.worker.close()
+    ready.shortcut("s")
+    ready.choose_file(tmp_path / "work.qtquant")
+    ready.qtbot.waitUntil(lambda: ready.bench.runner.worker.pid is not None)
+    ready.press("stop")
+    ready.wait(error="work.qtquant was stopped")
+    assert ready.document.has_unsaved_work
+
+
+@pytest.mark.parametrize("answer", ["Discard", "Save"])
+def test_only_saved_settings_reach_the_next_model(ready, files, tmp_path, answer):
+    ready.pick(ready.bench.toolbar.preset, "int4")
+    ready.bench.files.drop(files.model)
+    ready.answer(answer)
+    if answer == "Save":
+        ready.choose_file(tmp_path / "work.qtquant")
+    ready.wait()
+    assert ready.document.data == {}
+    assert ready.document.recipe == Recipe.preset("int4" if answer == "Save" else "int8")
+
+
+def test_a_second_tune_widens_what_the_first_narrowed(ready):
+    widest = ready.run()
+    for kibibytes in (widest.file.size / 1024 - 1, 100):
+        ready.shortcut("t")
+        ready.dialog(QDialog).findChild(QDoubleSpinBox).setValue(kibibytes)
+        ready.dialog(QDialog).accept()
+        ready.wait()
+    _, narrow, again = ready.document.runs
+    assert narrow.file.size < widest.file.size
+    assert again.file.content == widest.file.content
+
+
+def test_an_old_run_keeps_its_own_shapes_in_every_view(user, tmp_path):
+    user.bench.files.open(save(open_sized(), tmp_path / "open.tflite"), save_images(tmp_path / "images", side=8))
+    user.wait()
+    first = user.run()
+    user.type_setting("data.shapes", "x = [1, 12, 12, 3]")
+    user.wait()
+    again = user.document.current
+    assert finding(again, Code.OTHER_SHAPES)
+    assert again.measurement.sqnr_db == first.measurement.sqnr_db > 30
+    user.show("Samples")
+    assert user.bench.samples.view.actual["conv"].shape == (1, 8, 8, 4)
+
+
+def test_the_remedy_of_an_error_is_one_click(user, files):
+    user.open(files.model)
+    user.press("run")
+    user.wait(error="needs calibration samples")
+    user.click(user.bench.window.banner.remedy_button)
+    assert finding(user.run(), Code.RANDOM_SAMPLES)
+
+
+def test_a_deleted_run_leaves_nothing_in_the_store_and_a_kept_one_stays_whole(user, tmp_path):
+    def stored_bytes():
+        return sum(path.stat().st_size for path in user.bench.store.folder.iterdir())
+
+    net = Net()
+    user.open(save(net.model(net.dense(net.input(1, 256), 256)), tmp_path / "wide.tflite"))
+    kept = user.run("float16")
+    user.click_layer("dense")
+    before = stored_bytes()
+    for bits in "357":
+        user.pick(user.bench.toolbar.preset, "weight-only")
+        user.type_setting("quantize.weight_bits", bits)
+        user.run()
+        assert stored_bytes() > before + 256 * 256
+        user.bench.commands["delete"].trigger()
+        user.answer("Delete")
+        user.qtbot.waitUntil(lambda: stored_bytes() <= before)
+    user.shortcut("e")
+    user.choose_file(tmp_path / "kept.tflite")
+    user.wait()
+    assert (tmp_path / "kept.tflite").stat().st_size == kept.measurement.bytes
+
+
+@pytest.fixture
+def log_file(monkeypatch, tmp_path):
+    monkeypatch.setattr("platformdirs.user_log_path", lambda *_, **__: tmp_path / "log")
+    handler = logs.log_to_file(log_path())
+    yield
+    logs.stop_logging_to(handler)
+
+
+@pytest.mark.usefixtures("log_file")
+def test_the_log_has_the_workers_steps_and_the_errors(user, files, tmp_path):
+    user.open(files.model)
+    user.run("float16")
+    user.bench.files.drop(tmp_path / "absent.npz")
+    user.wait(error="absent.npz")
+    user.bench.commands["log"].trigger()
+    text = user.dialog(LogDialog).text.toPlainText()
+    assert "Fold batch norm: " in text
+    assert "ERROR" in next(line for line in reversed(text.splitlines()) if "absent.npz" in line)

@@ -1,0 +1,26 @@
+import numpy as np
+
+from qtquant.findings import Code
+from qtquant.importers import Source
+from qtquant.recipe import Recipe
+from qtquant.session import Role, Session
+from tests.nets import Net
+
+
+def test_wrong_preprocessing_and_a_background_class_are_found():
+    # Each class answers to its own level of brightness, between −1 and 1.
+    levels, net = np.linspace(-0.8, 0.8, 8), Net()
+    mean = net.op("MEAN", net.input(1, 8, 8, 3), [1, 2, 3], keep_dims=False)
+    model = net.model(net.dense(net.op("RESHAPE", mean, [1, 1]), 8, weights=2 * levels[:, None], bias=-(levels**2)))
+    classes = np.arange(35) % 7 + 1
+    pixels = (levels[classes, None, None, None] * 127.5 + 127.5).astype(np.uint8)
+    data = {Role.CALIBRATION: {"x": np.broadcast_to(pixels, (35, 8, 8, 3)), "y": classes - 1}}
+
+    def doubts(recipe):
+        findings = Session(Source(model), recipe, data).sample_findings(Role.CALIBRATION)
+        return [finding for finding in findings if finding.code is Code.PREPROCESSING]
+
+    (finding,) = doubts(Recipe())
+    (remedy,) = finding.remedies
+    assert remedy.values == {"data.preprocessing": "symmetric", "data.label_offset": 1}
+    assert doubts(Recipe().with_remedy(remedy)) == []

@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import pytest
+
+from qtquant.errors import DataError, RecipeError
+from qtquant.findings import Code
+from qtquant.importers import Source
+from qtquant.measure.scores import score_file
+from qtquant.recipe import Recipe
+from qtquant.search.budget import Budget, Limit
+from qtquant.search.tune import tune
+from tests.nets import convert, outputs_of, random_batch, samples_of, small_cnn
+
+SOURCE = Source(small_cnn())
+BATCH = random_batch(SOURCE.model, 96)
+SAMPLES = samples_of(BATCH, outputs_of(SOURCE.model, BATCH)[0].argmax(-1).ravel())
+
+
+def _scores(conversion):
+    return score_file(conversion.file, SOURCE.original, SAMPLES)
+
+
+def _tuned(limit, value, recipe=None, samples=SAMPLES):
+    return tune(SOURCE, recipe or Recipe(), samples, Budget(limit, value))
+
+
+def test_tuning_to_a_floor_narrows_some_layers_and_keeps_the_floor():
+    widest, narrowest = (_scores(convert(SOURCE.model, preset, BATCH)).sqnr_db for preset in ("int8", "int4"))
+    result = _tuned(Limit.MIN_SQNR, (widest + narrowest) / 2)
+    assert 0 < len(result.recipe.layers) < 4
+    assert _scores(result).sqnr_db >= (widest + narrowest) / 2
+    assert _tuned(Limit.MIN_SQNR, widest + 2).recipe.quantize.activation_bits == 16
+
+
+def test_a_budget_that_cannot_be_met_names_the_nearest_figure():
+    with pytest.raises(RecipeError, match=r"90.0 dB cannot be met; the nearest is \d\d\.\d dB") as caught:
+        _tuned(Limit.MIN_SQNR, 90)
+    assert caught.value.finding.code is Code.BUDGET_NOT_MET
+
+
+def test_a_budget_in_accuracy_needs_labels():
+    assert _scores(_tuned(Limit.MAX_DROP, 3)).top1 >= 97
+    with pytest.raises(DataError, match="labelled"):
+        _tuned(Limit.MAX_DROP, 3, samples=replace(SAMPLES, source_labels=None))
+
+
+def test_a_second_tune_widens_what_the_first_narrowed_and_keeps_the_users_own_rules():
+    own = Recipe(layers=[{"match": "stem", "weight_bits": 6}])
+    widest = _tuned(Limit.MAX_BYTES, 10**6, own)
+    narrow = _tuned(Limit.MAX_BYTES, widest.file.size - 1100, own)
+    assert len(narrow.recipe.layers) > 1
+    # As the window and --save-recipe hand it on.
+    again = _tuned(Limit.MAX_BYTES, 10**6, Recipe.from_toml(narrow.recipe.to_toml()))
+    assert again.recipe == own
+    assert again.file.content == widest.file.content
+
+
+def test_a_second_tune_takes_back_the_wider_activations_of_the_first():
+    floor = _scores(convert(SOURCE.model, "int8", BATCH)).sqnr_db
+    wide = _tuned(Limit.MIN_SQNR, floor + 2)
+    assert wide.recipe.quantize.activation_bits == 16
+    assert _tuned(Limit.MIN_SQNR, floor - 3, wide.recipe).recipe == _tuned(Limit.MIN_SQNR, floor - 3).recipe

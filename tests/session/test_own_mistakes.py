@@ -1,0 +1,117 @@
+"""Parts of qtquant are broken on purpose, and the figures and findings must show it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import qtquant
+from qtquant.errors import ConversionError, ModelError
+from qtquant.findings import Code
+from qtquant.formats.tflite import TfliteFile, write_tflite
+from qtquant.formats.tflite import file as file_module
+from qtquant.graph import Constant
+from qtquant.graph.layers import weights_of
+from qtquant.importers import Source
+from qtquant.measure.measurement import measure_file
+from qtquant.passes import prepare
+from qtquant.recipe import Recipe
+from qtquant.session import Detail, Role, Session
+from tests.nets import finding, random_batch, samples_of, small_cnn
+
+MODEL = small_cnn()
+BATCH = random_batch(MODEL, 64)
+# Its bytes are written before anything is broken.
+SOURCE = Source.of_bytes(write_tflite(MODEL))
+
+
+def _run(preset):
+    data = {Role.CALIBRATION: BATCH, Role.EVALUATION: random_batch(MODEL, 64, seed=2)}
+    return Session(SOURCE, Recipe.preset(preset), data).convert(Detail.LAYERS)
+
+
+def _with_dense_weights(graph, change):
+    weights = weights_of(graph, next(node for node in graph.nodes if node.name == "dense"))
+    return replace(graph, tensors={**graph.tensors, weights.name: weights.holding(change(weights.array))})
+
+
+@pytest.mark.parametrize(("preset", "least_db"), [("float", 90), ("int8", 28)])
+def test_nothing_is_found_while_nothing_is_broken(preset, least_db):
+    run = _run(preset)
+    assert run.findings == ()
+    assert run.measurement.sqnr_db > least_db
+
+
+@pytest.mark.parametrize("preset", ["float", "int8"])
+def test_a_writer_that_stores_other_weights_is_caught(monkeypatch, preset):
+    def write_wrongly(model):
+        return write_tflite(model.map_graphs(lambda graph: _with_dense_weights(graph, np.negative)))
+
+    monkeypatch.setattr(file_module, "write_tflite", write_wrongly)
+    run = _run(preset)
+    assert finding(run, Code.FAR_FROM_SOURCE).subject.names == ("softmax",)
+    assert run.measurement.sqnr_db < 3
+    assert run.measurement.agreement < 20
+    assert min(run.layers, key=lambda layer: layer.own_sqnr_db).name == "dense"
+
+
+def test_a_writer_that_cuts_the_file_short_gives_no_result(monkeypatch):
+    monkeypatch.setattr(file_module, "write_tflite", lambda model: write_tflite(model)[:-900])
+    with pytest.raises(ConversionError, match="the written model"):
+        _run("float")
+
+
+@pytest.mark.parametrize("preset", ["float", "int8", "int4"])
+def test_a_small_fault_in_prepare_is_caught_and_named_even_under_quantizations_noise(monkeypatch, preset):
+    widen = prepare.widen
+    monkeypatch.setattr(
+        prepare, "widen", lambda graph, context: _with_dense_weights(widen(graph, context), lambda w: w * 1.08)
+    )
+    run = _run(preset)
+    assert "after 'Prepare'" in finding(run, Code.FLOAT_MISMATCH).text
+    assert run.measurement.sqnr_db < 28
+
+
+def test_bytes_that_are_no_model_get_no_score_whatever_graph_comes_with_them():
+    garbage = TfliteFile(Constant(np.frombuffer(b"garbage", np.uint8)), SOURCE.model)
+    measurement = measure_file(garbage, SOURCE.original, samples_of(random_batch(SOURCE.model)), Recipe())
+    assert (measurement.bytes, measurement.agreement, measurement.sqnr_db) == (7, None, None)
+    assert "not run" in finding(measurement, Code.NOT_RUN).text
+
+
+@pytest.fixture(scope="module")
+def lstm(tmp_path_factory):
+    import keras
+
+    keras.utils.set_random_seed(0)
+    path = tmp_path_factory.mktemp("lstm") / "lstm.keras"
+    keras.Sequential([keras.Input((5, 3)), keras.layers.LSTM(8), keras.layers.Dense(2)]).save(path)
+    return path
+
+
+@pytest.fixture
+def unrolling_backwards(monkeypatch):
+    from qtquant.importers.keras import layers
+
+    unroll = layers._unroll
+
+    def unroll_wrongly(model):
+        unroll(model)
+        model.layers[0].go_backwards = True
+
+    monkeypatch.setattr(layers, "_unroll", unroll_wrongly)
+
+
+@pytest.mark.usefixtures("unrolling_backwards")
+def test_a_fault_in_the_unrolling_is_caught_on_opening(lstm):
+    with pytest.raises(ModelError, match="differs from the source's"):
+        qtquant.load(lstm)
+
+
+@pytest.mark.usefixtures("unrolling_backwards")
+def test_a_fault_in_the_unrolling_that_the_opening_missed_still_shows_in_the_figures(lstm, monkeypatch):
+    monkeypatch.setattr("qtquant.importers.opening.check_import", lambda *_: [])
+    result = qtquant.convert(lstm, "float", evaluation=np.random.default_rng(0).standard_normal((16, 5, 3)))
+    assert [warning.code for warning in result.warnings] == ["float_mismatch"]
+    assert "after the import" in result.warnings[0].text
+    assert result.figures.sqnr_db < 10
