@@ -122,11 +122,21 @@ def window(cases: dict[str, list[str]], folder: Path) -> None:
     line("5,000 nodes panned, at the slowest zoom", f"{figures['frames_a_second']:.0f} frames a second")
 
 
+def long_use(cases: dict[str, list[str]]) -> None:
+    heading("Model", "After run", "The window", "Its workers", "Temporary files")
+    for case, (model, calibration, _) in cases.items():
+        found = json.loads(output_of(sys.executable, "-m", "benchmarks.window", "long_use", model, calibration))
+        for number in (5, 50):
+            line(
+                case, number, *(f"{found[f'{name} after {number}']:.1f} MB" for name in ("window", "workers", "files"))
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder with tools/corpus.py, peers.py and judge.py")
     parser.add_argument("--cases", nargs="+", default=["resnet8", "mobilenet_v2", "resnet18"])
-    parser.add_argument("--parts", nargs="+", default=["conversions", "growth", "window"])
+    parser.add_argument("--parts", nargs="+", default=["conversions", "growth", "window", "long_use"])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if not ((tools := options.corpus / "tools") / "peers.py").is_file():
@@ -141,6 +151,8 @@ def main() -> None:
             growth(cases, Path(name))
         if "window" in options.parts:
             window(cases, Path(name))
+        if "long_use" in options.parts:
+            long_use(cases)
 
 
 if __name__ == "__main__":

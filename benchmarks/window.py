@@ -1,4 +1,7 @@
-"""The window's figures, as JSON: `python -m benchmarks.window stalls MODEL DATA` or `graph MODEL`."""
+"""The window's figures, as JSON.
+
+python -m benchmarks.window stalls MODEL DATA | graph MODEL | long_use MODEL DATA
+"""
 
 import json
 import sys
@@ -8,7 +11,9 @@ from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
+import psutil
 from PySide6.QtCore import QEventLoop, QPointF, QSettings, Qt, QTimer
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from qtquant.gui.window import Window
@@ -16,6 +21,7 @@ from qtquant.gui.workbench import Workbench
 from qtquant.workspace.document import Change
 
 _FRAMES = 60
+_RUNS, _SETTLED_AFTER = 50, 5
 
 
 def longest_stall(bench: Workbench, action: Callable[[], object]) -> float:
@@ -64,15 +70,45 @@ def graph(bench: Workbench, model: Path) -> dict[str, float]:
     return {"layout_seconds": seconds, "frames_a_second": min(rates)}
 
 
+def long_use(bench: Workbench, model: Path, data: Path) -> dict[str, float]:
+    """Runs that all differ are each looked at and deleted. The temporary folder must be ours alone."""
+    document, found = bench.document, {}
+    longest_stall(bench, lambda: bench.files.open(model, data))
+    for number in range(1, _RUNS + 1):
+        document.set_recipe(document.with_preset("int8-fast").with_values({"compress.sparsity": number / 100}))
+        longest_stall(bench, bench.run)
+        assert document.current is not None
+        largest = max(document.current.layers, key=lambda layer: layer.bytes)
+        longest_stall(bench, lambda name=largest.name: document.select([(name,)]))
+        longest_stall(bench, lambda: document.delete(document.current))
+        if number in (_SETTLED_AFTER, _RUNS):
+            # The store is tidied once the window has been idle for a moment.
+            QTest.qWait(1000)
+            found |= {f"{name} after {number}": value / 1e6 for name, value in _footprint().items()}
+    return found
+
+
+def _footprint() -> dict[str, int]:
+    window = psutil.Process()
+    files = [path for path in Path(tempfile.gettempdir()).rglob("*") if path.is_file()]
+    return {
+        "window": window.memory_info().rss,
+        "workers": sum(worker.memory_info().rss for worker in window.children(recursive=True)),
+        "files": sum(path.stat().st_size for path in files),
+    }
+
+
 def main() -> None:
     application = QApplication([])
     with tempfile.TemporaryDirectory() as folder:
+        tempfile.tempdir = folder
         bench = Workbench(Window(QSettings(f"{folder}/settings.ini", QSettings.Format.IniFormat)))
         bench.window.resize(1280, 720)
         bench.window.show()
         longest_stall(bench, lambda: None)
         try:
-            print(json.dumps({"stalls": stalls, "graph": graph}[sys.argv[1]](bench, *map(Path, sys.argv[2:]))))
+            measure = {"stalls": stalls, "graph": graph, "long_use": long_use}[sys.argv[1]]
+            print(json.dumps(measure(bench, *map(Path, sys.argv[2:]))))
         finally:
             bench.shut_down()
     application.quit()
