@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from qtquant.bundled import EXAMPLE
+from qtquant.findings import Code
 from qtquant.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]
@@ -54,6 +55,19 @@ def test_the_example_recipe_is_valid_and_the_reference_is_current():
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_code_is_explained():
+    page = (ROOT / "docs" / "findings.md").read_text("utf-8").partition("\n## ")[2]
+    cells = " ".join(re.findall(r"^\| (`.*?`) \|", page, re.MULTILINE))
+    assert set(re.findall("`(.*?)`", cells)) == {code.value for code in Code}
+
+
+def test_the_architecture_names_only_files_that_exist():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", page)
+    assert len(paths) > 20
+    assert [path for path in paths if not ((ROOT / path).exists() or (ROOT / "qtquant" / path).exists())] == []
 
 
 def test_every_message_in_the_troubleshooting_page_exists():
