@@ -90,10 +90,14 @@ def long_use(bench: Workbench, model: Path, data: Path) -> dict[str, float]:
 
 def _footprint() -> dict[str, int]:
     window = psutil.Process()
+    workers = window.children(recursive=True)
     files = [path for path in Path(tempfile.gettempdir()).rglob("*") if path.is_file()]
+    # Files without a name show only among a process's descriptors.
+    held = [link for process in (window, *workers) for link in Path(f"/proc/{process.pid}/fd").glob("*")]
+    files += [link for link in held if link.is_file() and link.stat().st_nlink == 0]
     return {
         "window": window.memory_info().rss,
-        "workers": sum(worker.memory_info().rss for worker in window.children(recursive=True)),
+        "workers": sum(worker.memory_info().rss for worker in workers),
         "files": sum(path.stat().st_size for path in files),
     }
 

@@ -83,7 +83,7 @@ def compare(request: CompareRequest, progress: Progress) -> Outcome:
     first, *others = request.models
     data = {Role.EVALUATION: request.data}
     session = Session.open(first, recipe, data, allow_code=request.allow_code, progress=progress)
-    comparison = session.compare([session.open_other(path) for path in others])
+    comparison = session.compare([session.open_other(path, allow_code=request.allow_code) for path in others])
 
     findings = list(comparison.findings)
     entries = []

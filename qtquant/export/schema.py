@@ -8,7 +8,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from qtquant.findings import Finding
+from qtquant.findings import Finding, SubjectKind
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run
@@ -126,6 +126,11 @@ class FindingEntry:
     text: str
     # Each is a set of dotted keys for `Recipe.with_values`.
     remedies: tuple[dict[str, Any], ...]
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The layers that it is about."""
+        return self.subject.names if self.subject.kind == SubjectKind.LAYERS.value else ()
 
     @classmethod
     def of(cls, finding: Finding, recipe: Recipe) -> Self:

@@ -18,6 +18,7 @@ from qtquant.gui.views.graphs import Graphs
 from qtquant.gui.window import Window
 from qtquant.session import Role
 from qtquant.version import __version__
+from qtquant.workspace.command import command_for
 from qtquant.workspace.document import Document
 
 _PURPOSE = "Turn a trained model into the smallest accurate .tflite that its target can run."
@@ -116,7 +117,7 @@ def _export_commands(bench: CommandTarget) -> dict[str, Command]:
         return bool(run and run.recipe and run.recipe.profile.accelerator)
 
     def copy_command() -> None:
-        QGuiApplication.clipboard().setText(document.command())
+        QGuiApplication.clipboard().setText(command_for(document.inputs()))
 
     return {
         "export_model": Command(

@@ -57,9 +57,7 @@ class Files:
         self._notices = notices
         self._run = run
         self._data_changed = data_changed
-        # What the open samples were read with.
-        self._data_settings = document.recipe.data
-        document.listen(self._read_again, Change.RECIPE)
+        document.listen(self._follow_data_settings, Change.RECIPE)
 
     @property
     def folder(self) -> Path:
@@ -82,7 +80,7 @@ class Files:
             go_on()
             return
         text = "The project has runs or settings that are not saved."
-        dialogs.confirm(self._window, text, {"Save": lambda: self.save(then=go_on), "Discard": go_on})
+        dialogs.confirm(self._window, text, {"Save": lambda: self.save(then_leave=go_on), "Discard": go_on})
 
     def drop(self, path: Path) -> None:
         document = self._document
@@ -100,6 +98,7 @@ class Files:
 
     def open_example(self) -> None:
         def opened(model: OpenedModel) -> None:
+            self._make_way()
             self._document.open(model, Recipe())
             self._add_all({Role.CALIBRATION: EXAMPLE.calibration, Role.EVALUATION: EXAMPLE.evaluation}, self._run)
 
@@ -110,6 +109,7 @@ class Files:
         self.if_nothing_is_lost(start)
 
     def _make_way(self) -> None:
+        """Before opening, and again after it, since what was asked for meanwhile is of the old model too."""
         self._window.banner.hide()
         self._runner.abandon()
 
@@ -119,6 +119,7 @@ class Files:
             self._notices.fail(error, trust if error.finding.code is Code.UNTRUSTED_CODE else None)
 
         def opened(result: OpenedModel | Project) -> None:
+            self._make_way()
             if isinstance(result, Project):
                 self._restore(result, path)
             else:
@@ -148,7 +149,6 @@ class Files:
             )
 
     def _restore(self, project: Project, path: Path) -> None:
-        self._data_settings = project.recipe.data
         self._document.restore(project, path)
         self._notices.show(project.findings)
         present = {role: version.path for role, version in project.data.items() if version.path.exists()}
@@ -176,22 +176,27 @@ class Files:
         inputs = replace(inputs, data={**inputs.data, role: path})
         self._runner.submit(jobs.open_data, inputs, role, done=added, key=role)
 
-    def _read_again(self) -> None:
-        if self._data_settings != self._document.recipe.data:
-            self._data_settings = self._document.recipe.data
-            if self._document.data:
-                self._window.banner.hide()
-                self._add_all(dict(self._document.inputs().data), self._data_changed)
+    def _follow_data_settings(self) -> None:
+        if any(info.settings != self._document.recipe.data for info in self._document.data.values()):
+            self._window.banner.hide()
+            self.read_samples_again()
 
-    def save(self, *, rename: bool = False, then: Callable[[], object] = lambda: None) -> None:
+    def read_samples_again(self) -> None:
+        self._add_all(dict(self._document.inputs().data), self._data_changed)
+
+    def save(self, *, rename: bool = False, then_leave: Callable[[], object] | None = None) -> None:
         def write(path: Path) -> None:
+            if then_leave:
+                # A run that ended meanwhile would be in no file.
+                self._runner.abandon()
             project = self._document.project()
 
             def saved(_: None) -> None:
                 self._document.mark_saved(project, path)
                 self._window.remember(path)
                 self._window.statusBar().showMessage(f"Saved {path}", 5000)
-                then()
+                if then_leave:
+                    then_leave()
 
             self._runner.submit(save_project, project, path, done=saved, writes=path)
 

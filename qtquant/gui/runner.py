@@ -25,14 +25,18 @@ class _Job:
     key: Hashable
     writes: Path | None
     outdated: bool = False
+    stopping: bool = False
 
 
 class _Relay(Progress):
-    def __init__(self, runner: "Runner") -> None:
-        self._runner = runner
+    def __init__(self, runner: "Runner", job: _Job) -> None:
+        self._runner, self._job = runner, job
 
     def begin(self, task: str) -> None:
         self._runner.relay(self._runner.began, task)
+        # Stop may have come before the worker had the job.
+        if self._job.stopping:
+            raise Stopped
 
     def advance(self, done: int, total: int) -> None:
         self._runner.relay(self._runner.advanced, done, total)
@@ -99,6 +103,8 @@ class Runner(QObject):
     def stop(self) -> None:
         """Stops the running job, and drops those that wait unless they write a file."""
         self._waiting = deque(job for job in self._waiting if job.writes)
+        if self._running:
+            self._running.stopping = True
         self.worker.stop()
 
     def abandon(self) -> None:
@@ -106,7 +112,7 @@ class Runner(QObject):
         self._waiting = deque(job for job in self._waiting if job.writes)
         if self._running and not self._running.writes:
             self._running.outdated = True
-            self.worker.stop()
+            self.stop()
 
     def close(self) -> None:
         self._closed = True
@@ -135,7 +141,7 @@ class Runner(QObject):
 
     def _work(self, job: _Job) -> None:
         try:
-            outcome = self.worker.run(job.function, *job.arguments, progress=_Relay(self))
+            outcome = self.worker.run(job.function, *job.arguments, progress=_Relay(self, job))
         except (QtquantError, Stopped) as error:
             outcome = error
         # The window waits for this thread's answer, so even a bug of ours must become one.

@@ -18,21 +18,33 @@ from qtquant.workspace.document import Document
 
 
 class Runs:
-    def __init__(self, window: QWidget, document: Document, runner: Runner, tell: Callable[[str], None]) -> None:
-        self._window, self._document, self._runner, self._tell = window, document, runner, tell
+    def __init__(
+        self,
+        window: QWidget,
+        document: Document,
+        runner: Runner,
+        *,
+        tell: Callable[[str], None],
+        read_samples_again: Callable[[], None],
+    ) -> None:
+        self._window, self._document, self._runner = window, document, runner
+        self._tell, self._read_samples_again = tell, read_samples_again
 
     def run(self) -> None:
         self._runner.submit(jobs.convert, self._document.inputs(), None, done=self._add)
 
     def _add(self, run: Run) -> None:
         self._document.add(run)
-        self.measure_stale()
+        if self._document.is_stale(run):
+            # Either the run or the window is behind the samples on disk, and only reading them tells which.
+            self._read_samples_again()
+        else:
+            self.measure_stale()
 
     def measure_stale(self) -> None:
         """Figures side by side must come from the same samples."""
         document = self._document
-        wanted = document.measuring.samples_id if document.measuring else ""
-        if stale := [run for run in document.runs if wanted and run.measurement.samples_id != wanted]:
+        if stale := list(filter(document.is_stale, document.runs)):
             job = jobs.measure_again
             self._runner.submit(job, document.inputs(), stale, done=document.take_figures, key=job)
 
@@ -70,17 +82,14 @@ class Runs:
         run = self._current()
 
         def ranked(costs: dict[str, float]) -> None:
-            layers = tuple(replace(layer, output_sqnr_db=costs.get(layer.name)) for layer in run.layers)
-            self._document.change_run(run, layers=layers)
+            self._document.set_ranking(run, costs)
             then()
 
         self._runner.submit(jobs.rank_layers, self._document.inputs(), run, done=ranked)
 
     def rename(self) -> None:
         run = self._current()
-        dialogs.choose_text(
-            self._window, "Rename the run", run.name, lambda name: self._document.change_run(run, given_name=name)
-        )
+        dialogs.choose_text(self._window, "Rename the run", run.name, partial(self._document.rename, run))
 
     def delete(self) -> None:
         run = self._current()

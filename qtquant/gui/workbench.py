@@ -1,6 +1,5 @@
 """The parts of the window, put together."""
 
-import gc
 import tempfile
 from collections.abc import Mapping
 from functools import partial
@@ -52,8 +51,14 @@ class Workbench:
         # Layouts and previews have a worker of their own, so that they need not wait for a conversion.
         self.runner, self.viewer = Runner(self.store, window), Runner(self.store, window)
         self.notices = Notices(window.banner, self.document)
-        self.runs = Runs(window, self.document, self.runner, window.banner.tell)
-        self.files = Files(
+        self.runs = Runs(
+            window,
+            self.document,
+            self.runner,
+            tell=window.banner.tell,
+            read_samples_again=lambda: self.files.read_samples_again(),
+        )
+        self.files: Files = Files(
             window, self.document, self.runner, self.notices, run=self.run, data_changed=self.runs.measure_stale
         )
         self.settings = SettingsPanel(self.document, window.settings)
@@ -156,8 +161,6 @@ class Workbench:
 
     def _free_unused(self) -> None:
         if not (self.runner.busy or self.viewer.busy):
-            # Widgets let go of a deleted run through reference cycles.
-            gc.collect()
             self.store.free_unused()
 
     def run(self) -> None:

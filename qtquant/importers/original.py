@@ -72,6 +72,7 @@ class Original:
             text = f"the figures are against the model as it was imported, not its source: {error}"
             self.findings = (Finding(Code.SOURCE_NOT_RUN, text, severity=Severity.NOTE),)
             self._open_framework, self._is_narrow = None, False
+            self._remembered = _Remembered()
             return outputs
 
     def _run_file(self, inputs: Sequence[Array], graph: int) -> list[Array]:

@@ -65,6 +65,15 @@ class Run:
             [*self.input_findings, *self.pass_findings, *self.measuring_findings, *self.measurement.findings]
         )
 
+    def with_figures_of(self, other: Self) -> Self:
+        return replace(
+            self,
+            measurement=other.measurement,
+            original=other.original,
+            layers=other.layers,
+            measuring_findings=other.measuring_findings,
+        )
+
     def unmeasured(self, reason: Finding) -> Self:
         """Without the figures that came from samples."""
         return replace(

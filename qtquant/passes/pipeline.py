@@ -53,7 +53,7 @@ def run_pipeline(
         else:
             step = _run(pass_, model, Context(settings, source, steps, progress), key)
             if cache:
-                cache.keep(step)
+                cache.keep(step, source.model, steps)
         _log.info("%s: %s", pass_.id.title, "reused" if step.reused else f"{step.seconds:.2f} s")
         progress.post(step)
         steps.append(step)

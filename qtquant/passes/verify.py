@@ -71,6 +71,7 @@ def _verify(model: Model, context: Context[VerifySettings]) -> Model:
         file = context.product = TfliteFile.write(model)
     except ModelError as error:
         raise ConversionError(str(error), error.details) from error
+    _check_read_back(model, file)
     plain = file.model.map_graphs(decoded)
     if problems := backend_for(context.settings.target).refusals(plain):
         raise ConversionError(f"the result would compute wrongly: {problems[0]}", "\n".join(problems))
@@ -85,6 +86,16 @@ def _verify(model: Model, context: Context[VerifySettings]) -> Model:
             if index == 0 and runs_on_micro(file) and not lacks_kernels:
                 _check_lookup_tables(file, trial, context)
     return model
+
+
+def _check_read_back(model: Model, file: TfliteFile) -> None:
+    """Needs no samples, so it also guards a file that cannot be run or judged here."""
+    for given, written in zip(model.graphs, file.model.graphs, strict=True):
+        for name, tensor in given.tensors.items():
+            copy = written.tensors[name]
+            same_form = (tensor.dtype, tensor.shape, tensor.quantization) == (copy.dtype, copy.shape, copy.quantization)
+            if not same_form or (tensor.size and tensor.data != copy.data):
+                raise ConversionError(f"the written model does not hold '{name}' as it was given")
 
 
 def _report_shortfalls(model: Model, context: Context[VerifySettings]) -> set[Shortfall]:
@@ -142,7 +153,10 @@ def _run_beside_source(model: Model, file: TfliteFile, trial: _Trial, context: C
     # Quantization's own noise would hide a small fault in the passes before it, so those are checked in float.
     if original.is_exact and (far or not is_lossless) and _report_faulty_pass(trial, expected, context):
         return
-    for name, sqnr in far.items() if trial.is_real or is_lossless else ():
+    # Random numbers lie outside the ranges of quantized activations, and so say nothing of such a model.
+    if not trial.is_real and any(node.compute.is_integer for node in graph.nodes):
+        return
+    for name, sqnr in far.items():
         context.warn(
             Code.FAR_FROM_SOURCE,
             f"the output '{name}' is far from the source's ({sqnr:.1f} dB on {counted(len(trial.samples), 'sample')}); "
@@ -164,7 +178,8 @@ def _report_faulty_pass(trial: _Trial, expected: Sequence[Array], context: Conte
     if not departures(steps[-1].model):
         return False
     models = {"the import": context.source.model} | {f"'{step.pass_id.title}'": step.model for step in steps}
-    culprit, ((name, sqnr), *_) = next((title, found) for title in models if (found := departures(models[title])))
+    culprit = next(title for title, model in models.items() if departures(model))
+    name, sqnr = departures(models[culprit])[0]
     context.warn(
         Code.FLOAT_MISMATCH,
         f"after {culprit}, the output '{name}' differs from the source's even in float ({sqnr:.1f} dB on "
@@ -178,12 +193,15 @@ def _report_faulty_pass(trial: _Trial, expected: Sequence[Array], context: Conte
 def _departures(
     names: Sequence[str], expected: Sequence[Array], actual: Sequence[Array], least_db: float
 ) -> Iterator[tuple[str, float]]:
-    """The real-valued outputs that fall below that SQNR, with what they reach."""
+    """The outputs that fall below that SQNR, with what they reach."""
     for name, wanted, values in zip(names, expected, actual, strict=True):
-        if wanted.dtype.kind != "f" or not np.isfinite(wanted).all() or not wanted.any():
-            continue
-        sqnr = sqnr_between(wanted, values) if wanted.shape == values.shape else -np.inf
-        if not sqnr >= least_db:
+        if wanted.shape != values.shape:
+            yield name, -np.inf
+        elif wanted.dtype.kind != "f":
+            # Rounding may tip a close call, so classes and flags need only agree for the most part.
+            if least_db == _EXACT_DB and wanted.size and np.mean(wanted == values) < 0.5:
+                yield name, 0.0
+        elif np.isfinite(wanted).all() and wanted.any() and not (sqnr := sqnr_between(wanted, values)) >= least_db:
             yield name, sqnr
 
 

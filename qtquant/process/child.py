@@ -1,5 +1,6 @@
 """The worker's own side: it runs one job after another until its parent is gone."""
 
+import ctypes
 import faulthandler
 import logging
 import os
@@ -88,6 +89,13 @@ def serve() -> None:
     while True:
         message, stop = jobs.get()
         _work(message, setup.codec, RemoteProgress(channel, setup.codec, stop))
+        _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what a job freed between what it kept, so an idle worker would grow from job to job."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _take_standard_streams() -> Channel:

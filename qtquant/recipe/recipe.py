@@ -157,6 +157,20 @@ class Recipe(Section):
     def with_remedy(self, remedy: Remedy) -> Self:
         return self.with_values(self.remedy_values(remedy))
 
+    def with_layer_effects(self, name: str, effects: Mapping[str, Any]) -> Self:
+        """With one rule of that layer's own, after all others. None unsets an effect."""
+        others = []
+        merged: dict[str, Any] = {}
+        for rule in self.to_dict()["layers"]:
+            if rule["match"] == name and "op" not in rule:
+                merged |= rule
+            else:
+                others.append(rule)
+        # Once the user has changed a rule of Tune's, it is theirs.
+        merged |= {**effects, "match": None, "tuned": None}
+        kept = {key: value for key, value in merged.items() if value is not None}
+        return self.with_values({"layers": [*others, {"match": name, **kept}] if kept else others})
+
     def untuned(self) -> Self:
         """The recipe without what Tune did to it."""
         own_rules = [rule for rule in self.to_dict()["layers"] if not rule.get("tuned")]
@@ -196,9 +210,9 @@ class Recipe(Section):
     @field_validator("target")
     @classmethod
     def _known_target(cls, name: str) -> str:
-        if name not in targets():
+        if name.lower() not in targets():
             raise ValueError(f"'{name}' is unknown; choose from {', '.join(targets())}")
-        return name
+        return name.lower()
 
     @field_validator("before_tuning")
     @classmethod

@@ -1,14 +1,21 @@
 """What all tables of a recipe share."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 
 class Section(BaseModel):
     """A field here is a key's one definition: validation, the panel and the reference page all read it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _choices_in_any_case(cls, value: object, info: ValidationInfo) -> object:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        is_choice = any(get_origin(part) is Literal for part in (annotation, *get_args(annotation)))
+        return value.lower() if is_choice and isinstance(value, str) else value
 
 
 class Conflict(ValueError):

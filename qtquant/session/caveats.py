@@ -8,9 +8,13 @@ from qtquant.recipe.data import DataSettings
 _SAMPLES = Subject(SubjectKind.SAMPLES)
 
 
+def of_stand_in(source: Source) -> list[Finding]:
+    """For a project whose model is gone, so that a run's float model is all there is to measure against."""
+    return [finding for finding in source.findings if finding.code is Code.FILE_MISSING]
+
+
 def of_source(source: Source) -> list[Finding]:
-    stands_in = any(finding.code is Code.FILE_MISSING for finding in source.findings)
-    if source.version is None or stands_in or source.version.is_current():
+    if source.version is None or of_stand_in(source) or source.version.is_current():
         return []
     text = f"{source.name} has changed on disk; this run is of the model as it was opened."
     return [Finding(Code.FILE_CHANGED, text, Subject.file(source.name), severity=Severity.NOTE)]
@@ -30,15 +34,16 @@ def of_overlap(measuring: Samples | None, calibration: Samples | None) -> list[F
     return [Finding(Code.MEASURED_ON_CALIBRATION, text, _SAMPLES, severity=Severity.NOTE)]
 
 
-def of_settings(made_with: DataSettings, measured_with: DataSettings) -> list[Finding]:
-    """For a run that is measured again after the `[data]` table has changed."""
-    findings = []
-    if made_with.pixel_settings != measured_with.pixel_settings:
-        text = "This run was made for other preprocessing than it is now measured with; run it again."
-        findings.append(
-            Finding(Code.OTHER_PREPROCESSING, text, Subject.setting("data.preprocessing"), severity=Severity.NOTE)
-        )
-    if made_with.shapes != measured_with.shapes:
-        text = "This run keeps its own input shapes, which are not those that the settings now give."
-        findings.append(Finding(Code.OTHER_SHAPES, text, Subject.setting("data.shapes"), severity=Severity.NOTE))
-    return findings
+def of_preprocessing(made_with: DataSettings, measured_with: DataSettings) -> list[Finding]:
+    if made_with.pixel_settings == measured_with.pixel_settings:
+        return []
+    text = "This run was made for other preprocessing than it is now measured with; run it again."
+    return [Finding(Code.OTHER_PREPROCESSING, text, Subject.setting("data.preprocessing"), severity=Severity.NOTE)]
+
+
+def of_shapes(own: Samples | None, others: Samples | None) -> list[Finding]:
+    """`own` are the samples at an earlier run's shapes, and `others` the same at those that a new run would get."""
+    if own is None or others is None or own.shapes == others.shapes:
+        return []
+    text = "This run is measured at its own input shapes, which are not those that a new run would get."
+    return [Finding(Code.OTHER_SHAPES, text, Subject.setting("data.shapes"), severity=Severity.NOTE)]

@@ -55,7 +55,9 @@ def view_activations(session: Session, before: Model, after: Model | None, tenso
         runner = Slice(model.map_graphs(decoded), [name])
         values = runner.run(batch_for_model(model, session.source.model, batch))[name]
         rows = values.reshape(-1, values.shape[-1])
-        return np.ascontiguousarray(rows[:: rows.size // _ACTIVATION_VALUES | 1].T, np.float32)
+        # An odd stride does not keep to the same columns of an image whose width is even.
+        stride = rows.size // _ACTIVATION_VALUES // 2 * 2 + 1
+        return np.ascontiguousarray(rows[::stride].T, np.float32)
 
     if after is None:
         return Activations(by_channel(before, tensor), None)

@@ -92,9 +92,9 @@ class Session:
         source = open_source(path, ImportOptions(allow_code, recipe.data.shapes), progress)
         return cls(source, recipe, data or {}, progress)
 
-    def open_other(self, path: Path) -> Source:
-        """A model to set beside the source, opened as the source was."""
-        return open_source(path, ImportOptions(self.source.options.allow_code, self.recipe.data.shapes), self.progress)
+    def open_other(self, path: Path, *, allow_code: bool = False) -> Source:
+        """A model to set beside the source."""
+        return open_source(path, ImportOptions(allow_code, self.recipe.data.shapes), self.progress)
 
     def samples(self, role: Role) -> Samples | None:
         return self._sample_set(role).samples if role in self.data else None
@@ -162,12 +162,16 @@ class Session:
         """On this session's samples, read at the run's own input shapes."""
         samples = self.samples(self.measuring_role)
         own = self.at_shapes_of(run)
+        notes = caveats.of_stand_in(self.source)
         try:
-            run = own._measured(run, own._traced(), own.samples(self.measuring_role))
-        except DataError as error:
+            own_samples = own.samples(self.measuring_role)
+            run = own._measured(run, own._traced(), own_samples)
+            notes += caveats.of_shapes(own_samples, samples)
+        except (DataError, ModelError) as error:
             # Images can be read at any size, and arrays only at their own.
-            run = run.unmeasured(Finding(Code.NOT_RUN, f"not measured at its own input shapes: {error}"))
-        notes = caveats.of_settings(run.recipe.data, self.recipe.data) if run.recipe and samples else []
+            run = run.unmeasured(Finding(Code.NOT_RUN, f"not measured on these samples: {error}"))
+        if run.recipe and samples:
+            notes += caveats.of_preprocessing(run.recipe.data, self.recipe.data)
         # They are the same samples as the other runs', whatever shape they were read at.
         measurement = replace(run.measurement, samples_id=samples.source_id if samples else "")
         return replace(run, measurement=measurement, measuring_findings=(*run.measuring_findings, *notes))
@@ -259,7 +263,8 @@ class Session:
         )
 
     def _measure_original(self, source: Source, samples: Samples | None) -> Measurement:
-        key = source.id, samples and samples.fingerprint, self.recipe.target, self.recipe.data.shapes
+        shapes = dict(samples.shapes) if samples else self.recipe.data.shapes
+        key = source.id, source.original.findings, samples and samples.fingerprint, shapes, self.recipe.target
         if self.caches.original is None or self.caches.original[0] != key:
             self.progress.begin("Measure the original")
             self.caches.original = key, measure_original(source, samples, self.recipe, self.progress)

@@ -6,17 +6,13 @@ from qtquant.recipe import Recipe
 
 
 def with_shapes_of(run: Run, recipe: Recipe, source: Model) -> Recipe:
-    """The recipe, with the `data.shapes` that make samples fit the run's file."""
-    if run.recipe is None or run.recipe.data.shapes == recipe.data.shapes:
-        return recipe
-    # Where the run's recipe named no shape, its samples gave one.
-    settled = {
-        port.aliases[0]: result.tensor.shape
-        for port, result in zip(source.ports, run.file.model.ports, strict=False)
-        if has_open_sizes(port.tensor) and not has_open_sizes(result.tensor)
-        if run.recipe.data.shapes.keys().isdisjoint(port.aliases)
-    }
-    return recipe.with_values({"data.shapes": settled | run.recipe.data.shapes})
+    """The recipe, with the `data.shapes` that make samples fit the run's file, however that came by its sizes."""
+    shapes = dict(recipe.data.shapes)
+    for port, result in zip(source.ports, run.file.model.ports, strict=False):
+        if has_open_sizes(port.tensor) and not has_open_sizes(result.tensor):
+            name = next((alias for alias in port.aliases if alias in shapes), port.aliases[0])
+            shapes[name] = result.tensor.shape
+    return recipe if shapes == recipe.data.shapes else recipe.with_values({"data.shapes": shapes})
 
 
 def has_open_sizes(tensor: Tensor) -> bool:

@@ -1,6 +1,5 @@
 """Everything that the window shows, as a plain object that tells its listeners what changed."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -16,13 +15,11 @@ from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run, RunId
 from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
-from qtquant.recipe.assignments import as_options
 from qtquant.recipe.layers import rule_name
 from qtquant.session import Role
 from qtquant.session.shapes import with_shapes_of
+from qtquant.workspace.history import History
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel, Project
-
-_DATA_OPTIONS = {Role.CALIBRATION: "--data", Role.EVALUATION: "--eval"}
 
 
 class Change(Enum):
@@ -49,10 +46,10 @@ class Document:
     def __init__(self) -> None:
         self._listeners: defaultdict[Change, list[Callable[[], None]]] = defaultdict(list)
         self.opened: OpenedModel | None = None
-        self.recipe = Recipe()
-        self._clear()
+        self._start(Recipe())
 
-    def _clear(self) -> None:
+    def _start(self, recipe: Recipe) -> None:
+        self._history = History(recipe)
         self.data: dict[Role, DataInfo] = {}
         self.runs: tuple[Run, ...] = ()
         self.current: Run | None = None
@@ -63,8 +60,6 @@ class Document:
         self.step: PassId | None = None
         self._last_id = 0
         self.path: Path | None = None
-        self._earlier: list[Recipe] = []
-        self._later: list[Recipe] = []
         self._saved = self._contents()
 
     def listen(self, listener: Callable[[], None], *changes: Change) -> None:
@@ -76,9 +71,8 @@ class Document:
             listener()
 
     def open(self, model: OpenedModel, recipe: Recipe | None = None) -> None:
-        self.recipe = recipe or self._recipe_for_next_model()
+        self._start(recipe or self._recipe_for_next_model())
         self.opened = model
-        self._clear()
         self._tell(*Change)
 
     def _recipe_for_next_model(self) -> Recipe:
@@ -87,9 +81,10 @@ class Document:
         return kept.untuned().with_values({"layers": [], "data": {}})
 
     def restore(self, project: Project, path: Path) -> None:
-        self.opened, self.recipe = project.model, project.recipe
-        self._clear()
-        self.data = {role: DataInfo(version, version.path.name) for role, version in project.data.items()}
+        self._start(project.recipe)
+        self.opened = project.model
+        for role, version in project.data.items():
+            self.data[role] = DataInfo(version, project.recipe.data, description=version.path.name)
         self.runs = project.runs
         self.current = self._run_with(project.current)
         self._last_id = max((run.id or 0 for run in project.runs), default=0)
@@ -106,8 +101,10 @@ class Document:
         return Project(self._model, self._contents().data, self.recipe, self.runs, current)
 
     def mark_saved(self, project: Project, path: Path) -> None:
-        self.path, self._saved = path, _Contents(project.recipe, project.runs, project.data)
-        self._tell(Change.SAVED)
+        # Another model may have been opened while the save waited its turn.
+        if project.model is self.opened:
+            self.path, self._saved = path, _Contents(project.recipe, project.runs, project.data)
+            self._tell(Change.SAVED)
 
     def _contents(self) -> _Contents:
         return _Contents(self.recipe, self.runs, {role: info.version for role, info in self.data.items()})
@@ -148,31 +145,34 @@ class Document:
     def measuring(self) -> DataInfo | None:
         return self.data.get(Role.EVALUATION) or self.data.get(Role.CALIBRATION)
 
+    def is_stale(self, run: Run) -> bool:
+        """Whether its figures are from other samples than those that are open."""
+        return self.measuring is not None and self.measuring.samples_id not in ("", run.measurement.samples_id)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._history.present
+
     def set_recipe(self, recipe: Recipe) -> None:
         if recipe != self.recipe:
-            self._earlier.append(self.recipe)
-            self.recipe, self._later = recipe, []
+            self._history.add(recipe)
             self._tell(Change.RECIPE)
 
     @property
     def can_undo(self) -> bool:
-        return bool(self._earlier)
+        return bool(self._history.earlier)
 
     @property
     def can_redo(self) -> bool:
-        return bool(self._later)
+        return bool(self._history.later)
 
     def undo(self) -> None:
-        self._move(self._earlier, self._later)
+        self._history.undo()
+        self._tell(Change.RECIPE)
 
     def redo(self) -> None:
-        self._move(self._later, self._earlier)
-
-    def _move(self, take: list[Recipe], give: list[Recipe]) -> None:
-        if take:
-            give.append(self.recipe)
-            self.recipe = take.pop()
-            self._tell(Change.RECIPE)
+        self._history.redo()
+        self._tell(Change.RECIPE)
 
     def with_preset(self, name: str) -> Recipe:
         """The preset, for the same samples and target."""
@@ -180,32 +180,12 @@ class Document:
         return Recipe.preset(name).with_values({"data": own["data"], "target": own["target"]})
 
     def set_layers(self, nodes: Sequence[Node], effects: Mapping[str, Any]) -> None:
-        """Gives each node one rule of its own with these effects, after all others. None unsets one."""
-        rules: list[dict[str, Any]] = self.recipe.to_dict()["layers"]
+        recipe = self.recipe
         for node in nodes:
             if not (name := rule_name(node, self._model.source.model)):
                 raise RecipeError(f"'{node.name}' was added by a pass; set the layers around it instead")
-            merged: dict[str, Any] = {}
-            for rule in [rule for rule in rules if rule["match"] == name and "op" not in rule]:
-                rules.remove(rule)
-                merged |= rule
-            # Once the user has changed a rule of Tune's, it is theirs.
-            merged |= {**effects, "match": None, "tuned": None}
-            if kept := {key: value for key, value in merged.items() if value is not None}:
-                rules.append({"match": name, **kept})
-        self.set_recipe(self.recipe.with_values({"layers": rules}))
-
-    def command(self) -> str:
-        """The command line that converts as the window would, for a POSIX shell."""
-        path = self._model.path
-        preset, differences = self.recipe.nearest_preset()
-        output = path.with_name(f"{path.stem}_{preset}.tflite")
-        words = ["qtquant", "convert", str(path), "-o", str(output), "--preset", preset, *as_options(differences)]
-        for role, info in self.data.items():
-            words += [_DATA_OPTIONS[role], str(info.version.path)]
-        if self._model.source.options.allow_code:
-            words.append("--allow-code")
-        return shlex.join(words)
+            recipe = recipe.with_layer_effects(name, effects)
+        self.set_recipe(recipe)
 
     def pair(self) -> tuple[Model | None, Model | None]:
         """The two models to show: around the chosen pass, or else the baseline and the current run."""
@@ -225,8 +205,12 @@ class Document:
 
     def focus(self) -> tuple[Graph, Node] | None:
         """The last selected node: on the right if it has that very name there, else wherever it does."""
-        found = [(model.main, nodes[-1]) for model in self.pair()[::-1] if model and (nodes := self.selected_in(model))]
-        return min(found, key=lambda pair: pair[1].name != self.selection[-1][0], default=None)
+        found = []
+        for model in filter(None, reversed(self.pair())):
+            if nodes := self.selected_in(model):
+                found.append((model.main, nodes[-1]))
+        exact = [(graph, node) for graph, node in found if node.name == self.selection[-1][0]]
+        return next(iter(exact or found), None)
 
     def selected_nodes(self) -> list[Node]:
         """Each where it has the very name that it was picked by, if it does anywhere."""
@@ -251,17 +235,21 @@ class Document:
     def take_figures(self, measured: Sequence[Run]) -> None:
         """From runs that were measured again."""
         for run in measured:
-            self.change_run(
-                run,
-                measurement=run.measurement,
-                original=run.original,
-                layers=run.layers,
-                measuring_findings=run.measuring_findings,
-            )
+            if old := self._run_with(run.id):
+                self._put(old.with_figures_of(run))
 
-    def change_run(self, run: Run, **changes: Any) -> None:
-        """The run is found by its id, even if it was renamed while a job had it. A deleted one stays deleted."""
-        self.runs = tuple(replace(old, **changes) if old.id == run.id else old for old in self.runs)
+    def rename(self, run: Run, name: str) -> None:
+        if old := self._run_with(run.id):
+            self._put(replace(old, given_name=name))
+
+    def set_ranking(self, run: Run, sqnr_by_layer: Mapping[str, float]) -> None:
+        if old := self._run_with(run.id):
+            layers = tuple(replace(layer, output_sqnr_db=sqnr_by_layer.get(layer.name)) for layer in old.layers)
+            self._put(replace(old, layers=layers))
+
+    def _put(self, run: Run) -> None:
+        """In place of the run with its id."""
+        self.runs = tuple(run if old.id == run.id else old for old in self.runs)
         self.current = self.current and self._run_with(self.current.id)
         self.baseline = self.baseline and self._run_with(self.baseline.id)
         self._tell(Change.RUNS)
@@ -270,7 +258,8 @@ class Document:
         self.runs = tuple(other for other in self.runs if other.id != run.id)
         self.baseline = self.baseline and self._run_with(self.baseline.id)
         if self.current and self.current.id == run.id:
-            self.current, self.step = self.runs[-1] if self.runs else None, None
+            self.current = self.runs[-1] if self.runs else None
+            self.step = None
         if self.baseline is self.current:
             self.baseline = None
         self._tell(Change.RUNS, Change.STEP)

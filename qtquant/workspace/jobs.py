@@ -35,8 +35,8 @@ def warm_up(*, progress: Progress) -> None:
     """Getting here has imported everything, so the first real job starts at once."""
 
 
-def open_model(path: Path, allow_code: bool, *, progress: Progress) -> OpenedModel:
-    session = Session.open(path, allow_code=allow_code, progress=progress)
+def open_model(path: Path, allow_code: bool, recipe: Recipe | None = None, *, progress: Progress) -> OpenedModel:
+    session = Session.open(path, recipe, allow_code=allow_code, progress=progress)
     _keep(session)
     source = session.source
     assert source.version is not None
@@ -49,6 +49,7 @@ def open_data(inputs: Inputs, role: Role, *, progress: Progress) -> DataInfo:
     names = [samples.source_names[position] for position in samples.positions] if samples.source_names else []
     return DataInfo(
         version=FileVersion.of(inputs.data[role]),
+        settings=inputs.recipe.data,
         description=samples.description,
         count=len(samples),
         value_range=samples.value_range,
@@ -67,7 +68,8 @@ def convert(inputs: Inputs, budget: Budget | None, *, progress: Progress) -> Run
 
 
 def add_outside(inputs: Inputs, path: Path, *, progress: Progress) -> Run:
-    return _session(inputs, progress).adopt(Session.open(path, progress=progress).source)
+    session = _session(inputs, progress)
+    return session.adopt(session.open_other(path))
 
 
 def measure_again(inputs: Inputs, runs: Sequence[Run], *, progress: Progress) -> list[Run]:

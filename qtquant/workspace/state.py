@@ -10,6 +10,7 @@ from qtquant.importers import Source
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run, RunId
 from qtquant.recipe import Recipe
+from qtquant.recipe.data import DataSettings
 from qtquant.session import Role
 
 
@@ -39,6 +40,8 @@ class Inputs:
 @dataclass(frozen=True)
 class DataInfo:
     version: FileVersion
+    # What the samples were read with.
+    settings: DataSettings
     description: str = ""
     count: int = 0
     value_range: tuple[float, float] = (0.0, 0.0)

@@ -1,5 +1,10 @@
 """What must not be lost, and what must not pile up."""
 
+import os
+import shutil
+import signal
+
+import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QDoubleSpinBox
@@ -49,14 +54,52 @@ def test_closing_waits_for_the_files_that_were_asked_for(ready, tmp_path):
 
 def test_stopping_a_save_itself_is_said(ready, tmp_path):
     ready.run("float16")
-    # The next job then takes long enough to be stopped, since a process must start for it.
-    ready.bench.runner.worker.close()
+    os.kill(ready.bench.runner.worker.pid, signal.SIGSTOP)
     ready.shortcut("s")
     ready.choose_file(tmp_path / "work.qtquant")
-    ready.qtbot.waitUntil(lambda: ready.bench.runner.worker.pid is not None)
-    ready.press("stop")
+    # Stop may come before the job has reached the worker, and then takes a second press.
+    ready.qtbot.waitUntil(lambda: ready.bench.runner.stop() or not ready.bench.runner.busy)
     ready.wait(error="work.qtquant was stopped")
     assert ready.document.has_unsaved_work
+
+
+def test_stop_right_after_run_leaves_no_run(ready):
+    ready.bench.run()
+    ready.bench.runner.stop()
+    ready.wait()
+    assert ready.document.runs == ()
+
+
+def test_saving_on_closing_does_not_wait_for_the_run(ready, tmp_path):
+    ready.run("int8-fast")
+    _start_a_long_run(ready)
+    ready.bench.window.close()
+    ready.answer("Save")
+    ready.choose_file(tmp_path / "work.qtquant")
+    ready.qtbot.waitUntil(ready.bench.window.isHidden, timeout=60_000)
+    assert len(list_runs(tmp_path / "work.qtquant")) == len(ready.document.runs) == 1
+
+
+def test_what_is_asked_for_while_another_model_opens_does_not_reach_it(ready, files, tmp_path):
+    ready.run("float16")
+    ready.shortcut("s")
+    ready.choose_file(tmp_path / "first.qtquant")
+    ready.wait()
+    ready.bench.files.open(save(open_sized(), tmp_path / "other.tflite"), save_images(tmp_path / "images", side=8))
+    ready.bench.commands["save"].trigger()
+    ready.bench.files.drop(files.evaluation)
+    ready.wait()
+    assert (ready.document.opened.path.name, ready.document.path) == ("other.tflite", None)
+    assert [info.version.path.name for info in ready.document.data.values()] == ["images"]
+
+
+def test_earlier_runs_are_measured_again_when_the_samples_changed_on_disk(user, files, tmp_path):
+    shutil.copy(files.calibration, tmp_path / "a.npz")
+    user.open(files.model, tmp_path / "a.npz")
+    user.run("float16")
+    np.savez(tmp_path / "a.npz", x=np.load(files.calibration)["x"][:20])
+    user.run("dynamic")
+    assert [run.measurement.samples for run in user.document.runs] == [20, 20]
 
 
 @pytest.mark.parametrize("answer", ["Discard", "Save"])

@@ -88,15 +88,27 @@ def test_settings_are_known_by_their_values_and_hold_no_recipe(pass_):
     assert "Recipe(" not in first
 
 
-def test_the_cache_keeps_to_its_bytes_and_forgets_on_request():
-    whole, small = StepCache(), StepCache(most_bytes=60_000)
-    for cache in (whole, small):
-        last = run_pipeline(SOURCE, BASE, SAMPLES, cache=cache)
-    assert 0 < small.bytes <= 60_000 < whole.bytes
-    assert small.find(last.steps[-1].key)
-    assert not small.find(last.steps[0].key)
-    whole.keep_only(())
-    assert (whole.bytes, whole.find(last.steps[-1].key)) == (0, None)
+def test_a_cache_too_small_for_one_conversion_keeps_its_first_steps():
+    whole = StepCache()
+    run_pipeline(SOURCE, BASE, SAMPLES, cache=whole)
+    small = StepCache(most_bytes=whole.bytes // 2)
+    run_pipeline(SOURCE, BASE, SAMPLES, cache=small)
+    reused = [step.reused for step in run_pipeline(SOURCE, BASE, SAMPLES, cache=small).steps]
+    assert 0 < small.bytes <= whole.bytes // 2
+    assert all(reused[:5])
+    assert not all(reused)
+
+
+def test_the_cache_makes_room_for_a_new_conversion_and_forgets_on_request():
+    whole = StepCache()
+    run_pipeline(SOURCE, BASE, SAMPLES, cache=whole)
+    cache, other = StepCache(most_bytes=int(1.2 * whole.bytes)), BASE.with_values({"fuse.constants": False})
+    first = run_pipeline(SOURCE, BASE, SAMPLES, cache=cache)
+    second = run_pipeline(SOURCE, other, SAMPLES, cache=cache)
+    assert all(cache.find(step.key) for step in second.steps)
+    assert not all(cache.find(step.key) for step in first.steps)
+    cache.keep_only(())
+    assert (cache.bytes, cache.find(second.steps[-1].key)) == (0, None)
 
 
 def _without(*left_out):

@@ -27,6 +27,14 @@ def test_windows_line_ends_and_a_byte_order_mark(tmp_path, encode):
     assert Recipe.load(tmp_path / "a.toml") == Recipe.load(VERSION_1)
 
 
+def test_a_choice_may_be_in_capitals_and_a_name_keeps_its_own():
+    typed = Recipe(target="Micro", quantize={"io_type": "UINT8"}, layers=[{"match": "Conv", "precision": "Float"}])
+    assert typed == Recipe(
+        target="micro", quantize={"io_type": "uint8"}, layers=[{"match": "Conv", "precision": "float"}]
+    )
+    assert typed.layers[0].match == "Conv"
+
+
 def test_a_recipe_survives_being_written_as_assignments():
     recipe = Recipe.load(VERSION_1).with_values({"layers": [{"match": 'a "b" = c\n', "precision": "float"}]})
     preset, differences = recipe.nearest_preset()

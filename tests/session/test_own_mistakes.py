@@ -10,14 +10,15 @@ from qtquant.errors import ConversionError, ModelError
 from qtquant.findings import Code
 from qtquant.formats.tflite import TfliteFile, write_tflite
 from qtquant.formats.tflite import file as file_module
-from qtquant.graph import Constant
+from qtquant.graph import Constant, DType, Op
 from qtquant.graph.layers import weights_of
 from qtquant.importers import Source
 from qtquant.measure.measurement import measure_file
 from qtquant.passes import prepare
 from qtquant.recipe import Recipe
+from qtquant.recipe.recipe import PRESETS
 from qtquant.session import Detail, Role, Session
-from tests.nets import finding, random_batch, samples_of, small_cnn
+from tests.nets import Net, finding, random_batch, samples_of, small_cnn
 
 MODEL = small_cnn()
 BATCH = random_batch(MODEL, 64)
@@ -42,17 +43,44 @@ def test_nothing_is_found_while_nothing_is_broken(preset, least_db):
     assert run.measurement.sqnr_db > least_db
 
 
-@pytest.mark.parametrize("preset", ["float", "int8"])
-def test_a_writer_that_stores_other_weights_is_caught(monkeypatch, preset):
-    def write_wrongly(model):
-        return write_tflite(model.map_graphs(lambda graph: _with_dense_weights(graph, np.negative)))
+def _break_writer(monkeypatch, change):
+    monkeypatch.setattr(file_module, "write_tflite", lambda model: write_tflite(model.map_graphs(change)))
 
-    monkeypatch.setattr(file_module, "write_tflite", write_wrongly)
+
+def _with_sharp_softmax(graph):
+    return replace(graph, nodes=(*graph.nodes[:-1], graph.nodes[-1].with_options(beta=30.0)))
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_writer_that_stores_other_weights_gives_no_result(monkeypatch, preset):
+    _break_writer(monkeypatch, lambda graph: _with_dense_weights(graph, np.negative))
+    with pytest.raises(ConversionError, match="does not hold 'dense/weights"):
+        _run(preset)
+
+
+@pytest.mark.parametrize("preset", ["float", "int8"])
+def test_a_writer_that_stores_another_option_shows_in_the_figures(monkeypatch, preset):
+    _break_writer(monkeypatch, _with_sharp_softmax)
     run = _run(preset)
     assert finding(run, Code.FAR_FROM_SOURCE).subject.names == ("softmax",)
     assert run.measurement.sqnr_db < 3
-    assert run.measurement.agreement < 20
-    assert min(run.layers, key=lambda layer: layer.own_sqnr_db).name == "dense"
+    assert min(run.layers, key=lambda layer: layer.own_sqnr_db).name == "softmax"
+
+
+@pytest.mark.parametrize("preset", ["float", "float16", "dynamic", "weight-only"])
+def test_it_is_caught_without_samples_too(monkeypatch, preset):
+    _break_writer(monkeypatch, _with_sharp_softmax)
+    assert finding(Session(SOURCE, Recipe.preset(preset)).convert(), Code.FAR_FROM_SOURCE)
+
+
+def test_it_is_caught_in_a_model_that_ends_in_a_class(monkeypatch):
+    net = Net()
+    classes = net.op("ARG_MAX", net.dense(net.input(1, 6, 8), 9), 2, dtypes=(DType.INT32,), output_type="INT32")
+    source = Source.of_bytes(write_tflite(net.model(classes)))
+    _break_writer(
+        monkeypatch, lambda graph: replace(graph, nodes=(graph.nodes[0], replace(graph.nodes[1], op=Op.ARG_MIN)))
+    )
+    assert finding(Session(source, Recipe.preset("float")).convert(), Code.FAR_FROM_SOURCE)
 
 
 def test_a_writer_that_cuts_the_file_short_gives_no_result(monkeypatch):

@@ -33,6 +33,16 @@ def test_an_old_run_is_measured_again_at_its_own_shapes(tmp_path, first_shapes):
     assert Code.OTHER_SHAPES not in [one.code for one in session.measure_again(again).findings]
 
 
+@pytest.mark.parametrize("outside", [False, True])
+def test_a_run_keeps_its_shapes_when_larger_images_come(tmp_path, outside):
+    session = Session(Source(open_sized()), data={Role.CALIBRATION: save_images(tmp_path / "small", side=8)})
+    run = session.convert(Detail.LAYERS)
+    run = session.adopt(Source.of_bytes(run.file.content)) if outside else run
+    again = replace(session, data={Role.EVALUATION: save_images(tmp_path / "large", side=12)}).measure_again(run)
+    assert again.measurement.sqnr_db > 25
+    assert finding(again, Code.OTHER_SHAPES)
+
+
 def test_an_old_run_that_the_new_arrays_do_not_fit_loses_its_figures_and_says_why():
     def session_at(side):
         values = np.random.default_rng(0).standard_normal((24, side, side, 3))

@@ -14,12 +14,13 @@ from qtquant.passes.identifiers import PassId
 from qtquant.passes.records import Training, product_of
 from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
+from qtquant.session import Role, Session
 from qtquant.workspace.project.archive import is_project
 from qtquant.workspace.project.opening import open_project
 from qtquant.workspace.project.saving import save_project
 from tests.command import qtquant
 from tests.formats.test_damage import mutations
-from tests.nets import finding, save, small_cnn
+from tests.nets import finding, random_batch, save, small_cnn
 
 # Each was written by the release that brought its version, and is never made again.
 VERSION_1 = Path(__file__).with_name("version_1.qtquant")
@@ -120,6 +121,14 @@ def test_a_model_that_changed_is_named(tmp_path):
     save(small_cnn(seed=5), tmp_path / "small.tflite")
     project = _open(Path(shutil.copy(VERSION_1, tmp_path)))
     assert "small.tflite has changed since" in finding(project, Code.FILE_CHANGED).text
+    assert finding(project.runs[0], Code.FILE_CHANGED)
+
+
+def test_a_run_that_is_measured_against_a_stand_in_says_so():
+    project = _open(VERSION_1)
+    source = project.model.source
+    session = Session(source, project.recipe, {Role.EVALUATION: random_batch(source.model)})
+    assert "stands in" in finding(session.measure_again(project.runs[0]), Code.FILE_MISSING).text
 
 
 @pytest.mark.parametrize(
@@ -127,7 +136,7 @@ def test_a_model_that_changed_is_named(tmp_path):
     [
         (lambda index: index | {"version": 3}, "version 3; this qtquant reads up to version 2"),
         (lambda index: index | {"runs": [None]}, "damaged"),
-        (lambda index: index | {"recipe": {"target": "toaster"}}, "damaged"),
+        (lambda index: index | {"recipe": {"target": "toaster"}}, "a recipe that this qtquant cannot read: target"),
         (lambda index: [index], "damaged"),
     ],
 )

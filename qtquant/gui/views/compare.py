@@ -46,6 +46,8 @@ class Entry:
     measurement: Measurement
     # None for the original model.
     run: Run | None
+    # Its figures are from other samples than the other runs'.
+    is_stale: bool = False
 
     @property
     def short_name(self) -> str:
@@ -101,7 +103,7 @@ def _settings_text(keys: set[str], entry: Entry) -> str:
 def _columns(entries: list[Entry]) -> list[Column]:
     figures = available_figures(MODEL_FIGURES, [entry.measurement for entry in entries])
     return [
-        Column("name", "Model", lambda entry: entry.name),
+        Column("name", "Model", lambda entry: f"⚠ On other samples: {entry.name}" if entry.is_stale else entry.name),
         *(_figure_column(figure, entries) for figure in figures if figure in HEADLINE_FIGURES),
         Column("settings", "Settings that differ", partial(_settings_text, _differing_keys(entries))),
         *(_figure_column(figure, entries) for figure in figures if figure not in HEADLINE_FIGURES),
@@ -159,7 +161,7 @@ class Compare(Pane):
         if document.opened is None:
             return
         entries = [Entry("Original", document.original, run=None)]
-        entries += [Entry(run.name, run.measurement, run) for run in document.runs]
+        entries += [Entry(run.name, run.measurement, run, document.is_stale(run)) for run in document.runs]
         self.table.show_rows(_columns(entries), entries)
         self.table.select(lambda entry: entry.run is not None and entry.run in (document.current, document.baseline))
         if document.measuring:

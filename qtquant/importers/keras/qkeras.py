@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 
 from qtquant.errors import ModelError
+from qtquant.findings import Code, Finding, Severity
 from qtquant.graph import Editor, Model, Node, Op
 from qtquant.graph.fake_quantize import fake_quantize_node, learned
 from qtquant.graph.layers import weighted_layers
@@ -78,7 +79,9 @@ def import_qkeras(file: KerasFile, options: ImportOptions) -> Traced:
             recording = _recording(recorder, name, layer.activation, has_weights=name in rebuilt.grids)
             rebuilt.keras_model.get_layer(name).activation = recording
     traced = import_layers(rebuilt.keras_model, options.shapes, recorder)
-    return replace(traced, model=_with_grids(traced.model, rebuilt.grids))
+    text = "QKeras itself is not run: the figures are against its layers as qtquant rebuilds them in Keras"
+    rebuilt_note = Finding(Code.SOURCE_NOT_RUN, text, severity=Severity.NOTE)
+    return Traced(_with_grids(traced.model, rebuilt.grids), (*traced.findings, rebuilt_note))
 
 
 def _is_qkeras_layer(entry: dict[str, Any]) -> bool:

@@ -1,13 +1,13 @@
 """Reading a project, and finding its model and samples again."""
 
 import os
-import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from qtquant.errors import QtquantError, UntrustedCodeError
+from qtquant.errors import FileError, ModelError, QtquantError, RecipeError, UntrustedCodeError
 from qtquant.files import FileVersion
-from qtquant.findings import Code, Finding, Subject
+from qtquant.findings import Code, Finding, Subject, distinct
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.file import NodeLabel, labelled
 from qtquant.importers import Source
@@ -16,18 +16,18 @@ from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.workspace.jobs import open_model
 from qtquant.workspace.project import schema
-from qtquant.workspace.project.archive import unpacking
+from qtquant.workspace.project.archive import damaged, unpacked
 from qtquant.workspace.state import OpenedModel, Project
 
 
 def open_project(path: Path, allow_code: bool, *, progress: Progress) -> Project:
     progress.begin(f"Open {path.name}")
-    with unpacking(path) as (index, archive):
-        runs = tuple(_run(stored, archive) for stored in index.runs)
-        recipe = Recipe(**index.recipe)
+    index, recipe, runs = _read(path)
     folder = path.absolute().parent
     data = {role: _version(stored, folder) for role, stored in index.data.items()}
-    model, findings = _find_model(_version(index.model, folder), runs, allow_code, progress)
+    model, findings = _find_model(_version(index.model, folder), recipe, runs, allow_code, progress)
+    if changed := [finding for finding in findings if finding.code is Code.FILE_CHANGED]:
+        runs = tuple(replace(run, input_findings=distinct([*run.input_findings, *changed])) for run in runs)
     findings += filter(None, map(_change_in_samples, data.values()))
     current = next((run.id for run in runs if run.id == index.current), None)
     return Project(model, data, recipe, runs, current, tuple(findings))
@@ -35,8 +35,18 @@ def open_project(path: Path, allow_code: bool, *, progress: Progress) -> Project
 
 def list_runs(path: Path) -> tuple[Run, ...]:
     """Needs neither the project's model nor its samples."""
-    with unpacking(path) as (index, archive):
-        return tuple(_run(stored, archive) for stored in index.runs)
+    _, _, runs = _read(path)
+    return runs
+
+
+def _read(path: Path) -> tuple[schema.Index, Recipe, tuple[Run, ...]]:
+    index, members = unpacked(path)
+    try:
+        return index, Recipe(**index.recipe), tuple(_run(stored, members) for stored in index.runs)
+    except ModelError as error:
+        raise damaged(path, error) from error
+    except RecipeError as error:
+        raise FileError(f"{path}: has a recipe that this qtquant cannot read: {error}") from error
 
 
 def _version(stored: schema.StoredPath, folder: Path) -> FileVersion:
@@ -53,11 +63,11 @@ def _change_in_samples(saved: FileVersion) -> Finding | None:
 
 
 def _find_model(
-    saved: FileVersion, runs: tuple[Run, ...], allow_code: bool, progress: Progress
+    saved: FileVersion, recipe: Recipe, runs: tuple[Run, ...], allow_code: bool, progress: Progress
 ) -> tuple[OpenedModel, list[Finding]]:
     subject = Subject.file(str(saved.path))
     try:
-        opened = open_model(saved.path, allow_code, progress=progress)
+        opened = open_model(saved.path, allow_code, recipe, progress=progress)
     except QtquantError as error:
         if not runs or isinstance(error, UntrustedCodeError):
             raise
@@ -71,8 +81,8 @@ def _find_model(
     return opened, [Finding(Code.FILE_CHANGED, text, subject)]
 
 
-def _run(stored: schema.StoredRun, archive: zipfile.ZipFile) -> Run:
-    file = _file(stored.result, archive)
+def _run(stored: schema.StoredRun, members: Mapping[str, bytes]) -> Run:
+    file = _file(stored.result, members)
     return Run(
         id=RunId(stored.id),
         title=stored.title,
@@ -80,7 +90,7 @@ def _run(stored: schema.StoredRun, archive: zipfile.ZipFile) -> Run:
         recipe=Recipe(**stored.recipe) if stored.recipe else None,
         file=file,
         model=file.model,
-        float_model=_file(stored.float_model, archive).model,
+        float_model=_file(stored.float_model, members).model,
         measurement=stored.measurement.restored(),
         original=stored.original.restored(),
         layers=tuple(layer.restored() for layer in stored.layers),
@@ -90,7 +100,7 @@ def _run(stored: schema.StoredRun, archive: zipfile.ZipFile) -> Run:
     )
 
 
-def _file(stored: schema.StoredModel, archive: zipfile.ZipFile) -> TfliteFile:
-    file = TfliteFile.read(archive.read(stored.member))
+def _file(stored: schema.StoredModel, members: Mapping[str, bytes]) -> TfliteFile:
+    file = TfliteFile.read(members.get(stored.member, b""))
     labels = [NodeLabel(node.name, node.origins, node.float_reason) for node in stored.nodes]
     return replace(file, model=file.model.with_graph(0, labelled(file.model.main, labels, stored.tensors)))
