@@ -73,6 +73,7 @@ class Code(Enum):
     MEASURED_ON_CALIBRATION = "measured_on_calibration"
     OTHER_PREPROCESSING = "other_preprocessing"
     OTHER_SHAPES = "other_shapes"
+    OTHER_MODEL = "other_model"
 
     # Everything else.
     BAD_FILE = "bad_file"

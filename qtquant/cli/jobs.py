@@ -38,7 +38,7 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
     lines = [_what_measured(session, run)]
     lines += [finding.text for finding in run.findings if finding.severity is Severity.NOTE]
     if request.budget and run.recipe:
-        lines += ["Tuned settings:", *(f"  {assignment(*pair)}" for pair in run.recipe.differences(recipe).items())]
+        lines += _tuned_settings(run.recipe, recipe)
     lines += [f"Wrote {path}" for path in files.contents]
     warnings = [finding for finding in run.findings if finding.severity is not Severity.NOTE]
     table = _side_by_side(["Original", "Result"], [run.original, run.measurement])
@@ -67,6 +67,13 @@ def _spare_recipe_file(request: ConvertRequest, destinations: Sequence[Destinati
         if request.recipe and destination.content is not Content.RECIPE:
             for path in destination.paths():
                 check_destination(path, [request.recipe])
+
+
+def _tuned_settings(tuned: Recipe, given: Recipe) -> list[str]:
+    changes = [assignment(key, value) for key, value in tuned.differences(given).items() if key != "before_tuning"]
+    if not changes:
+        return ["Tuning changed no setting. It leaves alone the layers that your own rules give a width."]
+    return ["Tuned settings:", *(f"  {change}" for change in changes)]
 
 
 def _what_measured(session: Session, run: Run) -> str:

@@ -167,14 +167,18 @@ class Files:
 
     def add_data(self, role: Role, path: Path, then: Callable[[], None] | None = None) -> None:
         def added(info: DataInfo) -> None:
-            self._document.set_data(role, info)
-            self._notices.clear_error()
-            self._notices.show(info.findings)
+            self._take_data(role, info)
             (then or self._data_changed)()
+            self._follow_data_settings()
 
         inputs = self._document.inputs()
         inputs = replace(inputs, data={**inputs.data, role: path})
         self._runner.submit(jobs.open_data, inputs, role, done=added, key=role)
+
+    def _take_data(self, role: Role, info: DataInfo) -> None:
+        self._document.set_data(role, info)
+        self._notices.clear_error()
+        self._notices.show(info.findings)
 
     def _follow_data_settings(self) -> None:
         if any(info.settings != self._document.recipe.data for info in self._document.data.values()):
@@ -182,7 +186,18 @@ class Files:
             self.read_samples_again()
 
     def read_samples_again(self) -> None:
-        self._add_all(dict(self._document.inputs().data), self._data_changed)
+        inputs = self._document.inputs()
+
+        def read(infos: dict[Role, DataInfo]) -> None:
+            # Other samples may have been added while this waited its turn.
+            if self._document.inputs().data != inputs.data:
+                self.read_samples_again()
+                return
+            for role, info in infos.items():
+                self._take_data(role, info)
+            self._data_changed()
+
+        self._runner.submit(jobs.open_all_data, inputs, done=read, key=jobs.open_all_data)
 
     def save(self, *, rename: bool = False, then_leave: Callable[[], object] | None = None) -> None:
         def write(path: Path) -> None:

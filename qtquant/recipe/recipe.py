@@ -143,8 +143,7 @@ class Recipe(Section):
             table[last] = copy.deepcopy(value)
         if "before_tuning" not in values:
             # A key that is set anew is the user's choice, which no later Tune undoes.
-            untouched = [key for key in self.before_tuning if values.get(key, self.get(key)) == self.get(key)]
-            tables["before_tuning"] = {key: self.before_tuning[key] for key in untouched}
+            tables["before_tuning"] = {key: value for key, value in self.before_tuning.items() if key not in values}
         return type(self)(**tables)
 
     def remedy_values(self, remedy: Remedy) -> dict[str, Any]:
@@ -162,11 +161,13 @@ class Recipe(Section):
         others = []
         merged: dict[str, Any] = {}
         for rule in self.to_dict()["layers"]:
-            if rule["match"] == name and "op" not in rule:
-                merged |= rule
-            else:
+            if rule["match"] != name or "op" in rule:
                 others.append(rule)
-        # Once the user has changed a rule of Tune's, it is theirs.
+            elif not rule.get("tuned"):
+                merged |= rule
+            elif "weight_bits" not in effects:
+                # The width stays Tune's to take back, unless the user has chosen another.
+                others.append(rule)
         merged |= {**effects, "match": None, "tuned": None}
         kept = {key: value for key, value in merged.items() if value is not None}
         return self.with_values({"layers": [*others, {"match": name, **kept}] if kept else others})

@@ -161,9 +161,11 @@ class Session:
     def measure_again(self, run: Run) -> Run:
         """On this session's samples, read at the run's own input shapes."""
         samples = self.samples(self.measuring_role)
-        own = self.at_shapes_of(run)
         notes = caveats.of_stand_in(self.source)
         try:
+            if any(finding.code is Code.OTHER_MODEL for finding in run.findings):
+                raise ModelError("the model that it was made from is gone")
+            own = self.at_shapes_of(run)
             own_samples = own.samples(self.measuring_role)
             run = own._measured(run, own._traced(), own_samples)
             notes += caveats.of_shapes(own_samples, samples)

@@ -60,6 +60,10 @@ def open_data(inputs: Inputs, role: Role, *, progress: Progress) -> DataInfo:
     )
 
 
+def open_all_data(inputs: Inputs, *, progress: Progress) -> dict[Role, DataInfo]:
+    return {role: open_data(inputs, role, progress=progress) for role in inputs.data}
+
+
 def convert(inputs: Inputs, budget: Budget | None, *, progress: Progress) -> Run:
     session = _session(inputs, progress)
     run = session.tune(budget, Detail.LAYERS) if budget else session.convert(Detail.LAYERS)

@@ -93,6 +93,16 @@ def test_what_is_asked_for_while_another_model_opens_does_not_reach_it(ready, fi
     assert [info.version.path.name for info in ready.document.data.values()] == ["images"]
 
 
+def test_samples_that_wait_behind_a_run_survive_a_change_of_the_data_settings(ready, files, tmp_path):
+    shutil.copy(files.evaluation, tmp_path / "new.npz")
+    ready.press("run")
+    ready.bench.files.drop(tmp_path / "new.npz")
+    ready.type_setting("data.max_samples", "30")
+    ready.wait()
+    assert (ready.document.measuring.version.path.name, ready.document.measuring.count) == ("new.npz", 30)
+    assert ready.document.current.measurement.samples == 30
+
+
 def test_earlier_runs_are_measured_again_when_the_samples_changed_on_disk(user, files, tmp_path):
     shutil.copy(files.calibration, tmp_path / "a.npz")
     user.open(files.model, tmp_path / "a.npz")

@@ -55,6 +55,15 @@ def test_a_second_tune_widens_what_the_first_narrowed_and_keeps_the_users_own_ru
     assert again.file.content == widest.file.content
 
 
+def test_what_the_user_sets_after_a_tune_is_theirs():
+    rule = {"match": "conv", "weight_bits": 4, "tuned": True}
+    tuned = Recipe(quantize={"activation_bits": 16}, before_tuning={"quantize.activation_bits": 8}, layers=[rule])
+    assert tuned.untuned() == Recipe()
+    assert tuned.with_values({"quantize.activation_bits": 16}).untuned().quantize.activation_bits == 16
+    for effects in ({"precision": "float"}, {"weight_bits": 6}):
+        assert tuned.with_layer_effects("conv", effects).untuned() == Recipe(layers=[{"match": "conv", **effects}])
+
+
 def test_a_second_tune_takes_back_the_wider_activations_of_the_first():
     floor = _scores(convert(SOURCE.model, "int8", BATCH)).sqnr_db
     wide = _tuned(Limit.MIN_SQNR, floor + 2)

@@ -121,7 +121,11 @@ def test_a_model_that_changed_is_named(tmp_path):
     save(small_cnn(seed=5), tmp_path / "small.tflite")
     project = _open(Path(shutil.copy(VERSION_1, tmp_path)))
     assert "small.tflite has changed since" in finding(project, Code.FILE_CHANGED).text
-    assert finding(project.runs[0], Code.FILE_CHANGED)
+    (run,) = _saved_and_opened(project, tmp_path).runs
+    assert finding(run, Code.OTHER_MODEL)
+    source = project.model.source
+    again = Session(source, project.recipe, {Role.EVALUATION: random_batch(source.model)}).measure_again(run)
+    assert again.measurement.sqnr_db is None
 
 
 def test_a_run_that_is_measured_against_a_stand_in_says_so():

@@ -126,6 +126,9 @@ class SettingsPanel(QWidget):
                 self.edit(key, field.value())
 
     def edit(self, key: str, value: Any) -> None:
+        # Leaving a field counts as editing it, which would make a value of Tune's the user's own.
+        if self.is_valid and value == self._document.recipe.get(key):
+            return
         self._pending[key] = value
         try:
             recipe = self._document.recipe.with_values(self._pending)

@@ -50,7 +50,7 @@ def trace(function: Callable[..., Sequence[Any]], specs: Mapping[str, Any]) -> T
     except _OPEN_BATCH_ERRORS as error:
         if not any(spec.shape[:1].as_list() == [None] for spec in specs.values()):
             raise
-        _log.debug("Tracing again with a batch of 1: %s", error)
+        _log.debug("Tracing again with a batch of 1: %.200s", error)
     model = _trace(function, [_with_fixed_batch(spec) for spec in specs.values()])
     return Traced(model, (Finding(Code.FIXED_BATCH, "the batch size is fixed at 1: the model converts with no other"),))
 

@@ -26,8 +26,11 @@ def open_project(path: Path, allow_code: bool, *, progress: Progress) -> Project
     folder = path.absolute().parent
     data = {role: _version(stored, folder) for role, stored in index.data.items()}
     model, findings = _find_model(_version(index.model, folder), recipe, runs, allow_code, progress)
-    if changed := [finding for finding in findings if finding.code is Code.FILE_CHANGED]:
-        runs = tuple(replace(run, input_findings=distinct([*run.input_findings, *changed])) for run in runs)
+    if any(finding.code is Code.FILE_CHANGED for finding in findings):
+        earlier = Finding(
+            Code.OTHER_MODEL, f"this run is of an earlier {model.path.name}", Subject.file(model.path.name)
+        )
+        runs = tuple(replace(run, input_findings=distinct([*run.input_findings, earlier])) for run in runs)
     findings += filter(None, map(_change_in_samples, data.values()))
     current = next((run.id for run in runs if run.id == index.current), None)
     return Project(model, data, recipe, runs, current, tuple(findings))
