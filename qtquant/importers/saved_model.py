@@ -106,7 +106,7 @@ def _by_layers(path: Path, stored: Any, options: ImportOptions) -> Imported | No
     keys = _signature_keys(stored)
     if not _keras_metadata(path, stored) or keys not in ([], [_DEFAULT_KEY]):
         return None
-    traced = import_layers(_load_layers(path, stored, options), options.shapes)
+    traced = import_layers(_load_layers(path, stored, options), options)
     if keys:
         served, ours = stored.signature_def[_DEFAULT_KEY], traced.model.signatures[0]
         if (set(served.inputs), set(served.outputs)) != (set(ours.inputs), set(ours.outputs)):

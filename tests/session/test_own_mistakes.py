@@ -119,15 +119,15 @@ def lstm(tmp_path_factory):
 
 @pytest.fixture
 def unrolling_backwards(monkeypatch):
-    from qtquant.importers.keras import layers
+    from qtquant.importers.keras import recurrent
 
-    unroll = layers._unroll
+    unroll = recurrent._unroll
 
     def unroll_wrongly(model):
         unroll(model)
         model.layers[0].go_backwards = True
 
-    monkeypatch.setattr(layers, "_unroll", unroll_wrongly)
+    monkeypatch.setattr(recurrent, "_unroll", unroll_wrongly)
 
 
 @pytest.mark.usefixtures("unrolling_backwards")

@@ -8,13 +8,16 @@ import tensorflow as tf
 
 from qtquant.graph import Model
 from qtquant.graph.names import Names
+from qtquant.importers.keras.recurrent import reset_state
 from qtquant.importers.tf.framework import TensorFlowFramework
 
 
 def keras_framework(untouched: Any, model: Model) -> TensorFlowFramework:
     """`untouched` is a Keras model that no import has changed, and `model` the import of another copy of it."""
     narrow = any("float16" in (layer.dtype_policy.compute_dtype or "") for layer in untouched._flatten_layers())
-    return TensorFlowFramework(model, {0: partial(call_flat, untouched)}, is_narrow=narrow)
+    return TensorFlowFramework(
+        model, {0: partial(call_flat, untouched)}, is_narrow=narrow, reset=partial(reset_state, untouched)
+    )
 
 
 def call_flat(source: Any, *inputs: Any) -> list[Any]:

@@ -18,7 +18,7 @@ def _load(path: Path, options: ImportOptions) -> Imported:
         if qkeras.is_qkeras(file):
             traced, title = qkeras.import_qkeras(file, options), "QKeras"
         else:
-            traced = import_layers(load_keras(file, allow_code=options.allow_code), options.shapes)
+            traced = import_layers(load_keras(file, allow_code=options.allow_code), options)
             title = "Keras 2" if file.is_legacy else "Keras 3"
     framework = _open_framework(path, options, traced.model)
     return Imported(traced.model, title, framework=framework, findings=traced.findings)

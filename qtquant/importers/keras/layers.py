@@ -4,73 +4,31 @@ The converter would fuse the layers and lose their names. So every layer's resul
 converts, and each operator is then named after the first layer that needs it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from qtquant.formats import limits
 from qtquant.graph import Editor, Graph, Node, Op
 from qtquant.graph.names import Names
 from qtquant.graph.operators import operator_of
 from qtquant.graph.renaming import with_tensor_names
+from qtquant.importers.base import ImportOptions
 from qtquant.importers.keras.calling import call_flat, input_specs, output_names
+from qtquant.importers.keras.recorder import Builder, Recorder, Tap
+from qtquant.importers.keras.recurrent import RecurrentLayers
 from qtquant.importers.tf.tracing import Traced, finished, trace, with_shapes
 
-# Takes an editor, a layer's name, and the tensors that go in and come out, and adds the nodes between them.
-Builder = Callable[[Editor, str, str, str], None]
 
-
-@dataclass(frozen=True)
-class _Tap:
-    name: str
-    result: int
-    # With a builder, the converter's operators between `source` and `result` give way to its own.
-    source: int = -1
-    builder: Builder | None = None
-
-
-class Recorder:
-    """Collects the tensors that layers produce while the model is traced."""
-
-    def __init__(self) -> None:
-        self.values: list[Any] = []
-        self.taps: list[_Tap] = []
-
-    def record(self, name: str, result: Any, source: Any = None, builder: Builder | None = None) -> None:
-        for value in filter(tf.is_tensor, tf.nest.flatten(result)):
-            self.taps.append(_Tap(name, self.place(value), self.place(source) if builder else -1, builder))
-
-    def place(self, value: Any) -> int:
-        self.values.append(value)
-        return len(self.values) - 1
-
-    def watch(self, layer: Any) -> None:
-        call, builder = layer.call, _batch_norm_builder(layer)
-
-        def recording(*arguments: Any, **keywords: Any) -> Any:
-            result = call(*arguments, **keywords)
-            if builder and np.ravel(layer.axis).tolist() in ([-1], [len(result.shape) - 1]):
-                self.record(layer.name, result, arguments[0], builder)
-            else:
-                self.record(layer.name, result)
-            return result
-
-        object.__setattr__(layer, "call", recording)
-
-
-def import_layers(source: Any, shapes: Mapping[str, tuple[int, ...]], recorder: Recorder | None = None) -> Traced:
+def import_layers(source: Any, options: ImportOptions, recorder: Recorder | None = None) -> Traced:
     """Changes the Keras model `source`, which must afterwards stand for nothing."""
     recorder = recorder or Recorder()
-    specs = with_shapes(input_specs(source), shapes)
-    _refuse_stateful(source)
-    if 0 < _known_length(specs) <= limits.UNROLLED_STEPS:
-        _unroll(source)
+    recurrent = RecurrentLayers(source, with_shapes(input_specs(source), options.shapes), recorder, options)
+    specs = recurrent.specs
     _compute_in_float32(source)
     for layer in dict.fromkeys(_leaves(source)):
-        recorder.watch(layer)
+        _watch(layer, recorder)
 
     def call_with_taps(*inputs: Any) -> list[Any]:
         recorder.values, recorder.taps = [], []
@@ -81,14 +39,21 @@ def import_layers(source: Any, shapes: Mapping[str, tuple[int, ...]], recorder: 
     graph = _named_by_layers(_with_own_nodes(traced.model.main, recorder.taps), recorder.taps)
     outputs = graph.outputs[len(recorder.values) :]
     named = dict(zip(output_names(source, len(outputs)), outputs, strict=True))
-    return replace(traced, model=finished(traced.model.with_graph(0, graph), list(specs), named))
+    return recurrent.finished(replace(traced, model=finished(traced.model.with_graph(0, graph), list(specs), named)))
 
 
-def _known_length(specs: Mapping[str, Any]) -> int:
-    """The most time steps that an input has; 0 if any size beyond the batch is open."""
-    if any(None in spec.shape[1:] for spec in specs.values()):
-        return 0
-    return max((spec.shape[1] for spec in specs.values() if len(spec.shape) > 1), default=0)
+def _watch(layer: Any, recorder: Recorder) -> None:
+    call, builder = layer.call, _batch_norm_builder(layer)
+
+    def recording(*arguments: Any, **keywords: Any) -> Any:
+        result = call(*arguments, **keywords)
+        if builder and np.ravel(layer.axis).tolist() in ([-1], [len(result.shape) - 1]):
+            recorder.record(layer.name, result, arguments[0], builder)
+        else:
+            recorder.record(layer.name, result)
+        return result
+
+    object.__setattr__(layer, "call", recording)
 
 
 def _leaves(model: Any) -> Iterator[Any]:
@@ -109,24 +74,6 @@ def _compute_in_float32(model: Any) -> None:
                 layer.dtype_policy = "float32"
 
 
-def _recurrent_layers(model: Any) -> list[Any]:
-    return [layer for layer in model._flatten_layers() if hasattr(layer, "unroll")]
-
-
-def _refuse_stateful(model: Any) -> None:
-    for layer in _recurrent_layers(model):
-        if getattr(layer, "stateful", False):
-            raise ValueError(f"the layer '{layer.name}' is stateful; pass its state in and out as tensors")
-
-
-def _unroll(model: Any) -> None:
-    """A loop cannot be quantized, and its steps written out can."""
-    for layer in _recurrent_layers(model):
-        layer.unroll = True
-        # tf_keras would otherwise trace a function that the converter turns into one stateful operator.
-        layer._could_use_gpu_kernel = False
-
-
 def _batch_norm_builder(layer: Any) -> Builder | None:
     if type(layer).__name__ != "BatchNormalization" or getattr(layer, "moving_mean", None) is None:
         return None
@@ -145,7 +92,7 @@ def _batch_norm_builder(layer: Any) -> Builder | None:
     return build
 
 
-def _with_own_nodes(graph: Graph, taps: Sequence[_Tap]) -> Graph:
+def _with_own_nodes(graph: Graph, taps: Sequence[Tap]) -> Graph:
     """The graph with each builder's nodes in place of the converter's. Its outputs are the recorded values."""
     editor, results = Editor(graph), graph.outputs
     for tap in taps:
@@ -156,7 +103,7 @@ def _with_own_nodes(graph: Graph, taps: Sequence[_Tap]) -> Graph:
     return editor.finish()
 
 
-def _named_by_layers(graph: Graph, taps: Sequence[_Tap]) -> Graph:
+def _named_by_layers(graph: Graph, taps: Sequence[Tap]) -> Graph:
     names, results = Names(), graph.outputs
     nodes: dict[str, Node] = {}
     tensors = {name: name for name in graph.inputs}

@@ -15,8 +15,9 @@ from qtquant.graph.fake_quantize import fake_quantize_node, learned
 from qtquant.graph.layers import weighted_layers
 from qtquant.importers.base import ImportOptions
 from qtquant.importers.keras.files import KerasFile, as_text
-from qtquant.importers.keras.layers import Builder, Recorder, import_layers
+from qtquant.importers.keras.layers import import_layers
 from qtquant.importers.keras.loading import legacy_scope
+from qtquant.importers.keras.recorder import Builder, Recorder
 from qtquant.importers.keras.safety import objects_in
 from qtquant.importers.tf.tracing import Traced
 from qtquant.numerics.arrays import Array
@@ -78,7 +79,7 @@ def import_qkeras(file: KerasFile, options: ImportOptions) -> Traced:
         if layer.activation:
             recording = _recording(recorder, name, layer.activation, has_weights=name in rebuilt.grids)
             rebuilt.keras_model.get_layer(name).activation = recording
-    traced = import_layers(rebuilt.keras_model, options.shapes, recorder)
+    traced = import_layers(rebuilt.keras_model, options, recorder)
     text = "QKeras itself is not run: the figures are against its layers as qtquant rebuilds them in Keras"
     rebuilt_note = Finding(Code.SOURCE_NOT_RUN, text, severity=Severity.NOTE)
     return Traced(_with_grids(traced.model, rebuilt.grids), (*traced.findings, rebuilt_note))

@@ -16,9 +16,16 @@ Call = Callable[..., Sequence[Any]]
 
 
 class TensorFlowFramework:
-    def __init__(self, model: Model, calls: Mapping[int, Call], *, is_narrow: bool = False) -> None:
-        """`model` is the import, and `calls` has a function for each of its entry graphs."""
-        self._model, self.is_narrow = model, is_narrow
+    def __init__(
+        self,
+        model: Model,
+        calls: Mapping[int, Call],
+        *,
+        is_narrow: bool = False,
+        reset: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`model` is the import, and `calls` has a function for each of its entry graphs. `reset` clears any state."""
+        self._model, self.is_narrow, self._reset = model, is_narrow, reset
         # Traced at each sample's own shape, a function does what the eager model does, many times faster.
         self._functions = {graph: tf.function(call, autograph=False) for graph, call in calls.items()}
 
@@ -26,6 +33,7 @@ class TensorFlowFramework:
         imported, count = self._model.graphs[graph], len(inputs[0])
         dtypes = [imported.tensors[name].dtype.numpy for name in imported.inputs]
         stacks = Stacks(imported.outputs, count)
+        self._reset()
         # One sample a call, as on a device: a model need not treat the rows of a batch apart.
         for index in range(count):
             with running():
