@@ -13,6 +13,7 @@ from qtquant.formats.tflite import write_tflite
 from qtquant.graph import Graph, Model, Node, Tensor
 from qtquant.graph.layers import stored_constant
 from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, STATEFUL, has_effects
+from qtquant.graph.state import is_stateful
 from qtquant.numerics.affine import dequantize, quantize
 from qtquant.numerics.arrays import Array
 
@@ -54,10 +55,12 @@ class Slice:
         graphs = (part, *model.graphs[1:]) if calls else (part,)
         self._lanes = None
         if self._computed:
-            self._lanes = Lanes(write_tflite(Model(graphs), share_constants=False), part, kernels)
+            self._lanes = Lanes(
+                write_tflite(Model(graphs), share_constants=False), part, kernels, carries_state=is_stateful(model)
+            )
 
     def run(self, batch: Batch) -> dict[str, Array]:
-        """Samples are independent: state is reset before each."""
+        """The samples are independent, or for a stateful model calls in a row from a fresh start."""
         return {name: to_real(values, self._tensors[name]) for name, values in self.run_stored(batch).items()}
 
     def run_stored(self, batch: Batch) -> dict[str, Array]:

@@ -65,15 +65,16 @@ class Interpreter:
         with _reporting("load"):
             return SignatureCall(self._interpreter.get_signature_runner(key))
 
-    def feed(self, values: Sequence[Array]) -> None:
-        """Sets the inputs, resizing the graph to them if need be, and clears recurrent state."""
+    def feed(self, values: Sequence[Array], *, keep_state: bool = False) -> None:
+        """Sets the inputs, resizing the graph to them if need be."""
         with _reporting("run"):
             if (shapes := [value.shape for value in values]) != self._shapes:
                 for details, shape in zip(self.inputs, shapes, strict=True):
                     self._interpreter.resize_tensor_input(details["index"], np.array(shape, np.int32))
                 self._interpreter.allocate_tensors()
                 self._shapes = shapes
-            self._interpreter.reset_all_variables()
+            if not keep_state:
+                self._interpreter.reset_all_variables()
             for details, value in zip(self.inputs, values, strict=True):
                 self._interpreter.set_tensor(details["index"], value)
 

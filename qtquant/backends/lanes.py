@@ -24,11 +24,11 @@ _SAMPLES_A_LANE = 4
 
 
 class Lanes:
-    """Samples are independent: state is reset before each."""
+    """State is reset before each sample; or, with `carries_state`, only before the first of each scan."""
 
-    def __init__(self, content: bytes, graph: Graph, kernels: Kernels) -> None:
+    def __init__(self, content: bytes, graph: Graph, kernels: Kernels, *, carries_state: bool = False) -> None:
         """`graph` is the file's first."""
-        self._content, self._kernels, self._stateful = content, kernels, keeps_state(graph)
+        self._content, self._kernels, self._carries_state = content, kernels, carries_state
         self._interpreters = {0: Interpreter(content, kernels)}
         # Each lane has its own copy of the weights and activations.
         footprint = sum(tensor.nbytes for tensor in graph.tensors.values())
@@ -40,7 +40,12 @@ class Lanes:
 
     def scan(self, inputs: Sequence[Array], count: int, visit: Callable[[int, list[Array]], T]) -> list[T]:
         """What `visit` makes of each sample's index and stored outputs. It runs in threads, and must keep no view."""
-        lanes = min(self._most, max(count // _SAMPLES_A_LANE, len(self._interpreters)), count)
+        if self._carries_state:
+            # Nothing but a new interpreter resets resource variables.
+            self._interpreters[0] = Interpreter(self._content, self._kernels)
+        lanes = (
+            1 if self._carries_state else min(self._most, max(count // _SAMPLES_A_LANE, len(self._interpreters)), count)
+        )
 
         def work(lane: int) -> list[T]:
             share = range(count * lane // lanes, count * (lane + 1) // lanes)
@@ -50,11 +55,10 @@ class Lanes:
         return [result for share in shares for result in share]
 
     def _invoke(self, lane: int, sample: Sequence[Array]) -> list[Array]:
-        # Nothing but a new interpreter resets resource variables.
-        if self._stateful or lane not in self._interpreters:
+        if lane not in self._interpreters:
             self._interpreters[lane] = Interpreter(self._content, self._kernels)
         interpreter = self._interpreters[lane]
-        interpreter.feed(sample)
+        interpreter.feed(sample, keep_state=self._carries_state)
         interpreter.invoke()
         return [interpreter.peek(position) for position in range(len(interpreter.outputs))]
 

@@ -10,6 +10,7 @@ from qtquant.backends.interpreter import Kernels
 from qtquant.backends.lanes import Lanes, Stacks
 from qtquant.errors import RunError
 from qtquant.formats.tflite import TfliteFile
+from qtquant.graph.state import is_stateful
 from qtquant.numerics.affine import QuantizationParameters, dequantize, quantize
 from qtquant.numerics.arrays import Array
 
@@ -23,7 +24,7 @@ class LiteRTRunner:
     def __init__(self, file: TfliteFile, *, graph: int = 0, kernels: Kernels = "xnnpack") -> None:
         """A `graph` other than the first is called through its signature."""
         self._model, self._graph = file.model, graph
-        self._lanes = Lanes(file.content, file.model.main, kernels)
+        self._lanes = Lanes(file.content, file.model.main, kernels, carries_state=is_stateful(file.model))
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         count = len(inputs[0]) if inputs else 1

@@ -19,6 +19,7 @@ from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.lookup import with_plain_weights
 from qtquant.graph import Model
 from qtquant.graph.kernel_rules import kernel_problems
+from qtquant.graph.state import is_stateful
 from qtquant.numerics.arrays import Array
 from qtquant.process.worker import Worker
 from qtquant.progress import SILENT, Progress
@@ -54,7 +55,12 @@ class MicroRunner:
         stored = [to_stored(values, graph.tensors[name]) for name, values in zip(graph.inputs, inputs, strict=True)]
         with Worker() as worker:
             outputs, arena_bytes = worker.run(
-                _run, self._file.content, stored, len(graph.outputs), progress=self._progress
+                _run,
+                self._file.content,
+                stored,
+                len(graph.outputs),
+                is_stateful(self._file.model),
+                progress=self._progress,
             )
         real = [to_real(values, graph.tensors[name]) for name, values in zip(graph.outputs, outputs, strict=True)]
         return MicroRun(real, arena_bytes)
@@ -94,7 +100,9 @@ def _captured_errors() -> Iterator[list[str]]:
             lines += file.read().decode(errors="replace").splitlines()
 
 
-def _run(content: bytes, inputs: Sequence[Array], outputs: int, *, progress: Progress) -> tuple[list[Array], int]:
+def _run(
+    content: bytes, inputs: Sequence[Array], outputs: int, carries_state: bool, *, progress: Progress
+) -> tuple[list[Array], int]:
     from tflite_micro.python.tflite_micro.runtime import Interpreter
 
     results = []
@@ -102,7 +110,8 @@ def _run(content: bytes, inputs: Sequence[Array], outputs: int, *, progress: Pro
         with _captured_errors() as lines:
             interpreter = Interpreter.from_bytes(content, arena_size=_ARENA_BYTES)
             for sample in progress.each(range(len(inputs[0]) if inputs else 1)):
-                interpreter.reset()
+                if not carries_state:
+                    interpreter.reset()
                 for position, values in enumerate(inputs):
                     interpreter.set_input(values[sample, ...], position)
                 interpreter.invoke()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+import qtquant.graph.lstm as lstm
 from qtquant.graph.dtypes import DType
 from qtquant.graph.editor import Editor
 from qtquant.graph.fake_quantize import rounding_of
@@ -16,10 +17,11 @@ from qtquant.numerics.arrays import Array
 from qtquant.numerics.fake_quantize import FakeQuantize
 
 OWN_OPERATORS = (Op.BATCH_NORM, Op.FAKE_QUANTIZE)
+_OWN_OPTIONS = {lstm.RESETS, lstm.CELL_PEAK}
 
 
 def expand(graph: Graph) -> Graph:
-    ours = [node for node in graph.nodes if node.op in OWN_OPERATORS]
+    ours = [node for node in graph.nodes if node.op in OWN_OPERATORS or node.options.keys() & _OWN_OPTIONS]
     if not ours:
         return graph
     editor = Editor(graph)
@@ -29,6 +31,13 @@ def expand(graph: Graph) -> Graph:
 
 
 def expand_node(editor: Editor, node: Node) -> None:
+    if lstm.is_lstm(node):
+        if node.options.get(lstm.RESETS):
+            lstm.write_out_reset(editor, node)
+        editor.update_node(
+            replace(node, options={key: node.options[key] for key in node.options.keys() - _OWN_OPTIONS})
+        )
+        return
     chain = _Chain(editor, node)
     if node.op is Op.BATCH_NORM:
         factor, offset = batch_norm_terms(editor, node)

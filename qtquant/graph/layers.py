@@ -75,6 +75,8 @@ def compute_of(graph: GraphView, node: Node) -> Compute:
     dtype, layout = computing_type(graph, node), operator_of(node).weights
     if dtype is DType.FLOAT32 and layout and graph.tensors[node.inputs[layout.index]].quantization:
         return Compute.DYNAMIC
+    if node.op is Op.UNIDIRECTIONAL_SEQUENCE_LSTM and dtype is DType.FLOAT32:
+        return Compute.DYNAMIC if graph.tensors[node.input(2) or node.output].quantization else Compute.FLOAT
     if dtype in (DType.INT8, DType.UINT8, DType.INT4):
         return Compute.INT8
     return Compute.INT16 if dtype is DType.INT16 else Compute.FLOAT
@@ -89,8 +91,11 @@ def precision_of(graph: GraphView, node: Node) -> str:
 
 
 def multiply_accumulates(graph: GraphView, node: Node) -> int:
-    """For one invocation; 0 for anything but convolutions and matrix products."""
+    """For one invocation; 0 for anything but convolutions, matrix products and the fused LSTM."""
     layout = operator_of(node).weights
+    if node.op is Op.UNIDIRECTIONAL_SEQUENCE_LSTM:
+        steps = math.prod(graph.tensors[node.output].shape[:-1])
+        return steps * sum(graph.tensors[name].size for name in node.inputs[1:9] if name)
     if layout is None or node.op is Op.EMBEDDING_LOOKUP:
         return 0
     weights, output = graph.tensors[node.inputs[layout.index]], graph.tensors[node.output]

@@ -74,6 +74,8 @@ _FEATURES: Mapping[Op, Callable[[_Use], Mapping[int, bool]]] = {
         3: bool(use.node.input(3)),
         4: use.node.activation is not Activation.NONE,
     },
+    Op.EMBEDDING_LOOKUP: lambda use: {4: use.per_channel or use.int4},
+    Op.UNIDIRECTIONAL_SEQUENCE_LSTM: lambda use: {3: use.sets("asymmetric_quantize_inputs")},
     Op.BATCH_MATMUL: lambda use: {4: use.dynamic and use.sets("asymmetric_quantize_inputs")},
     Op.DEQUANTIZE: lambda use: {
         2: use.data.dtype is DType.INT8,

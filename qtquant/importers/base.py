@@ -16,6 +16,8 @@ class ImportOptions:
     allow_code: bool = False
     # Sizes for inputs that the model leaves open, by name.
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # Recurrent layers become plain operators, even where there is a fused one.
+    unroll: bool = False
 
 
 class Framework(Protocol):

@@ -18,6 +18,7 @@ from qtquant.findings import Code, Finding, Severity
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.graph.layers import rounds_inside
+from qtquant.graph.state import is_stateful
 from qtquant.importers.base import Framework
 from qtquant.numerics.arrays import Array
 
@@ -51,7 +52,8 @@ class Original:
         # The same values may be read at other shapes.
         identity = f"{samples.source_id} {dict(samples.shapes)}"
         keys = [(identity, graph, int(position)) for position in samples.positions]
-        if (known := self._remembered.get(keys)) is not None:
+        # A stateful model's outputs depend on the samples before.
+        if not is_stateful(self.model) and (known := self._remembered.get(keys)) is not None:
             return known
         batch = samples.read(samples.positions)
         outputs = self._run([batch[name] for name in self.model.graphs[graph].inputs], graph)

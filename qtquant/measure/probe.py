@@ -30,7 +30,7 @@ def origin_of(float_model: Graph, graph: Graph, name: str) -> str | None:
     converted = [reader.output for reader in graph.consumers(name) if operator_of(reader).converts]
     for candidate in (*seen, *converted, name.rpartition("/")[0]):
         tensor = float_model.tensors.get(candidate)
-        if tensor and not tensor.is_constant and tensor.size == graph.tensors[name].size:
+        if tensor and not (tensor.is_constant or tensor.variable) and tensor.size == graph.tensors[name].size:
             return candidate
     return None
 
@@ -67,7 +67,10 @@ class Probe:
             varying = [
                 name
                 for name in dict.fromkeys(node.inputs)
-                if name and not (graph.tensors[name].is_constant or stored_constant(graph, name))
+                if name
+                and not (
+                    graph.tensors[name].is_constant or graph.tensors[name].variable or stored_constant(graph, name)
+                )
             ]
             origins = {name: origin_of(self.float_model.main, graph, name) for name in varying}
             if node.op in OPERATORS and all(origins.values()):

@@ -16,6 +16,7 @@ class PassId(Enum):
     EQUALIZE = "Equalize channels"
     ANNOTATE = "Annotate"
     CALIBRATE = "Calibrate"
+    MEND = "Mend"
     PRUNE_AND_CLUSTER = "Prune and cluster"
     COMPENSATE_ROUNDING = "Compensate rounding"
     ROUND_WEIGHTS = "Round weights"

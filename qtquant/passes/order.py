@@ -16,6 +16,7 @@ from qtquant.passes.quantize.annotate import ANNOTATE
 from qtquant.passes.quantize.calibrate import CALIBRATE
 from qtquant.passes.quantize.equalize import EQUALIZE
 from qtquant.passes.quantize.legalize import LEGALIZE
+from qtquant.passes.quantize.mend import MEND
 from qtquant.passes.verify import VERIFY
 from qtquant.passes.weights.fit import COMPENSATE_ROUNDING, CORRECT_BIASES, ROUND_WEIGHTS
 
@@ -27,6 +28,7 @@ PASSES: tuple[Pass[Any], ...] = (
     EQUALIZE,
     ANNOTATE,
     CALIBRATE,
+    MEND,
     PRUNE_AND_CLUSTER,
     COMPENSATE_ROUNDING,
     ROUND_WEIGHTS,

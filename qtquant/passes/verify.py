@@ -1,6 +1,6 @@
 """The last pass. It writes the file, checks the bytes, and runs them beside the untouched source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,6 +19,7 @@ from qtquant.numerics.arrays import Array, sqnr_between
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
+from qtquant.passes.quantize.damage import Gauge
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
 from qtquant.recipe.support import Shortfall, shortfalls
@@ -26,8 +27,11 @@ from qtquant.recipe.targets import Target
 from qtquant.wording import counted, listed
 
 _SAMPLES = 3
-# Below this the outputs have little to do with the source's.
+# Below this on random numbers, the outputs have little to do with the source's.
 _BROKEN_DB = 3.0
+# Real samples judge better. Where a few of them come out below the first, more must reach the second.
+_SUSPECT_DB, _FAR_DB = 18.0, 12.0
+_MORE_SAMPLES = 48
 # Fusion and equalization change nothing but the rounding of floats.
 _EXACT_DB = 40.0
 
@@ -149,21 +153,44 @@ def _run_beside_source(model: Model, file: TfliteFile, trial: _Trial, context: C
     graph = model.graphs[trial.graph]
     is_lossless = not any(tensor.constraints or tensor.quantization for tensor in graph.tensors.values())
     must_be_exact = original.is_exact and is_lossless
-    far = dict(_departures(graph.outputs, expected, actual, _EXACT_DB if must_be_exact else _BROKEN_DB))
+    least_db = _SUSPECT_DB if trial.is_real else _BROKEN_DB
+    far = dict(_departures(graph.outputs, expected, actual, _EXACT_DB if must_be_exact else least_db))
     # Quantization's own noise would hide a small fault in the passes before it, so those are checked in float.
     if original.is_exact and (far or not is_lossless) and _report_faulty_pass(trial, expected, context):
         return
     # Random numbers lie outside the ranges of quantized activations, and so say nothing of such a model.
     if not trial.is_real and any(node.compute.is_integer for node in graph.nodes):
         return
-    for name, sqnr in far.items():
-        context.warn(
-            Code.FAR_FROM_SOURCE,
-            f"the output '{name}' is far from the source's ({sqnr:.1f} dB on {counted(len(trial.samples), 'sample')}); "
-            "compare the two layer by layer to find where",
-            subject=Subject.tensor(name),
-            remedies=context.settings.remedies,
-        )
+    samples = trial.samples
+    if far and trial.is_real and not must_be_exact and context.settings.samples:
+        samples = context.settings.samples.at_most(_MORE_SAMPLES)
+        far = _far_outputs(file, trial.graph, samples, context)
+    if far:
+        _report_far(far, file, trial.graph, samples, context)
+
+
+def _far_outputs(file: TfliteFile, index: int, samples: Samples, context: Context[VerifySettings]) -> dict[str, float]:
+    batch = samples.read(samples.positions)
+    inputs = [batch[name] for name in context.source.model.graphs[index].inputs]
+    expected, actual = context.source.original.outputs(samples, index), litert_runner_for(file, graph=index).run(inputs)
+    return dict(_departures(file.model.graphs[index].outputs, expected, actual, _FAR_DB))
+
+
+def _report_far(
+    far: Mapping[str, float], file: TfliteFile, index: int, samples: Samples, context: Context[VerifySettings]
+) -> None:
+    gauge = Gauge(context.model_before(Stage.QUANTIZE), index, samples)
+    culprit = gauge.damage(file.model.map_graphs(decoded)).worst_node()
+    nodes = [culprit] if culprit else []
+    name = min(far, key=far.__getitem__)
+    text = f"the output '{name}' is far from the source's ({far[name]:.1f} dB on {counted(len(samples), 'sample')})"
+    context.warn(
+        Code.FAR_FROM_SOURCE,
+        f"{text}; the error grows most in '{culprit.name}'" if culprit else text,
+        *nodes,
+        subject=Subject.tensor(name),
+        remedies=[*context.settings.remedies, *context.layer_remedy("Keep it in float", nodes, precision="float")],
+    )
 
 
 def _report_faulty_pass(trial: _Trial, expected: Sequence[Array], context: Context[VerifySettings]) -> bool:

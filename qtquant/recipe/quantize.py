@@ -71,6 +71,14 @@ class QuantizeSettings(Section):
         "Weight ranges",
         "mse: least squared error. max: the largest weight. power2: that, rounded up to a power of two.",
     )
+    mend: bool = setting(
+        True,
+        "Mend what rounding ruins",
+        "Find the layers that the activations' width would ruin, and widen them. Off, they are only named. Needs data.",
+    )
+    unroll: bool = setting(
+        False, "Unroll LSTMs", "Write a Keras LSTM's steps out as plain operators, in place of the fused one."
+    )
     equalize: bool = setting(
         True, "Equalize channels", "Rescale channels between layers so that one range suits them all."
     )

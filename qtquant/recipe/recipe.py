@@ -197,6 +197,13 @@ class Recipe(Section):
         return f"{self.preset_title} for {self.target}"
 
     @property
+    def unrolls(self) -> bool:
+        """Whether it asks for plain operators in place of the fused LSTM, or for what only those can do."""
+        quantize = self.quantize
+        beyond_fused = quantize.activation_bits == 16 or quantize.do_simulation or self.prunes_or_clusters
+        return quantize.unroll or beyond_fused or bool(self.finetune.epochs or self.profile.accelerator)
+
+    @property
     def profile(self) -> Target:
         return targets()[self.target]
 

@@ -205,7 +205,7 @@ class Session:
 
     def _traced(self) -> Source:
         samples = self.samples(self.steering_role)
-        return self.caches.traces.traced_for(self.source, self.recipe.data, samples, self.progress)
+        return self.caches.traces.traced_for(self.source, self.recipe, samples, self.progress)
 
     def _prepare(self) -> tuple[Source, list[Finding]]:
         """The source to convert, and what was found of the inputs. Bad samples of either role end the work here."""

@@ -1,4 +1,4 @@
-"""Importing a traced source again, at the input shapes that the recipe or the samples give."""
+"""Importing a traced source again, as the recipe and the shapes of the samples need it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,12 +6,11 @@ from dataclasses import replace
 from qtquant.data import Samples
 from qtquant.data.shapes import input_shape
 from qtquant.graph import Op
+from qtquant.graph.lstm import is_lstm
 from qtquant.importers import Source, open_source
 from qtquant.progress import Progress
-from qtquant.recipe.data import DataSettings
+from qtquant.recipe import Recipe
 from qtquant.session.shapes import has_open_sizes
-
-_RECURRENT = (Op.WHILE, Op.UNIDIRECTIONAL_SEQUENCE_LSTM)
 
 
 class TraceCache:
@@ -20,21 +19,26 @@ class TraceCache:
     def __init__(self) -> None:
         self._traced: list[Source] = []
 
-    def traced_for(self, source: Source, settings: DataSettings, samples: Samples | None, progress: Progress) -> Source:
-        """The same graph for the same shapes, however and whenever the source was first opened."""
+    def traced_for(self, source: Source, recipe: Recipe, samples: Samples | None, progress: Progress) -> Source:
+        """The same graph for the same recipe and shapes, however and whenever the source was first opened."""
         if not source.is_traced:
             return source
-        source = self._at(source, settings.shapes, progress)
+        settings = recipe.data
+        nodes = [node for _, node in source.model.nodes()]
+        # A rule that names no layer may be for one of the steps of an unrolled LSTM.
+        names_a_step = not all(any(map(rule.selector.names, nodes)) for rule in recipe.layers)
+        unroll = (source.options.unroll or any(map(is_lstm, nodes))) and (recipe.unrolls or names_a_step)
+        source = self._at(source, settings.shapes, unroll, progress)
         model = source.model
         open_ports = [port for port in model.ports if has_open_sizes(port.tensor)]
         # A recurrent model of open length is a loop. Traced at a known length, it unrolls and can be quantized.
-        if open_ports and any(node.op in _RECURRENT for _, node in model.nodes()):
+        if open_ports and any(node.op is Op.WHILE or (unroll and is_lstm(node)) for _, node in model.nodes()):
             shapes = {port.aliases[0]: input_shape(port, model, settings, samples) for port in open_ports}
-            source = self._at(source, {**settings.shapes, **shapes}, progress)
+            source = self._at(source, {**settings.shapes, **shapes}, unroll, progress)
         return source
 
-    def _at(self, source: Source, shapes: Mapping[str, tuple[int, ...]], progress: Progress) -> Source:
-        options = replace(source.options, shapes=dict(shapes))
+    def _at(self, source: Source, shapes: Mapping[str, tuple[int, ...]], unroll: bool, progress: Progress) -> Source:
+        options = replace(source.options, shapes=dict(shapes), unroll=unroll)
         for known in (source, *self._traced):
             if (known.version, known.options) == (source.version, options):
                 return known

@@ -16,6 +16,7 @@ from qtquant.formats.tflite import read_tflite, write_tflite
 from qtquant.graph import Signature
 from qtquant.importers import Source
 from qtquant.recipe import Recipe
+from tests.fuzz.mutations import mutations
 from tests.nets import Net, convert, random_batch
 
 
@@ -23,15 +24,6 @@ def _tiny():
     net = Net()
     model = net.model(net.op("SOFTMAX", net.conv(net.input(1, 2, 2, 1), 2, 1), beta=1.0))
     return replace(model, signatures=(Signature("key", 0, {"in": 0}, {"out": 0}),), attachments={"labels.txt": b"a\nb"})
-
-
-def mutations(content, count):
-    rng = np.random.default_rng(0)
-    for _ in range(count):
-        changed = bytearray(content[: rng.integers(1, len(content))] if rng.random() < 0.1 else content)
-        for place in rng.integers(0, len(changed), rng.integers(1, 5)):
-            changed[place] = rng.choice([0, 1, 0x7F, 0x80, 0xFF, rng.integers(256)])
-        yield bytes(changed)
 
 
 def test_a_mutated_model():

@@ -19,7 +19,7 @@ from qtquant.workspace.project.archive import is_project
 from qtquant.workspace.project.opening import open_project
 from qtquant.workspace.project.saving import save_project
 from tests.command import qtquant
-from tests.formats.test_damage import mutations
+from tests.fuzz.mutations import mutations
 from tests.nets import finding, random_batch, save, small_cnn
 
 # Each was written by the release that brought its version, and is never made again.

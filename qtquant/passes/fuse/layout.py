@@ -69,7 +69,7 @@ def _order(graph: GraphView, node: Node | None) -> tuple[int, ...]:
 
 def _elementwise_region(graph: GraphView, start: Node, rank: int) -> list[Node]:
     def belongs(node: Node) -> bool:
-        tensors = [graph.tensors[name] for name in (*node.inputs, *node.outputs)]
+        tensors = [graph.tensors[name] for name in (*node.inputs, *node.outputs) if name]
         return operator_of(node).elementwise and all(tensor.data or len(tensor.shape) == rank for tensor in tensors)
 
     region = {start.name: start} if belongs(start) else {}

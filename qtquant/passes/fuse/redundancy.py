@@ -22,7 +22,7 @@ def fold_constant(site: Site) -> None:
     inputs = [editor.tensors[name] for name in node.inputs if name]
     results = [editor.tensors[name] for name in node.outputs]
     site.require(all(tensor.data for tensor in inputs))
-    site.require(all(tensor.dtype.is_numeric and not tensor.quantization for tensor in results))
+    site.require(all(tensor.dtype.is_numeric and not (tensor.quantization or tensor.variable) for tensor in results))
     site.require_fusable()
     site.require(not set(node.outputs) & set(editor.outputs), "an output of the model needs a node of its own")
     allowed = max(_SMALL_BYTES, 2 * sum(tensor.nbytes for tensor in inputs))
@@ -55,7 +55,8 @@ def _unchanged_input(graph: GraphView, node: Node) -> str | None:
     source, result = graph.tensors[node.inputs[0]], graph.tensors[node.output]
     same = (source.shape, source.open_shape, source.dtype) == (result.shape, result.open_shape, result.dtype)
     if operator_of(node).has_window:
-        same &= node.options["filter_height"] == node.options["filter_width"] == 1
+        # Where sizes are open, the shapes do not show a stride.
+        same &= all(node.options[key] == 1 for key in ("filter_height", "filter_width", "stride_h", "stride_w"))
     return source.name if same and node.op not in ARITHMETIC else None
 
 

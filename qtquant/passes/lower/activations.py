@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from qtquant.findings import Code, Subject
-from qtquant.graph import Compute, DType, Editor, Graph, Node, Op, Tensor
+from qtquant.graph import DType, Editor, Graph, Node, Op, Tensor
 from qtquant.graph.fake_quantize import rounding_of
 from qtquant.graph.operators import operator_of
 from qtquant.numerics.affine import QuantizationParameters
@@ -25,7 +25,7 @@ def lower_activations(editor: Editor, graph: Graph, context: Context[LowerSettin
     for node in rounders:
         _lower_node(editor, editor.nodes[node.name], io_type)
     for node in list(editor.nodes.values()):
-        if node.compute is Compute.FLOAT and node.op is not Op.QUANTIZE:
+        if not node.compute.is_integer and node.op is not Op.QUANTIZE:
             _feed_floats(editor, node, graph)
     for name in dict.fromkeys(graph.outputs):
         if graph.tensors[name].is_float and editor.tensors[name].quantization:
@@ -41,7 +41,7 @@ def _lower_node(editor: Editor, node: Node, io_type: IoType) -> None:
     producer = editor.producer(source.name)
     alone = len(editor.consumers(source.name)) == 1 and source.name not in editor.outputs
     same = (source.dtype, source.quantization) == (result.dtype, result.quantization)
-    if producer and alone and (same or (source.is_float and producer.compute is not Compute.FLOAT)):
+    if producer and alone and (same or (source.is_float and producer.compute.is_integer)):
         editor.remove_node(node)
         outputs = tuple(result.name if name == source.name else name for name in producer.outputs)
         editor.update_node(replace(producer, outputs=outputs))
@@ -102,5 +102,6 @@ def _report(editor: Editor, graph: Graph, context: Context[LowerSettings]) -> No
         return
     for name in (*graph.inputs, *graph.outputs):
         if graph.tensors[name].is_float and editor.tensors[name].dtype is not DType(io_type):
-            text = f"'{name}' stays {editor.tensors[name].dtype}: no operator computes it or reads it alone"
+            why = "it holds ids or indices, or no operator computes it or reads it alone"
+            text = f"'{name}' stays {editor.tensors[name].dtype}: {why}"
             context.warn(Code.SETTING_NOT_HONOURED, text, subject=Subject.tensor(name))

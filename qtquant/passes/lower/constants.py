@@ -7,17 +7,18 @@ import numpy as np
 from qtquant.errors import ConversionError
 from qtquant.graph import Compute, DType, Editor, Node, Op, Tensor
 from qtquant.graph.layers import channel_axis, data_input
+from qtquant.graph.lstm import is_lstm
 from qtquant.graph.operators import data_indices, operator_of
 from qtquant.graph.scaling import bias_values
 from qtquant.numerics.affine import QuantizationParameters, quantize
 from qtquant.numerics.arrays import Array, along
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.passes.base import Context
+from qtquant.passes.lower.lstm import lower_lstm
 from qtquant.passes.lower.settings import LowerSettings
+from qtquant.passes.lower.widening import behind_dequantize, gather_before_widening
+from qtquant.passes.quantize.tables import LARGE_TABLE
 from qtquant.recipe.quantize import Mode
-
-# Narrowing a smaller table saves less than the operator that widens it costs.
-_LARGE_TABLE = 1024
 
 
 def lower_constants(editor: Editor, context: Context[LowerSettings]) -> None:
@@ -28,7 +29,10 @@ def lower_constants(editor: Editor, context: Context[LowerSettings]) -> None:
         weights = editor.tensors.get(node.input(layout.index)) if layout else None
         if layout and weights and weights.constraints and weights.constraints.met and weights.is_float:
             _lower_weights(editor, node, layout.index, weights, context)
-        if node.compute.is_integer:
+        if is_lstm(node) and mode != "none" and not node.float_reason:
+            lower_lstm(editor, node, mode)
+            context.changed(f"Store the weights as {'float16' if mode == 'float16' else 'int8'}", node)
+        elif node.compute.is_integer:
             _lower_operands(editor, editor.nodes[name])
         elif node.op is Op.GATHER and mode not in ("integer", "none") and not node.float_reason:
             _narrow_table(editor, node, mode, context)
@@ -39,7 +43,7 @@ def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, cont
     grid = weights.constraints.grid
     if grid is None:
         if weights.constraints.float16:
-            _behind_dequantize(editor, node, index, weights.holding(weights.array.astype(np.float16)))
+            behind_dequantize(editor, node, index, weights.holding(weights.array.astype(np.float16)))
             context.changed("Store the weights as float16", node)
         return
     assert grid.scales is not None
@@ -56,20 +60,13 @@ def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, cont
             context.declined(f"Stored as int8: {target.name} has no sound INT4 kernel for this {node.op}", node)
     context.changed(f"Store the weights as {stored.dtype}", node)
     if node.compute is Compute.FLOAT:
-        _behind_dequantize(editor, node, index, stored)
+        behind_dequantize(editor, node, index, stored)
         return
     node = editor.set_input(node, index, stored)
     if node.compute is not Compute.DYNAMIC:
         _lower_bias(editor, node, parameters)
     elif node.op in (Op.FULLY_CONNECTED, Op.BATCH_MATMUL):
         editor.update_node(node.with_options(asymmetric_quantize_inputs=True))
-
-
-def _behind_dequantize(editor: Editor, node: Node, index: int, stored: Tensor) -> None:
-    name = editor.add_tensor(replace(stored, name=f"{stored.name}/{stored.dtype}"))
-    widened = editor.add_tensor(Tensor(f"{node.name}/widened", DType.FLOAT32, stored.shape))
-    editor.add_node(Node(f"{node.name}/dequantize", Op.DEQUANTIZE, (name,), (widened,)))
-    editor.update_node(editor.nodes[node.name].with_input(index, widened))
 
 
 def _lower_bias(editor: Editor, node: Node, weights: QuantizationParameters) -> None:
@@ -119,14 +116,14 @@ def _parameters_for(values: Array, bits: int) -> QuantizationParameters:
 
 
 def _narrow_table(editor: Editor, node: Node, mode: Mode, context: Context[LowerSettings]) -> None:
-    """An embedding is a GATHER from a constant table."""
+    """For a table that did not become a lookup."""
     table = editor.tensors[node.inputs[0]]
-    if not (table.data and table.is_float and table.size >= _LARGE_TABLE and np.abs(table.array).max() < 6e4):
+    if not (table.data and table.is_float and table.size >= LARGE_TABLE and np.abs(table.array).max() < 6e4):
         return
     if mode == "float16":
         stored = table.holding(table.array.astype(np.float16))
     else:
         parameters = _parameters_for(table.array, 8)
         stored = replace(table.holding(quantize(table.array, parameters)), quantization=parameters)
-    _behind_dequantize(editor, node, 0, stored)
+    gather_before_widening(editor, node, stored)
     context.changed(f"Store the table as {stored.dtype}", node)

@@ -1,10 +1,11 @@
 """The first pass: whatever was opened becomes a float32 model of known shapes."""
 
 from qtquant.errors import ModelError
-from qtquant.findings import Code
-from qtquant.graph import Editor, Graph, Model
+from qtquant.findings import Code, Finding, Severity, Subject
+from qtquant.graph import Editor, Graph, Model, lstm
 from qtquant.graph.layers import lacks_bias
 from qtquant.graph.scaling import bias_values, set_bias
+from qtquant.graph.state import is_stateful
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
@@ -22,7 +23,8 @@ def _prepare(model: Model, context: Context[ShapeSettings]) -> Model:
 
     def in_float32(graph: Graph) -> Graph:
         graph = _without_dead_nodes(graph, context)
-        graph = widen(graph, context)
+        _refuse_blocks(graph)
+        graph = _with_resets_absorbed(widen(graph, context), model, context)
         return _with_biases(graph, context)
 
     return settle_shapes(model.map_entries(in_float32), context)
@@ -35,6 +37,32 @@ def _without_dead_nodes(graph: Graph, context: Context[object]) -> Graph:
         if node.name not in names:
             context.changed("Remove the node that no output needs", node)
     return live
+
+
+def _refuse_blocks(graph: Graph) -> None:
+    for node in graph.nodes:
+        if any("quantization" in graph.tensors[name].foreign for name in node.inputs if name):
+            raise ModelError(
+                f"the weights of '{node.name}' are already quantized in blocks, which qtquant cannot take back to "
+                "float; convert the float model that it came from",
+                code=Code.ALREADY_QUANTIZED,
+                subject=Subject.layers([node.name]),
+            )
+
+
+def _with_resets_absorbed(graph: Graph, model: Model, context: Context[object]) -> Graph:
+    editor = Editor(graph)
+    for node in filter(lstm.is_lstm, graph.nodes):
+        lstm.absorb_reset(editor, node)
+        if not (editor.nodes[node.name].options.get(lstm.RESETS) or is_stateful(model)):
+            text = (
+                f"'{node.name}' keeps its state from call to call, as it does in the source; "
+                "the figures hold if the caller resets the interpreter before each sequence"
+            )
+            context.findings.append(
+                Finding(Code.KEEPS_STATE, text, Subject.layers([node.name]), severity=Severity.NOTE)
+            )
+    return editor.finish()
 
 
 def _with_biases(graph: Graph, context: Context[object]) -> Graph:

@@ -9,6 +9,7 @@ from qtquant.errors import ModelError
 from qtquant.findings import Code, Subject
 from qtquant.graph import DType, Editor, Graph, Model, Node, Op, Tensor
 from qtquant.graph.fake_quantize import fake_quantize_node, learned, rounding_of
+from qtquant.graph.lstm import is_lstm
 from qtquant.graph.operators import OPERATORS, operator_of
 from qtquant.numerics.affine import quantize
 from qtquant.numerics.constraints import Constraints, Grid
@@ -26,10 +27,10 @@ def widen(graph: Graph, context: Context[object]) -> Graph:
             context.changed("Keep the learned range", node)
         _fold_conversion(editor, editor.nodes[node.name], context)
     integer = [node for node in editor.nodes.values() if _computes_on_codes(editor, node)]
-    if stuck := next((node for node in integer if node.op not in OPERATORS and _reads_codes(editor, node)), None):
+    if stuck := next((node for node in integer if _is_opaque(node) and _reads_codes(editor, node)), None):
         raise ModelError(
             f"the model is already quantized, and its {stuck.kind} '{stuck.name}' cannot be taken back to float; "
-            "convert the float model that it came from",
+            "convert the float model that it came from, or package this file as it is with 'qtquant export'",
             code=Code.ALREADY_QUANTIZED,
             subject=Subject.layers([stuck.name]),
         )
@@ -47,6 +48,11 @@ def widen(graph: Graph, context: Context[object]) -> Graph:
     for node in known:
         _finish_node(editor, editor.nodes[node.name], graph, context)
     return editor.finish()
+
+
+def _is_opaque(node: Node) -> bool:
+    """Whether its integer form rounds inside, or is unknown, so that no float graph computes the same."""
+    return node.op not in OPERATORS or is_lstm(node)
 
 
 def _computes_on_codes(editor: Editor, node: Node) -> bool:

@@ -4,11 +4,12 @@ A producer's result `T` becomes `T/unquantized` → FakeQuantize → `T`. A floa
 reads gets `T` → FakeQuantize → `T/int8`. A FakeQuantize behind another is a change of scale or width.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import Compute, Editor, Graph, Node, Op
+from qtquant.graph import Editor, Graph, Node, Op
 from qtquant.graph.fake_quantize import Rounding, fake_quantize_node, learned, rounding_of
 from qtquant.graph.layers import sole_reader
 from qtquant.graph.operators import data_indices, operator_of
@@ -18,9 +19,9 @@ from qtquant.numerics.fake_quantize import FakeQuantize
 PRACTICALLY_INFINITE = 1e8
 
 
-def annotate_activations(graph: Graph, io_bits: int | None) -> Graph:
-    """With `io_bits`, every real input and output gets a FakeQuantize of that width, whatever lies behind it."""
-    return _Annotator(graph).annotated(io_bits)
+def annotate_activations(graph: Graph, io_bits: int | None, exact: Collection[str]) -> Graph:
+    """With `io_bits`, every real input and output but the `exact` ones gets a FakeQuantize of that width."""
+    return _Annotator(graph).annotated(io_bits, exact)
 
 
 class _Annotator:
@@ -33,19 +34,19 @@ class _Annotator:
         # Groups that hold a value with several readers, which a grid meant for one of them must not narrow.
         self._branching: set[str] = set()
 
-    def annotated(self, io_bits: int | None) -> Graph:
+    def annotated(self, io_bits: int | None, exact: Collection[str]) -> Graph:
         editor = self._editor
-        if io_bits:
-            for name in self._graph.inputs:
+        for name in self._graph.inputs:
+            if io_bits and name not in exact:
                 self._quantize_input(name, io_bits)
         for node in self._graph.nodes:
             node = editor.nodes[node.name]
             if node.op is Op.FAKE_QUANTIZE and node.output not in self._leaders:
                 self._hold(node.output, rounding_of(node))
-            elif node.compute is not Compute.FLOAT:
+            elif node.compute.is_integer:
                 self._integer_node(node, node.compute.bits)
-        if io_bits:
-            for name in self._graph.outputs:
+        for name in self._graph.outputs:
+            if io_bits and name not in exact:
                 self._quantize_output(name, io_bits)
         for node in [node for node in editor.nodes.values() if node.op is Op.FAKE_QUANTIZE]:
             leader = self._leader(node.output)

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from qtquant.errors import RecipeError
-from qtquant.findings import Code, Subject
-from qtquant.graph import Compute, Graph, Model, Node
+from qtquant.findings import Code, Remedy, Subject
+from qtquant.graph import Compute, Editor, Graph, Model, Node
+from qtquant.graph.lstm import is_lstm
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.activations import annotate_activations
+from qtquant.passes.quantize.exact import exact_tensors
 from qtquant.passes.quantize.grids import attach_grids
 from qtquant.passes.quantize.plan import Choice, Reason, plan, planned
 from qtquant.passes.quantize.settings import AnnotateSettings
+from qtquant.passes.quantize.tables import as_lookup, is_embedding
 from qtquant.wording import counted, listed
 
 _IO_BITS = {"int8": 8, "uint8": 8, "int16": 16}
@@ -24,13 +27,45 @@ def _annotate(model: Model, context: Context[AnnotateSettings]) -> Model:
     if settings.mode == "none":
         return model
     for index in model.entries:
-        choices = plan(model, index, settings)
-        graph = attach_grids(planned(model.graphs[index], choices), context)
-        _report(graph, choices, context)
-        if settings.mode == "integer":
-            graph = annotate_activations(graph, _IO_BITS.get(settings.io_type))
-        model = model.with_graph(index, graph)
+        model = annotated(model, index, context, widened={})
     return model
+
+
+def annotated(model: Model, index: int, context: Context[AnnotateSettings], widened: Mapping[str, Compute]) -> Model:
+    settings = context.settings
+    model = model.with_graph(index, _with_lookups(model.graphs[index], context))
+    choices = plan(model, index, settings, widened)
+    graph = attach_grids(planned(model.graphs[index], choices), context)
+    _report(graph, choices, context)
+    if settings.mode == "integer":
+        graph = annotate_activations(graph, _IO_BITS.get(settings.io_type), exact_tensors(graph))
+    return model.with_graph(index, graph)
+
+
+def _with_lookups(graph: Graph, context: Context[AnnotateSettings]) -> Graph:
+    settings, editor = context.settings, Editor(graph)
+    for node in graph.nodes:
+        if settings.mode == "float16" or settings.layer_precision.of(node) == "float":
+            continue
+        if is_embedding(graph, node) and (settings.mode != "integer" or settings.packs_table(node)):
+            as_lookup(editor, node)
+            context.changed("Look the rows up in a narrow table", node)
+        elif is_embedding(graph, node) or is_lstm(node):
+            _warn_of_unmet_width(node, context)
+    return editor.finish()
+
+
+def _warn_of_unmet_width(node: Node, context: Context[AnnotateSettings]) -> None:
+    settings = context.settings
+    if (settings.layer_weight_bits.of(node) or settings.weight_bits) == 8 and not settings.layer_quantizer.of(node):
+        return
+    if is_lstm(node):
+        why = "the fused LSTM has no narrower kernel"
+        remedies = [Remedy("Unroll it", {"quantize.unroll": True})] if context.source.is_traced else []
+    else:
+        why, remedies = "a table gets smaller only at 4 bits or fewer, and only on LiteRT", []
+    text = f"the weights of '{node.name}' keep 8 bits: {why}"
+    context.warn(Code.SETTING_NOT_HONOURED, text, node, remedies=remedies)
 
 
 def _check_rules_by_operator(model: Model, context: Context[AnnotateSettings]) -> None:

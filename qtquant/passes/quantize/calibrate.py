@@ -12,6 +12,7 @@ from qtquant.errors import DataError
 from qtquant.findings import Code, Remedy, Subject
 from qtquant.graph import Compute, Graph, Model, Node, Op
 from qtquant.graph.fake_quantize import rounding_of, with_rounding
+from qtquant.graph.lstm import CELL_PEAK, is_lstm
 from qtquant.graph.operators import Category, data_indices, operator_of
 from qtquant.numerics import ranges
 from qtquant.numerics.fake_quantize import FakeQuantize
@@ -20,6 +21,7 @@ from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.activations import PRACTICALLY_INFINITE
+from qtquant.passes.quantize.cells import cell_peak
 from qtquant.passes.quantize.observe import Observations, observe
 from qtquant.passes.quantize.settings import is_integer
 from qtquant.recipe import Recipe
@@ -53,23 +55,30 @@ class CalibrateSettings:
 
 def _calibrate(model: Model, context: Context[CalibrateSettings]) -> Model:
     for index in model.entries:
-        graph, settings = model.graphs[index], context.settings
-        groups: defaultdict[str, list[Node]] = defaultdict(list)
-        for node in graph.nodes:
-            if node.op is Op.FAKE_QUANTIZE and rounding_of(node).grid is None:
-                groups[rounding_of(node).group].append(node)
-        if not groups:
-            continue
-        if settings.calibrate_mode == "global_scale":
-            grids = {name: _global(settings, rounding_of(nodes[0]).bits) for name, nodes in groups.items()}
-        else:
-            grids = _from_samples(model, index, groups, context)
-        nodes = {node.name: with_rounding(node, grid=grids[name]) for name, group in groups.items() for node in group}
-        for node in nodes.values():
-            grid = grids[rounding_of(node).group]
-            context.changed(f"Range {grid.input_low:.4g} to {grid.input_high:.4g}", node)
-        model = model.with_graph(index, replace(graph, nodes=tuple(nodes.get(node.name, node) for node in graph.nodes)))
+        model = calibrated(model, index, context)
     return model
+
+
+def calibrated(model: Model, index: int, context: Context[CalibrateSettings]) -> Model:
+    graph, settings = model.graphs[index], context.settings
+    groups: defaultdict[str, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        if node.op is Op.FAKE_QUANTIZE and rounding_of(node).grid is None:
+            groups[rounding_of(node).group].append(node)
+    if not groups:
+        return model
+    if settings.calibrate_mode == "global_scale":
+        grids = {name: _global(settings, rounding_of(nodes[0]).bits) for name, nodes in groups.items()}
+    else:
+        grids = _from_samples(model, index, groups, context)
+    nodes = {node.name: with_rounding(node, grid=grids[name]) for name, group in groups.items() for node in group}
+    for node in nodes.values():
+        grid = grids[rounding_of(node).group]
+        context.changed(f"Range {grid.input_low:.4g} to {grid.input_high:.4g}", node)
+    for node in graph.nodes:
+        if is_lstm(node) and node.compute.is_integer and settings.samples and settings.samples.feeds(graph):
+            nodes[node.name] = node.with_options(**{CELL_PEAK: cell_peak(model, index, node, settings.samples)})
+    return model.with_graph(index, replace(graph, nodes=tuple(nodes.get(node.name, node) for node in graph.nodes)))
 
 
 def _global(settings: CalibrateSettings, bits: int) -> FakeQuantize:
@@ -120,7 +129,7 @@ def _from_samples(
 
 def _ties(node: Node) -> bool:
     """Whether the node's inputs and outputs share a grid, which they need only in integers."""
-    return node.compute is not Compute.FLOAT and operator_of(node).tied
+    return node.compute.is_integer and operator_of(node).tied
 
 
 def _is_source(graph: Graph, node: Node) -> bool:
@@ -198,7 +207,7 @@ def _tied_constants(graph: Graph, nodes: Sequence[Node], sources: Sequence[Histo
                 only_maxima = readers.intersection(_MAXIMA) and Op.SOFTMAX not in readers
                 low = max(low, 0 if only_maxima else lowest - _FAR_BELOW)
             if producer.op is not Op.MAXIMUM:
-                extremes.append(low)
+                extremes.append(min(low, 0.0))
             if producer.op is not Op.MINIMUM and 0 < high < PRACTICALLY_INFINITE:
                 extremes.append(high)
     return extremes

@@ -6,7 +6,7 @@ import numpy as np
 
 from qtquant.backends.executor import Batch, Slice
 from qtquant.data import Samples
-from qtquant.graph import Compute, Model, Node, Op
+from qtquant.graph import Model, Node, Op
 from qtquant.graph.operators import Domain, operator_of
 
 _SAMPLES = 32
@@ -38,7 +38,8 @@ def outside_domain(
 def _is_clear(node: Node, low: float, high: float) -> bool:
     if operator_of(node).domain is Domain.NOT_NEGATIVE:
         return low >= 0
-    step = max(-low, high) / (255 if node.compute is Compute.INT8 else 32767)
+    # The 16-bit kernels interpolate in a table, whose entries lie about as far apart as 8-bit codes.
+    step = max(-low, high) / 255
     if node.op is Op.DIV:
         # A divisor may lie on either side of zero.
         return max(low, -high) >= _DIVISOR_MARGIN * step

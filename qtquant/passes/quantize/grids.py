@@ -13,6 +13,8 @@ from qtquant.passes.quantize.settings import AnnotateSettings
 
 # An NPU stores small codes in fewer bits, and near halfway the choice between two costs next to nothing.
 _DEAD_ZONE = 0.05
+# A row's scale and zero point take 12 bytes, which would add more than a quarter to a shorter row.
+_LONG_ROW_BYTES = 48
 
 
 def attach_grids(graph: Graph, context: Context[AnnotateSettings]) -> Graph:
@@ -31,7 +33,7 @@ def attach_grids(graph: Graph, context: Context[AnnotateSettings]) -> Graph:
 def _constraints(
     graph: Graph, node: Node, weights: Tensor, context: Context[AnnotateSettings], *, is_outer: bool
 ) -> Constraints:
-    settings, per_channel = context.settings, _per_channel(node, context)
+    settings, per_channel = context.settings, _per_channel(node, weights, context)
     axis = channel_axis(node, len(weights.shape))
     if settings.mode == "dynamic" and node.compute is Compute.FLOAT:
         text = f"'{node.name}' computes in float: its dynamic kernel is wrong with a batch of matrices"
@@ -64,9 +66,12 @@ def _bits(graph: Graph, node: Node, context: Context[AnnotateSettings], *, is_ou
     return settings.weight_bits
 
 
-def _per_channel(node: Node, context: Context[AnnotateSettings]) -> bool:
+def _per_channel(node: Node, weights: Tensor, context: Context[AnnotateSettings]) -> bool:
     settings, layout = context.settings, layout_of(node)
     wanted = settings.per_channel and (settings.per_channel_dense or node.op is not Op.FULLY_CONNECTED)
+    if node.op is Op.EMBEDDING_LOOKUP:
+        row_bytes = weights.shape[-1] // 2 if settings.packs_table(node) else weights.shape[-1]
+        return wanted and row_bytes >= _LONG_ROW_BYTES
     if node.compute is Compute.FLOAT or node.compute in (layout.per_channel if wanted else layout.per_tensor):
         return wanted
     if wanted:

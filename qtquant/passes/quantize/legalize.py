@@ -77,8 +77,8 @@ def _substitute(editor: Editor, node: Node) -> list[Op]:
 
     operand = editor.tensors.get(node.input(1))
     values = operand.array if operand and operand.data else None
-    if node.op is Op.NEG:
-        editor.update_node(multiply(node.inputs[0], -1.0))
+    if node.op in (Op.NEG, Op.ZEROS_LIKE):
+        editor.update_node(multiply(node.inputs[0], -1.0 if node.op is Op.NEG else 0.0))
     elif node.op is Op.SQUARE or (node.op is Op.POW and values is not None and values.size == 1 and values == 2):
         editor.update_node(multiply(node.inputs[0], node.inputs[0]))
     elif node.op is Op.DIV and values is not None and values.all():

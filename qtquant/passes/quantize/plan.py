@@ -1,6 +1,6 @@
 """How each node is to compute, and why, where that is float."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from qtquant.backends.executor import unrunnable_nodes
@@ -9,9 +9,11 @@ from qtquant.findings import Subject
 from qtquant.graph import Compute, DType, Graph, Model, Node, Op
 from qtquant.graph.identifiers import ACTIVATION_RANGES
 from qtquant.graph.layers import has_batch_of_matrices, weights_of
-from qtquant.graph.operators import CONTROL_FLOW, Category, data_indices, operator_of
+from qtquant.graph.lstm import is_lstm, is_plain_lstm
+from qtquant.graph.operators import CONTROL_FLOW, STATEFUL, Category, data_indices, operator_of
 from qtquant.graph.scaling import LINEAR_LAYERS, is_linear_layer
 from qtquant.passes.quantize.domains import outside_domain
+from qtquant.passes.quantize.exact import exact_nodes, exact_tensors
 from qtquant.passes.quantize.fragile import arithmetic_before, fragile_nodes
 from qtquant.passes.quantize.settings import AnnotateSettings
 from qtquant.recipe.targets import Target
@@ -31,7 +33,13 @@ class Reason:
 _BY_RULE = Reason("a layer rule keeps it in float", chosen=True)
 _SKIPPED_DENSE = Reason("quantize.skip_dense_layer is set", chosen=True)
 _SKIPPED_CONVOLUTION = Reason("quantize.skip_conv_layers lists it", chosen=True)
-_BETWEEN_FLOATS = Reason("it only moves values between float operators", chosen=True)
+_BETWEEN_FLOATS = Reason("it only moves or compares the results of float operators", chosen=True)
+_EXACT = Reason("it handles ids or indices, which no rounding may touch", chosen=True)
+_WIDENED = Reason("rounding would ruin its result", chosen=True)
+_STATE = Reason("state is kept in float from call to call", chosen=True)
+_FEW_WEIGHTS = Reason("its weights are too few to be worth rounding without samples", chosen=True)
+# As in TensorFlow's converter.
+_FEW_WEIGHTS_BELOW = 1024
 
 
 @dataclass(frozen=True)
@@ -40,21 +48,26 @@ class Choice:
     reason: Reason | None = None
 
 
-def plan(model: Model, index: int, settings: AnnotateSettings) -> dict[str, Choice]:
-    """For each node of that graph, by name."""
+def plan(model: Model, index: int, settings: AnnotateSettings, widened: Mapping[str, Compute]) -> dict[str, Choice]:
+    """For each node of that graph, by name. `widened` names those that their usual width would ruin."""
     graph = model.graphs[index]
     reasons = _skipped(graph, settings, strict=index == 0)
     if settings.mode != "integer":
         return {node.name: _for_weights(graph, node, settings, reasons.get(node.name)) for node in graph.nodes}
     obstacles = fragile_nodes(graph) | _beyond_calibration(model, index, settings)
     reasons = {name: Reason(text) for name, text in obstacles.items()} | reasons
-    choices = {node.name: _for_integers(graph, node, settings, reasons.get(node.name)) for node in graph.nodes}
+    reasons |= {node.name: _EXACT for node in exact_nodes(graph, exact_tensors(graph))}
+    reasons |= {name: _WIDENED for name, width in widened.items() if width is Compute.FLOAT}
+    choices = {
+        node.name: _for_integers(graph, node, settings, reasons.get(node.name), widened.get(node.name))
+        for node in graph.nodes
+    }
     samples = None if settings.global_scale else settings.samples
     for node, text in outside_domain(model, index, planned(graph, choices).nodes, samples):
         choices[node.name] = Choice(reason=Reason(text))
         for feeder in arithmetic_before(graph, node):
             choices[feeder.name] = Choice(reason=Reason(f"it feeds a {node.op} that must stay in float"))
-    return _following_neighbours(graph, choices, settings)
+    return _following_neighbours(graph, choices, settings, widened)
 
 
 def planned(graph: Graph, choices: Mapping[str, Choice]) -> Graph:
@@ -114,25 +127,44 @@ def _for_weights(graph: Graph, node: Node, settings: AnnotateSettings, reason: R
         return Choice()
     if settings.layer_precision.of(node) == "float":
         return Choice(reason=_BY_RULE)
-    if operator_of(node).weights is None:
+    if operator_of(node).weights is None and not is_lstm(node):
         return Choice()
     if reason := reason or _weight_obstacle(graph, node):
         return Choice(reason=reason)
+    if node.op is Op.EMBEDDING_LOOKUP and settings.mode != "float16":
+        return Choice(Compute.DYNAMIC)
+    if _has_few_weights(graph, node, settings):
+        return Choice(reason=_FEW_WEIGHTS)
     # Given a batch of matrices, the kernel is wrong, so those weights are only stored narrow.
     dynamic = settings.mode == "dynamic" and not has_batch_of_matrices(graph, node)
     return Choice(Compute.DYNAMIC if dynamic else Compute.FLOAT)
 
 
-def _for_integers(graph: Graph, node: Node, settings: AnnotateSettings, reason: Reason | None) -> Choice:
+def _has_few_weights(graph: Graph, node: Node, settings: AnnotateSettings) -> bool:
+    """Small layers save the least and lose the most, and without samples nothing makes up for that."""
+    weights, has_samples = weights_of(graph, node), settings.samples and not settings.samples.random
+    is_chosen = settings.layer_weight_bits.of(node) or settings.layer_quantizer.of(node) or settings.weight_bits < 8
+    if settings.mode != "dynamic" or has_samples or is_chosen or weights is None or weights.constraints:
+        return False
+    return weights.size < _FEW_WEIGHTS_BELOW
+
+
+def _for_integers(
+    graph: Graph, node: Node, settings: AnnotateSettings, reason: Reason | None, width: Compute | None
+) -> Choice:
     if not _is_plannable(graph, node):
         return Choice()
     precision = settings.layer_precision.of(node)
     if precision == "float":
         return Choice(reason=_BY_RULE)
+    if node.op in STATEFUL:
+        return Choice(reason=_STATE)
     # A layer's own rule wins over the keys that skip layers.
     if reason and not (precision and reason.chosen):
         return Choice(reason=reason)
-    compute = Compute(precision) if precision else Compute.integer(settings.activation_bits)
+    if node.op is Op.EMBEDDING_LOOKUP and settings.packs_table(node):
+        return Choice(Compute.DYNAMIC)
+    compute = width or (Compute(precision) if precision else Compute.integer(settings.activation_bits))
     if obstacle := _obstacle(graph, node, compute, settings.target):
         runs_in_int8 = not _obstacle(graph, node, Compute.INT8, settings.target)
         return Choice(reason=replace(obstacle, runs_in_int8=runs_in_int8))
@@ -140,6 +172,8 @@ def _for_integers(graph: Graph, node: Node, settings: AnnotateSettings, reason: 
 
 
 def _weight_obstacle(graph: Graph, node: Node) -> Reason | None:
+    if is_lstm(node):
+        return None if is_plain_lstm(graph, node) else Reason("it has peepholes, a projection or layer norm")
     weights = weights_of(graph, node)
     if weights is None or not weights.is_float or (node.op in LINEAR_LAYERS and not is_linear_layer(graph, node)):
         return Reason("its weights or bias are not plain float constants")
@@ -155,6 +189,8 @@ def _obstacle(graph: Graph, node: Node, compute: Compute, target: Target) -> Rea
         return Reason(f"LiteRT has no {compute} kernel for {node.kind} that qtquant can use")
     if not target.has_kernel(node.kind, compute):
         return Reason(f"{target.name} has no {compute} kernel for {node.kind}")
+    if is_lstm(node):
+        return _weight_obstacle(graph, node)
     if node.activation not in ACTIVATION_RANGES:
         return Reason(f"integer kernels cannot apply {node.activation}")
     tensors = [graph.tensors[name] for name in (*node.inputs, *node.outputs) if name]
@@ -165,15 +201,26 @@ def _obstacle(graph: Graph, node: Node, compute: Compute, target: Target) -> Rea
     return _weight_obstacle(graph, node) if node.op in LINEAR_LAYERS else None
 
 
-def _following_neighbours(graph: Graph, choices: Mapping[str, Choice], settings: AnnotateSettings) -> dict[str, Choice]:
-    """An operator that only moves values takes its neighbours' type, so that no conversion is made for it."""
+def _computes_no_reals(graph: Graph, node: Node) -> bool:
+    return operator_of(node).category is Category.SHAPE or not any(
+        graph.tensors[name].is_float for name in node.outputs
+    )
+
+
+def _following_neighbours(
+    graph: Graph, choices: Mapping[str, Choice], settings: AnnotateSettings, widened: Collection[str]
+) -> dict[str, Choice]:
+    """An operator that only moves or compares values takes its neighbours' type, so that no conversion is made for it."""
     choices = dict(choices)
     movers = [
         node
         for node in graph.nodes
-        if operator_of(node).category is Category.SHAPE
+        if (
+            operator_of(node).category is Category.SHAPE
+            or not any(graph.tensors[name].is_float for name in node.outputs)
+        )
         and choices[node.name].compute is not Compute.FLOAT
-        and not settings.layer_precision.of(node)
+        and not (settings.layer_precision.of(node) or node.name in widened)
     ]
     after_float: set[str] = set()
     for node in movers:

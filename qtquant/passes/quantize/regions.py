@@ -35,7 +35,7 @@ def _is_transparent(graph: Graph, node: Node) -> bool:
         return False
     if node.op is Op.MEAN:
         axes = graph.tensors[node.inputs[1]]
-        return bool(axes.data) and len(tensors[1].shape) - 1 not in axes.array % len(tensors[1].shape)
+        return bool(axes.data) and len(tensors[1].shape) - 1 not in axes.array.ravel() % len(tensors[1].shape)
     return True
 
 

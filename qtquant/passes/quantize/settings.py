@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from qtquant.data import Samples
+from qtquant.graph import Compute, Node, Op
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import PerLayer, Precision, Selector
 from qtquant.recipe.quantize import IoType, Mode, WeightScale
@@ -53,6 +54,11 @@ class AnnotateSettings:
             layer_weight_bits=recipe.per_layer(lambda rule: rule.weight_bits),
             layer_quantizer=recipe.per_layer(lambda rule: rule.quantizer),
         )
+
+    def packs_table(self, node: Node) -> bool:
+        """Whether an embedding is to have INT4 rows, which only a lookup into floats can read."""
+        bits = self.layer_weight_bits.of(node) or self.weight_bits
+        return bits <= 4 and self.target.packs_int4(Op.EMBEDDING_LOOKUP, Compute.DYNAMIC, per_channel=True)
 
 
 def is_integer(recipe: Recipe) -> bool:

@@ -1,0 +1,100 @@
+"""Where in a model rounding does its damage: the error of each tensor, beside the float model's."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from qtquant.backends.executor import Slice, blocked_nodes
+from qtquant.data import Samples
+from qtquant.graph import Graph, Model, Node, Op
+from qtquant.graph.operators import operator_of
+from qtquant.numerics.arrays import Array
+
+EXACT_DB = 120.0
+# What one rounding to 8 bits leaves.
+_ORDINARY_DB = 35.0
+_MOST_SAMPLES, _FEWEST_SAMPLES = 32, 4
+# The float model's values are kept, so a large one is judged on fewer samples.
+_KEPT_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class Damage:
+    graph: Graph
+    # By the float model's tensors, with all that went wrong before each.
+    sqnr_db: Mapping[str, float]
+
+    @property
+    def at_outputs(self) -> float:
+        """The worst output's. For one that is a class or a flag, that of the real values behind it."""
+        return min(map(self._behind, self.graph.outputs), default=EXACT_DB)
+
+    def of(self, node: Node) -> float:
+        return min((self.sqnr_db.get(name, EXACT_DB) for name in node.outputs), default=EXACT_DB)
+
+    def lost_in(self, node: Node) -> float:
+        """In decibels, from its worst input to its result."""
+        return min(map(self._behind, filter(None, node.inputs)), default=EXACT_DB) - self.of(node)
+
+    def worst_node(self) -> Node | None:
+        """The one in which the error grows most. Rounding exact values costs every first layer much, and harmlessly."""
+
+        def harm(node: Node) -> float:
+            return min(self.lost_in(node), _ORDINARY_DB - self.of(node))
+
+        return max((node for node in self.graph.nodes if self.sqnr_db.keys() & node.outputs), key=harm, default=None)
+
+    def _behind(self, tensor: str) -> float:
+        if tensor in self.sqnr_db:
+            return self.sqnr_db[tensor]
+        producer = self.graph.producer(tensor)
+        inputs = producer.inputs if producer and producer.op is not Op.SHAPE else ()
+        return min((self.sqnr_db.get(name, EXACT_DB) for name in inputs), default=EXACT_DB)
+
+
+class Gauge:
+    """Holds the float model's values on a few samples, to set any quantized form of it beside."""
+
+    def __init__(self, float_model: Model, index: int, samples: Samples) -> None:
+        self._graph, self._index = float_model.graphs[index], index
+        blocked = blocked_nodes(float_model, index)
+        nodes = [node for node in self._graph.downstream(self._graph.inputs) if node.name not in blocked]
+        tensors = [self._graph.tensors[name] for node in nodes for name in node.outputs]
+        names = [tensor.name for tensor in tensors if tensor.is_float and tensor.size and not tensor.variable]
+        sample_bytes = sum(self._graph.tensors[name].nbytes for name in names)
+        self.samples = samples.at_most(int(np.clip(_KEPT_BYTES // (sample_bytes + 1), _FEWEST_SAMPLES, _MOST_SAMPLES)))
+        self._batch = self.samples.read(self.samples.positions)
+        self._expected = Slice(float_model, names, graph=index).run(self._batch)
+
+    def damage(self, model: Model) -> Damage:
+        graph = model.graphs[self._index]
+        names = [name for name in self._expected if graph.producer(name)]
+        actual = Slice(model, names, graph=self._index).run(self._batch)
+        return Damage(self._graph, {name: self._sqnr(name, values) for name, values in actual.items()})
+
+    def _sqnr(self, name: str, actual: Array) -> float:
+        expected = self._expected[name]
+        if expected.shape != actual.shape:
+            return 0.0
+        low, high = self._relevant_range(name)
+        if np.isfinite([low, high]).any():
+            expected, actual = expected.clip(low, high), actual.clip(low, high)
+        if not np.isfinite(expected.sum()):
+            expected, actual = expected[np.isfinite(expected)], actual[np.isfinite(expected)]
+        error = actual - expected
+        if not error.any():
+            return EXACT_DB
+        with np.errstate(all="ignore"):
+            sqnr = 10 * np.log10(np.float64(np.vdot(expected, expected)) / np.vdot(error, error))
+        return float(np.clip(np.nan_to_num(sqnr, nan=-EXACT_DB), -EXACT_DB, EXACT_DB))
+
+    def _relevant_range(self, name: str) -> tuple[float, float]:
+        """Calibration clips on purpose where all readers saturate."""
+        readers: Collection[Node] = self._graph.consumers(name)
+        if not readers or name in self._graph.outputs:
+            return -np.inf, np.inf
+        if all(reader.op is Op.SOFTMAX for reader in readers):
+            return float(self._expected[name].max(-1).min()), np.inf
+        lows, highs = zip(*(operator_of(reader).saturates for reader in readers), strict=True)
+        return min(lows), max(highs)

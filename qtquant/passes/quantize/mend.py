@@ -1,0 +1,227 @@
+"""The pass that finds, by measuring, the layers that rounding ruins, and widens as few as mends them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self, TypeAlias
+
+from qtquant.data import Samples
+from qtquant.findings import Code, Remedy
+from qtquant.graph import Compute, Graph, Model, Node
+from qtquant.graph.layers import multiply_accumulates
+from qtquant.graph.operators import Category, operator_of
+from qtquant.passes.base import Context, Pass
+from qtquant.passes.forms import Form
+from qtquant.passes.identifiers import PassId, Stage
+from qtquant.passes.quantize.annotate import annotated
+from qtquant.passes.quantize.calibrate import CalibrateSettings, calibrated
+from qtquant.passes.quantize.constants import with_rounded_constants
+from qtquant.passes.quantize.damage import Damage, Gauge
+from qtquant.passes.quantize.settings import AnnotateSettings
+from qtquant.recipe import Recipe
+from qtquant.wording import counted, listed
+
+# How each widened node is to compute, by name.
+Widths: TypeAlias = Mapping[str, Compute]
+
+# By the activations' bits. An output above this is left alone, and a tensor that reaches it is mended.
+_SOUND_DB = {8: 32.0, 16: 50.0}
+# A layer ruins its result if that ends up this far below sound, and loses this much in the one step.
+_RUINED_DB, _COLLAPSE_DB = 8.0, 10.0
+# Widening must win this much at the outputs. Less is the ordinary noise of many layers.
+_WORTHWHILE_DB = 6.0
+# What a narrower choice may give up: more for a layer, whose weights take four times the bytes in float.
+_TOLERANCE_DB, _LAYER_TOLERANCE_DB = 1.0, 3.0
+# It may give up anything while the outputs stay this far above sound.
+_AMPLE_DB = 3.0
+# The values that a layer amplifies may have been lost this many layers before it.
+_DEPTHS = (0, 1, 2, 3, 4, 6, 9, 14)
+_ROUNDS = 4
+# Trials are counted and not timed, so that the result is the same on any computer.
+_FEWEST_TRIALS, _MOST_TRIALS, _TRIAL_MACS = 6, 120, 2e10
+_CALIBRATION_SAMPLES = 64
+
+
+@dataclass(frozen=True)
+class MendSettings:
+    annotate: AnnotateSettings
+    calibrate: CalibrateSettings
+    mends: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
+        return cls(AnnotateSettings.of(recipe, samples), CalibrateSettings.of(recipe, samples), recipe.quantize.mend)
+
+
+class _Trial(NamedTuple):
+    widths: Widths
+    damage: Damage
+
+
+class _Search:
+    def __init__(self, index: int, samples: Samples, context: Context[MendSettings]) -> None:
+        self._index, self._context = index, context
+        self._float_model = context.model_before(Stage.QUANTIZE)
+        self.graph = self._float_model.graphs[index]
+        self._gauge = Gauge(self._float_model, index, samples)
+        self._sound_db = _SOUND_DB[context.settings.annotate.activation_bits]
+        macs = sum(multiply_accumulates(self.graph, node) for node in self.graph.nodes) * len(self._gauge.samples)
+        self._trials_left = min(max(int(_TRIAL_MACS / (macs + 1)), _FEWEST_TRIALS), _MOST_TRIALS)
+        self._calibration = samples.at_most(max(len(self._gauge.samples), min(self._trials_left, _CALIBRATION_SAMPLES)))
+        self.ruined: list[Node] = []
+
+    def measured(self, model: Model, widths: Widths) -> _Trial:
+        graph = with_rounded_constants(model.graphs[self._index], layers=widths)
+        return _Trial(widths, self._gauge.damage(model.with_graph(self._index, graph)))
+
+    def quantized(self, widths: Widths, samples: Samples | None) -> Model:
+        """Annotated and calibrated anew. The passes before this one have said all that there is to say of that."""
+        settings, source, history = self._context.settings, self._context.source, self._context.history
+        model = annotated(self._float_model, self._index, Context(settings.annotate, source, history), widths)
+        return calibrated(model, self._index, Context(replace(settings.calibrate, samples=samples), source, history))
+
+    def best(self, start: _Trial) -> _Trial | None:
+        """None if the model is sound, or no widening is worth its cost."""
+        trial = start
+        for _ in range(_ROUNDS):
+            if trial.damage.at_outputs >= self._sound_db or not (ruined := self._ruined_in(trial)):
+                break
+            self.ruined += ruined
+            trial = self._grown(trial, ruined)
+        if trial.damage.at_outputs < start.damage.at_outputs + _WORTHWHILE_DB:
+            return None
+        return self._narrowed(trial) if self._context.settings.mends else trial
+
+    def _try(self, widths: Widths) -> _Trial:
+        self._trials_left -= 1
+        self._context.progress.check()
+        return self.measured(self.quantized(widths, self._calibration), widths)
+
+    def _may_widen(self, node: Node) -> bool:
+        """A layer's own rule is the user's last word."""
+        is_real = any(self.graph.tensors[name].is_float for name in (*node.inputs, *node.outputs) if name)
+        return is_real and not self._context.settings.annotate.layer_precision.of(node)
+
+    def _ruined_in(self, trial: _Trial) -> list[Node]:
+        damage, known = trial.damage, {node.name for node in self.ruined}
+        return [
+            node
+            for node in self.graph.nodes
+            if node.name not in known
+            and damage.of(node) < self._sound_db - _RUINED_DB
+            and damage.lost_in(node) >= _COLLAPSE_DB
+        ]
+
+    def _grown(self, start: _Trial, ruined: list[Node]) -> _Trial:
+        """Ever more of what leads up to the ruined layers goes to float, until their results are sound."""
+
+        def level(trial: _Trial) -> float:
+            return sum(min(trial.damage.of(node), self._sound_db + _RUINED_DB) for node in ruined) / len(ruined)
+
+        best, tried = start, [start.widths]
+        for depth in _DEPTHS:
+            nodes = filter(self._may_widen, _leading_up_to(self.graph, ruined, depth))
+            widths = {**start.widths, **{node.name: Compute.FLOAT for node in nodes}}
+            if widths in tried or self._trials_left <= 0:
+                continue
+            tried.append(widths)
+            trial = self._try(widths)
+            if level(trial) > level(best) + _TOLERANCE_DB:
+                best = trial
+            if level(best) >= self._sound_db + _RUINED_DB - _TOLERANCE_DB:
+                break
+        return best
+
+    def _narrowed(self, widest: _Trial) -> _Trial:
+        """Takes back what the outputs can do without: first whole layers, then the step from 16 bits to float."""
+        trial, is_8_bit = widest, self._context.settings.annotate.activation_bits == 8
+        self._trials_left += _FEWEST_TRIALS // 2
+
+        def keep_if_within(widths: Widths, tolerance_db: float) -> None:
+            nonlocal trial
+            if widths != trial.widths and self._trials_left > 0:
+                narrower = self._try(widths)
+                enough = min(trial.damage.at_outputs - tolerance_db, self._sound_db + _AMPLE_DB)
+                if narrower.damage.at_outputs >= enough:
+                    trial = narrower
+
+        nodes = [node for node in self.graph.nodes if node.name in widest.widths]
+        layers = [node for node in nodes if operator_of(node).category is Category.LAYER]
+        if is_8_bit:
+            keep_if_within(dict.fromkeys(trial.widths, Compute.INT16), _LAYER_TOLERANCE_DB)
+        for node in layers:
+            keep_if_within(_without(trial.widths, node), _LAYER_TOLERANCE_DB)
+            if is_8_bit and node.name in trial.widths:
+                keep_if_within({**trial.widths, node.name: Compute.INT16}, _LAYER_TOLERANCE_DB)
+        for node in nodes:
+            if node not in layers:
+                keep_if_within(_without(trial.widths, node), _TOLERANCE_DB)
+        return trial
+
+
+def _without(widths: Widths, node: Node) -> Widths:
+    return {name: width for name, width in widths.items() if name != node.name}
+
+
+def _leading_up_to(graph: Graph, last: Collection[Node], depth: int) -> list[Node]:
+    nodes = {node.name: node for node in last}
+    for _ in range(depth):
+        producers = [graph.producer(name) for node in nodes.values() for name in node.inputs]
+        nodes |= {node.name: node for node in producers if node}
+    return list(nodes.values())
+
+
+def _mend(model: Model, context: Context[MendSettings]) -> Model:
+    samples = context.settings.calibrate.samples
+    if samples is None or samples.random:
+        context.declined("Finding what rounding ruins needs real samples, and there are none")
+        return model
+    for index in model.entries:
+        if not samples.feeds(model.graphs[index]):
+            continue
+        search = _Search(index, samples, context)
+        start = search.measured(model, {})
+        if (best := search.best(start)) is None:
+            continue
+        if context.settings.mends:
+            model = model.with_graph(index, search.quantized(best.widths, samples).graphs[index])
+        _report(model.graphs[index], search.ruined, start, best, context)
+    return model
+
+
+def _report(graph: Graph, ruined: list[Node], start: _Trial, best: _Trial, context: Context[MendSettings]) -> None:
+    bits = context.settings.annotate.activation_bits
+    names = listed(f"'{node.name}'" for node in [node for node in ruined if node.name in best.widths] or ruined)
+    problem = f"{bits}-bit values ruin {names}"
+    gain = f"from {start.damage.at_outputs:.0f} to about {best.damage.at_outputs:.0f} dB"
+    widened = [node for node in graph.nodes if node.name in best.widths]
+    if not context.settings.mends:
+        text = f"{problem}; widening would take the outputs {gain}"
+        context.warn(Code.RUINED, text, *widened, remedies=[Remedy("Mend it", {"quantize.mend": True})])
+        return
+    widths = listed(sorted({str(node.compute) for node in widened}))
+    text = f"{problem}, so {counted(len(widened), 'operator')} widened to {widths}, which takes the outputs {gain}"
+    for name in graph.inputs:
+        if any(node.name in best.widths for node in _first_readers(graph, name)):
+            text += f"; the input '{name}' is read at that width"
+    for node in widened:
+        context.changed(f"Compute in {node.compute}", node)
+    context.warn(Code.MENDED, text, *widened, remedies=[Remedy(f"Keep to {bits} bits", {"quantize.mend": False})])
+
+
+def _first_readers(graph: Graph, tensor: str) -> list[Node]:
+    readers = graph.consumers(tensor)
+    return [
+        *readers,
+        *(later for node in readers if operator_of(node).rounds for later in graph.consumers(node.output)),
+    ]
+
+
+MEND = Pass(
+    id=PassId.MEND,
+    stage=Stage.QUANTIZE,
+    run=_mend,
+    settings=MendSettings.of,
+    needs=Form.CALIBRATED,
+    leaves=Form.CALIBRATED,
+    applies=lambda recipe: recipe.quantize.mode == "integer" and recipe.quantize.calibrate_mode != "global_scale",
+)

@@ -1,0 +1,92 @@
+"""One random model through random presets, each result judged against Keras on every kernel set."""
+
+import tempfile
+import traceback
+import warnings
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from qtquant.backends.interpreter import KERNEL_SETS
+from qtquant.backends.litert import LiteRTRunner
+from qtquant.errors import ConversionError, QtquantError, RunError
+from qtquant.findings import Code
+from qtquant.numerics.arrays import sqnr_between
+from qtquant.progress import SILENT
+from qtquant.recipe import Recipe
+from qtquant.session import Role, Session
+
+# `tvm` is left out: its one fixed range is meant to ruin inputs of any other.
+PRESETS = ("float", "float16", "int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only")
+EIGHT_BIT = ("int8", "int8-fast", "int16x8", "dynamic", "weight-only")
+LEAST_FLOAT_DB, LEAST_8_BIT_DB = 80, 10
+_NAMING = (Code.FAR_FROM_SOURCE, Code.RUINED)
+
+
+class Verdict(Enum):
+    SOUND = "sound"
+    REFUSED = "refused"
+    # Under the floor, with a finding that names a layer.
+    POOR = "poor, and said"
+    SILENTLY_POOR = "poor, and not said"
+    WRONG_IN_FLOAT = "wrong in float"
+    CRASHED = "crashed"
+
+
+FAULTS = (Verdict.SILENTLY_POOR, Verdict.WRONG_IN_FLOAT, Verdict.CRASHED)
+
+
+class Outcome(NamedTuple):
+    seed: int
+    preset: str
+    verdict: Verdict
+    detail: str
+
+
+def presets_for(seed, count):
+    """Float always comes first, since it shows the faults that noise would hide."""
+    return ["float", *np.random.default_rng(seed).permutation(PRESETS[1:])[: count - 1].tolist()]
+
+
+def judge_seed(seed, presets, *, progress=SILENT):
+    from tests.fuzz.models import random_case
+
+    warnings.simplefilter("ignore")
+    case = random_case(seed)
+    expected = case.model(case.unseen if len(case.unseen) > 1 else case.unseen[0], training=False)
+    expected = [np.asarray(values) for values in (expected if isinstance(expected, list | tuple) else [expected])]
+    data = {Role.CALIBRATION: {f"input_{index}": values for index, values in enumerate(case.calibration)}}
+    outcomes, session = [], None
+    with tempfile.TemporaryDirectory() as folder:
+        case.model.save(path := Path(folder) / "model.keras")
+        for preset in presets:
+            progress.begin(preset)
+            try:
+                session = session or Session.open(path, data=data)
+                run = Session(session.source, Recipe.preset(preset), data, caches=session.caches).convert()
+                verdict, detail = _judge_run(run, preset, case, expected)
+            except (ConversionError, RunError) as error:
+                verdict, detail = Verdict.CRASHED, str(error)
+            except QtquantError as error:
+                verdict, detail = Verdict.REFUSED, str(error)
+            except Exception:
+                verdict, detail = Verdict.CRASHED, traceback.format_exc(limit=-3)
+            outcomes.append(Outcome(seed, preset, verdict, f"{detail} [{case.description}]"))
+    return outcomes
+
+
+def _judge_run(run, preset, case, expected):
+    inputs = [values[:, None] for values in case.unseen]
+    figures = {}
+    for kernels in KERNEL_SETS:
+        actual = LiteRTRunner(run.file, kernels=kernels).run(inputs)
+        figures[kernels] = min(sqnr_between(one, other[:, 0]) for one, other in zip(expected, actual, strict=True))
+    worst, detail = np.min(list(figures.values())), ", ".join(f"{name} {db:.1f} dB" for name, db in figures.items())
+    if preset == "float" and not worst >= LEAST_FLOAT_DB:
+        return Verdict.WRONG_IN_FLOAT, detail
+    if preset in (*EIGHT_BIT, "float16") and not worst >= LEAST_8_BIT_DB:
+        is_named = any(finding.code in _NAMING and finding.layers for finding in run.findings)
+        return Verdict.POOR if is_named else Verdict.SILENTLY_POOR, detail
+    return Verdict.SOUND, detail
