@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qtquant.graph import DType
+from qtquant.graph import DType, Node, Op, Tensor, lstm
 from tests.nets import Net
 
 SHAPE = (1, 4, 6, 8)
@@ -31,7 +31,26 @@ def _of_shape(net, op):
     return x, net.op(op, x, dtypes=(_INT,), **({"out_type": "INT32"} if op == "SHAPE" else {}))
 
 
+def add_lstm(net, x, units=6, resets=True):
+    batch, steps, width = net.shape(x)
+    inputs = [x, *[""] * (lstm.INPUT_COUNT - 1)]
+    for places, shape in (
+        (lstm.KERNELS, (units, width)),
+        (lstm.RECURRENT_KERNELS, (units, units)),
+        (lstm.BIASES, (units,)),
+    ):
+        for index in places:
+            inputs[index] = net.constant(net.random(*shape, scale=0.3))
+    for index in (lstm.HIDDEN_STATE, lstm.CELL_STATE):
+        inputs[index] = net.editor.add_tensor(Tensor("state", _FLOAT, (batch, units), variable=True))
+    result = net.editor.add_tensor(Tensor("lstm", _FLOAT, (batch, steps, units)))
+    options = {"fused_activation_function": "TANH"} | ({lstm.RESETS: True} if resets else {})
+    net.editor.add_node(Node(result, Op.UNIDIRECTIONAL_SEQUENCE_LSTM, tuple(inputs), (result,), options, (result,)))
+    return result
+
+
 BUILDERS = {
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": lambda net, op: add_lstm(net, net.input(1, 7, 4)),
     "CONV_2D": lambda net, op: net.conv(net.input(*SHAPE), 16),
     "DEPTHWISE_CONV_2D": lambda net, op: net.depthwise(net.input(*SHAPE)),
     "FULLY_CONNECTED": lambda net, op: net.dense(net.input(1, 24), 16),

@@ -35,6 +35,9 @@ def _node_problems(graph: Graph, node: Node, micro: bool) -> Iterator[str]:
         yield "has a scale for each channel, which Micro ignores"
     if operator.weights:
         yield from _weight_problems(graph, node, operator.weights, source)
+    writes_floats = any(graph.tensors[name].is_float for name in node.outputs)
+    if operator.tied and source.quantization and writes_floats and not operator.weights:
+        yield "reads integer codes and writes floats"
     if not source.quantization or not graph.tensors[node.output].quantization or node.op is Op.QUANTIZE:
         return
     results = [graph.tensors[name] for name in node.outputs if graph.tensors[name].quantization]

@@ -30,8 +30,9 @@ _SAMPLES = 3
 # Below this on random numbers, the outputs have little to do with the source's.
 _BROKEN_DB = 3.0
 # Real samples judge better. Where a few of them come out below the first, more must reach the second.
-_SUSPECT_DB, _FAR_DB = 18.0, 12.0
-_MORE_SAMPLES = 48
+_SUSPECT_DB, _FAR_DB = 16.0, 12.0
+_MORE_SAMPLES = 32
+_SUSPECTS = 8
 # Fusion and equalization change nothing but the rounding of floats.
 _EXACT_DB = 40.0
 
@@ -180,13 +181,15 @@ def _report_far(
     far: Mapping[str, float], file: TfliteFile, index: int, samples: Samples, context: Context[VerifySettings]
 ) -> None:
     gauge = Gauge(context.model_before(Stage.QUANTIZE), index, samples)
-    culprit = gauge.damage(file.model.map_graphs(decoded)).worst_node()
+    plain = file.model.map_graphs(decoded)
+    suspects = gauge.damage(plain).suspects()[:_SUSPECTS]
+    culprit = min(suspects, key=lambda node: gauge.own_sqnr(plain, node), default=None)
     nodes = [culprit] if culprit else []
     name = min(far, key=far.__getitem__)
     text = f"the output '{name}' is far from the source's ({far[name]:.1f} dB on {counted(len(samples), 'sample')})"
     context.warn(
         Code.FAR_FROM_SOURCE,
-        f"{text}; the error grows most in '{culprit.name}'" if culprit else text,
+        f"{text}; the most is lost in '{culprit.name}'" if culprit else text,
         *nodes,
         subject=Subject.tensor(name),
         remedies=[*context.settings.remedies, *context.layer_remedy("Keep it in float", nodes, precision="float")],

@@ -3,7 +3,7 @@
 import argparse
 import secrets
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 
 from qtquant.process.worker import Worker
 from tests.fuzz.capped import outcomes_of, run_capped
@@ -20,9 +20,12 @@ def convert_models(seeds, presets):
     with Worker() as worker:
         for number, seed in enumerate(seeds, 1):
             found = outcomes_of(worker, seed, presets_for(seed, presets))
+            alike = defaultdict(list)
             for outcome in found:
-                if outcome.verdict is not Verdict.SOUND:
-                    print(f"seed {seed}, {outcome.preset}: {outcome.verdict.value}: {outcome.detail}", flush=True)
+                alike[outcome.verdict, outcome.detail].append(outcome.preset)
+            for (verdict, detail), names in alike.items():
+                if verdict is not Verdict.SOUND:
+                    print(f"seed {seed}, {' '.join(names)}: {verdict.value}: {detail}", flush=True)
             outcomes += found
             if number % _MODELS_A_WORKER == 0:
                 worker.close()

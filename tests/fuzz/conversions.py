@@ -13,6 +13,7 @@ from qtquant.backends.interpreter import KERNEL_SETS
 from qtquant.backends.litert import LiteRTRunner
 from qtquant.errors import ConversionError, QtquantError, RunError
 from qtquant.findings import Code
+from qtquant.graph import Op
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
@@ -80,7 +81,9 @@ def judge_seed(seed, presets, *, progress=SILENT):
 def _judge_run(run, preset, case, expected):
     inputs = [values[:, None] for values in case.unseen]
     figures = {}
-    for kernels in KERNEL_SETS:
+    has_elu = any(node.op is Op.ELU for _, node in run.file.model.nodes())
+    # LiteRT has no reference kernel for ELU.
+    for kernels in [kernels for kernels in KERNEL_SETS if not (has_elu and kernels == "reference")]:
         actual = LiteRTRunner(run.file, kernels=kernels).run(inputs)
         figures[kernels] = min(sqnr_between(one, other[:, 0]) for one, other in zip(expected, actual, strict=True))
     worst, detail = np.min(list(figures.values())), ", ".join(f"{name} {db:.1f} dB" for name, db in figures.items())

@@ -62,7 +62,7 @@ def test_a_writer_that_stores_other_weights_gives_no_result(monkeypatch, preset)
 def test_a_writer_that_stores_another_option_shows_in_the_figures(monkeypatch, preset):
     _break_writer(monkeypatch, _with_sharp_softmax)
     run = _run(preset)
-    assert finding(run, Code.FAR_FROM_SOURCE).subject.names == ("softmax",)
+    assert finding(run, Code.FAR_FROM_SOURCE).layers == ("softmax",)
     assert run.measurement.sqnr_db < 3
     assert min(run.layers, key=lambda layer: layer.own_sqnr_db).name == "softmax"
 
@@ -108,12 +108,12 @@ def test_bytes_that_are_no_model_get_no_score_whatever_graph_comes_with_them():
 
 
 @pytest.fixture(scope="module")
-def lstm(tmp_path_factory):
+def gru(tmp_path_factory):
     import keras
 
     keras.utils.set_random_seed(0)
-    path = tmp_path_factory.mktemp("lstm") / "lstm.keras"
-    keras.Sequential([keras.Input((5, 3)), keras.layers.LSTM(8), keras.layers.Dense(2)]).save(path)
+    path = tmp_path_factory.mktemp("gru") / "gru.keras"
+    keras.Sequential([keras.Input((5, 3)), keras.layers.GRU(8), keras.layers.Dense(2)]).save(path)
     return path
 
 
@@ -131,15 +131,15 @@ def unrolling_backwards(monkeypatch):
 
 
 @pytest.mark.usefixtures("unrolling_backwards")
-def test_a_fault_in_the_unrolling_is_caught_on_opening(lstm):
+def test_a_fault_in_the_unrolling_is_caught_on_opening(gru):
     with pytest.raises(ModelError, match="differs from the source's"):
-        qtquant.load(lstm)
+        qtquant.load(gru)
 
 
 @pytest.mark.usefixtures("unrolling_backwards")
-def test_a_fault_in_the_unrolling_that_the_opening_missed_still_shows_in_the_figures(lstm, monkeypatch):
+def test_a_fault_in_the_unrolling_that_the_opening_missed_still_shows_in_the_figures(gru, monkeypatch):
     monkeypatch.setattr("qtquant.importers.opening.check_import", lambda *_: [])
-    result = qtquant.convert(lstm, "float", evaluation=np.random.default_rng(0).standard_normal((16, 5, 3)))
+    result = qtquant.convert(gru, "float", evaluation=np.random.default_rng(0).standard_normal((16, 5, 3)))
     assert [warning.code for warning in result.warnings] == ["float_mismatch"]
     assert "after the import" in result.warnings[0].text
     assert result.figures.sqnr_db < 10

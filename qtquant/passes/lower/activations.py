@@ -5,6 +5,7 @@ from dataclasses import replace
 from qtquant.findings import Code, Subject
 from qtquant.graph import DType, Editor, Graph, Node, Op, Tensor
 from qtquant.graph.fake_quantize import rounding_of
+from qtquant.graph.layers import data_input
 from qtquant.graph.operators import operator_of
 from qtquant.numerics.affine import QuantizationParameters
 from qtquant.passes.base import Context
@@ -27,6 +28,8 @@ def lower_activations(editor: Editor, graph: Graph, context: Context[LowerSettin
     for node in list(editor.nodes.values()):
         if not node.compute.is_integer and node.op is not Op.QUANTIZE:
             _feed_floats(editor, node, graph)
+        elif node.compute.is_integer and operator_of(node).tied:
+            _type_unread_outputs(editor, node)
     for name in dict.fromkeys(graph.outputs):
         if graph.tensors[name].is_float and editor.tensors[name].quantization:
             _convert_output(editor, editor.tensors[name], io_type)
@@ -53,6 +56,14 @@ def _lower_node(editor: Editor, node: Node, io_type: IoType) -> None:
         editor.redirect(result.name, source.name)
     else:
         editor.update_node(Node(node.name, Op.QUANTIZE, node.inputs, node.outputs, origins=node.origins))
+
+
+def _type_unread_outputs(editor: Editor, node: Node) -> None:
+    """A part of a split that nothing reads has no FakeQuantize, yet the kernel writes it like the others."""
+    source = editor.tensors[data_input(node)]
+    for name in node.outputs:
+        if editor.tensors[name].is_float and not editor.is_used(name):
+            editor.update_tensor(replace(editor.tensors[name], dtype=source.dtype, quantization=source.quantization))
 
 
 def _feed_floats(editor: Editor, node: Node, graph: Graph) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from qtquant.backends.executor import Slice, blocked_nodes
 from qtquant.data import Samples
 from qtquant.graph import Graph, Model, Node, Op
-from qtquant.graph.operators import operator_of
+from qtquant.graph.operators import Category, operator_of
 from qtquant.numerics.arrays import Array
 
 EXACT_DB = 120.0
@@ -16,7 +16,7 @@ EXACT_DB = 120.0
 _ORDINARY_DB = 35.0
 _MOST_SAMPLES, _FEWEST_SAMPLES = 32, 4
 # The float model's values are kept, so a large one is judged on fewer samples.
-_KEPT_BYTES = 128 << 20
+_KEPT_BYTES = 48 << 20
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,10 @@ class Damage:
         """In decibels, from its worst input to its result."""
         return min(map(self._behind, filter(None, node.inputs)), default=EXACT_DB) - self.of(node)
 
-    def worst_node(self) -> Node | None:
-        """The one in which the error grows most. Rounding exact values costs every first layer much, and harmlessly."""
-
-        def harm(node: Node) -> float:
-            return min(self.lost_in(node), _ORDINARY_DB - self.of(node))
-
-        return max((node for node in self.graph.nodes if self.sqnr_db.keys() & node.outputs), key=harm, default=None)
+    def suspects(self) -> list[Node]:
+        """By how much the error grows in each. What the first rounding of exact values costs does not count."""
+        nodes = [node for node in self.graph.nodes if self.sqnr_db.keys() & node.outputs]
+        return sorted(nodes, key=lambda node: -min(self.lost_in(node), _ORDINARY_DB - self.of(node)))
 
     def _behind(self, tensor: str) -> float:
         if tensor in self.sqnr_db:
@@ -73,6 +70,15 @@ class Gauge:
         actual = Slice(model, names, graph=self._index).run(self._batch)
         return Damage(self._graph, {name: self._sqnr(name, values) for name, values in actual.items()})
 
+    def own_sqnr(self, model: Model, node: Node) -> float:
+        """With only the last rounding before the node. A softmax, say, merely brings earlier errors to light."""
+        graph, exact = model.graphs[self._index], self._expected | self._batch
+        outputs = [name for name in node.outputs if name in self._expected and graph.producer(name)]
+        fed = _last_rounded(graph, outputs, exact)
+        runner = Slice(model, outputs, graph=self._index, known=fed)
+        actual = runner.run(self._batch | {name: exact[origin] for name, origin in fed.items()})
+        return min((self._sqnr(name, actual[name]) for name in outputs), default=EXACT_DB)
+
     def _sqnr(self, name: str, actual: Array) -> float:
         expected = self._expected[name]
         if expected.shape != actual.shape:
@@ -98,3 +104,29 @@ class Gauge:
             return float(self._expected[name].max(-1).min()), np.inf
         lows, highs = zip(*(operator_of(reader).saturates for reader in readers), strict=True)
         return min(lows), max(highs)
+
+
+def _last_rounded(graph: Graph, outputs: Collection[str], exact: Collection[str]) -> dict[str, str]:
+    """The tensors that are one rounding away from those outputs, each with the float model's name for its value."""
+    fed, seen = {}, set(outputs)
+    simulated = any(node.op is Op.FAKE_QUANTIZE for node in graph.nodes)
+    pending = list(outputs)
+    while pending:
+        name = pending.pop()
+        producer = graph.producer(name)
+        if producer is None:
+            continue
+        is_rounded = graph.tensors[name].quantization or (
+            operator_of(producer).category is Category.LAYER and not simulated
+        )
+        if name not in outputs and producer.op is Op.FAKE_QUANTIZE:
+            source = producer.inputs[0]
+            if origin := next((one for one in (name, source) if one in exact), None):
+                fed[source] = origin
+                continue
+        elif name not in outputs and is_rounded and name in exact:
+            fed[name] = name
+            continue
+        pending += [one for one in producer.inputs if one and one not in seen]
+        seen.update(producer.inputs)
+    return fed

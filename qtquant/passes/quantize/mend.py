@@ -54,6 +54,7 @@ class MendSettings:
 
 class _Trial(NamedTuple):
     widths: Widths
+    model: Model
     damage: Damage
 
 
@@ -71,7 +72,8 @@ class _Search:
 
     def measured(self, model: Model, widths: Widths) -> _Trial:
         graph = with_rounded_constants(model.graphs[self._index], layers=widths)
-        return _Trial(widths, self._gauge.damage(model.with_graph(self._index, graph)))
+        model = model.with_graph(self._index, graph)
+        return _Trial(widths, model, self._gauge.damage(model))
 
     def quantized(self, widths: Widths, samples: Samples | None) -> Model:
         """Annotated and calibrated anew. The passes before this one have said all that there is to say of that."""
@@ -109,6 +111,7 @@ class _Search:
             if node.name not in known
             and damage.of(node) < self._sound_db - _RUINED_DB
             and damage.lost_in(node) >= _COLLAPSE_DB
+            and self._gauge.own_sqnr(trial.model, node) < self._sound_db - _RUINED_DB
         ]
 
     def _grown(self, start: _Trial, ruined: list[Node]) -> _Trial:

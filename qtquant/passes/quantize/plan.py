@@ -201,24 +201,20 @@ def _obstacle(graph: Graph, node: Node, compute: Compute, target: Target) -> Rea
     return _weight_obstacle(graph, node) if node.op in LINEAR_LAYERS else None
 
 
-def _computes_no_reals(graph: Graph, node: Node) -> bool:
-    return operator_of(node).category is Category.SHAPE or not any(
-        graph.tensors[name].is_float for name in node.outputs
-    )
+def _only_moves_or_compares(graph: Graph, node: Node) -> bool:
+    gives_reals = any(graph.tensors[name].is_float for name in node.outputs)
+    return operator_of(node).category is Category.SHAPE or not gives_reals
 
 
 def _following_neighbours(
     graph: Graph, choices: Mapping[str, Choice], settings: AnnotateSettings, widened: Collection[str]
 ) -> dict[str, Choice]:
-    """An operator that only moves or compares values takes its neighbours' type, so that no conversion is made for it."""
+    """An operator that only moves or compares values takes its neighbours' type, which spares a conversion."""
     choices = dict(choices)
     movers = [
         node
         for node in graph.nodes
-        if (
-            operator_of(node).category is Category.SHAPE
-            or not any(graph.tensors[name].is_float for name in node.outputs)
-        )
+        if _only_moves_or_compares(graph, node)
         and choices[node.name].compute is not Compute.FLOAT
         and not (settings.layer_precision.of(node) or node.name in widened)
     ]
