@@ -27,6 +27,8 @@ class Domain(Enum):
     NOT_NEGATIVE = auto()
     # It fails at zero, and is coarse near it.
     POSITIVE = auto()
+    # It is wrong once the scale of either input reaches 1.
+    SMALL = auto()
 
 
 _EVERY_WAY = (Compute.INT8, Compute.INT16, Compute.DYNAMIC)
@@ -95,6 +97,7 @@ _convolution = partial(_layer, has_window=True)
 _activation = partial(Operator, category=Category.ACTIVATION, elementwise=True)
 _unary = partial(Operator, category=Category.ARITHMETIC, elementwise=True)
 _binary = partial(Operator, category=Category.ARITHMETIC, elementwise=True, data=(0, 1))
+_ordering = partial(_binary, domain=Domain.SMALL)
 _pool = partial(Operator, category=Category.POOL)
 _window_pool = partial(_pool, options="Pool2D", has_window=True, takes_activation=True)
 _mover = partial(Operator, category=Category.SHAPE, tied=True)
@@ -156,13 +159,14 @@ OPERATORS: Mapping[Op, Operator] = {
     Op.SQUARED_DIFFERENCE: _binary(2, 0, "SquaredDifference"),
     Op.MAXIMUM: _binary(2, 4, "MaximumMinimum", tied=True),
     Op.MINIMUM: _binary(2, 4, "MaximumMinimum", tied=True),
+    # Rounding makes unequal values equal.
+    Op.EQUAL: _binary(options="Equal"),
+    Op.NOT_EQUAL: _binary(options="NotEqual"),
     # The 16-bit comparisons ignore their inputs' scales.
-    Op.EQUAL: _binary(2, 0, "Equal"),
-    Op.NOT_EQUAL: _binary(2, 0, "NotEqual"),
-    Op.LESS: _binary(2, 0, "Less"),
-    Op.LESS_EQUAL: _binary(2, 0, "LessEqual"),
-    Op.GREATER: _binary(2, 0, "Greater"),
-    Op.GREATER_EQUAL: _binary(2, 0, "GreaterEqual"),
+    Op.LESS: _ordering(2, 0, "Less"),
+    Op.LESS_EQUAL: _ordering(2, 0, "LessEqual"),
+    Op.GREATER: _ordering(2, 0, "Greater"),
+    Op.GREATER_EQUAL: _ordering(2, 0, "GreaterEqual"),
     Op.ABS: _unary(2, 3, "Abs"),
     Op.EXP: _unary(2, 2, "Exp", saturates=(-16, _INF)),
     Op.LOG: _unary(2, 2, domain=Domain.POSITIVE),

@@ -63,7 +63,7 @@ def test_an_operator_without_a_sound_kernel_is_written_as_others(op):
 def test_an_operator_without_a_kernel_stays_in_float_and_is_named(op):
     net = Net()
     model = net.model(net.dense(net.op(op, net.dense(net.input(1, 8), 8)), 4, name="last"))
-    conversion = convert(model, "int8", random_batch(model))
+    conversion = convert(model, "int8", random_batch(model), quantize__mend=False)
     assert ops(conversion.model) == ["FULLY_CONNECTED", "DEQUANTIZE", op, "QUANTIZE", "FULLY_CONNECTED"]
     assert f"('{op.lower()}'): LiteRT has no int8 kernel for {op}" in finding(conversion, Code.LEFT_IN_FLOAT).text
 

@@ -7,7 +7,7 @@ _ORDERINGS = (Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GREATER_EQUAL)
 
 
 def exact_tensors(graph: Graph) -> set[str]:
-    """What is cast to an integer or tested for equality, back to the layers or inputs that it comes from."""
+    """What is cast to an integer or tested for equality, back to the inputs that it comes from, and its copies."""
     pending = [name for node in graph.nodes if _needs_exact_inputs(graph, node) for name in node.inputs]
     found: set[str] = set()
     while pending:
@@ -20,7 +20,12 @@ def exact_tensors(graph: Graph) -> set[str]:
         elif _only_derives(producer):
             found.add(tensor.name)
             pending += [producer.inputs[index] for index in data_indices(producer)]
-    return found - _computed_by_layers(graph)
+    found -= _computed_by_layers(graph)
+    for node in graph.nodes:
+        moved = [node.inputs[index] for index in data_indices(node)]
+        if operator_of(node).category is Category.SHAPE and moved and found.issuperset(moved):
+            found.update(name for name in node.outputs if graph.tensors[name].is_float)
+    return found
 
 
 def exact_nodes(graph: Graph, exact: set[str]) -> list[Node]:
