@@ -10,7 +10,7 @@ from qtquant.graph.identifiers import Compute, Op
 from qtquant.graph.layers import channel_axis, compute_of, data_input, has_batch_of_matrices, lacks_bias
 from qtquant.graph.model import Model
 from qtquant.graph.node import Node
-from qtquant.graph.operators import OPERATORS, Domain, Weights, data_indices, operator_of
+from qtquant.graph.operators import OPERATORS, Weights, data_indices, operator_of
 from qtquant.graph.tensor import Tensor
 
 
@@ -35,7 +35,7 @@ def _node_problems(graph: Graph, node: Node, micro: bool) -> Iterator[str]:
         yield "has a scale for each channel, which Micro ignores"
     if operator.weights:
         yield from _weight_problems(graph, node, operator.weights, source)
-    if operator.domain is Domain.SMALL:
+    if operator.orders:
         grids = filter(None, (graph.tensors[name].quantization for name in node.inputs))
         if any(parameters.scale >= 1 for parameters in grids):
             yield "is wrong with a scale of 1 or more"

@@ -27,8 +27,6 @@ class Domain(Enum):
     NOT_NEGATIVE = auto()
     # It fails at zero, and is coarse near it.
     POSITIVE = auto()
-    # It is wrong once the scale of either input reaches 1.
-    SMALL = auto()
 
 
 _EVERY_WAY = (Compute.INT8, Compute.INT16, Compute.DYNAMIC)
@@ -78,6 +76,8 @@ class Operator:
     converts: bool = False
     # Its output jumps, so float rounding before it can move a value by a whole step.
     rounds: bool = False
+    # It says which input is larger. Its integer kernel is wrong once the scale of either reaches 1.
+    orders: bool = False
 
     @property
     def convolves(self) -> bool:
@@ -97,7 +97,7 @@ _convolution = partial(_layer, has_window=True)
 _activation = partial(Operator, category=Category.ACTIVATION, elementwise=True)
 _unary = partial(Operator, category=Category.ARITHMETIC, elementwise=True)
 _binary = partial(Operator, category=Category.ARITHMETIC, elementwise=True, data=(0, 1))
-_ordering = partial(_binary, domain=Domain.SMALL)
+_ordering = partial(_binary, orders=True)
 _pool = partial(Operator, category=Category.POOL)
 _window_pool = partial(_pool, options="Pool2D", has_window=True, takes_activation=True)
 _mover = partial(Operator, category=Category.SHAPE, tied=True)

@@ -12,7 +12,6 @@ from qtquant.errors import DataError
 from qtquant.findings import Code, Remedy, Subject
 from qtquant.graph import Compute, Graph, Model, Node, Op
 from qtquant.graph.fake_quantize import rounding_of, with_rounding
-from qtquant.graph.layers import data_input, sole_reader, weighted_layers
 from qtquant.graph.lstm import CELL_PEAK, is_lstm
 from qtquant.graph.operators import Category, data_indices, operator_of
 from qtquant.numerics import ranges
@@ -23,6 +22,7 @@ from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.activations import PRACTICALLY_INFINITE
 from qtquant.passes.quantize.cells import cell_peak
+from qtquant.passes.quantize.kernel_limits import coarse_comparisons, keep_multipliers_loadable
 from qtquant.passes.quantize.observe import Observations, observe
 from qtquant.passes.quantize.settings import is_integer
 from qtquant.recipe import Recipe
@@ -32,8 +32,6 @@ from qtquant.recipe.quantize import CalibrateMode
 _UNLIKE_RANGES = 1 / 16
 # A logit this far below another has next to no share of a softmax, even among thousands.
 _FAR_BELOW = 20.0
-# With room for the solver to change the weights.
-_LARGEST_MULTIPLIER = 64
 _MAXIMA = (Op.MAX_POOL_2D, Op.REDUCE_MAX, Op.MAXIMUM, Op.ARG_MAX, Op.TOPK_V2)
 
 
@@ -74,33 +72,19 @@ def calibrated(model: Model, index: int, context: Context[CalibrateSettings]) ->
         grids = {name: _global(settings, rounding_of(nodes[0]).bits) for name, nodes in groups.items()}
     else:
         grids = _from_samples(model, index, groups, context)
-    _keep_multipliers_loadable(graph, grids)
+    keep_multipliers_loadable(graph, grids)
     nodes = {node.name: with_rounding(node, grid=grids[name]) for name, group in groups.items() for node in group}
     for node in nodes.values():
         grid = grids[rounding_of(node).group]
         context.changed(f"Range {grid.input_low:.4g} to {grid.input_high:.4g}", node)
+    for node in coarse_comparisons(graph, grids):
+        reason = "it compares values that are too large for an integer kernel"
+        nodes[node.name] = replace(node, compute=Compute.FLOAT, float_reason=reason)
+        context.warn(Code.LEFT_IN_FLOAT, f"1 operator left in float ('{node.name}'): {reason}", node)
     for node in graph.nodes:
         if is_lstm(node) and node.compute.is_integer and settings.samples and settings.samples.feeds(graph):
             nodes[node.name] = node.with_options(**{CELL_PEAK: cell_peak(model, index, node, settings.samples)})
     return model.with_graph(index, replace(graph, nodes=tuple(nodes.get(node.name, node) for node in graph.nodes)))
-
-
-def _keep_multipliers_loadable(graph: Graph, grids: dict[str, FakeQuantize]) -> None:
-    """XNNPACK refuses a layer where one step of its input times one of its weights makes 256 steps of its result."""
-
-    def step(rounder: Node) -> float:
-        grid = rounding_of(rounder).grid or grids[rounding_of(rounder).group]
-        return float(grid.input_high - grid.input_low) / (grid.levels - 1)
-
-    for node, weights in weighted_layers(graph):
-        source, result = graph.producer(data_input(node)), sole_reader(graph, node.output)
-        grid = weights.constraints.grid if weights.constraints else None
-        if node.compute is not Compute.INT8 or not (grid and source and result) or rounding_of(result).grid:
-            continue
-        least_step = step(source) * float(np.abs(weights.array).max()) / grid.largest_code / _LARGEST_MULTIPLIER
-        if (growth := least_step / step(result)) > 1:
-            old = grids[group := rounding_of(result).group]
-            grids[group] = FakeQuantize.covering(float(old.input_low) * growth, float(old.input_high) * growth, 8)
 
 
 def _global(settings: CalibrateSettings, bits: int) -> FakeQuantize:

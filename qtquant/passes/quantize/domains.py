@@ -1,4 +1,4 @@
-"""Operators whose integer kernels work on only some values: those with a pole at zero, and comparisons."""
+"""Operators with a pole at zero. Their integer kernels fail on it, and are coarse anywhere near it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,8 +12,6 @@ from qtquant.graph.operators import Domain, operator_of
 _SAMPLES = 32
 # How close to zero, in steps, the operand may come.
 _MARGIN, _DIVISOR_MARGIN = 2, 16
-# It leaves the scale well under 1, even if calibration sees four times as much.
-_LARGEST_COMPARED = 30
 
 
 def outside_domain(
@@ -23,25 +21,17 @@ def outside_domain(
     limited = [node for node in nodes if node.compute.is_integer and operator_of(node).domain is not Domain.ANY]
     if not limited or not samples:
         for node in limited:
-            if operator_of(node).domain is not Domain.SMALL:
-                yield node, "without calibration, its operand may round to a value that its kernel refuses"
+            yield node, "without calibration, its operand may round to a value that its kernel refuses"
         return
-    operands = list(dict.fromkeys(name for node in limited for name in node.inputs))
+    operands = [node.inputs[-1] for node in limited]
     runner = Slice(model, operands, graph=index)
 
     def ranges(_: int, values: Batch) -> list[tuple[float, float]]:
         return [(values[name].min(), values[name].max()) for name in operands]
 
     by_sample = np.concatenate([runner.scan(batch, ranges) for batch in samples.at_most(_SAMPLES).batches()])
-    lows, highs = (
-        dict(zip(operands, ends, strict=True)) for ends in (by_sample[..., 0].min(0), by_sample[..., 1].max(0))
-    )
-    for node in limited:
-        low, high = lows[node.inputs[-1]], highs[node.inputs[-1]]
-        if operator_of(node).domain is Domain.SMALL:
-            if (largest := max(max(-lows[name], highs[name]) for name in node.inputs)) > _LARGEST_COMPARED:
-                yield node, f"it compares values of up to {largest:.3g}, too large for an integer kernel"
-        elif not _is_clear(node, low, high):
+    for node, low, high in zip(limited, by_sample[..., 0].min(0), by_sample[..., 1].max(0), strict=True):
+        if not _is_clear(node, low, high):
             yield node, f"its operand spans {low:.3g} to {high:.3g}, too near zero for an integer kernel"
 
 

@@ -3,8 +3,6 @@
 from qtquant.graph import Graph, Node, Op
 from qtquant.graph.operators import Category, data_indices, operator_of
 
-_ORDERINGS = (Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GREATER_EQUAL)
-
 
 def exact_tensors(graph: Graph) -> set[str]:
     """What is cast to an integer or tested for equality, back to the inputs that it comes from, and its copies."""
@@ -34,7 +32,7 @@ def exact_nodes(graph: Graph, exact: set[str]) -> list[Node]:
         node
         for node in graph.nodes
         if exact.intersection(node.outputs)
-        or (exact.intersection(node.inputs) and (node.op in _ORDERINGS or _needs_exact_inputs(graph, node)))
+        or (exact.intersection(node.inputs) and (operator_of(node).orders or _needs_exact_inputs(graph, node)))
     ]
 
 

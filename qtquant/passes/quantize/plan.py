@@ -10,7 +10,7 @@ from qtquant.graph import Compute, DType, Graph, Model, Node, Op
 from qtquant.graph.identifiers import ACTIVATION_RANGES
 from qtquant.graph.layers import has_batch_of_matrices, weights_of
 from qtquant.graph.lstm import is_lstm, is_plain_lstm
-from qtquant.graph.operators import CONTROL_FLOW, STATEFUL, Category, Domain, data_indices, operator_of
+from qtquant.graph.operators import CONTROL_FLOW, STATEFUL, Category, data_indices, operator_of
 from qtquant.graph.scaling import LINEAR_LAYERS, is_linear_layer
 from qtquant.passes.quantize.domains import outside_domain
 from qtquant.passes.quantize.exact import exact_nodes, exact_tensors
@@ -65,7 +65,7 @@ def plan(model: Model, index: int, settings: AnnotateSettings, widened: Mapping[
     samples = None if settings.global_scale else settings.samples
     for node, text in outside_domain(model, index, planned(graph, choices).nodes, samples):
         choices[node.name] = Choice(reason=Reason(text))
-        for feeder in arithmetic_before(graph, node) if operator_of(node).domain is not Domain.SMALL else ():
+        for feeder in arithmetic_before(graph, node):
             choices[feeder.name] = Choice(reason=Reason(f"it feeds a {node.op} that must stay in float"))
     return _following_neighbours(graph, choices, settings, widened)
 
