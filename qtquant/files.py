@@ -11,6 +11,11 @@ from typing import Self
 
 from qtquant.errors import FileError
 
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
+_SAMPLE_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".npz", ".csv", ".tsv")
+_SAVED_MODEL_PARTS = ("saved_model.pb", "keras_metadata.pb", "fingerprint.pb", "variables", "assets", "assets.extra")
+_LAYER_REPORT_START = "name,op,precision,macs,".encode("utf-8-sig")
+
 
 @dataclass(frozen=True)
 class FileVersion:
@@ -49,7 +54,7 @@ class FileSet:
 
 
 def check_destination(path: Path, sources: Iterable[Path] = ()) -> None:
-    """Refuses a path that cannot be written, or that is one of `sources` or lies in a SavedModel of theirs."""
+    """Refuses a path that cannot be written, or that is one of `sources` or a part of one."""
     if path.is_dir():
         raise FileError(f"{path}: is a folder; give a file name")
     if not path.parent.is_dir():
@@ -59,8 +64,30 @@ def check_destination(path: Path, sources: Iterable[Path] = ()) -> None:
     if not path.exists():
         return
     for source in filter(Path.exists, sources):
-        if path.samefile(source) or path.resolve().is_relative_to(source.resolve()):
+        if path.samefile(source) or _is_part_of(path, source):
             raise FileError(f"{path}: would overwrite the source {source.name}; choose another name")
+
+
+def _is_part_of(path: Path, source: Path) -> bool:
+    """Whether the file is read as part of that folder. An earlier result that only lies there is not."""
+    folder = source.resolve()
+    # Either a link in the folder or its target may be the sample.
+    for file in (path.resolve(), path.parent.resolve() / path.name):
+        if not file.is_relative_to(folder):
+            continue
+        if (folder / "saved_model.pb").is_file():
+            return file.relative_to(folder).parts[0] in _SAVED_MODEL_PARTS
+        if file.suffix.lower() in _SAMPLE_SUFFIXES and not is_layer_report(file):
+            return True
+    return False
+
+
+def is_layer_report(path: Path) -> bool:
+    """Whether it is our own CSV report, which must not pass for the labels of the samples beside it."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_LAYER_REPORT_START)) == _LAYER_REPORT_START
 
 
 def write_atomically(path: Path, content: bytes, sources: Iterable[Path] = ()) -> None:

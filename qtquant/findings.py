@@ -39,11 +39,13 @@ class Code(Enum):
     UNIFORM_SAMPLES = "uniform_samples"
     UNREADABLE_SAMPLES = "unreadable_samples"
     UNUSED_SAMPLES = "unused_samples"
+    UNUSED_COLUMNS = "unused_columns"
     UNLABELLED_SAMPLES = "unlabelled_samples"
     UNUSABLE_LABELS = "unusable_labels"
     CLASS_ORDER = "class_order"
     INPUT_RANGE = "input_range"
     PREPROCESSING = "preprocessing"
+    INPUTS_SPARED = "inputs_spared"
     RANDOM_SAMPLES = "random_samples"
 
     # The conversion.

@@ -13,9 +13,10 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
-from qtquant.data.labels import labels_from_array
-from qtquant.data.source import IN_MEMORY, Column, RawSamples, Spool
+from qtquant.data.labels import labels_from_array, unlabelled_findings
+from qtquant.data.source import IN_MEMORY, Column, Noun, RawSamples, Spool
 from qtquant.errors import DataError
+from qtquant.findings import Subject
 from qtquant.numerics.arrays import Array
 from qtquant.wording import size_text
 
@@ -108,7 +109,13 @@ def _raw_samples(columns: Mapping[str, Column], label_column: Column | None, ori
     if label_column is None or not label_column.shape:
         return RawSamples(columns)
     labels = labels_from_array(label_column.read(np.arange(label_column.shape[0])), origin)
-    return RawSamples(columns, labels.indices, class_names=labels.class_names, findings=labels.findings)
+    findings = labels.findings
+    if labels.indices is not None:
+        names = (f"sample {position}" for position in range(len(labels.indices)))
+        findings += unlabelled_findings(names, labels.indices, origin, Subject.samples(origin), Noun.SAMPLE)
+    return RawSamples(
+        columns, labels.indices, class_names=labels.class_names, findings=findings, class_spellings=labels.spellings
+    )
 
 
 def _choose_keys(keys: list[str], input_names: set[str], *, measuring: bool) -> _Keys:

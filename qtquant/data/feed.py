@@ -1,11 +1,20 @@
 """From a column of raw samples to the values of one input: layout, preprocessing and type."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qtquant.data.layout import Layout, find_layout
-from qtquant.data.shapes import is_channels_first, shape_pattern
+from qtquant.data.preprocessing import (
+    RealInput,
+    channel_axis,
+    check_input_names,
+    inputs_to_preprocess,
+    leaves_preprocessing_open,
+    recipe_convention,
+    takes_real_values,
+)
+from qtquant.data.shapes import shape_pattern
 from qtquant.data.source import Column, Noun, RawSamples
 from qtquant.errors import DataError
 from qtquant.formats.tflite.metadata import normalization
@@ -15,12 +24,20 @@ from qtquant.recipe.data import CONVENTIONS, Convention, DataSettings
 from qtquant.wording import listed, shape_text
 
 
+class ShapeMismatch(DataError):
+    """The samples are of another shape than the input."""
+
+
 @dataclass(frozen=True)
 class Feed:
     column: Column
     port: Port
     layout: Layout
-    convention: Convention
+    convention: Convention = CONVENTIONS["none"]
+    # Counted from the end.
+    channel_axis: int = -1
+    # Whether the recipe's preprocessing is for other inputs.
+    spared: bool = False
 
     @property
     def raw_count(self) -> int:
@@ -39,19 +56,17 @@ class Feed:
         if self.layout.moves_channels:
             values = np.moveaxis(values, -1, -3)
         values = values.reshape(len(positions), *self.layout.shape)
-        return self._preprocess(values) if _takes_real_values(self.port) else self._cast_exactly(values)
+        return self._preprocess(values) if takes_real_values(self.port) else self._cast_exactly(values)
 
     def _preprocess(self, values: Array) -> Array:
         mean, std, bgr = self.convention
-        # The stack's own axis comes before the input's.
-        channel_axis = 2 if is_channels_first(self.layout.shape) else -1
         if bgr:
-            values = np.flip(values, channel_axis)
+            values = np.flip(values, self.channel_axis)
         with np.errstate(over="ignore"):
             values = np.asarray(values, np.float32, order="C")
         if np.any(np.not_equal(mean, 0)) or np.any(np.not_equal(std, 1)):
-            means = along(np.array(mean, np.float32), channel_axis, values.ndim)
-            stds = along(np.array(std, np.float32), channel_axis, values.ndim)
+            means = along(np.array(mean, np.float32), self.channel_axis, values.ndim)
+            stds = along(np.array(std, np.float32), self.channel_axis, values.ndim)
             values = (values - means) / stds
         return values
 
@@ -67,6 +82,7 @@ class Feed:
 
 def find_feeds(raw: RawSamples, model: Model, settings: DataSettings, origin: str) -> list[Feed]:
     """A feed for each input of the main graph, and of every other signature that the samples suit."""
+    check_input_names(model, settings)
     feeds = []
     for graph_index in model.entries:
         ports = [port for port in model.ports if port.graph == graph_index]
@@ -79,26 +95,21 @@ def find_feeds(raw: RawSamples, model: Model, settings: DataSettings, origin: st
     return feeds
 
 
-def leaves_preprocessing_open(settings: DataSettings) -> bool:
-    """Whether the recipe gives no mean or std, by name or by value, so that the model's metadata may."""
-    return settings.preprocessing == "auto" and settings.mean is None and settings.std is None
-
-
 def _graph_feeds(ports: list[Port], raw: RawSamples, model: Model, settings: DataSettings, origin: str) -> list[Feed]:
     feeds = []
     for port in ports:
         column = _find_column(port, ports, raw, origin)
-        layout = _required_layout(port, shape_pattern(port, model, settings), column, raw.noun, origin)
-        convention = _choose_convention(port, model, settings, column)
-        if _takes_real_values(port):
-            _check_channels(convention, port, layout.shape)
-        feeds.append(Feed(column, port, layout, convention))
+        layout = _required_layout(port, shape_pattern(port, model, settings), column, raw, origin)
+        feeds.append(Feed(column, port, layout))
+    real = [RealInput(feed.port, feed.layout.shape, feed.column) for feed in feeds if takes_real_values(feed.port)]
+    chosen = {one.port.tensor.name for one in inputs_to_preprocess(real, settings)}
+    for index, feed in enumerate(feeds):
+        if takes_real_values(feed.port):
+            spared = feed.port.tensor.name not in chosen
+            convention = _choose_convention(feed, model, settings, raw.noun, spared=spared)
+            axis = channel_axis(convention, feed.port, feed.layout.shape)
+            feeds[index] = replace(feed, convention=convention, channel_axis=axis, spared=spared)
     return feeds
-
-
-def _takes_real_values(port: Port) -> bool:
-    """False for token ids and masks, which are fed as they are."""
-    return port.tensor.dtype.startswith("float") or port.tensor.quantization is not None
 
 
 def _find_column(port: Port, graph_ports: list[Port], raw: RawSamples, origin: str) -> Column:
@@ -122,8 +133,8 @@ def _find_column(port: Port, graph_ports: list[Port], raw: RawSamples, origin: s
     return column
 
 
-def _required_layout(port: Port, pattern: tuple[int, ...], column: Column, noun: Noun, origin: str) -> Layout:
-    sample_shape = column.shape[1:]
+def _required_layout(port: Port, pattern: tuple[int, ...], column: Column, raw: RawSamples, origin: str) -> Layout:
+    sample_shape, noun = column.shape[1:], raw.noun
     if layout := find_layout(sample_shape, pattern, noun):
         return layout
     if port.tensor.open_shape == (-1,) and len(sample_shape) == 1:
@@ -133,35 +144,19 @@ def _required_layout(port: Port, pattern: tuple[int, ...], column: Column, noun:
         f"{origin}: each {noun} is {shape_text(sample_shape)}, "
         f"but the input '{port.aliases[0]}' takes {shape_text(pattern)}"
     )
-    if noun is Noun.ROW:
-        message += "; if one column holds labels, head it 'label'"
+    if raw.misfit_hint:
+        message += f"; {raw.misfit_hint}"
     elif find_layout(column.shape, pattern, noun):
         message += "; the first axis must count the samples"
-    raise DataError(message)
+    raise ShapeMismatch(message)
 
 
-def _choose_convention(port: Port, model: Model, settings: DataSettings, column: Column) -> Convention:
-    convention = CONVENTIONS["none"]
-    if settings.preprocessing != "auto":
-        convention = CONVENTIONS[settings.preprocessing]
-    elif not leaves_preprocessing_open(settings):
-        convention = Convention(settings.mean or 0.0, settings.std or 1.0)
-    elif column.dtype == np.uint8 and port.graph == 0:
-        # The metadata speaks of pixels. Samples of another type may have been normalized already.
-        mean_and_std = normalization(model, model.main.inputs.index(port.tensor.name))
+def _choose_convention(feed: Feed, model: Model, settings: DataSettings, noun: Noun, *, spared: bool) -> Convention:
+    convention = CONVENTIONS["none"] if spared else recipe_convention(settings)
+    # The metadata speaks of pixels. Samples of another type may have been normalized already.
+    are_pixels = noun is Noun.IMAGE or feed.column.dtype == np.uint8
+    if leaves_preprocessing_open(settings) and are_pixels and feed.port.graph == 0:
+        mean_and_std = normalization(model, model.main.inputs.index(feed.port.tensor.name))
         if mean_and_std:
-            convention = Convention(*mean_and_std)
-    return convention._replace(bgr=convention.bgr or settings.bgr)
-
-
-def _check_channels(convention: Convention, port: Port, shape: tuple[int, ...]) -> None:
-    channel_axis = 1 if is_channels_first(shape) else -1
-    channels = shape[channel_axis] if shape else 1
-    counts = {"mean": np.size(convention.mean), "std": np.size(convention.std)}
-    if convention.bgr:
-        counts["bgr"] = 3
-    for key, count in counts.items():
-        if count not in (1, channels):
-            raise DataError(
-                f"data.{key}: is for {count} channels, but the input '{port.aliases[0]}' is {shape_text(shape)}"
-            )
+            return Convention(*mean_and_std, bgr=convention.bgr)
+    return convention

@@ -1,6 +1,7 @@
 """Samples in a folder: images or `.npy` files, flat or one subfolder a class."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from qtquant.data.ordering import natural_key
 from qtquant.data.samples import choice
 from qtquant.data.source import Column, Noun, RawSamples, Spool
 from qtquant.errors import DataError
+from qtquant.files import IMAGE_SUFFIXES, is_layer_report
 from qtquant.findings import Code, Finding, Subject
 from qtquant.numerics.arrays import Array
 from qtquant.progress import Progress
@@ -38,7 +40,7 @@ def read_folder(folder: Path, pattern: tuple[int, ...], settings: DataSettings, 
     from qtquant.data import images
 
     files = _list_files(folder)
-    image_names = _with_suffix(files, *images.SUFFIXES)
+    image_names = _with_suffix(files, *IMAGE_SUFFIXES)
     names = image_names or _with_suffix(files, ".npy")
     if not names:
         message = f"{folder}: has no images or .npy files"
@@ -47,11 +49,15 @@ def read_folder(folder: Path, pattern: tuple[int, ...], settings: DataSettings, 
         raise DataError(message)
 
     table = _find_label_table(folder, files)
-    labels = labels_from_table(table, names) if table else labels_from_folders(folder, names)
+    labels = labels_from_table(table, names) if table else labels_from_folders(folder, names, settings.class_order)
 
     chosen = choice(len(names), settings.max_samples or len(names)).tolist()
-    decode = images.decoder(folder, names, pattern, settings) if image_names else read_npy_sample
-    decoded = _decode_files([folder / names[index] for index in chosen], decode, progress)
+    # Around all the threads, since they share the filters.
+    with warnings.catch_warnings():
+        # Pillow warns of damaged tags in files whose pixels it reads, and raises where it cannot read those.
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        decode = images.decoder(folder, names, pattern, settings) if image_names else read_npy_sample
+        decoded = _decode_files([folder / names[index] for index in chosen], decode, progress)
     kept = [chosen[position] for position in decoded.readable]
 
     findings = labels.findings
@@ -65,6 +71,7 @@ def read_folder(folder: Path, pattern: tuple[int, ...], settings: DataSettings, 
         class_names=labels.class_names,
         noun=Noun.IMAGE if image_names else Noun.SAMPLE,
         findings=findings,
+        class_spellings=labels.spellings,
     )
 
 
@@ -90,7 +97,9 @@ def _with_suffix(files: Sequence[str], *suffixes: str) -> list[str]:
 
 
 def _find_label_table(folder: Path, files: Sequence[str]) -> Path | None:
-    tables = [name for name in _with_suffix(files, ".csv", ".tsv") if "/" not in name]
+    tables = [
+        name for name in _with_suffix(files, ".csv", ".tsv") if "/" not in name and not is_layer_report(folder / name)
+    ]
     candidates = [name for name in tables if name.lower().startswith("label")] or tables
     if len(candidates) > 1:
         raise DataError(f"{folder}: has several tables ({listed(candidates)}); name the one with the labels labels.csv")

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from qtquant.data.resizing import resize
 from qtquant.data.shapes import is_channels_first
 from qtquant.errors import DataError
 from qtquant.numerics.arrays import Array
 from qtquant.recipe.data import DataSettings
 from qtquant.wording import shape_text
 
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
 # Naming them keeps Pillow from handing a file to Ghostscript, whatever the file claims to be.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _MODES_BY_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -110,8 +110,8 @@ def _decode(path: Path, height: int, width: int, channels: int, settings: DataSe
         elif image.mode == "P":
             # Pillow warns if a palette with transparency goes straight to a mode without it.
             image = image.convert("RGBA")
-        image = _resized(image.convert(_MODES_BY_CHANNELS[channels]), height, width, settings)
-    return np.asarray(image).reshape(height, width, channels)
+        pixels = _resized(image.convert(_MODES_BY_CHANNELS[channels]), height, width, settings)
+    return pixels.reshape(height, width, channels)
 
 
 def _scaled_to_8_bits(image: Image.Image) -> Image.Image:
@@ -124,9 +124,24 @@ def _scaled_to_8_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(np.rint(np.nan_to_num(values).clip(0, 255)).astype(np.uint8))
 
 
-def _resized(image: Image.Image, height: int, width: int, settings: DataSettings) -> Image.Image:
+def _resized(image: Image.Image, height: int, width: int, settings: DataSettings) -> Array:
+    pillow_filter = Image.Resampling.__members__.get(settings.resize_filter.upper())
+    if pillow_filter is None:
+        pixels = np.atleast_3d(np.asarray(_cropped(image, width / height, settings)))
+        return resize(pixels, height, width, settings.resize_filter)
     margin = (1 - settings.crop_fraction) / 2
     if settings.resize == "crop":
-        return ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC, bleed=margin)
+        return np.asarray(ImageOps.fit(image, (width, height), pillow_filter, bleed=margin))
     box = (margin * image.width, margin * image.height, (1 - margin) * image.width, (1 - margin) * image.height)
-    return image.resize((width, height), Image.Resampling.BICUBIC, box)
+    return np.asarray(image.resize((width, height), pillow_filter, box))
+
+
+def _cropped(image: Image.Image, aspect_ratio: float, settings: DataSettings) -> Image.Image:
+    """The centre, in whole pixels, as Keras crops before it resizes."""
+    width, height = image.width * settings.crop_fraction, image.height * settings.crop_fraction
+    if settings.resize == "crop":
+        width, height = min(width, height * aspect_ratio), min(height, width / aspect_ratio)
+    # A product that should be whole may fall just short.
+    width, height = (max(int(side + 1e-6), 1) for side in (width, height))
+    left, top = (image.width - width) // 2, (image.height - height) // 2
+    return image.crop((left, top, left + width, top + height))

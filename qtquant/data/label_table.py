@@ -1,16 +1,23 @@
 """The labels of a folder's files, from a table that lies beside them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 
 import numpy as np
 
-from qtquant.data.labels import UNLABELLED, Labels, is_label_heading, labels_from_array, unlabelled_findings
+from qtquant.data.labels import (
+    UNLABELLED,
+    Labels,
+    label_columns,
+    labels_from_array,
+    labels_from_column,
+    unlabelled_findings,
+)
 from qtquant.data.spreadsheet import Row, filled_columns, read_rows, to_number
 from qtquant.errors import DataError
 from qtquant.findings import Subject
-from qtquant.numerics.arrays import Array
 
 
 class _FileIndex:
@@ -57,19 +64,22 @@ def labels_from_table(path: Path, files: Sequence[str]) -> Labels:
     headers = [row for row in all_rows if row.line < rows[0].line and row.filled > 1]
     header = headers[-1] if headers else None
     columns = _label_columns(path, rows, header, file_column)
-    labels = labels_from_array(_label_values(path, rows, columns), str(path))
+    if len(columns) == 1:
+        labels = labels_from_column(path, rows, columns[0])
+    else:
+        labels = _one_hot_labels(path, rows, header, columns)
     if labels.indices is None:
         return labels
-    class_names = labels.class_names
-    if header and len(columns) > 1:
-        class_names = {index: header.cell(column) for index, column in enumerate(columns)}
 
     indices = np.full(len(files), UNLABELLED)
     for row, position, index in zip(rows, positions, labels.indices, strict=True):
+        if index == UNLABELLED:
+            continue
         if indices[position] not in (UNLABELLED, index):
             raise DataError(f"{path}: line {row.line} gives '{files[position]}' a second, different label")
         indices[position] = index
-    return Labels(indices, class_names, unlabelled_findings(files, indices, str(path), Subject.samples(str(path))))
+    findings = unlabelled_findings(files, indices, str(path), Subject.samples(str(path)))
+    return replace(labels, indices=indices, findings=findings)
 
 
 def _file_column(rows: Sequence[Row], file_index: _FileIndex) -> int:
@@ -85,9 +95,9 @@ def _file_column(rows: Sequence[Row], file_index: _FileIndex) -> int:
 def _label_columns(path: Path, rows: Sequence[Row], header: Row | None, file_column: int) -> list[int]:
     """The one column of labels, or all the one-hot columns."""
     columns = [column for column in filled_columns(rows) if column != file_column]
-    headed = [column for column in columns if header and is_label_heading(header.cell(column))]
-    if len(headed) == 1:
-        return headed
+    headed = [column for column in label_columns(header, path) if column != file_column] if header else []
+    if headed:
+        return headed[:1]
     if len(columns) == 1:
         return columns
     if columns and all(_holds_zeros_and_ones(rows, column) for column in columns):
@@ -99,20 +109,10 @@ def _holds_zeros_and_ones(rows: Sequence[Row], column: int) -> bool:
     return all(to_number(row.cell(column)) in (0, 1) for row in rows)
 
 
-def _label_values(path: Path, rows: Sequence[Row], columns: Sequence[int]) -> Array:
-    """A row of numbers for each row of the table, or a class name."""
-    numbers = []
-    textual_rows = []
-    for row in rows:
-        cells = [row.cell(column) for column in columns]
-        if not all(cells):
-            raise DataError(f"{path}: line {row.line} has no label")
-        numbers.append([to_number(cell) for cell in cells])
-        if None in numbers[-1]:
-            textual_rows.append(row)
-    if not textual_rows:
-        return np.array(numbers, float)
-    if 2 * len(textual_rows) < len(rows):
-        stray = textual_rows[0]
-        raise DataError(f"{path}: line {stray.line} has '{stray.cell(columns[0])}' among numeric labels")
-    return np.array([row.cell(columns[0]) for row in rows])
+def _one_hot_labels(path: Path, rows: Sequence[Row], header: Row | None, columns: Sequence[int]) -> Labels:
+    labels = labels_from_array(
+        np.array([[to_number(row.cell(column)) for column in columns] for row in rows]), str(path)
+    )
+    if header is None or labels.indices is None:
+        return labels
+    return replace(labels, class_names={index: header.cell(column) for index, column in enumerate(columns)})

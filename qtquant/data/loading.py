@@ -1,6 +1,6 @@
 """Opening samples of any kind for a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,22 +9,24 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from qtquant.data.arrays import from_memory, read_npy, read_npz
-from qtquant.data.feed import Feed, find_feeds, leaves_preprocessing_open
+from qtquant.data.feed import Feed, find_feeds
 from qtquant.data.folders import read_folder
-from qtquant.data.labels import UNLABELLED
+from qtquant.data.labels import UNLABELLED, class_numbers, renumbered
+from qtquant.data.layout import find_layout
+from qtquant.data.preprocessing import leaves_preprocessing_open
 from qtquant.data.samples import Samples
 from qtquant.data.scan import scan_samples
 from qtquant.data.shapes import shape_pattern
-from qtquant.data.source import IN_MEMORY, RawSamples
+from qtquant.data.source import IN_MEMORY, Noun, RawSamples
 from qtquant.data.tables import read_table
 from qtquant.errors import DataError
-from qtquant.findings import Code, Finding, Subject
+from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.formats.tflite.metadata import class_names
 from qtquant.graph import Model
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
-from qtquant.recipe.data import DataSettings
-from qtquant.wording import counted
+from qtquant.recipe.data import ClassOrder, DataSettings
+from qtquant.wording import counted, listed
 
 # A path, an array of samples, one paired with labels, or such arrays by input name with labels under "y".
 DataSource: TypeAlias = str | PathLike[str] | Array | tuple[Array, Array] | Mapping[str, Any]
@@ -45,15 +47,21 @@ def load_samples(
         raw = _read_raw(data, model, settings, progress, measuring=measuring)
     except OSError as error:
         raise DataError(f"{error.filename or origin}: {error.strerror}") from error
+    raw = _in_class_order(raw, settings.class_order)
     feeds = find_feeds(raw, model, settings, origin)
     _check_counts(raw, feeds, origin)
     samples = _assemble(raw, feeds, model, settings, origin)
     if settings.max_samples:
         samples = samples.at_most(settings.max_samples)
-    if not measuring and len(samples) * feeds[0].layout.batch_size < _FEW_SAMPLES:
-        text = f"{origin}: only {counted(len(samples), raw.noun)}; ranges from under a hundred or so are unreliable"
-        finding = Finding(Code.FEW_SAMPLES, text, Subject.samples(origin))
-        samples = replace(samples, findings=(*samples.findings, finding))
+    count = len(samples) * feeds[0].layout.batch_size
+    findings = [*samples.findings, *_spared_findings(feeds, settings)]
+    if not measuring and count < _FEW_SAMPLES:
+        text = f"{origin}: only {counted(count, raw.noun)}; ranges from under a hundred or so are unreliable"
+        findings.append(Finding(Code.FEW_SAMPLES, text, Subject.samples(origin)))
+    description = f"{counted(count, raw.noun)} from {Path(origin).name}"
+    if leaves_preprocessing_open(settings) and feeds[0].convention[:2] != (0.0, 1.0):
+        description += ", with the mean and std in the model's metadata"
+    samples = replace(samples, description=description, findings=tuple(findings))
     return scan_samples(samples, feeds[0].port.tensor, origin, progress)
 
 
@@ -66,9 +74,14 @@ def _read_raw(
     if not isinstance(data, str | PathLike):
         return from_memory(_named_arrays(data), input_names, measuring=measuring)
     path = Path(data)
+    pattern = shape_pattern(model.ports[0], model, settings)
     if path.is_dir():
-        return read_folder(path, shape_pattern(model.ports[0], model, settings), settings, progress)
-    return _read_file(path, input_names, measuring=measuring)
+        return read_folder(path, pattern, settings, progress)
+
+    def fits_row(length: int) -> bool:
+        return find_layout((length,), pattern, Noun.ROW) is not None
+
+    return _read_file(path, input_names, fits_row, measuring=measuring)
 
 
 def _named_arrays(data: object) -> Mapping[str, Any]:
@@ -81,7 +94,7 @@ def _named_arrays(data: object) -> Mapping[str, Any]:
     raise DataError(f"a {type(data).__name__} is no path or array; gather its samples into one array")
 
 
-def _read_file(path: Path, input_names: set[str], *, measuring: bool) -> RawSamples:
+def _read_file(path: Path, input_names: set[str], fits_row: Callable[[int], bool], *, measuring: bool) -> RawSamples:
     """The content decides the format, since files are often misnamed."""
     with path.open("rb") as file:
         start = file.read(_SNIFFED_BYTES)
@@ -93,8 +106,24 @@ def _read_file(path: Path, input_names: set[str], *, measuring: bool) -> RawSamp
     # UTF-16 text has single zero bytes; pairs of them mark a binary file.
     is_text = (suffix in (".csv", ".tsv", ".txt") or start.isascii()) and b"\0\0" not in start
     if start and is_text:
-        return read_table(path)
+        return read_table(path, fits_row)
     raise DataError(f"{path}: is not samples; give an .npz, .npy or .csv file, or a folder of images")
+
+
+def _in_class_order(raw: RawSamples, order: ClassOrder) -> RawSamples:
+    if order == "auto" or raw.labels is None or not raw.class_spellings:
+        return raw
+    numbers = class_numbers(raw.class_spellings, order)
+    spellings = {numbers[index]: spelling for index, spelling in raw.class_spellings.items()}
+    return replace(raw, labels=renumbered(raw.labels, numbers), class_names=spellings, class_spellings=spellings)
+
+
+def _spared_findings(feeds: list[Feed], settings: DataSettings) -> list[Finding]:
+    spared = listed(f"'{feed.port.aliases[0]}'" for feed in feeds if feed.spared)
+    if not spared or settings.preprocessed_inputs:
+        return []
+    text = f"The preprocessing is not applied to {spared}; data.preprocessed_inputs names the inputs that it is for."
+    return [Finding(Code.INPUTS_SPARED, text, Subject.setting("data.preprocessed_inputs"), severity=Severity.NOTE)]
 
 
 def _check_counts(raw: RawSamples, feeds: list[Feed], origin: str) -> None:
@@ -131,10 +160,6 @@ def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, settings: DataSe
             labels = labels.reshape(first.invocations, batch_size)
     own_class_names = {index + settings.label_offset: name for index, name in raw.class_names.items()}
 
-    description = f"{counted(used, raw.noun)} from {Path(origin).name}"
-    if leaves_preprocessing_open(settings) and (first.convention.mean, first.convention.std) != (0.0, 1.0):
-        description += ", with the mean and std in the model's metadata"
-
     return Samples(
         read=lambda positions: {feed.port.tensor.name: feed.read(positions) for feed in feeds},
         positions=np.arange(first.invocations),
@@ -143,6 +168,6 @@ def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, settings: DataSe
         source_labels=labels,
         source_names=raw.names[::batch_size],
         class_names=class_names(model) or own_class_names,
-        description=description,
+        class_spellings={index + settings.label_offset: name for index, name in raw.class_spellings.items()},
         findings=findings,
     )

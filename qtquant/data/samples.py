@@ -45,6 +45,8 @@ class Samples:
     # A checksum for each position in the source, by which two sets tell what they share.
     source_checksums: Array | None = None
     class_names: Mapping[int, str] = field(default_factory=dict)
+    # How the source spells each label. Empty where the labels have no other order, as one-hot rows do not.
+    class_spellings: Mapping[int, str] = field(default_factory=dict)
     description: str = ""
     value_range: tuple[float, float] = (0.0, 0.0)
     random: bool = False

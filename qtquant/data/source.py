@@ -97,6 +97,10 @@ class RawSamples:
     class_names: Mapping[int, str] = field(default_factory=dict)
     noun: Noun = Noun.SAMPLE
     findings: tuple[Finding, ...] = ()
+    # How the labels spell each class index, where `data.class_order` may count them anew.
+    class_spellings: Mapping[int, str] = field(default_factory=dict)
+    # What to add to the message if they do not fit the model.
+    misfit_hint: str = ""
 
 
 def stamp(path: Path) -> tuple[int, int] | None:

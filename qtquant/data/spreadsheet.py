@@ -72,6 +72,11 @@ def to_number(cell: str, decimal_mark: str = "") -> float | None:
     return float(cell) if _NUMBER.fullmatch(cell) else None
 
 
+def is_number(cell: str) -> bool:
+    """Under either decimal mark."""
+    return to_number(cell, ".") is not None or to_number(cell, ",") is not None
+
+
 def _split(text: str, delimiter: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]

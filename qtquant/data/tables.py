@@ -1,53 +1,104 @@
 """Samples in a CSV table: one a row, with a header if there is a column of labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 
-from qtquant.data.labels import Labels, is_label_heading, labels_from_array
+from qtquant.data.columns import TRUTH_VALUES, Columns, choose_columns, column_name
+from qtquant.data.labels import Labels, is_label_heading, labels_from_column, unlabelled_findings
 from qtquant.data.source import Column, Noun, RawSamples
-from qtquant.data.spreadsheet import Row, filled_columns, read_rows, to_number
+from qtquant.data.spreadsheet import Row, is_number, read_rows, to_number
 from qtquant.errors import DataError
+from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.numerics.arrays import Array
+from qtquant.wording import counted, listed
 
 _NO_HEADER = Row(0, [])
+# The last rows show how many numbers a row of samples has.
+_TYPICAL_ROWS = 25
+_MOST_NAMED_COLUMNS = 12
+_LABEL_HINT = "if one column holds labels, head it 'label'"
 
 
-def read_table(path: Path) -> RawSamples:
+def read_table(path: Path, fits: Callable[[int], bool]) -> RawSamples:
+    """`fits` tells whether the model takes rows of that many values."""
     header, body = _header_and_body(path, read_rows(path))
-    columns = filled_columns(body)
-    if _has_index_column(header, columns):
-        columns = columns[1:]
-    label_column = next((column for column in columns if _holds_labels(header, column)), None)
-    values = _read_values(path, body, [column for column in columns if column != label_column])
-    labels = Labels() if label_column is None else _read_labels(path, body, label_column)
+    columns = choose_columns(path, header, body, fits)
+    values = _read_values(path, body, columns.values)
+    names, subject = [f"line {row.line}" for row in body], Subject.samples(str(path))
+    labels = Labels() if columns.label is None else labels_from_column(path, body, columns.label)
+    findings = labels.findings
+    if labels.indices is not None:
+        findings += unlabelled_findings(names, labels.indices, str(path), subject, Noun.ROW)
+    remarks = _remarks(header, columns)
+    if remarks:
+        severity = Severity.WARNING if columns.left_out else Severity.NOTE
+        findings += (Finding(Code.UNUSED_COLUMNS, f"{path}: {remarks}", subject, severity=severity),)
     return RawSamples(
         columns={"x": Column.of(values)},
         labels=labels.indices,
-        names=[f"line {row.line}" for row in body],
+        names=names,
         class_names=labels.class_names,
         noun=Noun.ROW,
-        findings=labels.findings,
+        findings=findings,
+        class_spellings=labels.spellings,
+        misfit_hint=remarks or (_LABEL_HINT if columns.label is None else _label_remark(header, columns.label)),
     )
 
 
+def _remarks(header: Row, columns: Columns) -> str:
+    """What was done with the columns, where that is not plain from their headings."""
+    remarks = []
+    if columns.left_out:
+        named = [f"{column_name(header, column)} ({why})" for column, why in sorted(columns.left_out.items())]
+        remarks.append(f"{counted(len(named), 'column')} left out: {listed(named, _MOST_NAMED_COLUMNS)}")
+        if columns.label is None and "text" in columns.left_out.values():
+            remarks.append(_LABEL_HINT)
+    rivals = [header.cell(column) for column in columns.values if is_label_heading(header.cell(column))]
+    fed = [f"'{heading}'" for heading in rivals if heading.casefold() != "y"]
+    if fed and columns.label is not None:
+        remarks.append(f"{_label_remark(header, columns.label)}, and the model is fed {listed(fed)}")
+    return "; ".join(remarks)
+
+
+def _label_remark(header: Row, column: int) -> str:
+    return f"{column_name(header, column)} is taken for the labels"
+
+
 def _header_and_body(path: Path, rows: list[Row]) -> tuple[Row, list[Row]]:
-    width = max((row.filled for row in rows), default=0)
-    start = next((index for index, row in enumerate(rows) if _is_data(row, width)), None)
+    start = _first_sample(rows)
     if start is None:
         raise DataError(f"{path}: has no rows of numbers")
     if start == 0:
         return (rows[0], rows[1:]) if _numbers_the_columns(rows[0]) else (_NO_HEADER, rows)
     # A row of units may lie between the headings and the numbers.
-    headers = [row for row in rows[:start] if _has_label_heading(row)] or rows[:start]
-    return headers[-1], rows[start:]
+    header = ([row for row in rows[:start] if _has_label_heading(row)] or rows[:start])[-1]
+    # Files that were joined repeat their header.
+    return header, [row for row in rows[start:] if row.cells != header.cells]
 
 
-def _is_data(row: Row, width: int) -> bool:
-    """Whether it is no header, and has numbers in at least half of the table's columns."""
-    numbers = sum(to_number(cell, ".") is not None or to_number(cell, ",") is not None for cell in row.cells)
-    return 2 * numbers >= max(width, 1) and not _has_label_heading(row)
+def _first_sample(rows: Sequence[Row]) -> int | None:
+    """The first row that is no header, and has numbers in half the columns, or in as many as the last rows do."""
+    if not rows:
+        return None
+    width = max(row.filled for row in rows)
+    typical = median_low([count for row in rows[-_TYPICAL_ROWS:] if (count := _count_numbers(row))] or [1])
+    after_header = False
+    for index, row in enumerate(rows):
+        numbers = _count_numbers(row)
+        is_full = 2 * row.filled > width
+        # Under the header, a cell that reads "target" or "y" is a value.
+        is_header = _has_label_heading(row) and not after_header
+        if not is_header and (2 * numbers >= width or (numbers >= typical and is_full)):
+            return index
+        after_header |= is_header and is_full
+    return None
+
+
+def _count_numbers(row: Row) -> int:
+    return sum(is_number(cell) or cell.casefold() in TRUTH_VALUES for cell in row.cells)
 
 
 def _has_label_heading(row: Row) -> bool:
@@ -56,25 +107,8 @@ def _has_label_heading(row: Row) -> bool:
 
 def _numbers_the_columns(row: Row) -> bool:
     """pandas heads columns that have no names 0, 1, 2 and so on."""
-    cells = [cell for cell in row.cells if cell]
+    cells = list(filter(is_number, row.cells))
     return len(cells) > 2 and cells == [str(number) for number in range(len(cells))]
-
-
-def _has_index_column(header: Row, columns: Sequence[int]) -> bool:
-    """pandas writes its index first, as the only column without a heading."""
-    return len(columns) > 2 and header.filled == len(columns) - 1 and not header.cell(columns[0])
-
-
-def _holds_labels(header: Row, column: int) -> bool:
-    # A "y" before a "z" is a reading along an axis.
-    is_axis = header.cell(column).casefold() == "y" and header.cell(column + 1).casefold() == "z"
-    return is_label_heading(header.cell(column)) and not is_axis
-
-
-def _read_labels(path: Path, body: Sequence[Row], column: int) -> Labels:
-    cells = [row.cell(column) for row in body]
-    numbers = [to_number(cell) for cell in cells]
-    return labels_from_array(np.array(cells if None in numbers else numbers), str(path))
 
 
 def _read_values(path: Path, body: Sequence[Row], columns: Sequence[int]) -> Array:
@@ -108,6 +142,8 @@ def _decimal_mark(path: Path, cells: Sequence[str]) -> str:
 def _read_number(path: Path, row: Row, column: int, decimal_mark: str) -> float:
     cell = row.cell(column)
     number = to_number(cell, decimal_mark)
+    if number is None:
+        number = TRUTH_VALUES.get(cell.casefold())
     if number is None:
         problem = f"'{cell}' is not a number" if cell else "the cell is empty"
         raise DataError(f"{path}: line {row.line}, column {column + 1}: {problem}")

@@ -1,18 +1,18 @@
 """Noticing that the original itself does badly on the samples, and finding the preprocessing that it wants."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from qtquant.data import Samples
-from qtquant.data.labels import UNLABELLED
+from qtquant.data.labels import UNLABELLED, class_numbers, renumbered
 from qtquant.errors import DataError, RunError
 from qtquant.findings import Code, Finding, Remedy, Subject
 from qtquant.importers import Original
 from qtquant.measure.scores import score_original
 from qtquant.progress import SILENT, Progress
-from qtquant.recipe.data import CONVENTIONS, DataSettings
+from qtquant.recipe.data import CONVENTIONS, ClassOrder, DataSettings
 from qtquant.tasks import Classification
 
 _SAMPLES = 64
@@ -45,19 +45,23 @@ def diagnose(
     if samples.labels is None or task is None or len(np.unique(samples.labels)) < 2:
         return None
     enough = 1 / task.classes + _WORKING * (1 - 1 / task.classes)
+    judged = samples.at_most(_SAMPLES)
     try:
-        if task.classes >= _MANY_CLASSES and _top1_by_offset(original, samples.at_most(_GLANCE))[0] >= 0.5:
+        if task.classes >= _MANY_CLASSES and _label_trials(original, samples.at_most(_GLANCE), settings)[0].top1 >= 0.5:
             return None
-        top1 = _top1_by_offset(original, samples.at_most(_SAMPLES))[0]
-        if top1 >= enough:
+        trials = _label_trials(original, judged, settings)
+        top1 = trials[0].top1
+        if top1 < enough:
+            progress.begin("Try other preprocessing")
+            trials += _preprocessing_trials(original, settings, read_again, progress)
+        elif max(trial.top1 for trial in trials) < top1 + _CLEAR_GAIN:
+            # Classes in another order leave a model partly right, so that is tried even if it works.
             return None
-        progress.begin("Try other preprocessing")
-        trials = _trials(original, samples.at_most(_SAMPLES), settings, read_again, progress)
     except RunError:
         # Measuring says why the model does not run.
         return None
     best = max(trials, key=lambda trial: trial.top1 - (_BGR_DOUBT if trial.changes.get("bgr") else 0))
-    count = min(len(samples), _SAMPLES)
+    count = np.count_nonzero(judged.labels != UNLABELLED)
     problem = f"{label}: the float model gets only {top1:.0%} of the labels right on {count} samples"
     if best.top1 < min(enough, top1 + _CLEAR_GAIN):
         text = f"{problem}, and no usual preprocessing helps: check the mean, std and the order of the classes"
@@ -68,20 +72,11 @@ def diagnose(
     return Finding(Code.PREPROCESSING, text, Subject.samples(label), (Remedy("Use those settings", values),))
 
 
-def _trials(
-    original: Original,
-    samples: Samples,
-    settings: DataSettings,
-    read_again: Callable[[DataSettings], Samples],
-    progress: Progress,
+def _preprocessing_trials(
+    original: Original, settings: DataSettings, read_again: Callable[[DataSettings], Samples], progress: Progress
 ) -> list[_Trial]:
-    """The settings as they are and each usual convention, with every label offset."""
-
-    def with_each_offset(tried: Samples, changes: dict[str, Any]) -> list[_Trial]:
-        scores = _top1_by_offset(original, tried)
-        return [_Trial(top1, changes | {"label_offset": settings.label_offset + by}) for by, top1 in scores.items()]
-
-    trials = with_each_offset(samples, {})
+    """Each usual convention, with every way to count the labels."""
+    trials = []
     conventions = [(name, False) for name in CONVENTIONS]
     conventions += [(name, True) for name, convention in CONVENTIONS.items() if not convention.bgr]
     for name, bgr in progress.each(conventions):
@@ -91,16 +86,24 @@ def _trials(
         except DataError:
             # It is for other channels than the model has.
             continue
-        trials += with_each_offset(tried, changes)
+        trials += [_Trial(trial.top1, changes | trial.changes) for trial in _label_trials(original, tried, settings)]
     return trials
 
 
-def _top1_by_offset(original: Original, samples: Samples) -> dict[int, float]:
-    """From 0 to 1, with the labels as they are and shifted by one. Without any to judge by, it is 1."""
+def _label_trials(original: Original, samples: Samples, settings: DataSettings) -> list[_Trial]:
+    """The labels as they are, and then shifted by one and in each other order. Without any to judge by, top-1 is 1."""
     answers = score_original(original, samples).answers
     labels = np.array(answers.labels or [])
     known = labels != UNLABELLED
     if not known.any():
-        return {0: 1.0}
+        return [_Trial(1.0, {})]
     picks = np.array(answers.classes)[known]
-    return {offset: float(np.mean(picks == labels[known] + offset)) for offset in (0, 1, -1)}
+    by_order = {settings.class_order: labels[known] - settings.label_offset}
+    for order in get_args(ClassOrder) if samples.class_spellings else ():
+        by_order.setdefault(order, renumbered(labels[known], class_numbers(samples.class_spellings, order)))
+    trials = []
+    for order, numbers in by_order.items():
+        for offset in (settings.label_offset + by for by in (0, 1, -1)):
+            top1 = float(np.mean(picks == numbers + offset))
+            trials.append(_Trial(top1, {"class_order": order, "label_offset": offset}))
+    return trials

@@ -3,11 +3,21 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from qtquant.recipe.section import Conflict, FromList, Section, setting
 
 Channels: TypeAlias = float | Annotated[tuple[float, ...], FromList]
+ClassOrder: TypeAlias = Literal["auto", "alphabetical", "natural"]
+ResizeFilter: TypeAlias = Literal[
+    "nearest", "bilinear", "bicubic", "box", "lanczos",
+    "tf-nearest", "tf-bilinear", "tf-bicubic", "tf-area", "tf-lanczos3", "tf-lanczos5",
+    "opencv-nearest", "opencv-bilinear", "opencv-bicubic", "opencv-area", "opencv-lanczos",
+]  # fmt: skip
+
+
+def _one_as_several(value: object) -> object:
+    return (value,) if isinstance(value, str) else value
 
 
 class Convention(NamedTuple):
@@ -37,13 +47,30 @@ class DataSettings(Section):
         None, "Std", "Divides each value after the mean is subtracted: a number, or one a channel."
     )
     bgr: bool = setting(False, "BGR", "Reverse the three colour channels, before the mean and std apply.")
+    preprocessed_inputs: Annotated[tuple[str, ...], FromList, BeforeValidator(_one_as_several)] = setting(
+        (),
+        "Preprocessed inputs",
+        "The inputs that the keys above are for, by name. Otherwise the images, or without any, all but masks.",
+    )
     resize: Literal["stretch", "crop"] = setting(
         "stretch",
         "Resize",
         "How an image of another shape is fitted. crop keeps the aspect ratio and takes the centre.",
     )
+    resize_filter: ResizeFilter = setting(
+        "bicubic",
+        "Resize filter",
+        "Choose the one that training used. The plain names are Pillow's and torchvision's, which smooth an image as "
+        "it shrinks. tf- is tf.image.resize and Keras, and opencv- is cv2.resize; of those, only area smooths.",
+    )
     crop_fraction: float = setting(
         1.0, "Crop fraction", "The central share of each side that is kept. ImageNet models use 0.875.", gt=0, le=1
+    )
+    class_order: ClassOrder = setting(
+        "auto",
+        "Class order",
+        "How labels count from 0. alphabetical: 0, 1, 10, 2, as Keras and torchvision count folders. natural: c1, c2, "
+        "c10, in any case. auto: numbers are those classes, and names count alphabetically.",
     )
     label_offset: int = setting(
         0, "Label offset", "Added to each label: 1 for a model whose class 0 is the background.", ge=-1000, le=1000
