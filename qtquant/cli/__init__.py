@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from qtquant.cli.dispatch import perform
-from qtquant.cli.requests import CompareRequest, ConvertRequest, InspectRequest, Request
+from qtquant.cli.requests import CompareRequest, ConvertRequest, ExportRequest, InspectRequest, Request
 from qtquant.cli.terminal import TerminalProgress, show, show_error
 from qtquant.errors import QtquantError
 from qtquant.logs import log_to_terminal
@@ -24,6 +24,9 @@ _BAD_INPUT, _INTERRUPTED = 2, 130
 
 _settings = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a recipe key. VALUE is TOML or a bare word."
+)
+_output = click.option(
+    "-o", "--output", type=_PATH, required=True, help="A .tflite, or a .c or .cc for a C array with its header."
 )
 _allow_code = click.option("--allow-code", is_flag=True, help="Let the model run its own code, such as a Lambda layer.")
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -43,9 +46,7 @@ _verbose = click.option(
 def _conversion_options(function: F) -> F:
     options = [
         click.argument("model", type=_PATH),
-        click.option(
-            "-o", "--output", type=_PATH, required=True, help="A .tflite, or a .c or .cc for a C array with its header."
-        ),
+        _output,
         click.option(
             "--preset",
             metavar="NAME",
@@ -147,7 +148,18 @@ def compare(**options: Any) -> None:
 
 
 @commands.command()
+@click.argument("model", type=_PATH)
+@_output
+@_settings
+@_verbose
+def export(**options: Any) -> None:
+    """Package a finished .tflite as it is, byte for byte."""
+    _perform(ExportRequest(**options))
+
+
+@commands.command()
 @click.argument("path", type=_PATH, metavar="MODEL|PROJECT")
+@_settings
 @_as_json
 @_allow_code
 @_verbose

@@ -1,6 +1,6 @@
 """The worker's entry point. The command names it without importing what it runs."""
 
-from qtquant.cli.requests import CompareRequest, ConvertRequest, InspectRequest, Outcome, Request
+from qtquant.cli.requests import CompareRequest, ConvertRequest, ExportRequest, InspectRequest, Outcome, Request
 from qtquant.progress import Progress
 
 
@@ -12,5 +12,7 @@ def perform(request: Request, *, progress: Progress) -> Outcome:
             return jobs.convert(request, progress)
         case CompareRequest():
             return jobs.compare(request, progress)
+        case ExportRequest():
+            return jobs.export_file(request, progress)
         case InspectRequest():
             return inspection.inspect(request, progress)

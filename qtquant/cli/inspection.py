@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from qtquant.cli.requests import InspectRequest, Message, Outcome, Table
+from qtquant.errors import RecipeError
 from qtquant.export.schema import RunEntry, document
 from qtquant.export.summary import Summary, TensorSummary
 from qtquant.measure.figures import HEADLINE_FIGURES, available_figures, count_text
 from qtquant.measure.run import Run
 from qtquant.progress import Progress
+from qtquant.recipe import Recipe
+from qtquant.recipe.assignments import parse_assignments
 from qtquant.session import Session
 from qtquant.wording import counted, shape_text, size_text
 from qtquant.workspace.project.archive import is_project
@@ -16,12 +19,17 @@ from qtquant.workspace.project.opening import list_runs
 
 
 def inspect(request: InspectRequest, progress: Progress) -> Outcome:
+    values = parse_assignments(request.settings)
+    recipe = Recipe().with_values(values)
+    if idle := [key for key in values if not key.startswith("data.shapes") or is_project(request.path)]:
+        raise RecipeError(f"{idle[0]}: has no effect on what is shown; only data.shapes does, and only for a model")
     if is_project(request.path):
         runs = list_runs(request.path)
         if request.as_json:
             return Outcome([document(runs=[asdict(RunEntry.of(run)) for run in runs])])
         return _project_text(request.path.name, runs)
-    summary = Summary.of(Session.open(request.path, allow_code=request.allow_code, progress=progress).source)
+    session = Session.open(request.path, recipe, allow_code=request.allow_code, progress=progress)
+    summary = Summary.of(session.source, recipe.data)
     if request.as_json:
         return Outcome([document(**asdict(summary))])
     return _model_text(request.path.name, summary)
@@ -40,10 +48,12 @@ def _project_text(name: str, runs: Sequence[Run]) -> Outcome:
 
 
 def _model_text(name: str, summary: Summary) -> Outcome:
+    work = f"{count_text(summary.macs)} MACs, {size_text(summary.peak_activation_bytes)} of activations at the peak"
+    if summary.open_sizes:
+        work = "with open sizes"
     headline = (
         f"{name}: {summary.format}, {counted(len(summary.layers), 'operator')}, "
-        f"{size_text(summary.bytes)} as .tflite, "
-        f"{count_text(summary.macs)} MACs, {size_text(summary.peak_activation_bytes)} of activations at the peak"
+        f"{size_text(summary.bytes)} as .tflite, {work}"
     )
     ends = [["", "Name", "Type", "Shape", "Scale", "Zero point"]]
     ends += [["input", *_tensor_cells(tensor)] for tensor in summary.inputs]

@@ -1,9 +1,9 @@
-"""The work of `convert`, `tune` and `compare`, in the worker."""
+"""The work of `convert`, `tune`, `compare` and `export`, in the worker."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
-from qtquant.cli.requests import CompareRequest, ConvertRequest, Message, Outcome, Table
+from qtquant.cli.requests import CompareRequest, ConvertRequest, ExportRequest, Message, Outcome, Table
 from qtquant.errors import RecipeError
 from qtquant.export.destination import Content, Destination
 from qtquant.export.schema import Figures, document
@@ -18,6 +18,7 @@ from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import assignment, parse_assignments, remedy_text
 from qtquant.session import Detail, Role, Session
 from qtquant.session.exporting import check_destinations, export
+from qtquant.session.packaging import package
 
 
 def convert(request: ConvertRequest, progress: Progress) -> Outcome:
@@ -104,6 +105,18 @@ def compare(request: CompareRequest, progress: Progress) -> Outcome:
         names = list(map(str, request.models))
     table = _side_by_side(names, comparison.measurements)
     return Outcome([table, f"Measured on {comparison.samples.description}."], _messages(findings, recipe))
+
+
+def export_file(request: ExportRequest, progress: Progress) -> Outcome:
+    values = parse_assignments(request.settings)
+    recipe = Recipe().with_values(values)
+    if idle := [key for key in values if key != "target"]:
+        raise RecipeError(f"{idle[0]}: has no effect on an export, which leaves the file as it is; only target does")
+    packaged = package(request.model, request.output, recipe, progress)
+    lines = [finding.text for finding in packaged.findings if finding.severity is Severity.NOTE]
+    lines += [f"Wrote {path}" for path in packaged.files.contents]
+    warnings = [finding for finding in packaged.findings if finding.severity is not Severity.NOTE]
+    return Outcome(lines, _messages(warnings, recipe), packaged.files)
 
 
 def _side_by_side(names: Sequence[str], measurements: Sequence[Measurement]) -> Table:

@@ -43,14 +43,22 @@ class CompareRequest:
 
 
 @dataclass(frozen=True)
+class ExportRequest:
+    model: Path
+    output: Path
+    settings: Sequence[str]
+
+
+@dataclass(frozen=True)
 class InspectRequest:
     # A model or a project.
     path: Path
+    settings: Sequence[str]
     as_json: bool
     allow_code: bool
 
 
-Request: TypeAlias = ConvertRequest | CompareRequest | InspectRequest
+Request: TypeAlias = ConvertRequest | CompareRequest | ExportRequest | InspectRequest
 
 
 @dataclass(frozen=True)

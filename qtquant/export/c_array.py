@@ -13,6 +13,7 @@ from qtquant.numerics.arrays import Array
 
 # Where a resolver's method is not the operator's name in camel case.
 _METHODS = {
+    Op.BATCH_MATMUL.name: "BatchMatMul",
     Op.CUMSUM.name: "CumSum",
     Op.PADV2.name: "PadV2",
     Op.UNIDIRECTIONAL_SEQUENCE_LSTM.name: "UnidirectionalSequenceLSTM",
@@ -55,9 +56,22 @@ def _float(value: float) -> str:
     return f"{value:.9e}f"
 
 
+def _has_c_type(dtype: DType) -> bool:
+    return dtype in _TYPES or (dtype.is_integer and dtype.bits >= 8)
+
+
+def _variable_count(nodes: Sequence[Node]) -> int:
+    """Each graph that uses a variable has a handle of its own for it."""
+    handles = [node.options for node in nodes if node.op is Op.VAR_HANDLE]
+    return len({(options.get("container"), options.get("shared_name")) for options in handles})
+
+
 def _end(role: str, position: int, tensor: Tensor, sample: Array | None) -> dict[str, object]:
     parameters = tensor.quantization if tensor.quantization and not tensor.quantization.per_axis else None
-    values = [] if sample is None else sample.ravel().tolist()
+    # C has no type for some tensors, and a result whose size depends on the values would not fill its array.
+    values = []
+    if sample is not None and sample.size == tensor.size and _has_c_type(tensor.dtype):
+        values = sample.ravel().tolist()
     return {
         "name": f"{role}{position}",
         "quoted": _quoted(tensor.file_name),
@@ -87,6 +101,7 @@ def c_sources(
         "size": len(content),
         "ends": [_end(*end, sample[at] if sample else None) for at, end in enumerate(ends)],
         "methods": sorted({_method(node) for node in nodes if node.kind not in unknown}),
+        "variables": _variable_count(nodes),
         "unknown": [identifier(kind).upper() for kind in unknown],
     }
     source = template("model.c").render(values, bytes=_lines([_HEX[byte] for byte in content], 16))

@@ -31,23 +31,28 @@ def model_files(
         file = backend_for((run.recipe or Recipe()).profile).compile(file, progress)
     if not destination.is_c_source:
         return {destination.path: file.content}
+    stored = None
+    try:
+        stored = run_for_header(run.file, sample) if sample else None
+    except RunError as error:
+        # Verification has already said why the model does not run here.
+        _log.info("The header has no sample: %s", error)
+    return c_files(file, destination, stored)
+
+
+def c_files(file: TfliteFile, destination: Destination, stored: list[Array] | None) -> dict[Path, bytes]:
+    """The source and its header. `stored` is what `run_for_header` gave."""
     micro = targets()["micro"]
     builtins = [node for _, node in file.model.nodes() if node.op is not Op.CUSTOM]
     lacking = [node.kind for node in builtins if not micro.has_kernel(node.kind, Compute.FLOAT)]
     source_path, header_path = destination.paths()
-    stored = _stored_ends(run.file, sample) if sample else None
     source, header = c_sources(file.model, file.content, header_path.name, stored, lacking)
     return {source_path: source.encode(), header_path: header.encode()}
 
 
-def _stored_ends(file: TfliteFile, sample: list[Array]) -> list[Array] | None:
+def run_for_header(file: TfliteFile, sample: list[Array]) -> list[Array]:
     """The stored inputs and then outputs of one run on the reference kernels, which Micro's follow."""
-    try:
-        return LiteRTRunner(with_plain_weights(file), kernels="reference").run_stored(sample)
-    except RunError as error:
-        # Verification has already said why the model does not run here.
-        _log.info("The header has no sample: %s", error)
-        return None
+    return LiteRTRunner(with_plain_weights(file), kernels="reference").run_stored(sample)
 
 
 def report_file(source_name: str, run: Run, destination: Destination) -> bytes:

@@ -24,7 +24,7 @@ class Figures:
     bytes: int
     operators: int
     float_operators: int
-    peak_activation_bytes: int
+    peak_activation_bytes: int | None
     operator_versions: dict[str, int]
     deflated_bytes: int | None
     samples: int

@@ -12,11 +12,12 @@ from qtquant.errors import DataError, RecipeError, RunError
 from qtquant.findings import Code, Finding
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.lookup import has_lookup_tables
-from qtquant.graph import Op
+from qtquant.graph import Model, Op
 from qtquant.graph.memory import peak_activation_bytes
 from qtquant.importers import Original, Source
 from qtquant.measure.outputs import inputs_for_model
 from qtquant.measure.scores import Answers, score_file, score_original
+from qtquant.measure.sizes import graph_at, open_inputs
 from qtquant.numerics.arrays import Array
 from qtquant.passes.compress.encoding import deflate
 from qtquant.progress import SILENT, Progress
@@ -35,7 +36,8 @@ class Measurement:
     bytes: int
     operators: int
     float_operators: int
-    peak_activation_bytes: int
+    # None where the inputs have open sizes that nothing has settled.
+    peak_activation_bytes: int | None
     # The version that a runtime needs of each operator.
     operator_versions: dict[str, int]
     # By node name.
@@ -76,10 +78,16 @@ def describe(file: TfliteFile, target: Target) -> Measurement:
         bytes=file.size,
         operators=sum(len(graph.nodes) for graph in model.graphs),
         float_operators=float_operators,
-        peak_activation_bytes=peak_activation_bytes(model.main),
+        peak_activation_bytes=None if open_inputs(model.main) else peak_activation_bytes(model.main),
         operator_versions=dict(sorted(versions.items())),
         shortfalls=shortfalls(model, target),
     )
+
+
+def with_peak_at(measurement: Measurement, model: Model, shapes: Sequence[tuple[int, ...]]) -> Measurement:
+    """With the peak activations for inputs of those shapes."""
+    graph = graph_at(model, shapes)
+    return replace(measurement, peak_activation_bytes=peak_activation_bytes(graph) if graph else None)
 
 
 def measure_file(
@@ -89,6 +97,7 @@ def measure_file(
     result = _begin(file, samples, recipe.profile)
     try:
         inputs = _trial_inputs(file, original, samples, recipe)
+        result = with_peak_at(result, file.model, [values.shape[1:] for values in inputs])
         result = replace(result, latency_ms=litert_runner_for(file).latency_ms(inputs))
         if samples:
             scores = score_file(file, original, samples, progress)
@@ -119,6 +128,7 @@ def measure_original(
             scores = score_original(source.original, samples, progress)
             result = replace(result, samples=len(samples), top1=scores.top1, answers=scores.answers)
         inputs = _trial_inputs(source.file, source.original, samples, recipe)
+        result = with_peak_at(result, source.file.model, [values.shape[1:] for values in inputs])
         return replace(result, latency_ms=litert_runner_for(source.file).latency_ms(inputs))
     except (RunError, DataError, RecipeError) as error:
         return result.with_findings(_not_run(error))

@@ -9,6 +9,7 @@ from qtquant.errors import DataError, FileError, RecipeError
 from qtquant.export.destination import Content, Destination
 from qtquant.export.files import model_files, recipe_file, report_file
 from qtquant.files import FileSet, check_destination
+from qtquant.graph import Model
 from qtquant.measure.outputs import inputs_for_model
 from qtquant.measure.run import Run
 from qtquant.numerics.arrays import Array
@@ -51,6 +52,11 @@ def _header_sample(session: Session, run: Run) -> list[Array] | None:
     model = run.file.model
     if samples := session.at_shapes_of(run).samples(session.steering_role):
         return inputs_for_model(model, session.source.model, samples.read(samples.positions[:1]))
+    return random_inputs(model)
+
+
+def random_inputs(model: Model) -> list[Array] | None:
+    """A batch of one."""
     try:
         samples = random_samples(model, Recipe().data, 1)
     except (DataError, RecipeError):

@@ -10,13 +10,15 @@ from pathlib import Path
 
 from qtquant.backends.choice import backend_for
 from qtquant.data import DataSource, Samples, random_samples
+from qtquant.data.feed import ShapeMismatch
 from qtquant.errors import DataError, ModelError
 from qtquant.findings import Code, Finding, distinct
 from qtquant.importers import Source, open_source
 from qtquant.importers.base import ImportOptions
 from qtquant.measure.layers import static_figures, with_activation_errors
-from qtquant.measure.measurement import Measurement, describe, measure_file, measure_original
+from qtquant.measure.measurement import Measurement, describe, measure_file, measure_original, with_peak_at
 from qtquant.measure.run import Run
+from qtquant.measure.sizes import open_inputs
 from qtquant.passes.cache import StepCache
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.identifiers import Stage
@@ -25,13 +27,14 @@ from qtquant.passes.pipeline import run_pipeline
 from qtquant.passes.records import WeightSizes, product_of
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
+from qtquant.recipe.data import DataSettings
 from qtquant.search.budget import Budget
 from qtquant.search.sensitivity import sensitivities
 from qtquant.search.tune import tune
 from qtquant.session import caveats
 from qtquant.session.outside import under_our_names
-from qtquant.session.samples import Role, SampleCache, SampleSet
-from qtquant.session.shapes import with_shapes_of
+from qtquant.session.samples import Role, SampleCache, SampleSet, path_of
+from qtquant.session.shapes import with_shapes_of, with_shapes_of_model, with_shapes_of_samples
 from qtquant.session.tracing import TraceCache
 
 _log = logging.getLogger(__name__)
@@ -109,9 +112,26 @@ class Session:
 
     def _sample_set(self, role: Role) -> SampleSet:
         if role not in self._sets:
-            cache = self.caches.samples
-            self._sets[role] = cache.read(self.source, self.data[role], role, self.recipe.data, self.progress)
+            settings = self._evaluation_settings() if role is Role.EVALUATION else self.recipe.data
+            try:
+                self._sets[role] = self.caches.samples.read(self.source, self.data[role], role, settings, self.progress)
+            except ShapeMismatch as error:
+                if settings == self.recipe.data:
+                    raise
+                calibration = path_of(self.data[Role.CALIBRATION]) or "the calibration samples"
+                raise DataError(f"{error}; the result takes its sizes from {calibration}") from error
         return self._sets[role]
+
+    def _evaluation_settings(self) -> DataSettings:
+        """The calibration samples settle the result's open sizes, so the evaluation samples are read at those."""
+        if Role.CALIBRATION not in self.data or not open_inputs(self.source.model.main):
+            return self.recipe.data
+        try:
+            calibration = self.required_samples(Role.CALIBRATION)
+        except DataError:
+            # Whatever needs those samples says what is wrong with them.
+            return self.recipe.data
+        return with_shapes_of_samples(calibration, self.recipe.data, self.source.model)
 
     @property
     def measuring_role(self) -> Role:
@@ -185,6 +205,19 @@ class Session:
 
     def compare(self, others: Sequence[Source]) -> Comparison:
         """Measures the source, and each other file against it, on the evaluation samples."""
+        return self._at_image_size_of(others)._compare(others)
+
+    def _at_image_size_of(self, others: Sequence[Source]) -> Session:
+        """Images can be read at any size, so where the source's is open, the first file that has one decides."""
+        path = path_of(self.data[Role.EVALUATION]) if Role.EVALUATION in self.data else None
+        if path and path.is_dir() and not self.recipe.data.shapes:
+            for other in others:
+                recipe = with_shapes_of_model(other.model, self.recipe, self.source.model)
+                if recipe is not self.recipe:
+                    return replace(self, recipe=recipe)
+        return self
+
+    def _compare(self, others: Sequence[Source]) -> Comparison:
         samples = self.required_samples(Role.EVALUATION)
         findings = self.sample_findings(Role.EVALUATION)
         source = self._traced()
@@ -194,7 +227,8 @@ class Session:
             try:
                 measurements.append(measure_file(other.file, source.original, samples, self.recipe, self.progress))
             except ModelError as error:
-                raise ModelError(f"{other.name}: {error}", error.details) from error
+                measured_on = f", on {samples.description}" if open_inputs(source.model.main) else ""
+                raise ModelError(f"{other.name}: {error}{measured_on}", error.details) from error
         return Comparison(measurements, samples, (*findings, *source.original.findings))
 
     def rank_layers(self, run: Run) -> dict[str, float]:
@@ -243,6 +277,10 @@ class Session:
         measuring = self.samples(Role.EVALUATION if detail is Detail.FILE else self.measuring_role)
         if measuring or detail is not Detail.FILE or backend_for(target).sizes_models:
             run = self._measured(run, source, measuring)
+        if not measuring and not open_inputs(file.model.main):
+            # The original's peak is to be set beside the result's, so it is taken at the result's shapes.
+            shapes = [file.model.main.tensors[name].shape for name in file.model.main.inputs]
+            run = replace(run, original=with_peak_at(run.original, source.file.model, shapes))
         for finding in run.findings:
             _log.info("Finding %s: %s", finding.code.value, finding.text)
         return run

@@ -1,20 +1,33 @@
-"""The input shapes that an earlier run was made for."""
+"""The input shapes that a file or a set of samples has settled, for a source that leaves them open."""
 
-from qtquant.graph import Model, Tensor
+from qtquant.data import Samples
+from qtquant.data.shapes import fits, shape_pattern
+from qtquant.graph import Model
 from qtquant.measure.run import Run
+from qtquant.measure.sizes import has_open_sizes
 from qtquant.recipe import Recipe
+from qtquant.recipe.data import DataSettings
 
 
 def with_shapes_of(run: Run, recipe: Recipe, source: Model) -> Recipe:
-    """The recipe, with the `data.shapes` that make samples fit the run's file, however that came by its sizes."""
+    return with_shapes_of_model(run.file.model, recipe, source)
+
+
+def with_shapes_of_model(result: Model, recipe: Recipe, source: Model) -> Recipe:
+    """The recipe, with the `data.shapes` that make samples fit the result, however that came by its sizes."""
     shapes = dict(recipe.data.shapes)
-    for port, result in zip(source.ports, run.file.model.ports, strict=False):
-        if has_open_sizes(port.tensor) and not has_open_sizes(result.tensor):
+    for port, fixed in zip(source.ports, result.ports, strict=False):
+        is_settled = has_open_sizes(port.tensor) and not has_open_sizes(fixed.tensor)
+        if is_settled and fits(fixed.tensor.shape, port.tensor.open_shape or ()):
             name = next((alias for alias in port.aliases if alias in shapes), port.aliases[0])
-            shapes[name] = result.tensor.shape
+            shapes[name] = fixed.tensor.shape
     return recipe if shapes == recipe.data.shapes else recipe.with_values({"data.shapes": shapes})
 
 
-def has_open_sizes(tensor: Tensor) -> bool:
-    """Other than the batch."""
-    return -1 in (tensor.open_shape or ())[1:]
+def with_shapes_of_samples(samples: Samples, settings: DataSettings, source: Model) -> DataSettings:
+    """The settings, with the sizes that they leave open as the samples have them."""
+    shapes = dict(settings.shapes)
+    for port in source.ports:
+        if port.graph == 0 and shape_pattern(port, source, settings) != samples.shapes[port.tensor.name]:
+            shapes[port.aliases[0]] = samples.shapes[port.tensor.name]
+    return settings.model_copy(update={"shapes": shapes})

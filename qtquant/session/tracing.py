@@ -7,9 +7,9 @@ from qtquant.data import Samples
 from qtquant.data.shapes import input_shape
 from qtquant.graph import Op
 from qtquant.importers import Source, open_source
+from qtquant.measure.sizes import has_open_sizes
 from qtquant.progress import Progress
 from qtquant.recipe.data import DataSettings
-from qtquant.session.shapes import has_open_sizes
 
 _RECURRENT = (Op.WHILE, Op.UNIDIRECTIONAL_SEQUENCE_LSTM)
 

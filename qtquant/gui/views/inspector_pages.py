@@ -14,6 +14,7 @@ from qtquant.importers import Source
 from qtquant.measure.figures import LAYER_FIGURES, available_figures, count_text
 from qtquant.measure.matching import aliases
 from qtquant.measure.run import Run
+from qtquant.measure.sizes import open_inputs
 from qtquant.passes.records import Note, NoteKind
 from qtquant.recipe.support import Shortfall
 from qtquant.wording import listed, shape_text, size_text
@@ -35,7 +36,7 @@ def model_page(source: Source) -> str:
         ("Format", source.format),
         ("Operators", str(len(graph.nodes))),
         ("Constants", size_text(constant_bytes)),
-        ("MACs", count_text(macs)),
+        ("MACs", "depend on the open sizes" if open_inputs(graph) else count_text(macs)),
     ]
     if len(model.graphs) > 1:
         rows.append(("Graphs", f"{len(model.graphs)}; the first is shown"))

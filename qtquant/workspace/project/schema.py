@@ -103,7 +103,7 @@ class StoredMeasurement(_Stored):
     deflated_bytes: int | None
     operators: int
     float_operators: int
-    peak_activation_bytes: int
+    peak_activation_bytes: int | None
     operator_versions: dict[str, int]
     shortfalls: dict[str, Shortfall]
     samples: int
