@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from qtquant.findings import Code
 from qtquant.importers import Source
@@ -24,3 +25,24 @@ def test_wrong_preprocessing_and_a_background_class_are_found():
     (remedy,) = finding.remedies
     assert remedy.values == {"data.preprocessing": "symmetric", "data.label_offset": 1}
     assert doubts(Recipe().with_remedy(remedy)) == []
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "order"),
+    [
+        (sorted(map(str, range(12))), "alphabetical"),
+        (["3", "5", "8"], "alphabetical"),
+        ([f"c{number}" for number in range(1, 13)], "natural"),
+        # Half of them are right in either order.
+        (["A", "B", "c", "D"], "natural"),
+    ],
+)
+def test_another_order_of_the_classes_is_found(trained_on, order):
+    net, identity = Net(), np.eye(len(trained_on))
+    model = net.model(net.dense(net.input(1, len(identity)), len(identity), weights=identity, bias=0 * identity[0]))
+    data = {Role.EVALUATION: {"x": identity, "y": np.array(trained_on)}}
+    (finding,) = Session(Source(model), data=data).sample_findings(Role.EVALUATION)
+    assert [remedy.values for remedy in finding.remedies] == [{"data.class_order": order}]
+    assert (
+        Session(Source(model), Recipe().with_remedy(finding.remedies[0]), data).sample_findings(Role.EVALUATION) == ()
+    )
