@@ -3,13 +3,24 @@ CORPUS ?= ../shared
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint docs wheel-check bench installer
+LOWEST ?= build/lowest
+# The tests that lean hardest on libraries. LOWEST_TESTS=tests runs them all.
+LOWEST_TESTS ?= tests/recipe tests/data tests/numerics/test_quantizers.py tests/passes/test_finetune.py \
+	tests/importers tests/workspace/test_project.py tests/released tests/cli tests/gui/test_window.py
+
+.PHONY: run test test-lowest lint docs wheel-check bench installer
 
 run: $(READY)
 	$(BIN)/qtquant --example
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --editable '.[dev]'
+	$(LOWEST)/bin/python -m pytest $(LOWEST_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
