@@ -19,12 +19,14 @@ _NO_HEADER = Row(0, [])
 # The last rows show how many numbers a row of samples has.
 _TYPICAL_ROWS = 25
 _MOST_NAMED_COLUMNS = 12
+_SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "average", "mean")
 _LABEL_HINT = "if one column holds labels, head it 'label'"
 
 
 def read_table(path: Path, fits: Callable[[int], bool]) -> RawSamples:
     """`fits` tells whether the model takes rows of that many values."""
     header, body = _header_and_body(path, read_rows(path))
+    body, summaries = _without_summaries(body)
     columns = choose_columns(path, header, body, fits)
     values = _read_values(path, body, columns.values)
     names, subject = [f"line {row.line}" for row in body], Subject.samples(str(path))
@@ -32,6 +34,9 @@ def read_table(path: Path, fits: Callable[[int], bool]) -> RawSamples:
     findings = labels.findings
     if labels.indices is not None:
         findings += unlabelled_findings(names, labels.indices, str(path), subject, Noun.ROW)
+    if summaries:
+        lines = listed(f"line {row.line}" for row in summaries)
+        findings += (Finding(Code.UNUSED_SAMPLES, f"{path}: left out as a summary of the rows: {lines}", subject),)
     remarks = _remarks(header, columns)
     if remarks:
         severity = Severity.WARNING if columns.left_out else Severity.NOTE
@@ -44,7 +49,7 @@ def read_table(path: Path, fits: Callable[[int], bool]) -> RawSamples:
         noun=Noun.ROW,
         findings=findings,
         class_spellings=labels.spellings,
-        misfit_hint=remarks or (_LABEL_HINT if columns.label is None else _label_remark(header, columns.label)),
+        misfit_hint=_misfit_hint(header, columns),
     )
 
 
@@ -54,13 +59,34 @@ def _remarks(header: Row, columns: Columns) -> str:
     if columns.left_out:
         named = [f"{column_name(header, column)} ({why})" for column, why in sorted(columns.left_out.items())]
         remarks.append(f"{counted(len(named), 'column')} left out: {listed(named, _MOST_NAMED_COLUMNS)}")
-        if columns.label is None and "text" in columns.left_out.values():
+        if columns.label is None:
             remarks.append(_LABEL_HINT)
     rivals = [header.cell(column) for column in columns.values if is_label_heading(header.cell(column))]
     fed = [f"'{heading}'" for heading in rivals if heading.casefold() != "y"]
     if fed and columns.label is not None:
         remarks.append(f"{_label_remark(header, columns.label)}, and the model is fed {listed(fed)}")
     return "; ".join(remarks)
+
+
+def _misfit_hint(header: Row, columns: Columns) -> str:
+    hint = _remarks(header, columns) or (_LABEL_HINT if columns.label is None else _label_remark(header, columns.label))
+    if not header.cells or not columns.values:
+        return hint
+    names = [column_name(header, column) for column in columns.values]
+    return f"the values are {listed(names, _MOST_NAMED_COLUMNS)}; {hint}"
+
+
+def _without_summaries(body: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The samples, and the rows of totals under them."""
+    end = len(body)
+    while end > 1:
+        column, word = next((column, cell) for column, cell in enumerate(body[end - 1].cells) if cell)
+        # A word that other rows have too is a value, such as a class named "average".
+        is_value = any(row.cell(column) == word for row in body[: end - 1])
+        if is_value or word.casefold().rstrip(":") not in _SUMMARY_WORDS:
+            break
+        end -= 1
+    return body[:end], body[end:]
 
 
 def _label_remark(header: Row, column: int) -> str:

@@ -48,6 +48,13 @@ def test_a_doubtful_column_is_fed_if_the_model_needs_it(tmp_path, text):
     assert (values_of(samples).tolist(), samples.labels) == ([[5, 1], [7, 0]], None)
 
 
+def test_a_row_of_totals_is_no_sample(tmp_path):
+    samples = _table(tmp_path, "who,a,b,label\nal,5,6,1\nbo,7,8,0\nTotal:,12,14,1")
+    assert values_of(samples).tolist() == [[5, 6], [7, 8]]
+    assert codes(samples) == [Code.UNUSED_SAMPLES, Code.UNUSED_COLUMNS]
+    assert len(_table(tmp_path, "label,a,b\naverage,5,6\ngood,7,8\naverage,1,2")) == 3
+
+
 def test_numbered_headings_beside_a_named_one_are_no_sample(tmp_path):
     assert values_of(_table(tmp_path, "who,0,1,2\nal,5,6,7", model_taking(1, 3))).tolist() == [[5, 6, 7]]
 
