@@ -52,6 +52,8 @@ def input_shape(port: Port, model: Model, settings: DataSettings, samples: Sampl
 
 def open_shape_message(port: Port, pattern: tuple[int, ...]) -> str:
     example = [224 if size < 0 else size for size in pattern]
+    if len(pattern) > 1 and pattern[0] < 0:
+        example[0] = 1
     return (
         f"the input '{port.aliases[0]}' has open sizes ({shape_text(pattern)}); "
         f"set data.shapes.{port.aliases[0]} to its shape, such as {example}"

@@ -16,8 +16,9 @@ ResizeFilter: TypeAlias = Literal[
 ]  # fmt: skip
 
 
-def _one_as_several(value: object) -> object:
-    return (value,) if isinstance(value, str) else value
+def _bare_names(value: object) -> object:
+    """Names that were typed without quotes arrive as one string."""
+    return tuple(name.strip() for name in value.strip("[]").split(",")) if isinstance(value, str) else value
 
 
 class Convention(NamedTuple):
@@ -47,7 +48,7 @@ class DataSettings(Section):
         None, "Std", "Divides each value after the mean is subtracted: a number, or one a channel."
     )
     bgr: bool = setting(False, "BGR", "Reverse the three colour channels, before the mean and std apply.")
-    preprocessed_inputs: Annotated[tuple[str, ...], FromList, BeforeValidator(_one_as_several)] = setting(
+    preprocessed_inputs: Annotated[tuple[str, ...], FromList, BeforeValidator(_bare_names)] = setting(
         (),
         "Preprocessed inputs",
         "The inputs that the keys above are for, by name. Otherwise the images, or without any, all but masks.",

@@ -40,7 +40,7 @@ def test_two_of_a_kind_are_both_preprocessed_unless_the_recipe_names_one(values)
     samples = _load_pair(values, values, std=2, preprocessed_inputs="second")
     np.testing.assert_array_equal([values_of(samples, "first"), values_of(samples, "second")], [values, values / 2])
     with pytest.raises(RecipeError, match="'third' is no input"):
-        _load_pair(values, values, preprocessed_inputs=["third"])
+        _load_pair(values, values, preprocessed_inputs="[first, third]")
 
 
 def test_a_mask_beside_a_signal_is_spared():
