@@ -8,9 +8,9 @@ from qtquant.data.shapes import input_shape
 from qtquant.graph import Op
 from qtquant.graph.lstm import is_lstm
 from qtquant.importers import Source, open_source
+from qtquant.measure.sizes import has_open_sizes
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
-from qtquant.session.shapes import has_open_sizes
 
 
 class TraceCache:
