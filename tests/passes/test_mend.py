@@ -120,6 +120,21 @@ def test_a_bound_that_nothing_reaches_does_not_set_the_range(preset, op, bound):
     assert sqnr(model, convert(model, preset, batch, quantize__mend=False), batch) > 33
 
 
+@pytest.mark.parametrize("preset", ["int8", "int16x8"])
+@pytest.mark.parametrize("beside", [0.2, 4.0])
+def test_a_quotient_is_right_for_dividends_near_zero(preset, beside):
+    net = Net()
+    x = net.input(1, 16)
+    softsign = net.op("DIV", x, net.op("ADD", net.op("ABS", x), 1.0))
+    model = net.model(net.op("CONCATENATION", softsign, net.op("MUL", x, beside), axis=1))
+    batch = random_batch(model, 96)
+    result = convert(model, preset, batch).file.model
+    for kernels in KERNEL_SETS:
+        np.testing.assert_allclose(
+            outputs_of(result, batch, kernels)[0][..., :16], outputs_of(model, batch)[0][..., :16], atol=0.12
+        )
+
+
 def test_a_part_of_a_split_that_nothing_reads():
     net = Net()
     first, _, last = net.op("SPLIT", 1, net.dense(net.input(1, 8), 12), num_splits=3, dtypes=(DType.FLOAT32,) * 3)

@@ -22,7 +22,7 @@ from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.activations import PRACTICALLY_INFINITE
 from qtquant.passes.quantize.cells import cell_peak
-from qtquant.passes.quantize.kernel_limits import coarse_comparisons, keep_multipliers_loadable
+from qtquant.passes.quantize.kernel_limits import beyond_kernels, keep_multipliers_loadable
 from qtquant.passes.quantize.observe import Observations, observe
 from qtquant.passes.quantize.settings import is_integer
 from qtquant.recipe import Recipe
@@ -77,8 +77,7 @@ def calibrated(model: Model, index: int, context: Context[CalibrateSettings]) ->
     for node in nodes.values():
         grid = grids[rounding_of(node).group]
         context.changed(f"Range {grid.input_low:.4g} to {grid.input_high:.4g}", node)
-    for node in coarse_comparisons(graph, grids):
-        reason = "it compares values that are too large for an integer kernel"
+    for node, reason in beyond_kernels(graph, grids):
         nodes[node.name] = replace(node, compute=Compute.FLOAT, float_reason=reason)
         context.warn(Code.LEFT_IN_FLOAT, f"1 operator left in float ('{node.name}'): {reason}", node)
     for node in graph.nodes:

@@ -1,10 +1,10 @@
 """What kernels ask of scales, which can be judged only once the grids are known. `grids` are by group."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from qtquant.graph import Compute, Graph, Node
+from qtquant.graph import Compute, Graph, Node, Op
 from qtquant.graph.fake_quantize import rounding_of
 from qtquant.graph.layers import data_input, sole_reader, weighted_layers
 from qtquant.graph.operators import operator_of
@@ -12,6 +12,7 @@ from qtquant.numerics.fake_quantize import FakeQuantize
 
 # With room for the solver to change the weights.
 _LARGEST_MULTIPLIER = 64
+_LEAST_QUOTIENT_MULTIPLIER = {Compute.INT8: 2**6, Compute.INT16: 2**14}
 
 
 def keep_multipliers_loadable(graph: Graph, grids: dict[str, FakeQuantize]) -> None:
@@ -29,16 +30,22 @@ def keep_multipliers_loadable(graph: Graph, grids: dict[str, FakeQuantize]) -> N
             grids[group] = FakeQuantize.covering(low * growth, high * growth, 8)
 
 
-def coarse_comparisons(graph: Graph, grids: Mapping[str, FakeQuantize]) -> list[Node]:
-    """The integer comparisons with an operand whose scale is 1 or more."""
+def beyond_kernels(graph: Graph, grids: Mapping[str, FakeQuantize]) -> Iterator[tuple[Node, str]]:
+    """The integer nodes whose kernels would be wrong at these scales, each with the reason."""
 
-    def is_coarse(name: str) -> bool:
+    def operand_step(node: Node, name: str) -> float:
         if rounder := graph.producer(name):
-            return _step(rounder, grids) > 0.99
-        return bool(np.abs(graph.tensors[name].array).max(initial=0) > 126)
+            return _step(rounder, grids)
+        return float(np.abs(graph.tensors[name].array).max(initial=0)) / (2 ** (node.compute.bits - 1) - 1)
 
-    comparisons = [node for node in graph.nodes if node.compute.is_integer and operator_of(node).orders]
-    return [node for node in comparisons if any(map(is_coarse, node.inputs))]
+    for node in (node for node in graph.nodes if node.compute.is_integer):
+        if operator_of(node).orders and max(operand_step(node, name) for name in node.inputs) > 0.99:
+            yield node, "it compares values that are too large for an integer kernel"
+        elif node.op is Op.DIV and (result := sole_reader(graph, node.output)):
+            dividend, divisor = (operand_step(node, name) for name in node.inputs)
+            # Below this, the kernel shifts a dividend near zero by more bits than it has.
+            if dividend < _LEAST_QUOTIENT_MULTIPLIER[node.compute] * divisor * _step(result, grids):
+                yield node, "its integer kernel is wrong for small dividends at these scales"
 
 
 def _step(rounder: Node, grids: Mapping[str, FakeQuantize]) -> float:
