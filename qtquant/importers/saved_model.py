@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf import saved_model_pb2
 
 from qtquant.errors import ModelError, RunError
+from qtquant.findings import Code, Finding
 from qtquant.formats import limits
-from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Model
 from qtquant.importers.base import Framework, Imported, Importer, ImportOptions
 from qtquant.importers.check import check_import
@@ -21,10 +21,14 @@ from qtquant.importers.keras.calling import keras_framework
 from qtquant.importers.keras.layers import import_layers
 from qtquant.importers.keras.loading import legacy_scope, quantization_scope
 from qtquant.importers.keras.safety import objects_in, refuse_code, untrusted
+from qtquant.importers.tf.augmentation import without_augmentation
+from qtquant.importers.tf.converter import run_converter
 from qtquant.importers.tf.errors import explaining
 from qtquant.importers.tf.framework import Call, TensorFlowFramework
+from qtquant.importers.tf.precision import NARROW, computes_in
+from qtquant.importers.tf.replay import all_nodes
 from qtquant.importers.tf.tracing import Traced, finished, trace, with_shapes
-from qtquant.wording import size_text
+from qtquant.wording import listed, size_text
 
 _log = logging.getLogger(__name__)
 
@@ -46,14 +50,15 @@ def _load(path: Path, options: ImportOptions) -> Imported:
     with explaining(path):
         loaded = tf.saved_model.load(str(path))
         traced = _by_signatures(path, loaded, options)
-    return Imported(traced.model, _FORMAT, framework=_signatures(loaded, traced.model), findings=traced.findings)
+    framework = _signatures(loaded, stored, traced.model)
+    return Imported(traced.model, _FORMAT, framework=framework, findings=traced.findings)
 
 
 def _open_framework(path: Path, options: ImportOptions, model: Model) -> Framework:
     stored = _read(path, options)
     with explaining(path):
         if _signature_keys(stored):
-            return _signatures(tf.saved_model.load(str(path)), model)
+            return _signatures(tf.saved_model.load(str(path)), stored, model)
         return keras_framework(_load_layers(path, stored, options), model)
 
 
@@ -71,11 +76,7 @@ def _read(path: Path, options: ImportOptions) -> Any:
 
 
 def _refuse_effects(stored: Any, path: Path) -> None:
-    nodes = [
-        *stored.graph_def.node,
-        *(node for function in stored.graph_def.library.function for node in function.node_def),
-    ]
-    for op in {node.op for node in nodes} - {"ShardedFilename"}:
+    for op in {node.op for node in all_nodes(stored.graph_def)} - {"ShardedFilename"}:
         if not op.startswith("__") and any(part in op for part in _REACHING):
             raise untrusted(path, f"it uses the operation {op}")
 
@@ -125,33 +126,50 @@ def _by_signatures(path: Path, loaded: Any, options: ImportOptions) -> Traced:
     if not keys:
         raise ModelError(f"{path}: has no signature to call; save it with one, or with model.export()")
     if len(keys) > 1:
-        return Traced(read_tflite(tf.lite.TFLiteConverter.from_saved_model(str(path), signature_keys=keys).convert()))
+        return Traced(run_converter(lambda: tf.lite.TFLiteConverter.from_saved_model(str(path), signature_keys=keys)))
     function = loaded.signatures[keys[0]]
     specs = with_shapes(dict(sorted(function.structured_input_signature[1].items())), options.shapes)
     outputs = sorted(function.structured_outputs)
     # Tracing it afresh freezes the variables, which the converter leaves unset in a Keras 3 model and reads as NaN.
-    traced = trace(_signature_call(loaded, keys[0], list(specs), outputs), specs)
+    call, left_out = _signature_call(loaded, keys[0], list(specs), outputs)
+    traced = trace(call, specs)
+    if left_out:
+        text = (
+            f"{listed(left_out, 4)}: exported to change images at random, as in training; "
+            "left out, as in Keras's inference, and the figures are against the model without that"
+        )
+        traced = replace(traced, findings=(*traced.findings, Finding(Code.SOURCE_NOT_RUN, text)))
     model = finished(traced.model, list(specs), dict(zip(outputs, traced.model.main.outputs, strict=True)))
     return replace(traced, model=replace(model, signatures=(replace(model.signatures[0], key=keys[0]),)))
 
 
-def _signatures(loaded: Any, model: Model) -> Framework:
+def _signatures(loaded: Any, stored: Any, model: Model) -> Framework:
     calls = {}
     for signature in model.signatures:
         inputs = sorted(signature.inputs, key=signature.inputs.__getitem__)
         outputs = sorted(signature.outputs, key=signature.outputs.__getitem__)
-        calls[signature.graph] = _signature_call(loaded, signature.key, inputs, outputs)
-    return TensorFlowFramework(model, calls)
+        calls[signature.graph], _ = _signature_call(loaded, signature.key, inputs, outputs)
+    return TensorFlowFramework(model, calls, is_narrow=computes_in(stored.graph_def, NARROW))
 
 
-def _signature_call(loaded: Any, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> Call:
-    """It holds on to `loaded`, whose variables would otherwise be freed."""
+def _signature_call(loaded: Any, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Call, list[str]]:
+    """With the layers that it leaves out. It holds on to `loaded`, whose variables would otherwise be freed."""
+    stored = loaded.signatures[key].structured_input_signature[1]
+    specs = [tf.TensorSpec(stored[name].shape, stored[name].dtype, f"input_{at}") for at, name in enumerate(inputs)]
 
-    def call(*values: Any) -> list[Any]:
+    def whole(*values: Any) -> list[Any]:
         results = loaded.signatures[key](**dict(zip(inputs, values, strict=True)))
         return [results[name] for name in outputs]
 
-    return call
+    reduced, left_out = without_augmentation(tf.function(whole, autograph=False).get_concrete_function(*specs), specs)
+
+    def call(*values: Any) -> Sequence[Any]:
+        # The import takes float32 for any floats.
+        typed = [tf.cast(value, spec.dtype) for value, spec in zip(values, specs, strict=True)]
+        results: Sequence[Any] = reduced(*typed) if left_out else whole(*typed)
+        return results
+
+    return call, left_out
 
 
 IMPORTER = Importer(_load, _open_framework)

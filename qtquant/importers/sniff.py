@@ -10,6 +10,7 @@ from qtquant.formats.tflite.reader import IDENTIFIER
 from qtquant.wording import size_text
 
 _PYTORCH = "a PyTorch file, which qtquant does not open; export it to a float .tflite with ai-edge-torch"
+_KERAS_MEMBERS = ("config.json", "metadata.json", "model.weights.h5")
 
 
 class Kind(Enum):
@@ -20,16 +21,20 @@ class Kind(Enum):
 
 
 def model_path(path: Path) -> Path:
-    """A SavedModel is its folder, even if a file in it was named."""
+    """A SavedModel or an unzipped `.keras` is its folder, even if a file in it was named."""
+    if path.name in _KERAS_MEMBERS and _is_keras_folder(path.parent):
+        return path.parent
     return path.parent if path.name in ("saved_model.pb", "keras_metadata.pb") and path.is_file() else path
 
 
 def identify(path: Path) -> tuple[Kind, Path]:
     """The kind, and the path to open: a SavedModel's is its folder."""
     folder = model_path(path)
+    if _is_keras_folder(folder):
+        return Kind.KERAS_ARCHIVE, folder
     if folder.is_dir():
         if not (folder / "saved_model.pb").is_file():
-            raise ModelError(f"{path}: is a folder without a saved_model.pb, so it is no model")
+            raise ModelError(f"{path}: is a folder without a saved_model.pb or Keras's files, so it is no model")
         return Kind.SAVED_MODEL, folder
     if (size := path.stat().st_size) > limits.FILE_BYTES:
         raise ModelError(f"{path}: is {size_text(size)}; the limit is {size_text(limits.FILE_BYTES)}")
@@ -45,6 +50,10 @@ def identify(path: Path) -> tuple[Kind, Path]:
         _check_archive(path)
         return Kind.KERAS_ARCHIVE, path
     raise ModelError(f"{path}: is {_foreign(start)}")
+
+
+def _is_keras_folder(path: Path) -> bool:
+    return all((path / name).is_file() for name in _KERAS_MEMBERS) and not (path / "saved_model.pb").exists()
 
 
 def _check_archive(path: Path) -> None:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from qtquant.graph import Model
 from qtquant.graph.names import Names
 from qtquant.importers.keras.recurrent import reset_state
+from qtquant.importers.tf.errors import Unsupported
 from qtquant.importers.tf.framework import TensorFlowFramework
 
 
@@ -29,7 +30,7 @@ def call_flat(source: Any, *inputs: Any) -> list[Any]:
 
 def input_specs(source: Any) -> dict[str, Any]:
     if not getattr(source, "inputs", None):
-        raise ValueError("it has no Input, so the shapes of its inputs are unknown")
+        raise Unsupported("has no Input, so the shapes of its inputs are unknown; give it one, or use model.export()")
     names = Names()
     return {
         names.claim(_layer_of(tensor).name): tf.TensorSpec(list(tensor.shape), tensor.dtype) for tensor in source.inputs

@@ -31,8 +31,9 @@ class KerasFile:
 
 def read_keras_file(path: Path, *, allow_code: bool) -> KerasFile:
     is_hdf5 = identify(path)[0] is Kind.KERAS_HDF5
+    read = _read_folder if path.is_dir() else _read_archive
     try:
-        config, version = _read_hdf5(path) if is_hdf5 else _read_archive(path)
+        config, version = _read_hdf5(path) if is_hdf5 else read(path)
     except (KeyError, ValueError, RuntimeError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise ModelError(f"{path}: the Keras file is truncated or damaged", repr(error)) from error
     objects = objects_in(config, path)
@@ -64,8 +65,19 @@ def _read_archive(path: Path) -> tuple[dict[str, Any], str]:
             shutil.copyfileobj(archive.open("model.weights.h5"), copy)
             with h5py.File(copy, "r") as file:
                 _check_weights(file, path)
+    return parse_config(config, path), _version_in(metadata)
+
+
+def _read_folder(path: Path) -> tuple[dict[str, Any], str]:
+    config, metadata = (_start_of((path / name).open("rb")) for name in ("config.json", "metadata.json"))
+    with h5py.File(path / "model.weights.h5", "r") as file:
+        _check_weights(file, path)
+    return parse_config(config, path), _version_in(metadata)
+
+
+def _version_in(metadata: bytes) -> str:
     version = re.search(rb'"keras_version":\s*"([^"]*)', metadata)
-    return parse_config(config, path), version[1].decode() if version else "3"
+    return version[1].decode() if version else "3"
 
 
 def _start_of(file: IO[bytes]) -> bytes:

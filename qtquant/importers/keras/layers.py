@@ -18,6 +18,7 @@ from qtquant.importers.base import ImportOptions
 from qtquant.importers.keras.calling import call_flat, input_specs, output_names
 from qtquant.importers.keras.recorder import Builder, Recorder, Tap
 from qtquant.importers.keras.recurrent import RecurrentLayers
+from qtquant.importers.tf.errors import Unsupported, UnsupportedOperation
 from qtquant.importers.tf.tracing import Traced, finished, trace, with_shapes
 
 
@@ -35,7 +36,12 @@ def import_layers(source: Any, options: ImportOptions, recorder: Recorder | None
         outputs = call_flat(source, *inputs)
         return [*recorder.values, *outputs]
 
-    traced = trace(call_with_taps, specs)
+    try:
+        traced = trace(call_with_taps, specs, layers_apart=True)
+    except UnsupportedOperation as error:
+        if layer_name := _layer_holding(error.operation, recorder):
+            raise Unsupported(f"the layer '{layer_name}' {error.reason}") from error.__cause__
+        raise
     graph = _named_by_layers(_with_own_nodes(traced.model.main, recorder.taps), recorder.taps)
     outputs = graph.outputs[len(recorder.values) :]
     named = dict(zip(output_names(source, len(outputs)), outputs, strict=True))
@@ -54,6 +60,21 @@ def _watch(layer: Any, recorder: Recorder) -> None:
         return result
 
     object.__setattr__(layer, "call", recording)
+
+
+def _layer_holding(operation: str, recorder: Recorder) -> str:
+    """The first layer whose result was traced after that TensorFlow operation; "" if it is unknown."""
+    if not recorder.taps:
+        return ""
+    graph = recorder.values[0].graph
+    positions = {op.name: position for position, op in enumerate(graph.get_operations())}
+    # What was made of an operation has a name under that operation's.
+    while operation and operation not in positions:
+        operation = operation.rpartition("/")[0]
+    for tap in recorder.taps if operation else ():
+        if positions.get(recorder.values[tap.result].op.name, -1) >= positions[operation]:
+            return tap.name
+    return ""
 
 
 def _leaves(model: Any) -> Iterator[Any]:
@@ -112,7 +133,11 @@ def _named_by_layers(graph: Graph, taps: Sequence[Tap]) -> Graph:
         main = next((node for node in own if operator_of(node).weights), own[-1] if own else None)
         for node in own:
             name = names.claim(tap.name if node is main else f"{tap.name}/{node.kind.lower()}")
-            nodes[node.name] = replace(node, name=name, origins=tuple(dict.fromkeys([name, tap.name])))
+            label = name
+            if node is main and sum(bool(operator_of(other).weights) for other in own) > 1:
+                # The layer's name selects all its nodes, so this one needs another to be selected alone.
+                label = names.claim(f"{name}/first_{node.kind.lower()}")
+            nodes[node.name] = replace(node, name=label, origins=tuple(dict.fromkeys([label, name, tap.name])))
             tensors |= dict.fromkeys(node.outputs, name) | _constant_names(graph, node, name)
     for node in graph.nodes:
         if node.name not in nodes:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from qtquant.importers.keras.files import KerasFile
+from qtquant.importers.keras.safety import APPLICATION_LAYERS
 
 
 def load_keras(file: KerasFile, *, allow_code: bool) -> Any:
@@ -17,11 +18,23 @@ def load_keras(file: KerasFile, *, allow_code: bool) -> Any:
         if file.is_legacy:
             import tf_keras
 
+            custom_objects = _legacy_application_layers() | custom_objects
             with legacy_scope(allow_code=allow_code):
                 return tf_keras.models.load_model(path, custom_objects, compile=False, safe_mode=not allow_code)
+        if file.is_hdf5:
+            from qtquant.importers.keras.hdf5 import load_hdf5
+
+            return load_hdf5(path, file.config, custom_objects, allow_code=allow_code)
         import keras
 
         return keras.saving.load_model(path, custom_objects, compile=False, safe_mode=not allow_code)
+
+
+def _legacy_application_layers() -> dict[str, Any]:
+    return {
+        kind: getattr(importlib.import_module(f"tf_keras.src.applications.{module}"), kind)
+        for kind, module in APPLICATION_LAYERS.items()
+    }
 
 
 def quantization_scope(objects: list[dict[str, Any]]) -> contextlib.AbstractContextManager[Any]:
@@ -36,8 +49,8 @@ def quantization_scope(objects: list[dict[str, Any]]) -> contextlib.AbstractCont
 
 @contextlib.contextmanager
 def _with_suffix(path: Path, suffix: str) -> Iterator[Path]:
-    """Keras goes by the suffix."""
-    if path.suffix == suffix:
+    """Keras goes by a file's suffix."""
+    if path.suffix == suffix or path.is_dir():
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="qtquant-") as folder:

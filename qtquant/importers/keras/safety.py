@@ -14,6 +14,8 @@ _OWN_MODULES = re.compile(
     r"(tf_)?keras(\.src)?(\.(layers|initializers|regularizers|constraints|activations|ops|models|engine|legacy\.layers"
     r"|dtype_policies|mixed_precision|quantizers)(\.\w+)*)?|tensorflow_model_optimization\.python\.core\.quantization[\w.]*"
 )
+# The layers that `keras.applications` defines, with their modules there.
+APPLICATION_LAYERS = {"LayerScale": "convnext", "StochasticDepth": "convnext", "CustomScaleLayer": "inception_resnet_v2"}
 # Classes whose whole purpose is to run something else.
 _RUNNERS = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer", "TensorFlowOpLayer")
 _ARITHMETIC = re.compile(
@@ -73,6 +75,12 @@ def untrusted(path: Path, what: str) -> UntrustedCodeError:
     )
 
 
+def _is_own(module: str, kind: str) -> bool:
+    if kind in APPLICATION_LAYERS:
+        return bool(re.fullmatch(rf"(tf_)?keras(\.src)?\.applications\.{APPLICATION_LAYERS[kind]}", module))
+    return bool(_OWN_MODULES.fullmatch(module))
+
+
 def _code_in(entry: dict[str, Any]) -> str:
     """What in one serialized object would run code; "" if nothing would."""
     kind, config = str(entry["class_name"]), entry.get("config")
@@ -87,7 +95,7 @@ def _code_in(entry: dict[str, Any]) -> str:
     if kind == "InstanceMethod":
         return f"it calls the method {settings.get('method_name')}"
     module = entry.get("module")
-    if module is None or _OWN_MODULES.fullmatch(str(module)):
+    if module is None or _is_own(str(module), kind):
         return ""
     # Keras 3 files name its registered functions under "builtins", beside Python's real ones.
     if module == "builtins" and kind == "function" and str(config).isidentifier() and config not in dir(builtins):

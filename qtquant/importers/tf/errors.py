@@ -7,6 +7,28 @@ from pathlib import Path
 
 from qtquant.errors import ModelError, QtquantError, RunError
 
+_SAVE_AGAIN = "where the model was made, save it again with model.export(), and open that folder"
+
+
+class Unsupported(ValueError):
+    """A refusal in our own words, which say what to do. `explaining` puts the file's name before them."""
+
+
+class UnsupportedOperation(Unsupported):
+    """`reason` goes on from the name of the layer that holds the TensorFlow operation of that name."""
+
+    def __init__(self, operation: str, reason: str) -> None:
+        self.operation, self.reason = operation, reason
+        # Keras names a scope after each layer, and a call adds scopes that mean nothing to the user.
+        scopes = [scope for scope in operation.split("/") if scope and "PartitionedCall" not in scope]
+        subject = f"the layer at '{'/'.join(scopes)}'" if scopes else "a layer"
+        super().__init__(f"{subject} {reason}")
+
+
+class OpenLoop(UnsupportedOperation):
+    def __init__(self, operation: str) -> None:
+        super().__init__(operation, "loops over open sizes; fix them with data.shapes, or open the model's .keras file")
+
 
 @contextmanager
 def explaining(path: Path) -> Iterator[None]:
@@ -17,7 +39,7 @@ def explaining(path: Path) -> Iterator[None]:
         raise
     # Keras has no error type of its own, and a model that may run its code can raise anything.
     except Exception as error:
-        raise ModelError(f"{path}: {_explanation(error)}", _plain(error)) from error
+        raise ModelError(f"{path}: {_explanation(error)}", _plain(error.__cause__ or error)) from error
 
 
 @contextmanager
@@ -32,19 +54,21 @@ def running() -> Iterator[None]:
 
 
 def _explanation(error: Exception) -> str:
-    # TensorFlow tells these two apart only in its words.
+    if isinstance(error, Unsupported):
+        return str(error)
+    # Keras tells the other cases apart only in its words.
     text = _plain(error)
     if unknown := re.search(r"(?:Unknown \w+(?: function)?:|Could not locate \w+) '?([\w>]+)", text):
         return (
             f"has the custom layer or function '{unknown[1]}', whose code is not in the file; "
             "where that code is, export the model as a SavedModel or .tflite"
         )
-    if missing := re.search(r"(?:TF Select|Custom) ops: (.*)", text):
-        return f"uses operations that TFLite lacks: {missing[1]}"
-    return f"TensorFlow cannot import the model: {_first_line(error)}"
+    if layer := re.search(r"""(?:[Ll]ayer|deserializing class) ['"]([^'"\n]+)['"]""", text):
+        return f"the layer '{layer[1]}' does not load; {_SAVE_AGAIN}"
+    return f"TensorFlow cannot import the model; {_SAVE_AGAIN}"
 
 
-def _plain(error: Exception) -> str:
+def _plain(error: BaseException) -> str:
     """Without a terminal's colour codes."""
     return re.sub(r"\x1b\[[0-9;]*m", "", str(error))
 

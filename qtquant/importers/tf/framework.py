@@ -9,6 +9,7 @@ import tensorflow as tf
 from qtquant.backends.lanes import Stacks
 from qtquant.graph import Model
 from qtquant.importers.tf.errors import running
+from qtquant.importers.tf.precision import as_float32
 from qtquant.numerics.arrays import Array
 
 # Takes a tensor for each input of one graph of the import, and returns one for each output.
@@ -38,10 +39,6 @@ class TensorFlowFramework:
         for index in range(count):
             with running():
                 sample = [tf.constant(values[index], dtype) for values, dtype in zip(inputs, dtypes, strict=True)]
-                results = [_widened(result) for result in self._functions[graph](*sample)]
+                results = [np.asarray(as_float32(result)) for result in self._functions[graph](*sample)]
             stacks.put(index, results)
         return stacks.arrays
-
-
-def _widened(result: Any) -> Array:
-    return np.asarray(tf.cast(result, tf.float32) if result.dtype in (tf.float16, tf.bfloat16) else result)

@@ -10,9 +10,12 @@ import tensorflow as tf
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from qtquant.findings import Code, Finding
-from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Editor, Model, Node, Op, Signature
 from qtquant.graph.renaming import with_tensor_names
+from qtquant.importers.tf.converter import run_converter
+from qtquant.importers.tf.convertible import convertible
+from qtquant.importers.tf.errors import OpenLoop, Unsupported
+from qtquant.importers.tf.large_weights import with_large_weights, without_large_weights
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +36,7 @@ def with_shapes(specs: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]])
     def fixed(name: str, spec: Any) -> Any:
         given = shapes.get(name, ())
         if spec.shape.rank is None and name not in shapes:
-            raise ValueError(f"the input '{name}' has no known rank; give its shape in data.shapes")
+            raise Unsupported(f"the input '{name}' has no known rank; give its shape in data.shapes")
         shape = list(given if spec.shape.rank is None else spec.shape)
         # The given shape may leave the batch out.
         if 1 < len(shape) <= len(given) + 1:
@@ -43,15 +46,23 @@ def with_shapes(specs: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]])
     return {name: fixed(name, spec) for name, spec in specs.items()}
 
 
-def trace(function: Callable[..., Sequence[Any]], specs: Mapping[str, Any]) -> Traced:
-    """Loops over an open batch are beyond the converter, so that is fixed at 1 if need be."""
+def trace(function: Callable[..., Sequence[Any]], specs: Mapping[str, Any], *, layers_apart: bool = False) -> Traced:
+    """Loops over an open batch are beyond the converter, so that is fixed at 1 if need be.
+
+    `layers_apart` says that every layer's result is an output. The converter then folds nothing into the weights,
+    and need not see the large ones.
+    """
     try:
-        return Traced(_trace(function, list(specs.values())))
+        return Traced(_trace(function, list(specs.values()), layers_apart=layers_apart))
     except _OPEN_BATCH_ERRORS as error:
         if not any(spec.shape[:1].as_list() == [None] for spec in specs.values()):
             raise
         _log.debug("Tracing again with a batch of 1: %.200s", error)
-    model = _trace(function, [_with_fixed_batch(spec) for spec in specs.values()])
+    fixed = [_with_fixed_batch(spec) for spec in specs.values()]
+    try:
+        model = _trace(function, fixed, layers_apart=layers_apart)
+    except OpenLoop:
+        model = _trace(function, fixed, layers_apart=layers_apart, fix_loops=True)
     return Traced(model, (Finding(Code.FIXED_BATCH, "the batch size is fixed at 1: the model converts with no other"),))
 
 
@@ -59,14 +70,16 @@ def _with_fixed_batch(spec: Any) -> Any:
     return tf.TensorSpec([spec.shape[0] or 1, *spec.shape[1:]], spec.dtype) if spec.shape.rank else spec
 
 
-def _trace(function: Callable[..., Sequence[Any]], specs: Sequence[Any]) -> Model:
-    logging.getLogger("absl").setLevel(logging.ERROR)
+def _trace(function: Callable[..., Sequence[Any]], specs: Sequence[Any], *, layers_apart: bool, fix_loops: bool = False) -> Model:
     named = [tf.TensorSpec(spec.shape, spec.dtype, f"input_{index}") for index, spec in enumerate(specs)]
     concrete = tf.function(lambda *inputs: list(function(*inputs)), autograph=False).get_concrete_function(*named)
-    model = read_tflite(tf.lite.TFLiteConverter.from_concrete_functions([concrete]).convert())
-    graph = model.main
+    concrete, held = convertible(concrete, named, fix_loops=fix_loops), dict[str, Any]()
+    if layers_apart:
+        concrete, held = without_large_weights(concrete, concrete.structured_input_signature[0])
+    model = run_converter(lambda: tf.lite.TFLiteConverter.from_concrete_functions([concrete]))
+    graph = with_large_weights(model.main, held) if held else model.main
     if len(graph.outputs) != len(concrete.outputs) or len(graph.inputs) != len(specs):
-        raise ValueError("the converter dropped an input or output")
+        raise Unsupported("an input or output is lost in conversion; remove those that the model does not use")
     inputs = tuple(sorted(graph.inputs, key=lambda name: int(name.rpartition("_")[2])))
     return model.with_graph(0, replace(graph, inputs=inputs))
 
