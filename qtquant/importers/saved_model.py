@@ -26,7 +26,7 @@ from qtquant.importers.tf.converter import run_converter
 from qtquant.importers.tf.errors import explaining
 from qtquant.importers.tf.framework import Call, TensorFlowFramework
 from qtquant.importers.tf.precision import NARROW, computes_in
-from qtquant.importers.tf.replay import all_nodes
+from qtquant.importers.tf.replay import all_nodes, writes
 from qtquant.importers.tf.tracing import Traced, finished, trace, with_shapes
 from qtquant.wording import listed, size_text
 
@@ -161,12 +161,14 @@ def _signature_call(loaded: Any, key: str, inputs: Sequence[str], outputs: Seque
         results = loaded.signatures[key](**dict(zip(inputs, values, strict=True)))
         return [results[name] for name in outputs]
 
-    reduced, left_out = without_augmentation(tf.function(whole, autograph=False).get_concrete_function(*specs), specs)
+    reduced, left_out = None, list[str]()
+    if any(map(writes, all_nodes(loaded.signatures[key].graph.as_graph_def()))):
+        reduced, left_out = without_augmentation(tf.function(whole, autograph=False).get_concrete_function(*specs), specs)
 
     def call(*values: Any) -> Sequence[Any]:
         # The import takes float32 for any floats.
         typed = [tf.cast(value, spec.dtype) for value, spec in zip(values, specs, strict=True)]
-        results: Sequence[Any] = reduced(*typed) if left_out else whole(*typed)
+        results: Sequence[Any] = reduced(*typed) if reduced else whole(*typed)
         return results
 
     return call, left_out

@@ -1,5 +1,6 @@
 """The importer of Keras files. Whatever can be refused without TensorFlow is, before that is imported."""
 
+import gc
 from pathlib import Path
 
 from qtquant.graph import Model
@@ -20,6 +21,8 @@ def _load(path: Path, options: ImportOptions) -> Imported:
         else:
             traced = import_layers(load_keras(file, allow_code=options.allow_code), options)
             title = "Keras 2" if file.is_legacy else "Keras 3"
+    # A Keras model refers to itself, so its weights would stay beside those of the next copy.
+    gc.collect()
     framework = _open_framework(path, options, traced.model)
     return Imported(traced.model, title, framework=framework, findings=traced.findings)
 

@@ -9,15 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from qtquant.importers.tf.replay import all_nodes, captures, data_inputs, inlined, needed_nodes, replayed, writes
+from qtquant.importers.tf.replay import captures, data_inputs, inlined, needed_nodes, replayed, writes
 
 _TRIAL_SIZE = 61
 
 
 def without_augmentation(concrete: Any, specs: Sequence[Any]) -> tuple[Any, list[str]]:
-    """A function of the same inputs, and the names of the layers that it leaves out."""
-    if not any(map(writes, all_nodes(concrete.graph.as_graph_def()))):
-        return concrete, []
+    """A function of the same inputs, and the names of the layers that it leaves out. None if there are none."""
     definition, captured = inlined(concrete), captures(concrete)
     results = [result.op.name for result in concrete.outputs]
     seeds = [variable.handle for variable in concrete.variables if variable.dtype.is_integer and variable.shape == [2]]
@@ -30,7 +28,7 @@ def without_augmentation(concrete: Any, specs: Sequence[Any]) -> tuple[Any, list
         if ends and _keeps_shape(definition, graph, captured, *ends):
             bypassed[scope] = ends
     if not bypassed:
-        return concrete, []
+        return None, []
     for source, result in bypassed.values():
         node = needed[result]
         node.op, node.input[:] = "Cast", [source]

@@ -10,6 +10,7 @@ from qtquant.backends.lanes import Stacks
 from qtquant.graph import Model
 from qtquant.importers.tf.errors import running
 from qtquant.importers.tf.precision import as_float32
+from qtquant.importers.tf.replay import captures, data_inputs, inlined, needed_nodes, replayed
 from qtquant.numerics.arrays import Array
 
 # Takes a tensor for each input of one graph of the import, and returns one for each output.
@@ -27,6 +28,7 @@ class TensorFlowFramework:
     ) -> None:
         """`model` is the import, and `calls` has a function for each of its entry graphs. `reset` clears any state."""
         self._model, self.is_narrow, self._reset = model, is_narrow, reset
+        self._calls = calls
         # Traced at each sample's own shape, a function does what the eager model does, many times faster.
         self._functions = {graph: tf.function(call, autograph=False) for graph, call in calls.items()}
 
@@ -42,3 +44,23 @@ class TensorFlowFramework:
                 results = [np.asarray(as_float32(result)) for result in self._functions[graph](*sample)]
             stacks.put(index, results)
         return stacks.arrays
+
+    def logits(self, inputs: Sequence[Array], graph: int, output: int) -> Array | None:
+        """For one sample, what goes into the softmax or sigmoid that makes that output; None if neither does."""
+        imported = self._model.graphs[graph]
+        dtypes = [imported.tensors[name].dtype.numpy for name in imported.inputs]
+        self._reset()
+        with running():
+            sample = [tf.constant(values, dtype) for values, dtype in zip(inputs, dtypes, strict=True)]
+            specs = [tf.TensorSpec(value.shape, value.dtype, f"input_{index}") for index, value in enumerate(sample)]
+            concrete = tf.function(lambda *values: self._calls[graph](*values), autograph=False).get_concrete_function(*specs)
+            definition, name = inlined(concrete), concrete.outputs[output].op.name
+            nodes = needed_nodes(definition, [name])
+            while nodes[name].op in ("Identity", "Cast", "Reshape", "Squeeze"):
+                name = data_inputs(nodes[name])[0][0]
+            if nodes[name].op not in ("Softmax", "Sigmoid"):
+                return None
+            source, index = data_inputs(nodes[name])[0]
+            if index:
+                return None
+            return np.asarray(as_float32(replayed(definition, specs, captures(concrete), [source])(*sample)[0]))

@@ -11,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from qtquant.graph import Activation, Editor, Graph, Node, Op
-from qtquant.importers.tf.replay import captures, replayed
+from qtquant.importers.tf.replay import captures, copied, replayed
 
 # The least size of all weights for which a second trace pays, and of one tensor that is held back.
-LARGE_MODEL_BYTES = 16 << 20
+LARGE_MODEL_BYTES = 24 << 20
 LARGE_TENSOR_BYTES = 64 << 10
 # Where each operation takes its weights.
 _WEIGHTS_AT = {"MatMul": 1, "BatchMatMulV2": 1, "Conv2D": 1, "Conv2DBackpropInput": 1, "GatherV2": 0}
@@ -28,7 +28,7 @@ def without_large_weights(concrete: Any, specs: Sequence[Any]) -> tuple[Any, dic
         return concrete, {}
     variables = {id(variable.handle): variable for variable in concrete.variables}
     definition, captured = concrete.graph.as_graph_def(add_shapes=True), captures(concrete)
-    held = {}
+    held, products = {}, set[str]()
     renamed: dict[str, str] = {}
     for name, handle in list(captured.items()):
         variable = variables.get(id(handle))
@@ -37,6 +37,7 @@ def without_large_weights(concrete: Any, specs: Sequence[Any]) -> tuple[Any, dic
             renamed[read.name] = f"input_{len(specs) + len(held)}"
             held[renamed[read.name]] = variable
             del captured[name]
+            products |= {layer.name for layer in read.outputs[0].consumers() if "MatMul" in layer.type}
     if not held:
         return concrete, {}
     for node in definition.node:
@@ -45,7 +46,12 @@ def without_large_weights(concrete: Any, specs: Sequence[Any]) -> tuple[Any, dic
             node.name = renamed[node.name]
             del node.input[:]
     specs = [*specs, *(tf.TensorSpec(variable.shape, variable.dtype, name) for name, variable in held.items())]
-    function = replayed(definition, specs, captured, [result.op.name for result in concrete.outputs])
+
+    def fenced(node: Any, operands: Sequence[Any]) -> Any:
+        # The converter would fuse an activation into a product of two inputs, and then lose it. It fuses no sine.
+        return tf.sin(copied(node, operands)[0]) if node.name in products else None
+
+    function = replayed(definition, specs, captured, [result.op.name for result in concrete.outputs], fenced)
     function.graph.variables = concrete.variables
     return function, held
 
@@ -79,7 +85,7 @@ def _is_plain_weights(read: Any) -> bool:
 
 
 def with_large_weights(graph: Graph, held: Mapping[str, Any]) -> Graph:
-    """The graph that the converter would have made with those inputs as constants."""
+    """The graph with those inputs as constants."""
     editor = Editor(graph)
     for name, variable in held.items():
         editor.inputs.remove(name)
@@ -97,26 +103,37 @@ def _put(editor: Editor, name: str, values: Any) -> None:
         else:
             _put(editor, node.output, values.reshape(editor.tensors[node.output].shape))
         return
-    if len(readers) == 1 and _is_plain_product(readers[0]) and values.ndim == 2:
-        values = values if readers[0].options.get("adj_y") else np.transpose(values)
-        _as_fully_connected(editor, readers[0])
+    if len(readers) == 1 and readers[0].op in (Op.BATCH_MATMUL, Op.FULLY_CONNECTED):
+        product = _unfenced(editor, readers[0])
+        if product.op is Op.FULLY_CONNECTED:
+            _fuse_followers(editor, product)
+        elif values.ndim == 2 and not product.options.get("adj_x"):
+            values = values if product.options.get("adj_y") else np.transpose(values)
+            _as_fully_connected(editor, product)
     editor.update_tensor(editor.tensors[name].holding(values))
 
 
-def _is_plain_product(node: Node) -> bool:
-    return node.op is Op.BATCH_MATMUL and not node.options.get("adj_x")
+def _unfenced(editor: Editor, product: Node) -> Node:
+    (fence,) = editor.consumers(product.output)
+    if fence.op is not Op.SIN:
+        raise ValueError(f"the converter moved the sine after {product.name}")
+    editor.remove_node(fence)
+    return editor.update_node(replace(product, outputs=fence.outputs))
 
 
 def _as_fully_connected(editor: Editor, product: Node) -> None:
-    """With the bias and the activation that follow it."""
     options = {
         "weights_format": 0,
-        "keep_num_dims": True,
+        "keep_num_dims": len(editor.tensors[product.output].shape) > 2,
         "asymmetric_quantize_inputs": False,
         "quantized_bias_type": "FLOAT32",
     }
     layer = Node(product.name, Op.FULLY_CONNECTED, (*product.inputs, ""), product.outputs, options, product.origins)
-    layer = layer.with_activation(Activation.NONE)
+    _fuse_followers(editor, layer.with_activation(Activation.NONE))
+
+
+def _fuse_followers(editor: Editor, layer: Node) -> None:
+    """Gives a bare product the bias and the activation that follow it."""
     units = editor.tensors[layer.output].shape[-1]
     readers = () if layer.output in editor.outputs else editor.consumers(layer.output)
     if len(readers) == 1:

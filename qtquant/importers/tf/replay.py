@@ -84,7 +84,7 @@ def replayed(
             operands = [values[producer][index] for producer, index in data_inputs(node)]
             with graph.name_scope(f"{name}/"):
                 result = substitute(node, operands)
-            values[name] = _copied(graph, node, operands) if result is None else [result]
+            values[name] = copied(node, operands) if result is None else [result]
         return [values[name][0] for name in results]
 
     return tf.function(replay, autograph=False).get_concrete_function(*specs)
@@ -103,7 +103,9 @@ def _functions_of(nodes: Iterable[Any], definition: Any) -> Any:
     return used
 
 
-def _copied(graph: Any, node: Any, operands: Sequence[Any]) -> Sequence[Any]:
+def copied(node: Any, operands: Sequence[Any]) -> Sequence[Any]:
+    """The results of the same operation on these operands, in the graph that is being traced."""
+    graph = tf.compat.v1.get_default_graph()
     # `_class` ties a node to another by a name that may be gone.
     attributes = {key: value for key, value in node.attr.items() if key != "_class"}
     outputs: Sequence[Any] = graph.create_op(node.op, operands, name=node.name, attrs=attributes).outputs
