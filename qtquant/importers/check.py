@@ -62,7 +62,9 @@ def check_import(model: Model, framework: Framework, path: Path) -> list[Finding
                     subject=Subject.tensor(name),
                 )
         if _Verdict.SAME not in verdicts:
-            text = "the import could not be checked: on a random sample, the source's outputs are all alike or all but 0"
+            text = (
+                "the import could not be checked: on a random sample, the source's outputs are all alike or all but 0"
+            )
             findings.append(Finding(Code.IMPORT_UNCHECKED, text))
     return findings
 
@@ -114,7 +116,9 @@ def _by_logits(actual: Array, framework: _ShowsLogits, index: int, position: int
         return _Verdict.UNKNOWN
 
 
-def _by_variation(expected: Array, actual: Array, source: Callable[[list[Array]], Array], inputs: list[Array]) -> _Verdict:
+def _by_variation(
+    expected: Array, actual: Array, source: Callable[[list[Array]], Array], inputs: list[Array]
+) -> _Verdict:
     """Weighs the error against how much the values differ from each other, however small or alike they are."""
     finite = np.isfinite(expected)
     if not finite.any():

@@ -163,7 +163,9 @@ def _signature_call(loaded: Any, key: str, inputs: Sequence[str], outputs: Seque
 
     reduced, left_out = None, list[str]()
     if any(map(writes, all_nodes(loaded.signatures[key].graph.as_graph_def()))):
-        reduced, left_out = without_augmentation(tf.function(whole, autograph=False).get_concrete_function(*specs), specs)
+        reduced, left_out = without_augmentation(
+            tf.function(whole, autograph=False).get_concrete_function(*specs), specs
+        )
 
     def call(*values: Any) -> Sequence[Any]:
         # The import takes float32 for any floats.

@@ -13,7 +13,7 @@ import h5py
 
 from qtquant.errors import ModelError
 from qtquant.formats import limits
-from qtquant.importers.keras.safety import objects_in, parse_config, refuse_code
+from qtquant.importers.keras.safety import objects_in, outside_qkeras, parse_config, refuse_code
 from qtquant.importers.sniff import Kind, identify
 from qtquant.wording import size_text
 
@@ -38,7 +38,7 @@ def read_keras_file(path: Path, *, allow_code: bool) -> KerasFile:
         raise ModelError(f"{path}: the Keras file is truncated or damaged", repr(error)) from error
     objects = objects_in(config, path)
     if not allow_code:
-        refuse_code(objects, path)
+        refuse_code(outside_qkeras(objects, path), path)
     return KerasFile(path, is_hdf5, not version.startswith("3"), config, objects)
 
 

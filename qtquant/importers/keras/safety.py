@@ -15,7 +15,16 @@ _OWN_MODULES = re.compile(
     r"|dtype_policies|mixed_precision|quantizers)(\.\w+)*)?|tensorflow_model_optimization\.python\.core\.quantization[\w.]*"
 )
 # The layers that `keras.applications` defines, with their modules there.
-APPLICATION_LAYERS = {"LayerScale": "convnext", "StochasticDepth": "convnext", "CustomScaleLayer": "inception_resnet_v2"}
+APPLICATION_LAYERS = {
+    "LayerScale": "convnext",
+    "StochasticDepth": "convnext",
+    "CustomScaleLayer": "inception_resnet_v2",
+}
+_QKERAS_LAYERS = (
+    *("QDense", "QConv1D", "QConv2D", "QConv2DBatchnorm", "QConv2DTranspose", "QSeparableConv1D", "QSeparableConv2D"),
+    *("QDepthwiseConv2D", "QDepthwiseConv2DBatchnorm", "QBatchNormalization", "QActivation", "QAdaptiveActivation"),
+    *("QAveragePooling2D", "QGlobalAveragePooling2D", "QScaleShift", "QSimpleRNN", "QLSTM", "QGRU", "QBidirectional"),
+)
 # Classes whose whole purpose is to run something else.
 _RUNNERS = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer", "TensorFlowOpLayer")
 _ARITHMETIC = re.compile(
@@ -66,6 +75,27 @@ def refuse_code(objects: list[dict[str, Any]], path: Path) -> None:
     for entry in objects:
         if what := _code_in(entry):
             raise untrusted(path, what)
+
+
+def outside_qkeras(objects: list[dict[str, Any]], path: Path) -> list[dict[str, Any]]:
+    """Without QKeras's layers and their quantizers, initializers and constraints, which are never given to Keras."""
+    layers = [entry for entry in objects if is_qkeras_layer(entry)]
+    held = {id(inner) for layer in layers for inner in objects_in(_own_settings(layer), path)}
+    return [entry for entry in objects if id(entry) not in held and not is_qkeras_layer(entry)]
+
+
+def _own_settings(layer: dict[str, Any]) -> list[Any]:
+    config = layer.get("config")
+    suffixes = ("_quantizer", "_initializer", "_constraint", "_regularizer", "activation", "layer")
+    return [value for key, value in config.items() if key.endswith(suffixes)] if isinstance(config, dict) else []
+
+
+def is_qkeras_layer(entry: dict[str, Any]) -> bool:
+    """One of QKeras's, or a plain Activation that holds one of its quantizers."""
+    kind, config = str(entry["class_name"]).removeprefix("qkeras>"), entry.get("config")
+    if kind == "Activation" and isinstance(config, dict) and isinstance(activation := config.get("activation"), dict):
+        return str(activation.get("module")).startswith("qkeras.") or "quantized_" in str(activation.get("class_name"))
+    return kind in _QKERAS_LAYERS
 
 
 def untrusted(path: Path, what: str) -> UntrustedCodeError:

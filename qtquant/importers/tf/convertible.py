@@ -10,7 +10,6 @@ from qtquant.importers.tf.precision import OTHER_FLOATS, as_float32, computes_in
 from qtquant.importers.tf.replay import all_nodes, captures, data_inputs, inlined, needed_nodes, replayed, writes
 from qtquant.importers.tf.substitutes import lacks_kernel, substitute
 
-
 _ELEMENT_SHAPE_AT = {"TensorListReserve": 0, "TensorListFromTensor": 1, "TensorListStack": 1}
 
 
@@ -49,7 +48,10 @@ def _fix_batch_of_lists(definition: Any) -> None:
     """A loop gathers its steps in a list, and the converter must know the whole shape of one."""
     nodes = {node.name: node for node in definition.node}
     for node in definition.node:
-        if node.op in _ELEMENT_SHAPE_AT and (source := nodes[data_inputs(node)[_ELEMENT_SHAPE_AT[node.op]][0]]).op == "Const":
+        if (
+            node.op in _ELEMENT_SHAPE_AT
+            and (source := nodes[data_inputs(node)[_ELEMENT_SHAPE_AT[node.op]][0]]).op == "Const"
+        ):
             shape = tf.make_ndarray(source.attr["value"].tensor)
             if shape.ndim == 1 and shape.size and shape[0] == -1:
                 source.attr["value"].tensor.CopyFrom(tf.make_tensor_proto([1, *shape[1:]], shape.dtype))

@@ -53,7 +53,9 @@ class TensorFlowFramework:
         with running():
             sample = [tf.constant(values, dtype) for values, dtype in zip(inputs, dtypes, strict=True)]
             specs = [tf.TensorSpec(value.shape, value.dtype, f"input_{index}") for index, value in enumerate(sample)]
-            concrete = tf.function(lambda *values: self._calls[graph](*values), autograph=False).get_concrete_function(*specs)
+            concrete = tf.function(lambda *values: self._calls[graph](*values), autograph=False).get_concrete_function(
+                *specs
+            )
             definition, name = inlined(concrete), concrete.outputs[output].op.name
             nodes = needed_nodes(definition, [name])
             while nodes[name].op in ("Identity", "Cast", "Reshape", "Squeeze"):

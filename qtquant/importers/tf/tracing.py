@@ -70,7 +70,9 @@ def _with_fixed_batch(spec: Any) -> Any:
     return tf.TensorSpec([spec.shape[0] or 1, *spec.shape[1:]], spec.dtype) if spec.shape.rank else spec
 
 
-def _trace(function: Callable[..., Sequence[Any]], specs: Sequence[Any], *, layers_apart: bool, fix_loops: bool = False) -> Model:
+def _trace(
+    function: Callable[..., Sequence[Any]], specs: Sequence[Any], *, layers_apart: bool, fix_loops: bool = False
+) -> Model:
     named = [tf.TensorSpec(spec.shape, spec.dtype, f"input_{index}") for index, spec in enumerate(specs)]
     concrete = tf.function(lambda *inputs: list(function(*inputs)), autograph=False).get_concrete_function(*named)
     concrete, held = convertible(concrete, named, fix_loops=fix_loops), dict[str, Any]()

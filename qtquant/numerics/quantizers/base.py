@@ -144,10 +144,10 @@ def nearest_power_of_two(xp: Any, scale: Any) -> Any:
 
 
 def fitted_scale(xp: Any, values: Any, codes: Any, alpha: Alpha) -> Any:
-    """The scale of least squared error for each channel."""
-    axes = channel_axes(values)
-    overlap = xp.mean(values * codes, axis=axes, keepdims=True)
-    norm = xp.mean(codes * codes, axis=axes, keepdims=True)
+    """The scale of least squared error for each channel. As in QKeras, each value of a vector gets its own."""
+    overlap, norm = values * codes, codes * codes
+    if len(values.shape) > 1:
+        overlap, norm = (xp.mean(terms, axis=channel_axes(values), keepdims=True) for terms in (overlap, norm))
     scale = overlap / (norm + EPSILON)
     return nearest_power_of_two(xp, scale) if alpha == "auto_po2" else scale
 

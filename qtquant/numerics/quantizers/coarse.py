@@ -48,7 +48,7 @@ class PowerOfTwo(Quantizer):
         exponents = xp.round(xp.log2(xp.maximum(magnitudes, EPSILON)))
         exponents = xp.clip(exponents, float(self._lowest_exponent), float(self._highest_exponent))
         # An array and not a number, so that `where` keeps the exponents' type.
-        lowest = exponents * 0 + self._lowest_exponent
+        lowest = xp.zeros_like(exponents) + self._lowest_exponent
         return nonzero_sign(xp, values) * 2.0 ** xp.where(magnitudes < EPSILON, lowest, exponents)
 
 
@@ -110,4 +110,4 @@ class Ternary(_FewLevels):
 
 def _sign_beyond(xp: Any, values: Any, threshold: Any) -> Any:
     """The sign of each value whose magnitude reaches the threshold, and zero for the others."""
-    return xp.where(xp.abs(values) >= threshold, xp.sign(values), values * 0)
+    return xp.where(xp.abs(values) >= threshold, xp.sign(values), xp.zeros_like(values))
