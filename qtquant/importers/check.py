@@ -1,5 +1,6 @@
 """Running an import beside its untouched source, on a random sample."""
 
+import bisect
 import logging
 from collections.abc import Callable
 from enum import Enum, auto
@@ -13,7 +14,7 @@ from qtquant.backends.executor import Batch, Slice
 from qtquant.data import random_samples
 from qtquant.errors import DataError, ModelError, RecipeError, RunError
 from qtquant.findings import Code, Finding, Subject
-from qtquant.graph import Graph, Model, Op
+from qtquant.graph import Graph, Model, Node, Op
 from qtquant.graph.layers import rounds_inside
 from qtquant.importers.base import Framework
 from qtquant.numerics.arrays import Array, sqnr_between
@@ -53,7 +54,17 @@ def check_import(model: Model, framework: Framework, path: Path) -> list[Finding
             text = "the import could not be checked: the source ran on no random sample"
             findings.append(Finding(Code.IMPORT_UNCHECKED, text))
             continue
-        verdicts = _verdicts(model, index, framework, *trial)
+        try:
+            verdicts = _verdicts(model, index, framework, *trial)
+        except RunError as error:
+            if not (node := _first_unrunnable(model, index, trial[0])):
+                raise
+            raise ModelError(
+                f"{path}: the layer '{node.name}' needs {node.kind} in a form that TFLite lacks; "
+                "replace the layer, or do that step outside the model",
+                str(error),
+                subject=Subject.layers([node.name]),
+            ) from error
         for name, verdict in zip(graph.outputs, verdicts, strict=True):
             if verdict is _Verdict.DIFFERENT:
                 raise ModelError(
@@ -67,6 +78,20 @@ def check_import(model: Model, framework: Framework, path: Path) -> list[Finding
             )
             findings.append(Finding(Code.IMPORT_UNCHECKED, text))
     return findings
+
+
+def _first_unrunnable(model: Model, index: int, batch: Batch) -> Node | None:
+    nodes = model.graphs[index].nodes
+
+    def fails(count: int) -> bool:
+        try:
+            Slice(model, [name for node in nodes[: count + 1] for name in node.outputs], graph=index).run(batch)
+        except RunError:
+            return True
+        return False
+
+    position = bisect.bisect_left(range(len(nodes)), True, key=fails)
+    return nodes[position] if position < len(nodes) else None
 
 
 def _verdicts(model: Model, index: int, framework: Framework, batch: Batch, expected: list[Array]) -> list[_Verdict]:

@@ -1,6 +1,5 @@
 """The worker's own side: it runs one job after another until its parent is gone."""
 
-import ctypes
 import faulthandler
 import logging
 import os
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from qtquant.errors import QtquantError, RunError, internal_error
 from qtquant.process.channel import STOP, Channel, Codec, Reply, Setup
+from qtquant.process.memory import return_freed_memory
 from qtquant.progress import Progress, Stopped
 
 # A frozen application has no `python -m`, so it starts itself with this argument.
@@ -89,13 +89,8 @@ def serve() -> None:
     while True:
         message, stop = jobs.get()
         _work(message, setup.codec, RemoteProgress(channel, setup.codec, stop))
-        _return_freed_memory()
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps what a job freed between what it kept, so an idle worker would grow from job to job."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+        # An idle worker would otherwise grow from job to job.
+        return_freed_memory()
 
 
 def _take_standard_streams() -> Channel:

@@ -106,6 +106,12 @@ def test_an_exported_loop_converts_at_a_batch_of_one(tmp_path):
     ("shape", "step", "name", "message"),
     [
         ((4,), lambda x: ops.cumprod(x, 1), "a.keras", "layer 'cumprod.*Cumprod.*replace the layer"),
+        (
+            (2, 2, 2, 1),
+            lambda x: layers.Conv3D(2, 2, groups=2, name="cube")(ops.tile(x, [1, 1, 1, 1, 2])),
+            "a.keras",
+            "layer 'cube'.*CONV_3D",
+        ),
         ((None, None, 1), layers.Resizing(4, 4, "bicubic", name="big"), "a.keras", "layer 'big'.*data.shapes"),
         ((4, 4, 1), lambda x: layers.Dropout(0.5, name="drop")(x, training=True), "exported", "drop.*random"),
     ],

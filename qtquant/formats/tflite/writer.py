@@ -17,11 +17,13 @@ from qtquant.graph.expand import expand
 from qtquant.graph.operators import OPERATORS
 from qtquant.graph.versions import operator_version
 from qtquant.numerics.arrays import Array
+from qtquant.process.memory import return_freed_memory
 
 _SCHEMA_VERSION = 3
 # Vector loads in kernels want this of a constant's address.
 _ALIGNMENT = 16
 _LARGEST_DEPRECATED_CODE = 127
+_LARGE_BYTES = 32 << 20
 
 
 def write_tflite(model: Model, *, share_constants: bool = True) -> bytes:
@@ -34,13 +36,31 @@ class _SharingBuilder(Builder):  # type: ignore[misc]
     """Emits equal vectors once: shapes, scales and zero points repeat throughout a model."""
 
     def __init__(self, size: int) -> None:
-        super().__init__(size)
+        super().__init__(0)
+        # A stream hands its buffer over as `bytes` without a copy.
+        self._stream = io.BytesIO(bytes(size))
+        self.Bytes, self.head = self._stream.getbuffer(), size
         self._vectors: dict[tuple[str, bytes], int] = {}
+
+    def take(self) -> bytes:
+        """The finished file. The builder is of no use afterwards."""
+        buffer, start, size = self.Bytes, self.Head(), self.Offset()
+        # It has moved to a buffer of its own if it outgrew ours.
+        if not isinstance(buffer, memoryview):
+            return bytes(memoryview(buffer)[start:])
+        buffer[:size] = buffer[start:]
+        buffer.release()
+        self._stream.truncate(size)
+        return self._stream.getvalue()
 
     def CreateNumpyVector(self, values: Array) -> int:
         if values.dtype == np.uint8:
             self.Prep(_ALIGNMENT, values.nbytes)
-            return int(super().CreateNumpyVector(values))
+            # In place: the base class would copy the weights twice on the way.
+            self.StartVector(1, values.size, 1)
+            self.head = end = self.Head() - values.size
+            np.frombuffer(self.Bytes, np.uint8)[end : end + values.size] = values
+            return int(self.EndVector())
         key = values.dtype.str, values.tobytes()
         if key not in self._vectors:
             self._vectors[key] = super().CreateNumpyVector(values)
@@ -71,9 +91,13 @@ class _Writer:
         ] or None
         file.operatorCodes = [_operator_code(*code) for code in self._codes]
         file.buffers = self._buffers
-        builder = _SharingBuilder(sum(buffer.data.nbytes for buffer in self._buffers[1:]) * 9 // 8 + 65536)
+        size = sum(buffer.data.nbytes for buffer in self._buffers[1:])
+        if size > _LARGE_BYTES:
+            # Writing is the peak of a conversion's memory.
+            return_freed_memory()
+        builder = _SharingBuilder(size * 9 // 8 + 65536)
         builder.Finish(file.Pack(builder), IDENTIFIER)
-        return bytes(memoryview(builder.Bytes)[builder.Head() :])
+        return builder.take()
 
     def _add_buffer(self, data: Array) -> int:
         self._buffers.append(schema.BufferT(data))

@@ -28,7 +28,8 @@ def without_large_weights(concrete: Any, specs: Sequence[Any]) -> tuple[Any, dic
         return concrete, {}
     variables = {id(variable.handle): variable for variable in concrete.variables}
     definition, captured = concrete.graph.as_graph_def(add_shapes=True), captures(concrete)
-    held, products = {}, set[str]()
+    held: dict[str, Any] = {}
+    products: set[str] = set()
     renamed: dict[str, str] = {}
     for name, handle in list(captured.items()):
         variable = variables.get(id(handle))

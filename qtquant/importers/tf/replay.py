@@ -76,7 +76,7 @@ def replayed(
         graph = tf.compat.v1.get_default_graph()
         nodes = needed_nodes(definition, results)
         tf.graph_util.import_graph_def(_functions_of(nodes.values(), definition), name="")
-        values = {name: [graph.capture(value)] for name, value in captured.items()}
+        values: dict[str, Sequence[Any]] = {name: [graph.capture(value)] for name, value in captured.items()}
         values |= {spec.name: [value] for spec, value in zip(specs, inputs, strict=True)}
         for name, node in nodes.items():
             if name in values:
