@@ -154,7 +154,8 @@ OPERATORS: Mapping[Op, Operator] = {
     Op.ADD: _binary(2, 3, "Add", takes_activation=True),
     Op.SUB: _binary(2, 5, "Sub", takes_activation=True),
     Op.MUL: _binary(2, 4, "Mul", takes_activation=True),
-    Op.DIV: _binary(1, 1, "Div", takes_activation=True, domain=Domain.POSITIVE),
+    # Its 16-bit kernel is wrong for small dividends at nearly any scales.
+    Op.DIV: _binary(1, 0, "Div", takes_activation=True, domain=Domain.POSITIVE),
     Op.POW: _binary(options="Pow"),
     Op.SQUARED_DIFFERENCE: _binary(2, 0, "SquaredDifference"),
     Op.MAXIMUM: _binary(2, 4, "MaximumMinimum", tied=True),

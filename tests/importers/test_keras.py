@@ -352,6 +352,16 @@ def test_models_as_people_write_them(tmp_path, shape, layers):
     _agrees(source, qtquant.convert(tmp_path / "a.keras", data=x).model, x, 28)
 
 
+def test_softplus_holds_for_large_values_and_stays_in_integers(tmp_path):
+    source, x = _sequence((8,), lambda layers: layers.Dense(8, "softplus")), _random(64, 8)
+    source.save(tmp_path / "a.keras")
+    opened = qtquant.load(tmp_path / "a.keras")
+    _agrees(source, opened.model, 200 * x, 100)
+    result = qtquant.convert(opened, data=3 * x)
+    assert result.figures.float_operators == 0
+    _agrees(source, result.model, 3 * x, 30)
+
+
 def test_a_model_that_the_converter_gets_wrong_at_an_open_length_converts_at_a_given_one(tmp_path):
     source, x = _sequence((None, 3), lambda layers: layers.TimeDistributed(layers.Dense(4))), _random(32, 6, 3)
     source.save(tmp_path / "a.keras")

@@ -16,12 +16,17 @@ def lacks_kernel(node: Any) -> bool:
     if node.op == "Conv2DBackpropInput":
         return _is_dilated(node)
     # The last is part of Keras's argmax.
-    return node.op in (*_RESIZES, "MaxPool3D", "AvgPool3D", "BitwiseAnd")
+    return node.op in (*_RESIZES, "Softplus", "MaxPool3D", "AvgPool3D", "BitwiseAnd")
 
 
 def substitute(node: Any, inputs: Sequence[Any]) -> Any:
     """What stands for the node's result; None if it is to stay."""
     return _SUBSTITUTES[node.op](node, *inputs) if node.op in _SUBSTITUTES else None
+
+
+def _softplus(node: Any, x: Any) -> Any:
+    """The converter's log(exp(x) + 1) overflows beyond 88, and spans more than any one scale can hold."""
+    return tf.nn.relu(x) + tf.math.log(tf.exp(-tf.abs(x)) + 1)
 
 
 def _pool_3d(node: Any, volume: Any) -> Any:
@@ -135,6 +140,7 @@ def _without_negative_zero(node: Any, condition: Any, chosen: Any, other: Any) -
 
 
 _SUBSTITUTES: Mapping[str, Callable[..., Any]] = {
+    "Softplus": _softplus,
     "MaxPool3D": _pool_3d,
     "AvgPool3D": _pool_3d,
     "Conv2DBackpropInput": _transposed_convolution,

@@ -12,7 +12,7 @@ from qtquant.numerics.fake_quantize import FakeQuantize
 
 # With room for the solver to change the weights.
 _LARGEST_MULTIPLIER = 64
-_LEAST_QUOTIENT_MULTIPLIER = {Compute.INT8: 2**6, Compute.INT16: 2**14}
+_LEAST_QUOTIENT_MULTIPLIER = 64
 
 
 def keep_multipliers_loadable(graph: Graph, grids: dict[str, FakeQuantize]) -> None:
@@ -44,7 +44,7 @@ def beyond_kernels(graph: Graph, grids: Mapping[str, FakeQuantize]) -> Iterator[
         elif node.op is Op.DIV and (result := sole_reader(graph, node.output)):
             dividend, divisor = (operand_step(node, name) for name in node.inputs)
             # Below this, the kernel shifts a dividend near zero by more bits than it has.
-            if dividend < _LEAST_QUOTIENT_MULTIPLIER[node.compute] * divisor * _step(result, grids):
+            if dividend < _LEAST_QUOTIENT_MULTIPLIER * divisor * _step(result, grids):
                 yield node, "its integer kernel is wrong for small dividends at these scales"
 
 
