@@ -182,18 +182,20 @@ def _report_far(
 ) -> None:
     gauge = Gauge(context.model_before(Stage.QUANTIZE), index, samples)
     plain = file.model.map_graphs(decoded)
-    suspects = gauge.damage(plain).suspects()[:_SUSPECTS]
-    culprit = min(suspects, key=lambda node: gauge.own_sqnr(plain, node), default=None)
-    nodes = [culprit] if culprit else []
-    name = min(far, key=far.__getitem__)
-    text = f"the output '{name}' is far from the source's ({far[name]:.1f} dB on {counted(len(samples), 'sample')})"
-    context.warn(
-        Code.FAR_FROM_SOURCE,
-        f"{text}; the most is lost in '{culprit.name}'" if culprit else text,
-        *nodes,
-        subject=Subject.tensor(name),
-        remedies=[*context.settings.remedies, *context.layer_remedy("Keep it in float", nodes, precision="float")],
-    )
+    damage = gauge.damage(plain)
+    for name, sqnr in far.items():
+        suspects = damage.suspects(name)[:_SUSPECTS] if name in damage.graph.tensors else []
+        nodes = sorted(suspects, key=lambda node: gauge.own_sqnr(plain, node))[:1]
+        tensor = file.model.graphs[index].tensors[name]
+        how = f"{sqnr:.1f} dB" if tensor.is_float or tensor.quantization else f"{10 ** (-sqnr / 20):.0%} differ"
+        text = f"the output '{name}' is far from the source's ({how} on {counted(len(samples), 'sample')})"
+        context.warn(
+            Code.FAR_FROM_SOURCE,
+            f"{text}; the most is lost in '{nodes[0].name}'" if nodes else text,
+            *nodes,
+            subject=Subject.tensor(name),
+            remedies=[*context.settings.remedies, *context.layer_remedy("Keep it in float", nodes, precision="float")],
+        )
 
 
 def _report_faulty_pass(trial: _Trial, expected: Sequence[Array], context: Context[VerifySettings]) -> bool:
@@ -228,9 +230,10 @@ def _departures(
         if wanted.shape != values.shape:
             yield name, -np.inf
         elif wanted.dtype.kind != "f":
-            # Rounding may tip a close call, so classes and flags need only agree for the most part.
-            if least_db == _EXACT_DB and wanted.size and np.mean(wanted == values) < 0.5:
-                yield name, 0.0
+            # Classes and flags count by the share that differ. Rounding tips close calls, which random numbers are.
+            share = float(np.mean(wanted != values)) if wanted.size and least_db > _BROKEN_DB else 0
+            if share and (sqnr := -20 * np.log10(share)) < min(least_db, _SUSPECT_DB):
+                yield name, sqnr
         elif np.isfinite(wanted).all() and wanted.any() and not (sqnr := sqnr_between(wanted, values)) >= least_db:
             yield name, sqnr
 

@@ -201,6 +201,7 @@ class Recipe(Section):
         """Whether it asks for plain operators in place of the fused LSTM, or for what only those can do."""
         quantize = self.quantize
         beyond_fused = quantize.activation_bits == 16 or quantize.do_simulation or self.prunes_or_clusters
+        beyond_fused |= quantize.skip_dense_layer
         return quantize.unroll or beyond_fused or bool(self.finetune.epochs or self.profile.accelerator)
 
     @property

@@ -5,12 +5,16 @@ from dataclasses import replace
 
 from qtquant.data import Samples
 from qtquant.data.shapes import input_shape
+from qtquant.errors import ModelError
 from qtquant.graph import Op
 from qtquant.graph.lstm import is_lstm
 from qtquant.importers import Source, open_source
 from qtquant.measure.sizes import has_open_sizes
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
+
+# What an unrolled LSTM computes with.
+_STEP_OPERATORS = tuple(op.name for op in (Op.FULLY_CONNECTED, Op.LOGISTIC, Op.TANH, Op.MUL, Op.ADD))
 
 
 class TraceCache:
@@ -27,7 +31,10 @@ class TraceCache:
         nodes = [node for _, node in source.model.nodes()]
         # A rule that names no layer may be for one of the steps of an unrolled LSTM.
         names_a_step = not all(any(map(rule.selector.names, nodes)) for rule in recipe.layers)
-        unroll = (source.options.unroll or any(map(is_lstm, nodes))) and (recipe.unrolls or names_a_step)
+        lstms = list(filter(is_lstm, nodes))
+        by_operator = [rule for rule in recipe.layers if (rule.op or "").upper() in _STEP_OPERATORS]
+        names_a_step |= any(rule.selector.names(node) for rule in by_operator for node in lstms)
+        unroll = (source.options.unroll or bool(lstms)) and (recipe.unrolls or names_a_step)
         source = self._at(source, settings.shapes, unroll, progress)
         model = source.model
         open_ports = [port for port in model.ports if has_open_sizes(port.tensor)]
@@ -44,6 +51,8 @@ class TraceCache:
                 return known
         # A file that has changed is another model. The passes settle the shapes of the one that is open.
         if source.version is None or not source.version.is_current():
+            if unroll != source.options.unroll:
+                raise ModelError(f"{source.name} has changed on disk, and unrolling its LSTM needs it; open it again")
             return source
         self._traced = [*self._traced[-1:], open_source(source.version.path, options, progress)]
         return self._traced[-1]

@@ -22,7 +22,7 @@ from qtquant.session import Role, Session
 # `tvm` is left out: its one fixed range is meant to ruin inputs of any other.
 PRESETS = ("float", "float16", "int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only")
 EIGHT_BIT = ("int8", "int8-fast", "int16x8", "dynamic", "weight-only")
-LEAST_FLOAT_DB, LEAST_8_BIT_DB = 80, 10
+LEAST_DB = {"float": 80, "float16": 30, "int4": 0} | dict.fromkeys(EIGHT_BIT, 10)
 _NAMING = (Code.FAR_FROM_SOURCE, Code.RUINED)
 
 
@@ -87,9 +87,9 @@ def _judge_run(run, preset, case, expected):
         actual = LiteRTRunner(run.file, kernels=kernels).run(inputs)
         figures[kernels] = min(sqnr_between(one, other[:, 0]) for one, other in zip(expected, actual, strict=True))
     worst, detail = np.min(list(figures.values())), ", ".join(f"{name} {db:.1f} dB" for name, db in figures.items())
-    if preset == "float" and not worst >= LEAST_FLOAT_DB:
+    if preset == "float" and not worst >= LEAST_DB[preset]:
         return Verdict.WRONG_IN_FLOAT, detail
-    if preset in (*EIGHT_BIT, "float16") and not worst >= LEAST_8_BIT_DB:
+    if not worst >= LEAST_DB[preset]:
         is_named = any(finding.code in _NAMING and finding.layers for finding in run.findings)
         return Verdict.POOR if is_named else Verdict.SILENTLY_POOR, detail
     return Verdict.SOUND, detail

@@ -20,7 +20,7 @@ def worker():
 def test_a_random_model_converts_soundly(worker, seed):
     outcomes = outcomes_of(worker, seed, presets_for(seed, 4))
     assert len(outcomes) == 4
-    assert [outcome for outcome in outcomes if outcome.verdict not in (Verdict.SOUND, Verdict.POOR)] == []
+    assert [outcome for outcome in outcomes if outcome.verdict is not Verdict.SOUND] == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads its memory in /proc")

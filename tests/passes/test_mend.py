@@ -75,6 +75,47 @@ def test_a_layers_own_rule_is_not_overruled_and_the_loss_is_named():
     assert finding(conversion, Code.FAR_FROM_SOURCE).layers == ("dense",)
 
 
+def _with_two_heads():
+    net, sizes = Net(), np.float32([1e4, 10, 0.1])
+    x = net.input(1, 3)
+    first = net.dense(net.dense(x, 16, weights=net.random(16, 3) / sizes), 6, name="scores")
+    second = net.dense(net.dense(x, 16, weights=net.random(16, 3) / sizes, name="pinned"), 6, name="other")
+    classes = net.op(
+        "RESHAPE",
+        net.op("ARG_MAX", first, 1, dtypes=(DType.INT32,), output_type="INT32"),
+        [1, 1],
+        dtypes=(DType.INT32,),
+    )
+    model = net.model(classes, second)
+    return model, {"x": random_batch(model, 96)["x"] * sizes}
+
+
+def test_a_class_is_mended_though_another_output_cannot_be():
+    model, batch = _with_two_heads()
+    conversion = convert(model, "int8", batch, layers=[{"match": "pinned", "precision": "int8"}])
+    assert np.mean(outputs_of(conversion.file.model, batch)[0] == outputs_of(model, batch)[0]) > 0.95
+    assert finding(conversion, Code.FAR_FROM_SOURCE).layers == ("pinned",)
+
+
+def test_a_class_that_often_differs_is_named():
+    model, batch = _with_two_heads()
+    far = [one for one in convert(model, "int8-fast", batch).findings if one.code is Code.FAR_FROM_SOURCE]
+    assert [one.layers for one in far] == [("dense",), ("pinned",)]
+    assert "% differ" in far[0].text
+
+
+@pytest.mark.parametrize("preset", ["dynamic", "weight-only", "float16", "int4"])
+@pytest.mark.parametrize("shape", [(3000,), (1500, 2)])
+def test_a_table_of_ids_is_never_rounded(preset, shape):
+    net = Net()
+    table = net.rng.permutation(3000).astype(np.float32).reshape(shape)
+    model = net.model(
+        net.op("CAST", net.op("GATHER", table, net.input(1, 6, dtype=DType.INT32), axis=0), dtypes=(DType.INT32,))
+    )
+    batch = {"x": net.rng.integers(0, 1500, (32, 1, 6), np.int32)}
+    np.testing.assert_array_equal(outputs_of(convert(model, preset, batch).file.model, batch), outputs_of(model, batch))
+
+
 def test_a_sound_model_is_left_as_it_is():
     model = small_cnn()
     batch = random_batch(model, 64)

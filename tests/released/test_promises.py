@@ -68,7 +68,8 @@ def test_the_report_has_its_released_fields(folder):
     released, ours = _released("report.json"), json.loads((folder / "report.json").read_text())
     assert _departures(released, ours) == []
     assert ours["version"] == 1
-    assert [entry["name"] for entry in ours["passes"]] == [entry["name"] for entry in released["passes"]]
+    names = [entry["name"] for entry in released["passes"]]
+    assert [entry["name"] for entry in ours["passes"] if entry["name"] in names] == names
     kinds = [{note["kind"] for entry in report["passes"] for note in entry["notes"]} for report in (released, ours)]
     assert kinds[0] == kinds[1]
     assert set(released["warnings"]) <= set(ours["warnings"])

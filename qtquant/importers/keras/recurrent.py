@@ -16,6 +16,7 @@ import tensorflow as tf
 from qtquant.findings import Code, Finding, Remedy, Severity
 from qtquant.formats import limits
 from qtquant.graph import Activation, DType, Editor, Node, Op, Tensor, lstm
+from qtquant.graph.names import Names
 from qtquant.graph.state import made_stateful, variable_handle
 from qtquant.importers.base import ImportOptions
 from qtquant.importers.keras.recorder import Recorder
@@ -34,6 +35,7 @@ class RecurrentLayers:
 
     def __init__(self, source: Any, specs: Mapping[str, Any], recorder: Recorder, options: ImportOptions) -> None:
         self._recorder, self._stand_ins = recorder, count(1)
+        self._variable_names = Names()
         self._variable_shapes: dict[str, tuple[int, ...]] = {}
         layers = _recurrent_layers(source)
         self._is_stateful = any(layer.stateful for layer in layers)
@@ -53,7 +55,10 @@ class RecurrentLayers:
             _replace_call(layer, call)
 
     def finished(self, traced: Traced) -> Traced:
-        model = made_stateful(traced.model, self._variable_shapes) if self._is_stateful else traced.model
+        # A trace that was given up has claimed names too.
+        used = {node.options["shared_name"].decode() for node in traced.model.main.nodes if node.op is Op.VAR_HANDLE}
+        shapes = {name: shape for name, shape in self._variable_shapes.items() if name in used}
+        model = made_stateful(traced.model, shapes) if self._is_stateful else traced.model
         return Traced(model, (*traced.findings, _BATCH_OF_ONE) if self._fixes_batch else traced.findings)
 
     def _stand_in(self, values: Any, width: int) -> Any:
@@ -76,8 +81,8 @@ class RecurrentLayers:
         """Its state is read from resource variables before the steps, and assigned to them after."""
         variables, states = [], []
         first_value = tf.reshape(sequences, (sequences.shape[0], -1))[:, :1]
-        for index, state in enumerate(tf.nest.flatten(layer.states)):
-            variables.append(f"{layer.name}/state {index}")
+        for state in tf.nest.flatten(layer.states):
+            variables.append(self._variable_names.claim(f"{layer.name}/state"))
             self._variable_shapes[variables[-1]] = tuple(state.shape)
             states.append(tf.reshape(self._stand_in(first_value, int(np.prod(state.shape[1:]))), state.shape))
             self._recorder.record(variables[-1], states[-1], sequences, partial(_add_read, variables[-1]))

@@ -43,9 +43,9 @@ def annotated(model: Model, index: int, context: Context[AnnotateSettings], wide
 
 
 def _with_lookups(graph: Graph, context: Context[AnnotateSettings]) -> Graph:
-    settings, editor = context.settings, Editor(graph)
+    settings, editor, exact = context.settings, Editor(graph), exact_tensors(graph)
     for node in graph.nodes:
-        if settings.mode == "float16" or settings.layer_precision.of(node) == "float":
+        if settings.mode == "float16" or settings.layer_precision.of(node) == "float" or exact & {*node.outputs}:
             continue
         if is_embedding(graph, node) and (settings.mode != "integer" or settings.packs_table(node)):
             as_lookup(editor, node)

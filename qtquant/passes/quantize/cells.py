@@ -10,18 +10,17 @@ from qtquant.graph.state import is_stateful
 from qtquant.numerics.arrays import Array
 
 _SAMPLES = 64
+_CALLS_IN_A_ROW = 1024
 
 
 def cell_peak(model: Model, index: int, node: Node, samples: Samples) -> float:
-    runner, peak = Slice(model, node.inputs[:1], graph=index), 0.0
-    for batch in samples.at_most(_SAMPLES).batches():
-        values = runner.run(batch)[node.inputs[0]]
-        if node.options.get("time_major"):
-            values = values.swapaxes(1, 2)
-        # One call's steps go on from the last call's in a stateful model.
-        sequences = np.concatenate(values, axis=1 if is_stateful(model) else 0)
-        peak = max(peak, _peak(model.graphs[index], node, sequences))
-    return peak
+    runner, in_a_row = Slice(model, node.inputs[:1], graph=index), is_stateful(model)
+    chosen = samples.take(range(min(len(samples), _CALLS_IN_A_ROW))) if in_a_row else samples.at_most(_SAMPLES)
+    values = np.concatenate([runner.run(batch)[node.inputs[0]] for batch in chosen.batches()])
+    if node.options.get("time_major"):
+        values = values.swapaxes(1, 2)
+    # In a stateful model, one call's steps go on from the last call's.
+    return _peak(model.graphs[index], node, np.concatenate(values, axis=1 if in_a_row else 0))
 
 
 def _peak(graph: Graph, node: Node, sequences: Array) -> float:

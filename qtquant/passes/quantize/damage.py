@@ -26,9 +26,9 @@ class Damage:
     sqnr_db: Mapping[str, float]
 
     @property
-    def at_outputs(self) -> float:
-        """The worst output's. For one that is a class or a flag, that of the real values behind it."""
-        return min(map(self._behind, self.graph.outputs), default=EXACT_DB)
+    def at_outputs(self) -> Array:
+        """Each output's. For one that is a class or a flag, that of the real values behind it."""
+        return np.array([self._behind(name) for name in self.graph.outputs])
 
     def of(self, node: Node) -> float:
         return min((self.sqnr_db.get(name, EXACT_DB) for name in node.outputs), default=EXACT_DB)
@@ -37,17 +37,21 @@ class Damage:
         """In decibels, from its worst input to its result."""
         return min(map(self._behind, filter(None, node.inputs)), default=EXACT_DB) - self.of(node)
 
-    def suspects(self) -> list[Node]:
-        """By how much the error grows in each. What the first rounding of exact values costs does not count."""
-        nodes = [node for node in self.graph.nodes if self.sqnr_db.keys() & node.outputs]
+    def suspects(self, output: str) -> list[Node]:
+        """What feeds it, by how much the error grows in each, beyond what one rounding costs."""
+        nodes = [node for node in self.graph.upstream([output]) if self.sqnr_db.keys() & node.outputs]
         return sorted(nodes, key=lambda node: -min(self.lost_in(node), _ORDINARY_DB - self.of(node)))
 
     def _behind(self, tensor: str) -> float:
-        if tensor in self.sqnr_db:
-            return self.sqnr_db[tensor]
-        producer = self.graph.producer(tensor)
-        inputs = producer.inputs if producer and producer.op is not Op.SHAPE else ()
-        return min((self.sqnr_db.get(name, EXACT_DB) for name in inputs), default=EXACT_DB)
+        worst, pending, seen = EXACT_DB, [tensor], {tensor}
+        while pending:
+            name = pending.pop()
+            if name in self.sqnr_db:
+                worst = min(worst, self.sqnr_db[name])
+            elif (producer := self.graph.producer(name)) and producer.op is not Op.SHAPE:
+                pending += [one for one in producer.inputs if one and one not in seen]
+                seen.update(producer.inputs)
+        return worst
 
 
 class Gauge:

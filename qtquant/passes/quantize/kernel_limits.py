@@ -33,16 +33,16 @@ def keep_multipliers_loadable(graph: Graph, grids: dict[str, FakeQuantize]) -> N
 def beyond_kernels(graph: Graph, grids: Mapping[str, FakeQuantize]) -> Iterator[tuple[Node, str]]:
     """The integer nodes whose kernels would be wrong at these scales, each with the reason."""
 
-    def operand_step(node: Node, name: str) -> float:
+    def operand_step(name: str) -> float:
         if rounder := graph.producer(name):
             return _step(rounder, grids)
-        return float(np.abs(graph.tensors[name].array).max(initial=0)) / (2 ** (node.compute.bits - 1) - 1)
+        return float(np.abs(graph.tensors[name].array).max(initial=0)) / 127
 
     for node in (node for node in graph.nodes if node.compute.is_integer):
-        if operator_of(node).orders and max(operand_step(node, name) for name in node.inputs) > 0.99:
+        if operator_of(node).orders and max(map(operand_step, node.inputs)) > 0.99:
             yield node, "it compares values that are too large for an integer kernel"
         elif node.op is Op.DIV and (result := sole_reader(graph, node.output)):
-            dividend, divisor = (operand_step(node, name) for name in node.inputs)
+            dividend, divisor = map(operand_step, node.inputs)
             # Below this, the kernel shifts a dividend near zero by more bits than it has.
             if dividend < _LEAST_QUOTIENT_MULTIPLIER * divisor * _step(result, grids):
                 yield node, "its integer kernel is wrong for small dividends at these scales"

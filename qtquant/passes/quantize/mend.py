@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeAlias
 
+import numpy as np
+
 from qtquant.data import Samples
-from qtquant.findings import Code, Remedy
+from qtquant.findings import Code, Finding, Remedy
 from qtquant.graph import Compute, Graph, Model, Node
 from qtquant.graph.layers import multiply_accumulates
 from qtquant.graph.operators import Category, operator_of
@@ -75,28 +77,32 @@ class _Search:
         model = model.with_graph(self._index, graph)
         return _Trial(widths, model, self._gauge.damage(model))
 
-    def quantized(self, widths: Widths, samples: Samples | None) -> Model:
-        """Annotated and calibrated anew. The passes before this one have said all that there is to say of that."""
+    def quantized(self, widths: Widths, samples: Samples | None) -> tuple[Model, list[Finding]]:
+        """Annotated and calibrated anew, with what that found."""
         settings, source, history = self._context.settings, self._context.source, self._context.history
-        model = annotated(self._float_model, self._index, Context(settings.annotate, source, history), widths)
-        return calibrated(model, self._index, Context(replace(settings.calibrate, samples=samples), source, history))
+        annotating = Context(settings.annotate, source, history)
+        calibrating = Context(replace(settings.calibrate, samples=samples), source, history)
+        model = calibrated(annotated(self._float_model, self._index, annotating, widths), self._index, calibrating)
+        return model, [*annotating.findings, *calibrating.findings]
 
     def best(self, start: _Trial) -> _Trial | None:
         """None if the model is sound, or no widening is worth its cost."""
         trial = start
         for _ in range(_ROUNDS):
-            if trial.damage.at_outputs >= self._sound_db or not (ruined := self._ruined_in(trial)):
+            if trial.damage.at_outputs.min() >= self._sound_db or not (ruined := self._ruined_in(trial)):
                 break
             self.ruined += ruined
             trial = self._grown(trial, ruined)
-        if trial.damage.at_outputs < start.damage.at_outputs + _WORTHWHILE_DB:
+        gains = np.minimum(trial.damage.at_outputs, self._sound_db + _WORTHWHILE_DB) - start.damage.at_outputs
+        if gains.max() < _WORTHWHILE_DB:
             return None
         return self._narrowed(trial) if self._context.settings.mends else trial
 
     def _try(self, widths: Widths) -> _Trial:
         self._trials_left -= 1
         self._context.progress.check()
-        return self.measured(self.quantized(widths, self._calibration), widths)
+        model, _ = self.quantized(widths, self._calibration)
+        return self.measured(model, widths)
 
     def _may_widen(self, node: Node) -> bool:
         """A layer's own rule is the user's last word."""
@@ -139,17 +145,20 @@ class _Search:
         trial, is_8_bit = widest, self._context.settings.annotate.activation_bits == 8
         self._trials_left += _FEWEST_TRIALS // 2
 
-        def keep_if_within(widths: Widths, tolerance_db: float) -> None:
+        def keep_if_within(widths: Widths, tolerance_db: float, ample_db: float = self._sound_db + _AMPLE_DB) -> None:
             nonlocal trial
             if widths != trial.widths and self._trials_left > 0:
                 narrower = self._try(widths)
-                enough = min(trial.damage.at_outputs - tolerance_db, self._sound_db + _AMPLE_DB)
-                if narrower.damage.at_outputs >= enough:
+                enough = np.minimum(trial.damage.at_outputs - tolerance_db, ample_db)
+                if np.all(narrower.damage.at_outputs >= enough):
                     trial = narrower
 
         nodes = [node for node in self.graph.nodes if node.name in widest.widths]
         layers = [node for node in nodes if operator_of(node).category is Category.LAYER]
-        if is_8_bit:
+        if is_8_bit and self._context.settings.annotate.target.accelerator:
+            # Float would leave the NPU, so 16 bits need only end the ruin.
+            keep_if_within(dict.fromkeys(trial.widths, Compute.INT16), _LAYER_TOLERANCE_DB, self._sound_db - _RUINED_DB)
+        elif is_8_bit:
             keep_if_within(dict.fromkeys(trial.widths, Compute.INT16), _LAYER_TOLERANCE_DB)
         for node in layers:
             keep_if_within(_without(trial.widths, node), _LAYER_TOLERANCE_DB)
@@ -186,7 +195,10 @@ def _mend(model: Model, context: Context[MendSettings]) -> Model:
         if (best := search.best(start)) is None:
             continue
         if context.settings.mends:
-            model = model.with_graph(index, search.quantized(best.widths, samples).graphs[index])
+            mended, findings = search.quantized(best.widths, samples)
+            model = model.with_graph(index, mended.graphs[index])
+            told = {finding.text for step in context.history for finding in step.findings}
+            context.findings += [finding for finding in findings if finding.text not in told]
         _report(model.graphs[index], search.ruined, start, best, context)
     return model
 
@@ -195,7 +207,9 @@ def _report(graph: Graph, ruined: list[Node], start: _Trial, best: _Trial, conte
     bits = context.settings.annotate.activation_bits
     names = listed(f"'{node.name}'" for node in [node for node in ruined if node.name in best.widths] or ruined)
     problem = f"{bits}-bit values ruin {names}"
-    gain = f"from {start.damage.at_outputs:.0f} to about {best.damage.at_outputs:.0f} dB"
+    before, after = start.damage.at_outputs, best.damage.at_outputs
+    output = np.argmax(after - before)
+    gain = f"from {before[output]:.0f} to about {after[output]:.0f} dB"
     widened = [node for node in graph.nodes if node.name in best.widths]
     if not context.settings.mends:
         text = f"{problem}; widening would take the outputs {gain}"

@@ -52,11 +52,13 @@ def plan(model: Model, index: int, settings: AnnotateSettings, widened: Mapping[
     """For each node of that graph, by name. `widened` names those that their usual width would ruin."""
     graph = model.graphs[index]
     reasons = _skipped(graph, settings, strict=index == 0)
+    exact = {node.name: _EXACT for node in exact_nodes(graph, exact_tensors(graph))}
     if settings.mode != "integer":
+        reasons |= exact
         return {node.name: _for_weights(graph, node, settings, reasons.get(node.name)) for node in graph.nodes}
     obstacles = fragile_nodes(graph) | _beyond_calibration(model, index, settings)
     reasons = {name: Reason(text) for name, text in obstacles.items()} | reasons
-    reasons |= {node.name: _EXACT for node in exact_nodes(graph, exact_tensors(graph))}
+    reasons |= exact
     reasons |= {name: _WIDENED for name, width in widened.items() if width is Compute.FLOAT}
     choices = {
         node.name: _for_integers(graph, node, settings, reasons.get(node.name), widened.get(node.name))
@@ -128,7 +130,7 @@ def _for_weights(graph: Graph, node: Node, settings: AnnotateSettings, reason: R
     if settings.layer_precision.of(node) == "float":
         return Choice(reason=_BY_RULE)
     if operator_of(node).weights is None and not is_lstm(node):
-        return Choice()
+        return Choice(reason=reason if node.op is Op.GATHER else None)
     if reason := reason or _weight_obstacle(graph, node):
         return Choice(reason=reason)
     if node.op is Op.EMBEDDING_LOOKUP and settings.mode != "float16":
