@@ -5,7 +5,17 @@ from collections.abc import Sequence
 from qtquant.graph import Graph
 from qtquant.passes.base import Context, Pass, on_each_entry
 from qtquant.passes.forms import Form
-from qtquant.passes.fuse import activations, arithmetic, dilation, fake_quantize, layers, layout, padding, redundancy
+from qtquant.passes.fuse import (
+    activations,
+    arithmetic,
+    dilation,
+    fake_quantize,
+    ids,
+    layers,
+    layout,
+    padding,
+    redundancy,
+)
 from qtquant.passes.fuse.rewrite import Rewrite, RewriteSettings, rewrite_graph
 from qtquant.passes.identifiers import PassId, Stage
 
@@ -27,6 +37,7 @@ _OPERATORS = (
     arithmetic.merge_arithmetic,
     activations.into_producer,
     arithmetic.into_layer_after,
+    ids.wrap_without_select,
 )
 _FAKE_QUANTIZE = (fake_quantize.add_into_limits, fake_quantize.multiply_into_limits, fake_quantize.relu_into_limits)
 
