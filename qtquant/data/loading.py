@@ -23,6 +23,7 @@ from qtquant.errors import DataError
 from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.formats.tflite.metadata import class_names
 from qtquant.graph import Model
+from qtquant.graph.state import is_stateful
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe.data import ClassOrder, DataSettings
@@ -165,6 +166,7 @@ def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, settings: DataSe
         positions=np.arange(first.invocations),
         shapes={feed.port.tensor.name: feed.layout.shape for feed in feeds},
         source_id="",
+        in_a_row=is_stateful(model),
         source_labels=labels,
         source_names=raw.names[::batch_size],
         class_names=class_names(model) or own_class_names,

@@ -17,6 +17,8 @@ _CHUNK_BYTES = 16 << 20
 _SMALLEST_CHUNK = 8
 _LARGEST_CHUNK = 64
 _LARGE_CHUNK_FACTOR = 16
+# State is cleared between chunks, so calls in a row come in far longer ones.
+_LONGEST_ROW = 4096
 
 
 def choice(total: int, count: int) -> Array:
@@ -50,6 +52,8 @@ class Samples:
     description: str = ""
     value_range: tuple[float, float] = (0.0, 0.0)
     random: bool = False
+    # They are a stateful model's calls, each going on from the one before.
+    in_a_row: bool = False
     findings: tuple[Finding, ...] = ()
 
     def __len__(self) -> int:
@@ -81,7 +85,9 @@ class Samples:
         return replace(self, positions=self.positions[np.asarray(indices, np.int64)])
 
     def at_most(self, count: int) -> Samples:
-        """A random subset, in order, which is the same on every call."""
+        """A random subset, in order, which is the same on every call. Of calls in a row, the first."""
+        if self.in_a_row:
+            return replace(self, positions=self.positions[:count])
         return self.take(choice(len(self), count))
 
     def chunks(self, *, large: bool = False) -> Iterator[Samples]:
@@ -89,8 +95,8 @@ class Samples:
         sample_bytes = 4 * sum(math.prod(shape) for shape in self.shapes.values())
         fitting = _CHUNK_BYTES // max(sample_bytes, 1)
         even = fitting - fitting % 2
-        size = min(max(even, _SMALLEST_CHUNK), _LARGEST_CHUNK)
-        if large:
+        size = min(max(even, _SMALLEST_CHUNK), _LONGEST_ROW if self.in_a_row else _LARGEST_CHUNK)
+        if large and not self.in_a_row:
             size *= _LARGE_CHUNK_FACTOR
         for start in range(0, len(self), size):
             yield replace(self, positions=self.positions[start : start + size])

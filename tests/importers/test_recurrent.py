@@ -9,7 +9,7 @@ import qtquant
 from qtquant.backends import micro
 from qtquant.backends.executor import to_real, to_stored
 from qtquant.backends.interpreter import KERNEL_SETS, Interpreter
-from qtquant.formats.tflite import read_tflite
+from qtquant.formats.tflite import TfliteFile, read_tflite
 from qtquant.numerics.arrays import sqnr_between
 from tests.nets import Net, ops, random_batch
 from tests.operator_cases import add_lstm
@@ -83,6 +83,19 @@ def test_a_stateful_layer_follows_keras_call_after_call(tmp_path, library, kind)
         result = qtquant.convert(source, preset, x, evaluation=x)
         assert _worst_db(expected, result.content, x) > least_db
         assert result.figures.sqnr_db > least_db
+        assert "keeps_state" in [finding.code for finding in result.findings]
+
+
+def test_a_long_stream_is_calibrated_and_measured_unbroken(tmp_path):
+    # It adds up its inputs, so every call depends on all the calls before.
+    total = keras.layers.SimpleRNN(1, None, kernel_initializer="ones", recurrent_initializer="ones", stateful=True)
+    model, source = _opened(keras, tmp_path, (1, 1), total, batch_size=1)
+    x = np.random.default_rng(0).uniform(0, 1, (200, 1, 1)).astype(np.float32)
+    expected = np.concatenate([model(sample[None]) for sample in x])
+    result = qtquant.convert(source, "int8", x, evaluation=x)
+    measured = _worst_db(expected, result.content, x)
+    assert measured > 15
+    assert result.figures.sqnr_db == pytest.approx(measured, abs=1)
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
@@ -93,6 +106,17 @@ def test_a_mask_holds_in_both_directions(tmp_path, kind):
     )
     ids = np.int32([[3, 1, 4, 0, 0], [0, 5, 0, 2, 6], [7, 0, 0, 0, 0]])
     assert _worst_db(np.asarray(model(ids)), qtquant.convert(source, "float").content, ids) > 100
+
+
+@pytest.mark.skipif(not micro.is_installed(), reason="tflite-micro is not installed")
+@pytest.mark.parametrize("rows", [50, 500])
+def test_an_embedding_runs_on_micro_and_wraps_negative_ids(tmp_path, rows):
+    layers = keras.layers.Embedding(rows, 4), keras.layers.Flatten()
+    model, source = _opened(keras, tmp_path, (2,), *layers, dtype="int32")
+    ids = np.random.default_rng(0).integers(-rows, rows, (48, 2), np.int32)
+    result = qtquant.convert(source, {"target": "micro"}, ids)
+    (on_micro,) = micro.MicroRunner(TfliteFile.read(result.content)).run([ids[:, None]])
+    assert sqnr_between(np.asarray(model(ids)), on_micro[:, 0]) > 30
 
 
 @pytest.mark.parametrize("resets", [True, False])

@@ -21,6 +21,10 @@ def _prepare(model: Model, context: Context[ShapeSettings]) -> Model:
             code=Code.ALREADY_COMPILED,
         )
 
+    if is_stateful(model):
+        text = "the model carries its state from call to call; its samples count as calls in a row, in their order"
+        context.findings.append(Finding(Code.KEEPS_STATE, text, severity=Severity.NOTE))
+
     def in_float32(graph: Graph) -> Graph:
         graph = _without_dead_nodes(graph, context)
         _refuse_blocks(graph)

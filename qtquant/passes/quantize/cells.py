@@ -15,7 +15,7 @@ _CALLS_IN_A_ROW = 1024
 
 def cell_peak(model: Model, index: int, node: Node, samples: Samples) -> float:
     runner, in_a_row = Slice(model, node.inputs[:1], graph=index), is_stateful(model)
-    chosen = samples.take(range(min(len(samples), _CALLS_IN_A_ROW))) if in_a_row else samples.at_most(_SAMPLES)
+    chosen = samples.at_most(_CALLS_IN_A_ROW if in_a_row else _SAMPLES)
     values = np.concatenate([runner.run(batch)[node.inputs[0]] for batch in chosen.batches()])
     if node.options.get("time_major"):
         values = values.swapaxes(1, 2)
