@@ -53,6 +53,9 @@ class VerifySettings:
     @classmethod
     def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
         remedies = []
+        if recipe.quantize.io_type in ("int8", "uint8"):
+            # One 8-bit scale cannot serve an input whose features differ greatly in size.
+            remedies.append(Remedy("Do not force 8-bit inputs and outputs", {"quantize.io_type": "auto"}))
         if recipe.quantize.weight_bits < 8:
             remedies.append(Remedy("Use 8-bit weights", {"quantize.weight_bits": 8}))
         if recipe.quantize.mode == "integer" and recipe.quantize.activation_bits == 8:

@@ -366,3 +366,15 @@ def test_a_model_that_the_converter_gets_wrong_at_an_open_length_converts_at_a_g
     source, x = _sequence((None, 3), lambda layers: layers.TimeDistributed(layers.Dense(4))), _random(32, 6, 3)
     source.save(tmp_path / "a.keras")
     _agrees(source, qtquant.convert(tmp_path / "a.keras", {"data.shapes.x": [6, 3]}, x).model, x, 28)
+
+
+def test_a_forced_input_type_that_ruins_the_model_is_the_first_thing_to_change(tmp_path):
+    keras.utils.set_random_seed(0)
+    sizes = np.float32([0.01, 0.1, 1, 1e5])
+    x = np.random.default_rng(0).standard_normal((128, 4), np.float32) * sizes
+    normalize = keras.layers.Normalization(mean=0 * sizes, variance=sizes**2)
+    keras.Sequential([keras.Input((4,)), normalize, keras.layers.Dense(8)]).save(tmp_path / "a.keras")
+    source, recipe = qtquant.load(tmp_path / "a.keras"), qtquant.Recipe.preset("int8")
+    recipe = recipe.with_values({"quantize.io_type": "int8"})
+    (far,) = [finding for finding in qtquant.convert(source, recipe, x).findings if finding.code == "far_from_source"]
+    assert qtquant.convert(source, recipe.with_values(far.remedies[0]), x, evaluation=x).figures.sqnr_db > 25
