@@ -99,6 +99,9 @@ def multiply_accumulates(graph: GraphView, node: Node) -> int:
     if layout is None or node.op is Op.EMBEDDING_LOOKUP:
         return 0
     weights, output = graph.tensors[node.inputs[layout.index]], graph.tensors[node.output]
+    # A file need not give the shape of weights that are computed.
+    if len(weights.shape) <= max(layout.axis, 1):
+        return 0
     if node.op is Op.TRANSPOSE_CONV:
         return math.prod(graph.tensors[data_input(node)].shape[:-1]) * weights.size
     if node.op is Op.BATCH_MATMUL:

@@ -36,6 +36,15 @@ def test_a_mutated_model():
     assert 300 < refused < 1500
 
 
+def test_computed_weights_of_unknown_shape_count_no_work():
+    net = Net()
+    model = net.model(net.op("FULLY_CONNECTED", net.input(1, 4), net.input(3, 4)))
+    weights = model.main.tensors[model.main.inputs[1]]
+    graph = replace(model.main, tensors={**model.main.tensors, weights.name: replace(weights, shape=())})
+    assert Summary.of(Source.of_bytes(write_tflite(model))).macs == 12
+    assert Summary.of(Source.of_bytes(write_tflite(model.with_graph(0, graph)))).macs == 0
+
+
 def _saved(save):
     file = io.BytesIO()
     save(file)
