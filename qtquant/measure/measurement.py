@@ -12,7 +12,8 @@ from qtquant.errors import DataError, RecipeError, RunError
 from qtquant.findings import Code, Finding
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.lookup import has_lookup_tables
-from qtquant.graph import Model, Op
+from qtquant.graph import Compute, Model, Op
+from qtquant.graph.layers import compute_of
 from qtquant.graph.memory import peak_activation_bytes
 from qtquant.importers import Original, Source
 from qtquant.measure.outputs import inputs_for_model
@@ -129,9 +130,13 @@ def measure_original(
             result = replace(result, samples=len(samples), top1=scores.top1, answers=scores.answers)
         inputs = _trial_inputs(source.file, source.original, samples, recipe)
         result = with_peak_at(result, source.file.model, [values.shape[1:] for values in inputs])
-        return replace(result, latency_ms=litert_runner_for(source.file).latency_ms(inputs))
+        result = replace(result, latency_ms=litert_runner_for(source.file).latency_ms(inputs))
     except (RunError, DataError, RecipeError) as error:
         return result.with_findings(_not_run(error))
+    # A source that computes in integers could go on the device as it is.
+    if any(compute_of(graph, node) in (Compute.INT8, Compute.INT16) for graph, node in source.model.nodes()):
+        return _sized(result, source.file, inputs, recipe.profile, progress)
+    return result
 
 
 def _begin(file: TfliteFile, samples: Samples | None, target: Target) -> Measurement:

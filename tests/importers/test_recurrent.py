@@ -86,6 +86,24 @@ def test_a_stateful_layer_follows_keras_call_after_call(tmp_path, library, kind)
         assert "keeps_state" in [finding.code for finding in result.findings]
 
 
+def test_a_sum_of_one_channel_sequences_converts_at_a_batch_of_one(tmp_path):
+    x = keras.Input((8, 1))
+    model = keras.Model(x, keras.layers.LSTM(4)(keras.layers.Add()([x, keras.layers.Dense(1)(x)])))
+    model.save(tmp_path / "a.keras")
+    samples = _samples(8, 1)
+    assert _worst_db(np.asarray(model(samples)), qtquant.convert(tmp_path / "a.keras", "float").content, samples) > 100
+
+
+@pytest.mark.skipif(not micro.is_installed(), reason="tflite-micro is not installed")
+def test_an_integer_file_is_sized_on_micro_without_converting_it(tmp_path):
+    _, source = _opened(keras, tmp_path, (5, 2), keras.layers.LSTM(4))
+    result = qtquant.convert(source, {"target": "micro"}, _samples(5, 2))
+    result.save(tmp_path / "a.tflite")
+    recipe = qtquant.Recipe().with_values({"target": "micro"})
+    (alone,) = qtquant.compare([tmp_path / "a.tflite"], data=_samples(5, 2), recipe=recipe)
+    assert alone.micro_arena_bytes == result.figures.micro_arena_bytes > 0
+
+
 def test_a_long_stream_is_calibrated_and_measured_unbroken(tmp_path):
     # It adds up its inputs, so every call depends on all the calls before.
     total = keras.layers.SimpleRNN(1, None, kernel_initializer="ones", recurrent_initializer="ones", stateful=True)

@@ -15,6 +15,8 @@ def lacks_kernel(node: Any) -> bool:
     """Whether a graph with this node needs `substitute`."""
     if node.op == "Conv2DBackpropInput":
         return _is_dilated(node)
+    if node.op == "BiasAdd":
+        return bool(node.attr["data_format"].s == b"NCHW")
     # The last is part of Keras's argmax.
     return node.op in (*_RESIZES, "Softplus", "MaxPool3D", "AvgPool3D", "BitwiseAnd")
 
@@ -27,6 +29,13 @@ def substitute(node: Any, inputs: Sequence[Any]) -> Any:
 def _softplus(node: Any, x: Any) -> Any:
     """The converter's log(exp(x) + 1) overflows beyond 88, and spans more than any one scale can hold."""
     return tf.nn.relu(x) + tf.math.log(tf.exp(-tf.abs(x)) + 1)
+
+
+def _bias_add(node: Any, values: Any, bias: Any) -> Any:
+    """Keras spells some plain sums as a bias on axis 1, which the converter takes only for images."""
+    if node.attr["data_format"].s != b"NCHW" or values.shape.rank in (None, 2, 4):
+        return None
+    return values + tf.reshape(bias, [-1] + [1] * (values.shape.rank - 2))
 
 
 def _pool_3d(node: Any, volume: Any) -> Any:
@@ -141,6 +150,7 @@ def _without_negative_zero(node: Any, condition: Any, chosen: Any, other: Any) -
 
 _SUBSTITUTES: Mapping[str, Callable[..., Any]] = {
     "Softplus": _softplus,
+    "BiasAdd": _bias_add,
     "MaxPool3D": _pool_3d,
     "AvgPool3D": _pool_3d,
     "Conv2DBackpropInput": _transposed_convolution,
