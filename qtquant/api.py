@@ -37,11 +37,11 @@ class Result:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the `.tflite` atomically, and never over the source model."""
-        write_atomically(Path(path), self.content, [self._source.path] if self._source.path else [])
+        write_atomically(Path(path), self.content, self._source.files)
 
 
 def load(path: str | PathLike[str], *, allow_code: bool = False) -> Source:
-    """Opens a `.tflite`, `.keras`, `.h5` or SavedModel. `allow_code` lets Lambda and custom layers run theirs."""
+    """Opens an `.onnx`, `.tflite`, `.keras`, `.h5` or SavedModel. `allow_code` lets Keras layers run their own."""
     return Session.open(Path(path), allow_code=allow_code).source
 
 

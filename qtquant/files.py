@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -23,9 +23,11 @@ class FileVersion:
 
     path: Path
     sha256: str
+    # Other files that belong to it, such as a model's weights.
+    companions: tuple[Path, ...] = field(default=(), compare=False)
 
     @classmethod
-    def of(cls, path: Path) -> Self:
+    def of(cls, path: Path, companions: Sequence[Path] = ()) -> Self:
         """A folder's hash covers the names and contents of its visible files."""
         files = [path]
         if path.is_dir():
@@ -35,10 +37,13 @@ class FileVersion:
             with file.open("rb") as content:
                 digest.update(f"{file.relative_to(path).as_posix()}\0".encode(errors="replace"))
                 digest.update(hashlib.file_digest(content, "sha256").digest())
-        return cls(path.absolute(), digest.hexdigest())
+        for file in filter(Path.is_file, companions):
+            with file.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+        return cls(path.absolute(), digest.hexdigest(), tuple(file.absolute() for file in companions))
 
     def is_current(self) -> bool:
-        return self.path.exists() and self.of(self.path) == self
+        return self.path.exists() and self.of(self.path, self.companions) == self
 
 
 @dataclass(frozen=True)

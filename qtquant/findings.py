@@ -28,6 +28,8 @@ class Code(Enum):
     FIXED_BATCH = "fixed_batch"
     KEEPS_STATE = "keeps_state"
     OPEN_SIZES = "open_sizes"
+    CHANNELS_LAST = "channels_last"
+    BRANCH_FIXED = "branch_fixed"
     IMPORT_UNCHECKED = "import_unchecked"
     SOURCE_NOT_RUN = "source_not_run"
     FILE_CHANGED = "file_changed"

@@ -53,8 +53,8 @@ class Feed:
         batch_size = self.layout.batch_size
         raw_positions = positions[:, None] * batch_size + np.arange(batch_size)
         values = self.column.read(raw_positions.ravel())
-        if self.layout.moves_channels:
-            values = np.moveaxis(values, -1, -3)
+        if self.layout.channels:
+            values = np.moveaxis(values, *self.layout.channels)
         values = values.reshape(len(positions), *self.layout.shape)
         return self._preprocess(values) if takes_real_values(self.port) else self._cast_exactly(values)
 

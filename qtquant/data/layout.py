@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from qtquant.data.shapes import fits, is_channels_first
+from qtquant.data.shapes import fits, is_channels_first, takes_images
 from qtquant.data.source import Noun
 
 
@@ -13,17 +13,20 @@ class Layout:
     shape: tuple[int, ...]
     # How many raw samples one invocation takes.
     batch_size: int = 1
-    # Whether the samples' channels move from the last axis to before the height and width.
-    moves_channels: bool = False
+    # The axis that the samples have their channels on and the input's, counted from the end, where those differ.
+    channels: tuple[int, int] | None = None
 
 
 def find_layout(sample_shape: tuple[int, ...], pattern: tuple[int, ...], noun: Noun) -> Layout | None:
     """None if such samples cannot fill the input. `pattern` is its shape, with −1 for open sizes."""
-    as_stored = _match(sample_shape, pattern, moves_channels=False)
+    as_stored = _match(sample_shape, pattern)
     transposed = None
     if len(sample_shape) >= 3 and is_channels_first(pattern):
         *leading, height, width, channels = sample_shape
-        transposed = _match((*leading, channels, height, width), pattern, moves_channels=True)
+        transposed = _match((*leading, channels, height, width), pattern, channels=(-1, -3))
+    elif len(sample_shape) >= 3 and takes_images(pattern) and noun is Noun.SAMPLE:
+        *leading, channels, height, width = sample_shape
+        transposed = _match((*leading, height, width, channels), pattern, channels=(-3, -1))
     if noun is Noun.IMAGE:
         return transposed or as_stored
     if noun is Noun.ROW:
@@ -31,17 +34,17 @@ def find_layout(sample_shape: tuple[int, ...], pattern: tuple[int, ...], noun: N
     return as_stored or transposed
 
 
-def _match(shape: tuple[int, ...], pattern: tuple[int, ...], *, moves_channels: bool) -> Layout | None:
+def _match(shape: tuple[int, ...], pattern: tuple[int, ...], channels: tuple[int, int] | None = None) -> Layout | None:
     """A layout that only adds or drops axes of size 1, or stacks samples into a fixed batch."""
     for expanded in (shape, (1, *shape), (1, *shape, 1)):
         if fits(expanded, pattern):
-            return Layout(expanded, moves_channels=moves_channels)
+            return Layout(expanded, channels=channels)
     if -1 in pattern:
         return None
     if _squeezed(shape) == _squeezed(pattern):
-        return Layout(pattern, moves_channels=moves_channels)
+        return Layout(pattern, channels=channels)
     if pattern and _squeezed(shape) == _squeezed(pattern[1:]):
-        return Layout(pattern, batch_size=pattern[0], moves_channels=moves_channels)
+        return Layout(pattern, batch_size=pattern[0], channels=channels)
     return None
 
 

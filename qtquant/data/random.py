@@ -24,10 +24,11 @@ def random_samples(model: Model, settings: DataSettings, count: int) -> Samples:
     def read(positions: Array) -> dict[str, Array]:
         # Seeded by position, so that a sample is the same in whichever batch it is read.
         generators = [np.random.default_rng(position) for position in positions]
-        return {
+        batch = {
             name: np.stack([_random_values(generator, tensors[name], shape) for generator in generators])
             for name, shape in shapes.items()
         }
+        return batch | {name: np.full_like(batch[name], value) for name, value in model.example_values.items()}
 
     return Samples(
         read, np.arange(count), shapes, source_id=f"random {shapes}", description="random numbers", random=True

@@ -7,6 +7,8 @@ from qtquant.graph import Model, Port
 from qtquant.recipe.data import DataSettings
 from qtquant.wording import listed, shape_text
 
+_CHANNELS = (1, 3, 4)
+
 
 def fits(shape: tuple[int, ...], pattern: tuple[int, ...]) -> bool:
     """Whether the shape has the pattern's rank and sizes. −1 in the pattern matches any size."""
@@ -26,6 +28,10 @@ def shape_pattern(port: Port, model: Model, settings: DataSettings) -> tuple[int
     for shape in (given, (1, *given)):
         if fits(shape, pattern):
             return shape
+    for shape in (given, (1, *given)) if takes_images(pattern) else ():
+        for moved in in_other_layout(shape):
+            if fits(moved, pattern):
+                return moved
     raise RecipeError(
         f"data.shapes: {shape_text(given)} does not fit the input '{name}', which is {shape_text(pattern)}"
     )
@@ -60,6 +66,19 @@ def open_shape_message(port: Port, pattern: tuple[int, ...]) -> str:
     )
 
 
+def takes_images(pattern: tuple[int, ...]) -> bool:
+    """In either layout."""
+    return len(pattern) == 4 and (pattern[1] in _CHANNELS or pattern[3] in _CHANNELS)
+
+
+def in_other_layout(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """With its channels moved to the end, and from there, if it has four axes."""
+    if len(shape) != 4:
+        return []
+    batch, first, middle, last = shape
+    return [(batch, middle, last, first), (batch, last, first, middle)]
+
+
 def is_channels_first(shape: tuple[int, ...]) -> bool:
     """Whether it can only be NCHW images. A shape that could be either counts as NHWC."""
-    return len(shape) == 4 and shape[1] in (1, 3, 4) and shape[3] not in (1, 3, 4)
+    return len(shape) == 4 and shape[1] in _CHANNELS and shape[3] not in _CHANNELS

@@ -15,5 +15,7 @@ TENSOR_RANK = 32
 # A Keras model's description, and the lists and tables within one another in it. A nested model takes four levels.
 CONFIG_BYTES = 64 * 2**20
 CONFIG_DEPTH = 100
+# An ONNX model's functions that call one another.
+FUNCTION_DEPTH = 32
 # Time steps that a recurrent layer is unrolled to. A longer one stays a loop, in float.
 UNROLLED_STEPS = 512

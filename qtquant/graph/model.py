@@ -41,6 +41,10 @@ class Model:
     # Files zipped onto the end of a `.tflite`, such as class names.
     attachments: Mapping[str, bytes] = field(default_factory=dict)
     description: str = ""
+    # The inputs and outputs that have their channels last, and first in the source that they were imported from.
+    channels_moved: frozenset[str] = frozenset()
+    # By input, the value that random samples must give it, because it chooses a branch.
+    example_values: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def main(self) -> Graph:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 from qtquant.findings import Finding
 from qtquant.graph import Constant, Model
 from qtquant.numerics.arrays import Array
+from qtquant.recipe.data import DataSettings, ImageLayout
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,12 @@ class ImportOptions:
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     # Recurrent layers become plain operators, even where there is a fused one.
     unroll: bool = False
+    # Of images, in a format that has their channels first.
+    layout: ImageLayout = "auto"
+
+    @classmethod
+    def of(cls, settings: DataSettings, *, allow_code: bool = False) -> Self:
+        return cls(allow_code, settings.shapes, layout=settings.layout)
 
 
 class Framework(Protocol):
@@ -43,6 +50,10 @@ class Imported:
     content: Constant | None = None
     framework: Framework | None = None
     findings: tuple[Finding, ...] = ()
+    # Other files that were read, such as weights that lie beside the model.
+    companions: tuple[Path, ...] = ()
+    # The open shapes of the inputs whose sizes had to be assumed. The model then holds at those sizes alone.
+    unsettled: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

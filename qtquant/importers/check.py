@@ -12,7 +12,7 @@ import numpy as np
 
 from qtquant.backends.executor import Batch, Slice
 from qtquant.data import random_samples
-from qtquant.errors import DataError, ModelError, RecipeError, RunError
+from qtquant.errors import DataError, ModelError, QtquantError, RecipeError, RunError
 from qtquant.findings import Code, Finding, Subject
 from qtquant.graph import Graph, Model, Node, Op
 from qtquant.graph.layers import rounds_inside
@@ -50,8 +50,8 @@ def check_import(model: Model, framework: Framework, path: Path) -> list[Finding
     findings = []
     for index in model.entries:
         graph, trial = model.graphs[index], _trial(model, index, framework)
-        if trial is None:
-            text = "the import could not be checked: the source ran on no random sample"
+        if isinstance(trial, QtquantError):
+            text = f"the import could not be checked: the source ran on no random sample ({trial})"
             findings.append(Finding(Code.IMPORT_UNCHECKED, text))
             continue
         try:
@@ -167,8 +167,9 @@ def _rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def _trial(model: Model, index: int, framework: Framework) -> tuple[Batch, list[Array]] | None:
-    """A random sample that the source runs on, with its outputs."""
+def _trial(model: Model, index: int, framework: Framework) -> tuple[Batch, list[Array]] | QtquantError:
+    """A random sample that the source runs on, with its outputs; or why it did not run on the first."""
+    errors = []
     for size in _TRIAL_SIZES:
         shapes = {
             port.aliases[0]: _filled(port.tensor.open_shape, size) for port in model.ports if port.tensor.open_shape
@@ -179,7 +180,8 @@ def _trial(model: Model, index: int, framework: Framework) -> tuple[Batch, list[
         # The size does not suit the model, or its inputs are not numbers.
         except (RunError, DataError, RecipeError) as error:
             _log.debug("No trial with open sizes of %d: %s", size, error)
-    return None
+            errors.append(error)
+    return errors[0]
 
 
 def _filled(open_shape: tuple[int, ...], size: int) -> tuple[int, ...]:

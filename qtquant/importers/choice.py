@@ -10,6 +10,8 @@ def importer_for(kind: Kind) -> Importer:
             from qtquant.importers.tflite import IMPORTER
         case Kind.KERAS_ARCHIVE | Kind.KERAS_HDF5:
             from qtquant.importers.keras.importer import IMPORTER
+        case Kind.ONNX:
+            from qtquant.importers.onnx.importer import IMPORTER
         case Kind.SAVED_MODEL:
             from qtquant.importers.saved_model import IMPORTER
     return IMPORTER

@@ -9,7 +9,10 @@ from qtquant.formats import limits
 from qtquant.formats.tflite.reader import IDENTIFIER
 from qtquant.wording import size_text
 
-_PYTORCH = "a PyTorch file, which qtquant does not open; export it to a float .tflite with ai-edge-torch"
+_PYTORCH = (
+    "a PyTorch file, which qtquant never unpickles; load it in PyTorch, and export it to ONNX with "
+    'torch.onnx.export(model.eval(), (example_input,), "model.onnx")'
+)
 _KERAS_MEMBERS = ("config.json", "metadata.json", "model.weights.h5")
 
 
@@ -18,6 +21,7 @@ class Kind(Enum):
     KERAS_ARCHIVE = auto()
     KERAS_HDF5 = auto()
     SAVED_MODEL = auto()
+    ONNX = auto()
 
 
 def model_path(path: Path) -> Path:
@@ -49,7 +53,10 @@ def identify(path: Path) -> tuple[Kind, Path]:
     if start.startswith(b"PK"):
         _check_archive(path)
         return Kind.KERAS_ARCHIVE, path
-    raise ModelError(f"{path}: is {_foreign(start)}")
+    # The IR version comes first, and then the producer, the graph or another field of a ModelProto.
+    if start[:1] == b"\x08" and start[2:3] in b"\x12\x1a\x22\x28\x32\x3a\x42":
+        return Kind.ONNX, path
+    raise ModelError(f"{path}: is {_foreign(start, path)}")
 
 
 def _is_keras_folder(path: Path) -> bool:
@@ -63,7 +70,7 @@ def _check_archive(path: Path) -> None:
     except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
         raise ModelError(f"{path}: the archive is truncated or damaged") from error
     names = [member.filename for member in members]
-    if any(name.endswith("data.pkl") for name in names):
+    if any(name.endswith(("data.pkl", "archive_format")) for name in names):
         raise ModelError(f"{path}: is {_PYTORCH}")
     if "config.json" not in names:
         if names and all(name.endswith(".npy") for name in names):
@@ -76,15 +83,21 @@ def _check_archive(path: Path) -> None:
         )
 
 
-def _foreign(start: bytes) -> str:
+def _foreign(start: bytes, path: Path) -> str:
     if start[:1] == b"\x80" and start[1:2] in b"\x02\x03\x04\x05":
         return f"a pickle, perhaps {_PYTORCH}"
-    if start[:1] == b"\x08" and start[2:3] in b"\x12\x1a\x22\x28\x32\x3a":
-        return "an ONNX model, which qtquant does not open; convert it to a float .tflite with onnx2tf"
+    if start[4:8] == b"ORTM":
+        return "in onnxruntime's own format; open the .onnx file that it was made from"
     if start[8:10] == b'{"':
         return "a safetensors file: weights without a graph; load them into their model and save that"
     if start[:1] == b"\n" and b"Placeholder" in start:
         return "a frozen TensorFlow 1 graph; convert it to a float .tflite with tf.compat.v1.lite.TFLiteConverter"
     if start.startswith(b"version https://git-lfs"):
         return "a Git LFS pointer, not the model itself; run 'git lfs pull'"
-    return "not a model that qtquant opens (.tflite, .keras, .h5 or a SavedModel folder)"
+    if path.suffix.lower() in (".pt", ".pth"):
+        return f"by its name {_PYTORCH}"
+    if path.suffix.lower() == ".onnx":
+        return "damaged, or no ONNX model"
+    if path.name.lower().endswith((".onnx.data", ".onnx_data")):
+        return "an ONNX model's weights; open the .onnx file beside it"
+    return "not a model that qtquant opens (.onnx, .tflite, .keras, .h5 or a SavedModel folder)"

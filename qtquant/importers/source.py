@@ -36,6 +36,8 @@ class Source:
     id: str = field(default_factory=secrets.token_hex)
     # Loaded when it was opened. It cannot cross to another process, which loads its own.
     framework: Framework | None = None
+    # Its graph holds only at sizes that were assumed, so it is imported again before it runs.
+    is_provisional: bool = False
 
     @classmethod
     def of_bytes(cls, content: bytes) -> Source:
@@ -47,6 +49,11 @@ class Source:
         return self.version.path if self.version else None
 
     @property
+    def files(self) -> tuple[Path, ...]:
+        """All that it was read from."""
+        return (self.version.path, *self.version.companions) if self.version else ()
+
+    @property
     def name(self) -> str:
         return self.path.name if self.path else "the model"
 
@@ -54,6 +61,11 @@ class Source:
     def is_traced(self) -> bool:
         """Whether its graph was made by tracing, so that other input shapes may give a better one."""
         return self.kind is not Kind.TFLITE
+
+    @property
+    def is_translated(self) -> bool:
+        """Whether its graph was written for one layout of its images, and is the simpler the more sizes are known."""
+        return self.kind is Kind.ONNX
 
     @cached_property
     def file(self) -> TfliteFile:

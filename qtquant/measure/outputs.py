@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from qtquant.backends.choice import runner_for
 from qtquant.backends.executor import Batch
 from qtquant.data import Samples
@@ -24,7 +26,19 @@ class AlignedFile:
     def outputs(self, samples: Samples) -> list[Array]:
         """The real-valued outputs in the original's order, for as many samples as fit in memory."""
         outputs = self._runner.run(inputs_for_model(self._model, self._original, samples.read(samples.positions)))
-        return [outputs[position] for position in self._order]
+        outputs = [outputs[position] for position in self._order]
+        moved = [name in self._original.channels_moved for name in self._original.main.outputs]
+        return [
+            np.moveaxis(values, -3, -1) if is_moved and self._has_channels_first(index) else values
+            for index, (values, is_moved) in enumerate(zip(outputs, moved, strict=True))
+        ]
+
+    def _has_channels_first(self, index: int) -> bool:
+        """Whether the file gives that output of the original as its source does, and not as it was imported."""
+        ours, theirs = self._original.main, self._model.main
+        channels = ours.tensors[ours.outputs[index]].shape[-1]
+        shape = theirs.tensors[theirs.outputs[self._order[index]]].shape
+        return len(shape) == 4 and shape[1] == channels != shape[3]
 
 
 def inputs_for_model(model: Model, original: Model, batch: Batch) -> list[Array]:
@@ -33,10 +47,13 @@ def inputs_for_model(model: Model, original: Model, batch: Batch) -> list[Array]
     count = _same_count("inputs", original.main.inputs, graph.inputs)
     positions = _matched(count, _input_namings(original), _input_namings(model))
     for name, position in zip(original.main.inputs, positions, strict=True):
-        tensor, shape = graph.tensors[graph.inputs[position]], batch[name].shape[1:]
-        if not fits(shape, pattern := tensor.open_shape or tensor.shape):
+        tensor, values = graph.tensors[graph.inputs[position]], batch[name]
+        pattern, shape = tensor.open_shape or tensor.shape, values.shape[1:]
+        if name in original.channels_moved and not fits(shape, pattern):
+            values = np.moveaxis(values, -1, -3)
+        if not fits(values.shape[1:], pattern):
             raise ModelError(f"the model takes {shape_text(pattern)}, and the original takes {shape_text(shape)}")
-        inputs[position] = batch[name]
+        inputs[position] = values
     return [inputs[position] for position in sorted(inputs)]
 
 

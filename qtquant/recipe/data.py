@@ -9,6 +9,7 @@ from qtquant.recipe.section import Conflict, FromList, Section, setting
 
 Channels: TypeAlias = float | Annotated[tuple[float, ...], FromList]
 ClassOrder: TypeAlias = Literal["auto", "alphabetical", "natural"]
+ImageLayout: TypeAlias = Literal["auto", "nhwc", "source"]
 ResizeFilter: TypeAlias = Literal[
     "nearest", "bilinear", "bicubic", "box", "lanczos",
     "tf-nearest", "tf-bilinear", "tf-bicubic", "tf-area", "tf-lanczos3", "tf-lanczos5",
@@ -81,6 +82,12 @@ class DataSettings(Section):
         {},
         "Input shapes",
         "The shape of each input that has open sizes, by its name. Otherwise the samples tell.",
+    )
+    layout: ImageLayout = setting(
+        "auto",
+        "Image layout",
+        "Of an ONNX model's images and feature maps in the result. auto and nhwc: channels last, as TFLite's kernels "
+        "take them. source: channels first as in the file, which costs a transpose at each.",
     )
     random: int = setting(
         0,

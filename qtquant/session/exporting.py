@@ -31,7 +31,7 @@ def check_destinations(destinations: Sequence[Destination], recipe: Recipe, inpu
 
 def export(session: Session, run: Run, destinations: Sequence[Destination]) -> FileSet:
     """The files, not yet written."""
-    inputs = [path for path in (session.source.path, *map(path_of, session.data.values())) if path]
+    inputs = [path for path in (*session.source.files, *map(path_of, session.data.values())) if path]
     check_destinations(destinations, run.recipe or Recipe(), inputs)
     files: dict[Path, bytes] = {}
     for destination in destinations:
@@ -51,7 +51,7 @@ def _header_sample(session: Session, run: Run) -> list[Array] | None:
     """The first of the user's samples, or else a random one, as the run's file takes it."""
     model = run.file.model
     if samples := session.at_shapes_of(run).samples(session.steering_role):
-        return inputs_for_model(model, session.source.model, samples.read(samples.positions[:1]))
+        return inputs_for_model(model, session.subject.model, samples.read(samples.positions[:1]))
     return random_inputs(model)
 
 

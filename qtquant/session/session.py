@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 
 from qtquant.backends.choice import backend_for
@@ -92,12 +93,22 @@ class Session:
         progress: Progress = SILENT,
     ) -> Session:
         recipe = recipe or Recipe()
-        source = open_source(path, ImportOptions(allow_code, recipe.data.shapes), progress)
+        source = open_source(path, ImportOptions.of(recipe.data, allow_code=allow_code), progress)
         return cls(source, recipe, data or {}, progress)
 
     def open_other(self, path: Path, *, allow_code: bool = False) -> Source:
         """A model to set beside the source."""
-        return open_source(path, ImportOptions(allow_code, self.recipe.data.shapes), self.progress)
+        return open_source(path, ImportOptions.of(self.recipe.data, allow_code=allow_code), self.progress)
+
+    @cached_property
+    def subject(self) -> Source:
+        """The source, with its inputs in the recipe's layout. Samples are read against this."""
+        return self.caches.traces.laid_out(self.source, self.recipe.data, self.progress)
+
+    @property
+    def runnable(self) -> Source:
+        """The subject, with a graph that runs on the samples."""
+        return self._traced() if self.subject.is_provisional else self.subject
 
     def samples(self, role: Role) -> Samples | None:
         return self._sample_set(role).samples if role in self.data else None
@@ -114,7 +125,9 @@ class Session:
         if role not in self._sets:
             settings = self._evaluation_settings() if role is Role.EVALUATION else self.recipe.data
             try:
-                self._sets[role] = self.caches.samples.read(self.source, self.data[role], role, settings, self.progress)
+                self._sets[role] = self.caches.samples.read(
+                    self.subject, self.data[role], role, settings, self.progress
+                )
             except ShapeMismatch as error:
                 if settings == self.recipe.data:
                     raise
@@ -124,14 +137,14 @@ class Session:
 
     def _evaluation_settings(self) -> DataSettings:
         """The calibration samples settle the result's open sizes, so the evaluation samples are read at those."""
-        if Role.CALIBRATION not in self.data or not open_inputs(self.source.model.main):
+        if Role.CALIBRATION not in self.data or not open_inputs(self.subject.model.main):
             return self.recipe.data
         try:
             calibration = self.required_samples(Role.CALIBRATION)
         except DataError:
             # Whatever needs those samples says what is wrong with them.
             return self.recipe.data
-        return with_shapes_of_samples(calibration, self.recipe.data, self.source.model)
+        return with_shapes_of_samples(calibration, self.recipe.data, self.subject.model)
 
     @property
     def measuring_role(self) -> Role:
@@ -199,7 +212,7 @@ class Session:
         return replace(run, measurement=measurement, measuring_findings=(*run.measuring_findings, *notes))
 
     def at_shapes_of(self, run: Run) -> Session:
-        """A session whose samples fit the run's file, even if `data.shapes` has changed since it was made."""
+        """A session whose samples fit the run's file, even if `data.shapes` or `data.layout` has changed since."""
         recipe = with_shapes_of(run, self.recipe, self.source.model)
         return self if recipe is self.recipe else replace(self, recipe=recipe)
 
@@ -212,7 +225,7 @@ class Session:
         path = path_of(self.data[Role.EVALUATION]) if Role.EVALUATION in self.data else None
         if path and path.is_dir() and not self.recipe.data.shapes:
             for other in others:
-                recipe = with_shapes_of_model(other.model, self.recipe, self.source.model)
+                recipe = with_shapes_of_model(other.model, self.recipe, self.subject.model)
                 if recipe is not self.recipe:
                     return replace(self, recipe=recipe)
         return self
@@ -239,7 +252,7 @@ class Session:
 
     def _traced(self) -> Source:
         samples = self.samples(self.steering_role)
-        return self.caches.traces.traced_for(self.source, self.recipe, samples, self.progress)
+        return self.caches.traces.traced_for(self.subject, self.recipe, samples, self.progress)
 
     def _prepare(self) -> tuple[Source, list[Finding]]:
         """The source to convert, and what was found of the inputs. Bad samples of either role end the work here."""

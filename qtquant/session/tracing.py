@@ -1,6 +1,5 @@
 """Importing a traced source again, as the recipe and the shapes of the samples need it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from qtquant.data import Samples
@@ -9,19 +8,32 @@ from qtquant.errors import ModelError
 from qtquant.graph import Op
 from qtquant.graph.lstm import is_lstm
 from qtquant.importers import Source, open_source
+from qtquant.importers.base import ImportOptions
 from qtquant.measure.sizes import has_open_sizes
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
+from qtquant.recipe.data import DataSettings
 
+# In another layout, unrolled, and at the samples' shapes.
+_KEPT_IMPORTS = 3
 # What an unrolled LSTM computes with.
 _STEP_OPERATORS = tuple(op.name for op in (Op.FULLY_CONNECTED, Op.LOGISTIC, Op.TANH, Op.MUL, Op.ADD))
 
 
 class TraceCache:
-    """Keeps the last two imports, since one conversion can need both and each takes seconds."""
+    """Keeps the last few imports, since one conversion can need several and each takes seconds."""
 
     def __init__(self) -> None:
         self._traced: list[Source] = []
+
+    def laid_out(self, source: Source, settings: DataSettings, progress: Progress) -> Source:
+        """The source with the inputs that the settings ask for, which samples are read against."""
+        if not source.is_translated:
+            return source
+        has_its_shapes = source.options.shapes.items() <= settings.shapes.items()
+        if has_its_shapes and (source.options.layout == "source") == (settings.layout == "source"):
+            return source
+        return self._at(source, replace(source.options, shapes=settings.shapes, layout=settings.layout), progress)
 
     def traced_for(self, source: Source, recipe: Recipe, samples: Samples | None, progress: Progress) -> Source:
         """The same graph for the same recipe and shapes, however and whenever the source was first opened."""
@@ -35,24 +47,27 @@ class TraceCache:
         by_operator = [rule for rule in recipe.layers if (rule.op or "").upper() in _STEP_OPERATORS]
         names_a_step |= any(rule.selector.names(node) for rule in by_operator for node in lstms)
         unroll = (source.options.unroll or bool(lstms)) and (recipe.unrolls or names_a_step)
-        source = self._at(source, settings.shapes, unroll, progress)
+        options = replace(source.options, shapes=settings.shapes, unroll=unroll)
+        source = self._at(source, options, progress)
         model = source.model
         open_ports = [port for port in model.ports if has_open_sizes(port.tensor)]
         # A recurrent model of open length is a loop. Traced at a known length, it unrolls and can be quantized.
-        if open_ports and any(node.op is Op.WHILE or (unroll and is_lstm(node)) for _, node in model.nodes()):
+        has_loop = any(node.op is Op.WHILE or (unroll and is_lstm(node)) for _, node in model.nodes())
+        if open_ports and (has_loop or source.is_provisional or (source.is_translated and samples)):
             shapes = {port.aliases[0]: input_shape(port, model, settings, samples) for port in open_ports}
-            source = self._at(source, {**settings.shapes, **shapes}, unroll, progress)
+            source = self._at(source, replace(options, shapes={**settings.shapes, **shapes}), progress)
         return source
 
-    def _at(self, source: Source, shapes: Mapping[str, tuple[int, ...]], unroll: bool, progress: Progress) -> Source:
-        options = replace(source.options, shapes=dict(shapes), unroll=unroll)
+    def _at(self, source: Source, options: ImportOptions, progress: Progress) -> Source:
         for known in (source, *self._traced):
             if (known.version, known.options) == (source.version, options):
                 return known
         # A file that has changed is another model. The passes settle the shapes of the one that is open.
         if source.version is None or not source.version.is_current():
-            if unroll != source.options.unroll:
+            if options.unroll != source.options.unroll:
                 raise ModelError(f"{source.name} has changed on disk, and unrolling its LSTM needs it; open it again")
+            if source.is_provisional or options.layout != source.options.layout:
+                raise ModelError(f"{source.name} has changed on disk, and other input shapes need it; open it again")
             return source
-        self._traced = [*self._traced[-1:], open_source(source.version.path, options, progress)]
+        self._traced = [*self._traced[1 - _KEPT_IMPORTS :], open_source(source.version.path, options, progress)]
         return self._traced[-1]

@@ -1,0 +1,159 @@
+"""Sizes that are open, as formulas in the sizes of the inputs.
+
+A `Size` refuses to be a number. So whatever is built without raising `SizeNeeded` holds at every size.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NoReturn, TypeAlias
+
+from qtquant.importers.building.errors import Misfit, SizeNeeded
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """An open size of an input."""
+
+    name: str
+    is_batch: bool = False
+
+
+@dataclass(frozen=True)
+class Sum:
+    left: Size
+    right: Dim
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """Rounded down."""
+
+    left: Dim
+    right: Dim
+
+
+Factor: TypeAlias = Symbol | Sum | Quotient
+
+
+@dataclass(frozen=True)
+class Size:
+    """A product, which makes the exact divisions of a reshape simple. Unequal ones may still have one value."""
+
+    coefficient: int
+    factors: tuple[Factor, ...]
+
+    @classmethod
+    def of(cls, factor: Factor) -> Size:
+        return cls(1, (factor,))
+
+    def __mul__(self, other: Dim) -> Dim:
+        coefficient, factors = _terms(other)
+        return _product(self.coefficient * coefficient, [*self.factors, *factors])
+
+    def __add__(self, other: Dim) -> Dim:
+        coefficient, factors = _terms(other)
+        if factors == self.factors:
+            return _product(self.coefficient + coefficient, factors)
+        if not coefficient:
+            return self
+        inner = self.factors[0]
+        if not factors and self == Size.of(inner) and isinstance(inner, Sum) and isinstance(inner.right, int):
+            return inner.left + (inner.right + coefficient)
+        return Size.of(Sum(self, other if factors else coefficient))
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + other * -1
+
+    def __rsub__(self, other: int) -> Dim:
+        return self * -1 + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        exact = exact_quotient(self, other)
+        return Size.of(Quotient(self, as_dim(other))) if exact is None else exact
+
+    def __rfloordiv__(self, other: int) -> Dim:
+        return Size.of(Quotient(int(other), self))
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise SizeNeeded
+
+    __rmul__ = __mul__
+    __radd__ = __add__
+    __index__ = __int__ = __float__ = __bool__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __mod__ = __rmod__ = __truediv__ = __rtruediv__ = _refuse
+
+
+Dim: TypeAlias = int | Size
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def as_dim(size: Dim) -> Dim:
+    """NumPy's integers become Python's."""
+    return size if isinstance(size, Size) else int(size)
+
+
+def _terms(size: Dim) -> tuple[int, tuple[Factor, ...]]:
+    return (size.coefficient, size.factors) if isinstance(size, Size) else (int(size), ())
+
+
+def _product(coefficient: int, factors: Iterable[Factor]) -> Dim:
+    ordered = tuple(sorted(factors, key=repr))
+    return Size(coefficient, ordered) if coefficient and ordered else coefficient
+
+
+def product(sizes: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for size in sizes:
+        result = result * size
+    return result
+
+
+def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
+    """None unless the division is known to leave nothing over."""
+    (top, above), (bottom, below) = _terms(dividend), _terms(divisor)
+    if not bottom or top % bottom or Counter(below) - Counter(above):
+        return None
+    return _product(top // bottom, (Counter(above) - Counter(below)).elements())
+
+
+def is_fixed(sizes: Iterable[Dim]) -> bool:
+    return not any(isinstance(size, Size) for size in sizes)
+
+
+def fixed(sizes: Iterable[Dim]) -> tuple[int, ...]:
+    """Raises `SizeNeeded` if one is open."""
+    return tuple(int(size) for size in sizes)
+
+
+def placeholder(size: Dim) -> int:
+    """What a file gives as the size: its value at a batch of 1, or 1 if it depends on anything else."""
+    coefficient, factors = _terms(size)
+    return coefficient if all(isinstance(factor, Symbol) and factor.is_batch for factor in factors) else 1
+
+
+def common_size(sizes: Iterable[Dim]) -> Dim:
+    """Of sizes that must be equal when the model runs, the one that says the most."""
+    sizes = list(sizes)
+    numbers = {size for size in sizes if isinstance(size, int)}
+    if len(numbers) > 1:
+        raise Misfit(f"needs equal sizes, and gets {' and '.join(map(str, sorted(numbers)))}")
+    return numbers.pop() if numbers else sizes[0]
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    columns = zip(*(with_rank(shape, rank) for shape in shapes), strict=True)
+    return tuple(common_size([size for size in column if size != 1] or [1]) for column in columns)
+
+
+def with_rank(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def least_count(shape: Shape) -> int:
+    """The number of values when each open size is 1."""
+    return math.prod(map(placeholder, shape))

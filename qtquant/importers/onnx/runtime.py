@@ -1,0 +1,115 @@
+"""onnxruntime: it gives the source's own outputs, and works out nodes whose inputs are all constants."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from qtquant.errors import RunError
+from qtquant.graph import Model
+from qtquant.importers.building.builder import check_size
+from qtquant.importers.building.view import CHANNELS_LAST
+from qtquant.importers.onnx.graphs import all_tensors, domain_of, fed_inputs, nodes_of_model
+from qtquant.importers.onnx.tensors import NARROW_FLOATS
+from qtquant.numerics.arrays import Array
+
+_CHANNELS_FIRST = (0, 3, 1, 2)
+_ONLY_FATAL = 4
+# The first in which weights need not be listed as inputs.
+_PLAIN_IR_VERSION = 4
+# Before a cause, onnxruntime puts its status code, and the C++ file and function that found it.
+_PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ")
+
+onnxruntime.disable_telemetry_events()
+
+
+class OnnxRuntime:
+    """The file as it is, behind the layout and the types that its import has."""
+
+    def __init__(self, proto: ModelProto, model: Model) -> None:
+        self._proto, self._model = proto, model
+        self._inputs = [(declared.name, declared.type.tensor_type.elem_type) for declared in fed_inputs(proto.graph)]
+        self._outputs = [declared.name for declared in proto.graph.output]
+        self.is_narrow = _computes_narrowly(proto)
+
+    @cached_property
+    def _session(self) -> Any:
+        session = _session_for(self._proto)
+        # It has a copy of the weights of its own.
+        del self._proto
+        return session
+
+    def run(self, inputs: Sequence[Array], graph: int) -> list[Array]:
+        count = len(inputs[0]) if inputs else 1
+        with _as_run_error():
+            results = [self._run_one([values[index, ...] for values in inputs]) for index in range(count)]
+            return [np.stack(values) for values in zip(*results, strict=True)]
+
+    def _run_one(self, inputs: Sequence[Array]) -> list[Array]:
+        graph, moved, feeds = self._model.main, self._model.channels_moved, {}
+        for ours, (name, element_type), values in zip(graph.inputs, self._inputs, inputs, strict=True):
+            values = values.transpose(_CHANNELS_FIRST) if ours in moved else values
+            feeds[name] = np.asarray(values, helper.tensor_dtype_to_np_dtype(element_type), order="C")
+        results = []
+        for ours, values in zip(graph.outputs, self._session.run(self._outputs, feeds), strict=True):
+            values = values.transpose(CHANNELS_LAST) if ours in moved else values
+            results.append(values.astype(graph.tensors[ours].dtype.numpy))
+        return results
+
+
+def _computes_narrowly(proto: ModelProto) -> bool:
+    casts = (node for node in nodes_of_model(proto) if node.op_type == "Cast")
+    types = {attribute.i for node in casts for attribute in node.attribute if attribute.name == "to"}
+    types |= {declared.type.tensor_type.elem_type for declared in proto.graph.input}
+    return not types.isdisjoint(NARROW_FLOATS) or (
+        TensorProto.FLOAT not in types and any(tensor.data_type in NARROW_FLOATS for tensor in all_tensors(proto))
+    )
+
+
+def evaluate(node: NodeProto, version: int, inputs: Sequence[Array | None]) -> list[Array]:
+    """The node's results, for those of its outputs that have names."""
+    names = ["" if values is None else f"input {index}" for index, values in enumerate(inputs)]
+    outputs = [name and f"output {index}" for index, name in enumerate(node.output)]
+    alone = NodeProto(
+        op_type=node.op_type, domain=domain_of(node), input=names, output=outputs, attribute=node.attribute
+    )
+    given = [(values, name) for values, name in zip(inputs, names, strict=True) if values is not None]
+    check_size(sum(values.nbytes for values, _ in given))
+    constants = [numpy_helper.from_array(values, name) for values, name in given]
+    results = [helper.make_empty_tensor_value_info(name) for name in outputs if name]
+    graph = helper.make_graph([alone], "constant", [], results, constants)
+    opsets = [helper.make_opsetid(domain_of(node), version)]
+    with _as_run_error():
+        session = _session_for(helper.make_model(graph, opset_imports=opsets, ir_version=_PLAIN_IR_VERSION), threads=1)
+    for result in session.get_outputs():
+        check_size(4 * math.prod(size for size in result.shape if isinstance(size, int)))
+    with _as_run_error():
+        return list(session.run(None, {}))
+
+
+def _session_for(proto: ModelProto, threads: int = 0) -> Any:
+    options = onnxruntime.SessionOptions()
+    # Its optimizer swaps in approximate and integer kernels, and the file is to be run as it is written.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = _ONLY_FATAL
+    options.intra_op_num_threads = threads
+    # Idle threads would take the cores from LiteRT, which runs in turn with it.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    content = proto.SerializeToString()
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+
+@contextmanager
+def _as_run_error() -> Iterator[None]:
+    try:
+        yield
+    # Its errors share no narrower class.
+    except Exception as error:
+        cause = _PREAMBLE.sub("", str(error)).strip().partition("\n")[0]
+        raise RunError(f"onnxruntime: {cause}", str(error)) from error
