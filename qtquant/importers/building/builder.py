@@ -54,6 +54,11 @@ class Builder:
     def producer(self, tensor: str) -> Node | None:
         return self._producers.get(tensor)
 
+    def join_layer_of(self, tensor: str) -> None:
+        """The next nodes belong to the layer that wrote the tensor, if one did."""
+        if node := self.producer(tensor):
+            self.layer = self._layers[node.name]
+
     def add_tensor(self, name: str, shape: Shape, dtype: DType, *, variable: bool = False) -> str:
         shape = tuple(map(as_dim, shape))
         check_size(least_count(shape) * dtype.numpy.itemsize)

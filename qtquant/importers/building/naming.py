@@ -41,5 +41,6 @@ def _principal(nodes: list[Node]) -> Node:
     for node in nodes:
         if operator_of(node).category is Category.LAYER or operator_of(node).has_window:
             return node
-    computing = [node for node in nodes if operator_of(node).category not in (Category.SHAPE, Category.QUANTIZATION)]
-    return (computing or nodes)[-1]
+    unrounded = [node for node in nodes if operator_of(node).category is not Category.QUANTIZATION]
+    computing = [node for node in unrounded if operator_of(node).category is not Category.SHAPE]
+    return (computing or unrounded or nodes)[-1]

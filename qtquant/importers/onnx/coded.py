@@ -27,6 +27,7 @@ class Coded:
         codes = np.iinfo(dtype)
         grid = FakeQuantize.of(QuantizationParameters(scale, zero_point), int(codes.min), int(codes.max))
         if not _lies_on(value, grid):
+            value.builder.join_layer_of(value.tensor)
             value = value.apply(Op.FAKE_QUANTIZE, rounding=learned(grid))
         return cls(value, scale, zero_point, dtype)
 

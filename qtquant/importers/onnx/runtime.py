@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, defs, helper, numpy_helper
 
 from qtquant.errors import RunError
 from qtquant.graph import Model
@@ -40,6 +40,10 @@ class OnnxRuntime:
 
     @cached_property
     def _session(self) -> Any:
+        # The onnx package is ahead of onnxruntime. A new opset adds to the one before, so most files run as that.
+        for opset in self._proto.opset_import:
+            if not domain_of(opset):
+                opset.version = min(opset.version, _newest_opset())
         session = _session_for(self._proto)
         # It has a copy of the weights of its own.
         del self._proto
@@ -76,21 +80,32 @@ def evaluate(node: NodeProto, version: int, inputs: Sequence[Array | None]) -> l
     """The node's results, for those of its outputs that have names."""
     names = ["" if values is None else f"input {index}" for index, values in enumerate(inputs)]
     outputs = [name and f"output {index}" for index, name in enumerate(node.output)]
-    alone = NodeProto(
-        op_type=node.op_type, domain=domain_of(node), input=names, output=outputs, attribute=node.attribute
-    )
+    alone = NodeProto(op_type=node.op_type, input=names, output=outputs, attribute=node.attribute)
     given = [(values, name) for values, name in zip(inputs, names, strict=True) if values is not None]
     check_size(sum(values.nbytes for values, _ in given))
     constants = [numpy_helper.from_array(values, name) for values, name in given]
     results = [helper.make_empty_tensor_value_info(name) for name in outputs if name]
     graph = helper.make_graph([alone], "constant", [], results, constants)
-    opsets = [helper.make_opsetid(domain_of(node), version)]
+    opsets = [helper.make_opsetid("", min(version, _newest_opset()))]
     with _as_run_error():
         session = _session_for(helper.make_model(graph, opset_imports=opsets, ir_version=_PLAIN_IR_VERSION), threads=1)
     for result in session.get_outputs():
         check_size(4 * math.prod(size for size in result.shape if isinstance(size, int)))
     with _as_run_error():
         return list(session.run(None, {}))
+
+
+@cache
+def _newest_opset() -> int:
+    """That onnxruntime loads."""
+    declared = helper.make_tensor_value_info("x", TensorProto.FLOAT, [])
+    graph = helper.make_graph([], "trial", [declared], [declared])
+    for version in range(defs.onnx_opset_version(), 0, -1):
+        with suppress(RunError), _as_run_error():
+            opsets = [helper.make_opsetid("", version)]
+            _session_for(helper.make_model(graph, opset_imports=opsets, ir_version=_PLAIN_IR_VERSION), threads=1)
+            return version
+    raise RunError("onnxruntime loads no model")
 
 
 def _session_for(proto: ModelProto, threads: int = 0) -> Any:

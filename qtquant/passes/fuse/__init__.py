@@ -29,6 +29,7 @@ _OPERATORS = (
     dilation.into_convolution,
     layout.cancel_transposes,
     layout.shorten_chain,
+    layout.slice_of_concatenation,
     layers.matmul_to_dense,
     layers.grouped_to_depthwise,
     padding.into_window,

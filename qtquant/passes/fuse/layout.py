@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import Editor, GraphView, Node, Op, Tensor
+from qtquant.graph import Activation, Editor, GraphView, Node, Op, Tensor
 from qtquant.graph.operators import operator_of
 from qtquant.graph.pattern import Const, NodeOf, Value
 from qtquant.numerics.arrays import Array
-from qtquant.passes.fuse.moves import MOVERS, Move, moved, one_move
+from qtquant.passes.fuse.moves import MOVERS, Move, moved, one_gather, one_move
 from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
 
 _LONGEST_CHAIN = 10
@@ -31,7 +31,7 @@ def shorten_chain(site: Site) -> None:
         site.require_fusable(*reversed(chain[start:]))
         if move.op:
             constants = [editor.add_constant(f"{last.name}/argument", np.int32(values)) for values in move.arguments]
-            site.replace(last, move.op, [source.name, *constants])
+            site.replace(last, move.op, [source.name, *constants], **move.options)
         else:
             site.bypass(last, source.name)
         return
@@ -46,6 +46,9 @@ def _equivalent(graph: GraphView, source: Tensor, chain: list[Node]) -> Move | N
         places = None if places is None else moved(graph, node, places)
     result = graph.tensors[chain[-1].output]
     move = None if places is None else one_move(source.shape, places)
+    # A slice of shuffled channels. Other chains stay as they are, since a GATHER is the slowest way to move.
+    if move is None and places is not None and chain[0].op is Op.GATHER:
+        move = one_gather(source.shape, places, chain[0].options.get("axis", 0) % len(source.shape))
     if move is None or not (source.open_shape or result.open_shape):
         return move
     # One size shows nothing of the others, so with an open batch only like operators are merged.
@@ -58,6 +61,28 @@ def _equivalent(graph: GraphView, source: Tensor, chain: list[Node]) -> Move | N
     if any(not operator_of(node).reshapes for node in chain) or shape.count(-1) > 1:
         return None
     return Move(None, []) if shape == source.open_shape else Move(Op.RESHAPE, [shape])
+
+
+@rewrite(
+    lambda fuse: fuse.layout,
+    "Read the part instead of the concatenation",
+    NodeOf("node", (Op.SLICE, Op.STRIDED_SLICE), NodeOf("joined", Op.CONCATENATION)),
+)
+def slice_of_concatenation(site: Site) -> None:
+    editor, node, joined = site.editor, site.node("node"), site.node("joined")
+    whole = site.result(joined)
+    site.require(0 < whole.size <= _MOST_VALUES and not whole.open_shape and joined.activation is Activation.NONE)
+    parts = [name for name in joined.inputs if editor.tensors[name].shape == site.result(node).shape]
+    site.require(parts)
+    places, axis = np.arange(whole.size, dtype=np.int32).reshape(whole.shape), joined.options.get("axis", 0)
+    ends = np.cumsum([editor.tensors[name].shape[axis] for name in joined.inputs])
+    taken = moved(editor, node, places)
+    for name, own in zip(joined.inputs, np.split(places, ends[:-1], axis), strict=True):
+        if taken is not None and np.array_equal(own, taken) and not editor.tensors[name].data:
+            site.require_fusable()
+            site.bypass(node, name)
+            return
+    raise Declined
 
 
 def _order(graph: GraphView, node: Node | None) -> tuple[int, ...]:

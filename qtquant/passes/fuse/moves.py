@@ -1,6 +1,6 @@
 """Where operators put values, worked out on arrays of indices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ class Move(NamedTuple):
     # None where nothing moves.
     op: Op | None
     arguments: Sequence[Any]
+    options: Mapping[str, Any] = {}
 
 
 def moved(graph: GraphView, node: Node, values: Array) -> Array | None:
@@ -70,3 +71,13 @@ def one_move(shape: tuple[int, ...], places: Array) -> Move | None:
     if sorted(order) == list(range(len(shape))) and np.array_equal(indices.transpose(order), places):
         return Move(Op.TRANSPOSE, [order])
     return None
+
+
+def one_gather(shape: tuple[int, ...], places: Array, axis: int) -> Move | None:
+    """As `one_move`, by a GATHER along that axis."""
+    if places.ndim != len(shape) or not places.size:
+        return None
+    first_line = np.moveaxis(places, axis, -1)[(0,) * (len(shape) - 1)]
+    chosen = np.unravel_index(first_line, shape)[axis]
+    indices = np.arange(np.prod(shape, dtype=int), dtype=np.int32).reshape(shape)
+    return Move(Op.GATHER, [chosen], {"axis": axis}) if np.array_equal(indices.take(chosen, axis), places) else None

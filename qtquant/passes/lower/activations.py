@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from qtquant.findings import Code, Subject
-from qtquant.graph import DType, Editor, Graph, Node, Op, Tensor
+from qtquant.graph import Compute, DType, Editor, Graph, Node, Op, Tensor
 from qtquant.graph.fake_quantize import rounding_of
 from qtquant.graph.layers import data_input
 from qtquant.graph.operators import operator_of
@@ -54,8 +56,20 @@ def _lower_node(editor: Editor, node: Node, io_type: IoType) -> None:
         editor.remove_node(node)
         editor.update_tensor(replace(source, dtype=result.dtype, quantization=result.quantization))
         editor.redirect(result.name, source.name)
+    elif rounding_of(node).fixed and not node.origins and source.dtype is result.dtype is DType.INT8:
+        _rescale_exactly(editor, node)
     else:
         editor.update_node(Node(node.name, Op.QUANTIZE, node.inputs, node.outputs, origins=node.origins))
+
+
+def _rescale_exactly(editor: Editor, node: Node) -> None:
+    """Onto a grid that the model came with, whose codes it should then have too.
+
+    XNNPACK's QUANTIZE rounds the ratio of the scales to 1/256, which changes many codes. Its MUL does not.
+    """
+    one = Tensor.constant(f"{node.name}/one", np.array([127], np.int8))
+    factor = editor.add_tensor(replace(one, quantization=QuantizationParameters(1 / 127, 0)))
+    editor.update_node(Node(node.name, Op.MUL, (node.inputs[0], factor), node.outputs, compute=Compute.INT8))
 
 
 def _type_unread_outputs(editor: Editor, node: Node) -> None:

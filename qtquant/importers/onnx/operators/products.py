@@ -9,7 +9,7 @@ import numpy as np
 from qtquant.graph import Op
 from qtquant.importers.building.builder import Builder
 from qtquant.importers.building.errors import Misfit, Unsupported
-from qtquant.importers.building.layers import dense, matmul, reduced
+from qtquant.importers.building.layers import dense, matmul, reduced, swapped
 from qtquant.importers.building.sizes import product
 from qtquant.importers.building.value import Operand, Value, as_value
 from qtquant.importers.onnx.call import Call, Translator
@@ -24,13 +24,13 @@ def matrix_product(call: Call) -> Operand:
 
 def general_product(call: Call) -> Operand:
     left, right, bias = call.operand(0), call.operand(1), call.optional(2)
-    if (left.ndim, right.ndim) != (2, 2):
-        raise Misfit("needs two matrices")
-    left = left.transpose([1, 0]) if call["transA"] else left
-    right = right.transpose([1, 0]) if call["transB"] else right
+    if right.ndim != 2:
+        raise Misfit("needs a matrix as its second input")
+    left = swapped(left) if call["transA"] and left.ndim > 1 else left
+    right = swapped(right) if call["transB"] else right
     alpha, beta = call["alpha"], call["beta"]
     if bias is not None and beta != 1:
-        bias = bias * beta
+        bias = bias * beta if beta else None
     if isinstance(left, Value) and not isinstance(right, Value):
         weights = right.T if alpha == 1 else right.T * alpha
         if isinstance(bias, np.ndarray) and bias.shape[:-1] in ((), (1,)):

@@ -96,7 +96,12 @@ def _max_pool(call: Call) -> Value:
 def average_pool(call: Call) -> Value:
     sides = _sides(call, call.integers("kernel_shape"))
     counted = [(side.before, side.after) if call.get("count_include_pad") else (0, 0) for side in sides]
-    return average_pooled(call.value(), _rounded_up(call, sides), counted)
+    rounded = _rounded_up(call, sides)
+    # A last window's overhang counts in the standard's cases, and not in onnxruntime or PyTorch, which we follow.
+    # PyTorch has no dilated average, so of one of those it is unknown which its author meant.
+    if call.get("count_include_pad") and rounded != sides and any(side.dilation > 1 for side in sides):
+        raise Unsupported("is dilated and counts its padding in ceil_mode, on which ONNX's runtimes disagree")
+    return average_pooled(call.value(), rounded, counted)
 
 
 def _lp_pool(call: Call) -> Value:
