@@ -11,6 +11,10 @@
     <magic><match type="string" offset="4" value="TFL3"/></magic>
     <glob pattern="*.tflite"/>
   </mime-type>
+  <mime-type type="application/x-onnx">
+    <comment>ONNX model</comment>
+    <glob pattern="*.onnx"/>
+  </mime-type>
   <mime-type type="application/x-keras">
     <comment>Keras model</comment>
     <sub-class-of type="application/zip"/>

@@ -115,7 +115,7 @@ def open_window(path: Path | None, data: Path | None, example: bool) -> None:
 @commands.command()
 @_conversion_options
 def convert(**options: Any) -> None:
-    """Convert a .tflite, .keras, .h5 or SavedModel."""
+    """Convert an .onnx, .tflite, .keras, .h5 or SavedModel."""
     _perform(ConvertRequest(**options))
 
 

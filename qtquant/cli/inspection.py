@@ -7,6 +7,7 @@ from qtquant.cli.requests import InspectRequest, Message, Outcome, Table
 from qtquant.errors import RecipeError
 from qtquant.export.schema import RunEntry, document
 from qtquant.export.summary import Summary, TensorSummary
+from qtquant.findings import Finding, Severity
 from qtquant.measure.figures import HEADLINE_FIGURES, available_figures, count_text
 from qtquant.measure.run import Run
 from qtquant.progress import Progress
@@ -32,7 +33,7 @@ def inspect(request: InspectRequest, progress: Progress) -> Outcome:
     summary = Summary.of(session.source, recipe.data)
     if request.as_json:
         return Outcome([document(**asdict(summary))])
-    return _model_text(request.path.name, summary)
+    return _model_text(request.path.name, summary, session.source.findings)
 
 
 def _project_text(name: str, runs: Sequence[Run]) -> Outcome:
@@ -47,7 +48,7 @@ def _project_text(name: str, runs: Sequence[Run]) -> Outcome:
     return Outcome([headline, Table(rows, numeric_from=2)])
 
 
-def _model_text(name: str, summary: Summary) -> Outcome:
+def _model_text(name: str, summary: Summary, findings: Sequence[Finding]) -> Outcome:
     work = f"{count_text(summary.macs)} MACs, {size_text(summary.peak_activation_bytes)} of activations at the peak"
     if summary.open_sizes:
         work = "with open sizes"
@@ -61,7 +62,8 @@ def _model_text(name: str, summary: Summary) -> Outcome:
     layers = [["Layer", "Operator", "Precision", "Result"]]
     layers += [[layer.name, layer.op, layer.precision, shape_text(layer.shape)] for layer in summary.layers]
     tables = Table(ends, numeric_from=4), Table(layers, numeric_from=4)
-    return Outcome([headline, *tables], [Message(text) for text in summary.remarks])
+    notes = [finding.text for finding in findings if finding.severity is Severity.NOTE]
+    return Outcome([headline, *tables, *notes], [Message(text) for text in summary.remarks if text not in notes])
 
 
 def _tensor_cells(tensor: TensorSummary) -> list[str]:

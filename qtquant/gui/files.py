@@ -29,7 +29,7 @@ from qtquant.workspace.project.opening import open_project
 from qtquant.workspace.project.saving import save_project
 from qtquant.workspace.state import DataInfo, OpenedModel, Project
 
-MODELS = "Models and projects (*.tflite *.keras *.h5 *.hdf5 *.pb *.qtquant);;All files (*)"
+MODELS = "Models and projects (*.onnx *.tflite *.keras *.h5 *.hdf5 *.pb *.qtquant);;All files (*)"
 _SAMPLES = "Samples (*.npz *.npy *.csv *.tsv);;All files (*)"
 _RECIPES = "Recipes (*.toml)"
 

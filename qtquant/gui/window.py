@@ -24,7 +24,7 @@ class Welcome(QWidget):
         logo = QLabel(pixmap=QIcon(str(RESOURCES / "icon.svg")).pixmap(72, 72))
         title = label("Open a model to begin", bold=True, larger=1.7)
         hint = label(
-            "Drop a .tflite, .keras or .h5 file, a SavedModel folder or a project here.\n"
+            "Drop an .onnx, .keras, .h5 or .tflite file, a SavedModel folder or a project here.\n"
             "Then add samples, press Run, compare, and export.",
             quiet=True,
         )

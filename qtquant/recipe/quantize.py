@@ -77,7 +77,7 @@ class QuantizeSettings(Section):
         "Find the layers that the activations' width would ruin, and widen them. Off, they are only named. Needs data.",
     )
     unroll: bool = setting(
-        False, "Unroll LSTMs", "Write a Keras LSTM's steps out as plain operators, in place of the fused one."
+        False, "Unroll LSTMs", "Write a Keras or ONNX LSTM's steps out as plain operators, in place of the fused one."
     )
     equalize: bool = setting(
         True, "Equalize channels", "Rescale channels between layers so that one range suits them all."

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from qtquant.data import Samples
-from qtquant.data.shapes import input_shape
-from qtquant.errors import ModelError
+from qtquant.data.shapes import input_shape, shape_pattern
+from qtquant.errors import ModelError, RecipeError
+from qtquant.findings import Code, Subject
 from qtquant.graph import Op
 from qtquant.graph.lstm import is_lstm
 from qtquant.importers import Source, open_source
@@ -13,6 +14,7 @@ from qtquant.measure.sizes import has_open_sizes
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
+from qtquant.wording import listed
 
 # In another layout, unrolled, and at the samples' shapes.
 _KEPT_IMPORTS = 3
@@ -53,6 +55,8 @@ class TraceCache:
         open_ports = [port for port in model.ports if has_open_sizes(port.tensor)]
         # A recurrent model of open length is a loop. Traced at a known length, it unrolls and can be quantized.
         has_loop = any(node.op is Op.WHILE or (unroll and is_lstm(node)) for _, node in model.nodes())
+        if source.is_provisional and samples is None:
+            _require_shapes(source, settings)
         if open_ports and (has_loop or source.is_provisional or (source.is_translated and samples)):
             shapes = {port.aliases[0]: input_shape(port, model, settings, samples) for port in open_ports}
             source = self._at(source, replace(options, shapes={**settings.shapes, **shapes}), progress)
@@ -71,3 +75,16 @@ class TraceCache:
             return source
         self._traced = [*self._traced[1 - _KEPT_IMPORTS :], open_source(source.version.path, options, progress)]
         return self._traced[-1]
+
+
+def _require_shapes(source: Source, settings: DataSettings) -> None:
+    """The examples are the sizes that the import assumed, at which the model is known to work."""
+    model = source.model
+    ports = [port for port in model.ports if -1 in shape_pattern(port, model, settings)]
+    if ports:
+        examples = listed(f"data.shapes.{port.aliases[0]}={list(port.tensor.shape)}" for port in ports)
+        raise RecipeError(
+            f"{source.name} converts only at fixed sizes; give samples, or set its inputs' shapes, such as {examples}",
+            code=Code.OPEN_SIZES,
+            subject=Subject.tensor(ports[0].aliases[0]),
+        )

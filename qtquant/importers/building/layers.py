@@ -8,7 +8,7 @@ import numpy as np
 from qtquant.graph import DType, Op
 from qtquant.importers.building.builder import Builder
 from qtquant.importers.building.errors import Misfit, Unsupported
-from qtquant.importers.building.moving import expanded
+from qtquant.importers.building.moving import expanded, order_without
 from qtquant.importers.building.sizes import broadcast, common_size, product, with_rank
 from qtquant.importers.building.value import Operand, Value, stored
 from qtquant.importers.building.view import Order
@@ -104,11 +104,6 @@ def reduced(op: Op, value: Value, axes: Collection[int], *, keep: bool = True) -
     inputs = value.stored(order), builder.constant(sorted(order.index(axis) for axis in axes))
     left = order if keep else order_without(order, axes)
     return Value.of(builder, builder.add(op, inputs, tuple(shape[axis] for axis in left), keep_dims=keep), left)
-
-
-def order_without(order: Order, axes: Collection[int]) -> Order:
-    left = sorted(set(order) - set(axes))
-    return tuple(left.index(axis) for axis in order if axis in left)
 
 
 def along_last(op: Op, value: Value, axis: int, **options: Any) -> Value:

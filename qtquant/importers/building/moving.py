@@ -1,13 +1,13 @@
 """Slicing, joining, padding and indexing, on values in any order and on constants alike."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from qtquant.graph import DType, Op
-from qtquant.importers.building.builder import Builder
+from qtquant.importers.building.builder import Builder, check_size
 from qtquant.importers.building.errors import Misfit
 from qtquant.importers.building.sizes import Dim, Shape, Size, common_size, fixed, is_fixed, product, with_rank
 from qtquant.importers.building.value import Operand, Value, as_value, leader_of, stored
@@ -40,6 +40,11 @@ def with_size(shape: Shape, axis: int, *sizes: Dim) -> Shape:
 
 def inverse(order: Sequence[int]) -> Order:
     return tuple(order.index(axis) for axis in range(len(order)))
+
+
+def order_without(order: Order, axes: Collection[int]) -> Order:
+    left = sorted(set(order) - set(axes))
+    return tuple(left.index(axis) for axis in order if axis in left)
 
 
 def sliced(value: Value, spans: Mapping[int, Span]) -> Value:
@@ -102,8 +107,25 @@ def concatenated(operands: Sequence[Operand], axis: int, *, are_channels: bool =
     return Value.of(builder, joined, order)
 
 
-def stacked(operands: Sequence[Operand], axis: int) -> Value:
-    return concatenated([one.reshape((*one.shape[:axis], 1, *one.shape[axis:])) for one in operands], axis)
+def stacked(values: Sequence[Value], axis: int) -> Value:
+    """Along a new axis."""
+    builder, shape = values[0].builder, values[0].shape
+    if len(values) == 1:
+        return values[0].reshape((*shape[:axis], 1, *shape[axis:]))
+    inputs, options = [value.stored() for value in values], {"values_count": len(values), "axis": axis}
+    return Value.of(builder, builder.add(Op.PACK, inputs, (*shape[:axis], len(values), *shape[axis:]), None, **options))
+
+
+def unstacked(value: Value, axis: int) -> list[Value]:
+    """Each index along an axis, which goes."""
+    count = int(value.shape[axis])
+    if count == 1:
+        return [value.reshape(with_size(value.shape, axis))]
+    builder, order = value.builder, value.order
+    result = tuple(value.shape[other] for other in order if other != axis), DType.of(value.dtype)
+    options = {"num": count, "axis": order.index(axis)}
+    pieces = builder.add_several(Op.UNPACK, [value.stored(order)], [result] * count, options)
+    return [Value.of(builder, piece, order_without(order, [axis])) for piece in pieces]
 
 
 def padded(
@@ -180,6 +202,15 @@ def _as_span(indices: Array, size: Dim) -> Span | None:
     indices = _from_the_start(indices, size)
     steps = np.unique(np.diff(indices)) if indices.size > 1 else np.ones(1, int)
     return Span(int(indices[0]), indices.size, int(steps[0])) if indices.size and steps.size == 1 and steps[0] else None
+
+
+def counting(builder: Builder, count: Dim) -> Operand:
+    """0, 1, … up to the count."""
+    if not isinstance(count, Size):
+        check_size(4 * count)
+        return np.arange(count)
+    bounds = [builder.constant(np.array(bound)) for bound in (0, count, 1)]
+    return Value.of(builder, builder.add(Op.RANGE, bounds, (count,)))
 
 
 def expanded(builder: Builder, operand: Operand, shape: Shape) -> Operand:

@@ -181,10 +181,27 @@ def _typed(op: Op, builder: Builder, terms: Sequence[Term]) -> list[Operand]:
 
 
 def _compact(operands: Sequence[Operand], shape: Shape) -> list[Operand]:
-    """A constant that was expanded is stored as it was before, where the result is as large without that."""
-    if broadcast(*(operand.shape for operand in operands if isinstance(operand, Value))) != shape:
-        return list(operands)
-    return [operand if isinstance(operand, Value) else unexpanded(operand) for operand in operands]
+    """What was expanded is read as it was before, where the result is as large without that: `x * y.expand_as(x)`."""
+    compact = list(operands)
+    for index, operand in enumerate(operands):
+        trial = [*compact[:index], _before_expanding(operand), *compact[index + 1 :]]
+        if broadcast(*(one.shape for one in trial if isinstance(one, Value))) == shape:
+            compact = trial
+    return compact
+
+
+def _before_expanding(operand: Operand) -> Operand:
+    if not isinstance(operand, Value):
+        return unexpanded(operand)
+    builder, order = operand.builder, operand.view.order
+    producer = builder.producer(operand.tensor)
+    if (
+        producer
+        and producer.op is Op.BROADCAST_TO
+        and operand.view == View.plain(builder.shapes[operand.tensor], order)
+    ):
+        return Value.of(builder, producer.inputs[0], order)
+    return operand
 
 
 def unexpanded(values: Array) -> Array:

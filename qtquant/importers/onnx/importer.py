@@ -8,7 +8,7 @@ from pathlib import Path
 from onnx import defs
 
 from qtquant.errors import ModelError
-from qtquant.findings import Code, Finding, Severity
+from qtquant.findings import Code, Finding, Severity, distinct
 from qtquant.graph import Model
 from qtquant.importers.base import Framework, Imported, Importer, ImportOptions
 from qtquant.importers.building.errors import Misfit
@@ -47,7 +47,7 @@ def _load(path: Path, options: ImportOptions) -> Imported:
         result.model,
         "ONNX",
         framework=OnnxRuntime(file.proto, result.model),
-        findings=result.findings,
+        findings=distinct([*result.findings, *(_BATCH_OF_ONE for one in inputs if one.fixes_batch)]),
         companions=file.companions,
         unsettled={one.name: one.stored_sizes for one in inputs if is_provisional and OPEN in one.sizes},
     )
@@ -82,9 +82,13 @@ def _at_assumed_sizes(at_sizes: _Translate, inputs: Sequence[Input]) -> Translat
     misfits = []
     for assumed in _assumptions(inputs):
         try:
-            return at_sizes(assumed)
+            result = at_sizes(assumed)
         except Misfit as misfit:
             misfits.append(misfit)
+            continue
+        shapes = listed(f"'{one.name}' at {shape_text(one.stored_sizes)}" for one in assumed if one not in inputs)
+        text = f"it converts only at fixed sizes; until the samples or data.shapes give them, it is shown with {shapes}"
+        return Translation(result.model, (*result.findings, Finding(Code.OPEN_SIZES, text, severity=Severity.NOTE)))
     raise misfits[0]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from onnx import ModelProto, ValueInfoProto
@@ -37,6 +37,8 @@ class Input:
     batch_name: str = ""
     # Whether the graph takes it with its channels last.
     is_moved: bool = False
+    # Whether its batch was open, and has been set to 1.
+    fixes_batch: bool = False
 
     @property
     def order(self) -> Order:
@@ -67,9 +69,11 @@ class Input:
 
 def inputs_of(model: ModelProto, options: ImportOptions) -> list[Input]:
     images, inputs, refusals = Images(model), [], []
-    for declared in fed_inputs(model.graph):
+    fed = fed_inputs(model.graph)
+    inner_batches = _inner_batches(fed)
+    for declared in fed:
         try:
-            inputs.append(_input(declared, images, options))
+            inputs.append(_input(declared, images, options, inner_batches))
         except Unsupported as reason:
             refusals.append(Refusal("Input", declared.name, str(reason)))
     if refusals:
@@ -77,7 +81,20 @@ def inputs_of(model: ModelProto, options: ImportOptions) -> list[Input]:
     return inputs
 
 
-def _input(declared: ValueInfoProto, images: Images, options: ImportOptions) -> Input:
+def _inner_batches(fed: Sequence[ValueInfoProto]) -> set[str]:
+    """The names of batches that lie on a later axis, as a recurrent state has it. Only a first axis can stay open."""
+    names = [[dim.dim_param for dim in declared.type.tensor_type.shape.dim] for declared in fed]
+    # Paddle calls every open size "?".
+    firsts = {own[0] for own in names if own and own[0].isidentifier()}
+    return {
+        name
+        for own in names
+        for name in own[1:]
+        if own.count(name) == 1 and (name in firsts or "batch" in name.lower())
+    }
+
+
+def _input(declared: ValueInfoProto, images: Images, options: ImportOptions, inner_batches: Collection[str]) -> Input:
     name, described = declared.name, declared.type.tensor_type
     if not declared.type.HasField("tensor_type"):
         raise Unsupported("is no tensor")
@@ -95,7 +112,10 @@ def _input(declared: ValueInfoProto, images: Images, options: ImportOptions) -> 
     found = Input(name, dtype_of(described.elem_type), tuple(sizes), dims[0].dim_param if dims else "")
     if is_image and sizes[1] in IMAGE_CHANNELS:
         found = replace(found, is_moved=options.layout != "source")
-    return found if given is None else _at_shape(found, given, is_image=is_image)
+    if given is not None:
+        found = _at_shape(found, given, is_image=is_image)
+    batches = [axis for axis, dim in enumerate(dims) if dim.dim_param in inner_batches and found.sizes[axis] == OPEN]
+    return replace(found.with_open_sizes(lambda axis: 1 if axis in batches else OPEN), fixes_batch=bool(batches))
 
 
 def _at_shape(found: Input, given: Sequence[int], *, is_image: bool) -> Input:

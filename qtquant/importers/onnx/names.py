@@ -11,6 +11,8 @@ from qtquant.importers.building.naming import Layer
 _SCOPES_KEY = "pkg.torch.onnx.name_scopes"
 # A parameter as PyTorch, Paddle, MXNet or Keras names it, perhaps with what an optimizer or quantizer has added.
 _PARAMETER = re.compile(r"(?:ConvBnFusion_W_)?(.+?)[._/](?:weights?|bias|w_0|w|kernel|gamma|scale)(?:[._:/].*)?")
+# What onnxruntime puts before the names in a branch.
+_INLINED = re.compile(r"^\w+__Inline_\d+__")
 # For each operator that is a layer with parameters, the input that holds the first of them.
 _PARAMETER_INPUTS = {
     "Conv": 1,
@@ -40,14 +42,16 @@ class LayerNames:
     def layer_of(self, node: NodeProto, number: int, caller: Layer | None) -> Layer:
         """`number` is the node's own. `caller` is the layer of the function that the node is in."""
         modules = _modules_around(node)
-        # Dynamo gives a convolution the scope of the batch norm that was folded into it.
-        if (owner := self._parameter_owner(node)) and not (modules and node.name.startswith("/")):
+        owner = self._parameter_owner(node)
+        # Dynamo gives a convolution the scope of the batch norm that was folded into it, and TorchScript lets layers
+        # with equal weights share one name for them.
+        if owner and (_scopes(node) or not modules or owner.startswith(f"{modules[-1]}.")):
             return Layer(owner)
         if modules and modules[-1] not in self._containers:
             return Layer(modules[-1])
         if caller and not modules:
             return caller
-        if modules or node.name.startswith("/") or _scopes(node):
+        if _path(node) or _scopes(node):
             return Layer(".".join([*modules[-1:], node.op_type.lower()]), number)
         return Layer(node.name or node.op_type.lower(), number)
 
@@ -68,15 +72,19 @@ def _scopes(node: NodeProto) -> list[str]:
     return re.findall(r"'([^']*)'", listing)
 
 
+def _path(node: NodeProto) -> list[str]:
+    """As TorchScript names a node; nothing for other names."""
+    name = _INLINED.sub("", node.name)
+    return name.split("/")[1:] if name.startswith("/") else []
+
+
 def _modules_around(node: NodeProto) -> list[str]:
     """By their dotted names, the outermost first."""
     if scopes := _scopes(node):
         return [scope for scope in scopes[:-1] if scope]
-    if not node.name.startswith("/"):
-        return []
     # TorchScript writes "/layer1/layer1.0/conv1/Conv": a numbered child repeats its parent's own name.
     modules, previous = [""], ""
-    for piece in node.name.split("/")[1:-1]:
+    for piece in _path(node)[:-1]:
         own = piece.removeprefix(f"{previous}.") if previous else piece
         modules.append(f"{modules[-1]}.{own}".lstrip("."))
         previous = piece

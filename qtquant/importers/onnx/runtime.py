@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import ModelProto, NodeProto, TensorProto, defs, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, defs, helper, numpy_helper
 
 from qtquant.errors import RunError
 from qtquant.graph import Model
@@ -36,6 +36,7 @@ class OnnxRuntime:
         self._proto, self._model = proto, model
         self._inputs = [(declared.name, declared.type.tensor_type.elem_type) for declared in fed_inputs(proto.graph)]
         self._outputs = [declared.name for declared in proto.graph.output]
+        self._logits = [_logits_behind(name, proto.graph) for name in self._outputs]
         self.is_narrow = _computes_narrowly(proto)
 
     @cached_property
@@ -44,6 +45,8 @@ class OnnxRuntime:
         for opset in self._proto.opset_import:
             if not domain_of(opset):
                 opset.version = min(opset.version, _newest_opset())
+        inner = {name for name in self._logits if name and name not in self._outputs}
+        self._proto.graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(inner)))
         session = _session_for(self._proto)
         # It has a copy of the weights of its own.
         del self._proto
@@ -52,19 +55,38 @@ class OnnxRuntime:
     def run(self, inputs: Sequence[Array], graph: int) -> list[Array]:
         count = len(inputs[0]) if inputs else 1
         with _as_run_error():
-            results = [self._run_one([values[index, ...] for values in inputs]) for index in range(count)]
+            results = [
+                self._run_one([values[index, ...] for values in inputs], self._outputs) for index in range(count)
+            ]
             return [np.stack(values) for values in zip(*results, strict=True)]
 
-    def _run_one(self, inputs: Sequence[Array]) -> list[Array]:
+    def logits(self, inputs: list[Array], graph: int, output: int) -> Array | None:
+        """For one sample, what goes into the softmax or sigmoid that gives the output."""
+        if not self._logits[output]:
+            return None
+        names = [self._logits[output] if place == output else name for place, name in enumerate(self._outputs)]
+        with _as_run_error():
+            return self._run_one(inputs, names)[output]
+
+    def _run_one(self, inputs: Sequence[Array], outputs: Sequence[str]) -> list[Array]:
         graph, moved, feeds = self._model.main, self._model.channels_moved, {}
         for ours, (name, element_type), values in zip(graph.inputs, self._inputs, inputs, strict=True):
             values = values.transpose(_CHANNELS_FIRST) if ours in moved else values
             feeds[name] = np.asarray(values, helper.tensor_dtype_to_np_dtype(element_type), order="C")
         results = []
-        for ours, values in zip(graph.outputs, self._session.run(self._outputs, feeds), strict=True):
+        for ours, values in zip(graph.outputs, self._session.run(outputs, feeds), strict=True):
             values = values.transpose(CHANNELS_LAST) if ours in moved else values
             results.append(values.astype(graph.tensors[ours].dtype.numpy))
         return results
+
+
+def _logits_behind(output: str, graph: GraphProto) -> str:
+    for node in reversed(graph.node):
+        if output in node.output and node.input:
+            if node.op_type != "Identity":
+                return str(node.input[0]) if node.op_type in ("Sigmoid", "Softmax") else ""
+            output = node.input[0]
+    return ""
 
 
 def _computes_narrowly(proto: ModelProto) -> bool:

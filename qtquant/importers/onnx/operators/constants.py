@@ -5,10 +5,10 @@ from onnx import TensorProto
 
 from qtquant.graph import DType, Op
 from qtquant.importers.building.builder import check_size
-from qtquant.importers.building.errors import Misfit, Unsupported
-from qtquant.importers.building.moving import expanded
+from qtquant.importers.building.errors import Misfit, SizeNeeded, Unsupported
+from qtquant.importers.building.moving import counting, expanded
 from qtquant.importers.building.sizes import as_dim, product
-from qtquant.importers.building.value import Operand, Value, elementwise
+from qtquant.importers.building.value import Operand, Value, as_value, elementwise
 from qtquant.importers.onnx.call import Call, Entry, Translator
 from qtquant.importers.onnx.tensors import dtype_of
 from qtquant.numerics.arrays import Array
@@ -50,9 +50,11 @@ def _range(call: Call) -> Operand:
         check_size(count * start.itemsize)
         return np.asarray(start + np.arange(count) * step, start.dtype)
     first, end, stride = as_dim(start.item()), as_dim(limit.item()), int(step)
-    length = (end - first + (stride - 1)) // stride
-    inputs = [call.builder.constant(bound) for bound in (start, limit, step)]
-    return Value.of(call.builder, call.builder.add(Op.RANGE, inputs, (length,)))
+    if stride < 0:
+        raise SizeNeeded
+    steps = as_value(call.builder, counting(call.builder, (end - first + (stride - 1)) // stride))
+    steps = steps if stride == 1 else steps * stride
+    return steps if first == 0 else steps + start
 
 
 def _cast(call: Call) -> Operand:

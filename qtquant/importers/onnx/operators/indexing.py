@@ -1,19 +1,20 @@
 """Reading and writing single elements by their indices."""
 
 import math
+import operator
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from qtquant.graph import DType, Op
-from qtquant.importers.building.builder import check_size
+from qtquant.importers.building.builder import Builder, check_size
 from qtquant.importers.building.errors import Unsupported
-from qtquant.importers.building.layers import reduced
-from qtquant.importers.building.moving import Span, axis_of, concatenated, sliced, taken
-from qtquant.importers.building.sizes import fixed
+from qtquant.importers.building.moving import Span, axis_of, concatenated, counting, sliced, taken
+from qtquant.importers.building.sizes import Dim, Shape, Size, fixed, product
 from qtquant.importers.building.value import Operand, Value, as_value, elementwise
 from qtquant.importers.onnx.call import Call, Translator
-from qtquant.importers.onnx.operators.movement import from_the_start
+from qtquant.importers.onnx.operators.movement import from_the_start, joined
 from qtquant.numerics.arrays import Array
 
 
@@ -23,35 +24,44 @@ def _places(shape: Sequence[int]) -> Array:
     return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
 
 
-def _element_places(shape: Sequence[int], indices: Operand, axis: int) -> Operand:
+def _times(builder: Builder, indices: Operand, step: Dim) -> Operand:
+    if isinstance(step, Size):
+        return as_value(builder, indices) * np.array(step)
+    return indices if step == 1 else indices * step
+
+
+def _element_places(builder: Builder, shape: Shape, indices: Operand, axis: int) -> Operand:
     """Where the indices of a GatherElements point in the flattened data."""
-    within = [slice(1 if other == axis else size) for other, size in enumerate(fixed(indices.shape))]
-    indices = from_the_start(indices, shape[axis]) if isinstance(indices, Value) else np.arange(shape[axis])[indices]
-    return indices * math.prod(shape[axis + 1 :]) + _places(shape)[tuple(within)]
+    if not isinstance(indices, Value) and np.any(indices < 0):
+        indices = np.arange(int(shape[axis]))[indices]
+    terms = []
+    for other, count in enumerate(indices.shape):
+        if other != axis and count != 1:
+            own = counting(builder, count).reshape((count, *[1] * (indices.ndim - other - 1)))
+            terms.append(_times(builder, own, product(shape[other + 1 :])))
+    terms.append(_times(builder, from_the_start(indices, shape[axis]), product(shape[axis + 1 :])))
+    return reduce(operator.add, terms)
 
 
 def _gather_elements(call: Call) -> Value:
-    data, indices = call.operands
-    shape = fixed(data.shape)
-    places = _element_places(shape, indices, call.axis(data.ndim))
-    return taken(call.builder, data.reshape((math.prod(shape),)), places, 0)
+    data, indices = call.value(0), call.operand(1)
+    places = _element_places(call.builder, data.shape, indices, call.axis(data.ndim))
+    return taken(call.builder, data.reshape((product(data.shape),)), places, 0)
 
 
 def _gather_nd(call: Call) -> Value:
-    (data, indices), batch_axes = call.operands, call.get("batch_dims", 0)
+    data, indices, batch_axes = call.value(0), call.operand(1), call.get("batch_dims", 0)
     depth = batch_axes + int(indices.shape[-1])
-    shape = fixed(data.shape[:depth])
-    sizes = np.array(shape[batch_axes:])
-    steps = np.array([math.prod(shape[axis + 1 :]) for axis in range(batch_axes, depth)])
-    if isinstance(indices, Value):
-        indices = indices + elementwise(Op.LESS, indices, 0).cast(DType.INT32) * sizes
-        places: Operand = reduced(Op.SUM, indices * steps, [indices.ndim - 1], keep=False)
-    else:
-        places = np.asarray(np.where(indices < 0, indices + sizes, indices) @ steps)
+    if not isinstance(indices, Value) and np.any(indices < 0):
+        indices = np.where(indices < 0, indices + fixed(data.shape[batch_axes:depth]), indices)
+    elif isinstance(indices, Value):
+        indices = indices + elementwise(Op.LESS, indices, 0).cast(DType.INT32) * np.array(data.shape[batch_axes:depth])
     if batch_axes:
-        starts = _places(shape[:batch_axes]) * math.prod(sizes)
-        places = places + starts.reshape(starts.shape + (1,) * (places.ndim - batch_axes))
-    return taken(call.builder, data.reshape((math.prod(shape), *data.shape[depth:])), places, 0)
+        # TFLite's has no batch axes, so each index gets its batch's ahead of it.
+        grid = np.moveaxis(np.indices(fixed(indices.shape[:-1]))[:batch_axes], 0, -1)
+        indices = joined([grid, indices], indices.ndim - 1)
+    builder, shape = call.builder, (*indices.shape[:-1], *data.shape[depth:])
+    return Value.of(builder, builder.add(Op.GATHER_ND, [data.stored(), as_value(builder, indices).stored()], shape))
 
 
 def _scatter_nd(call: Call) -> Operand:
@@ -61,7 +71,7 @@ def _scatter_nd(call: Call) -> Operand:
 
 def _scatter_elements(call: Call) -> Operand:
     shape = fixed(call.operand().shape)
-    return _overwritten(call, np.asarray(_element_places(shape, call.constant(1), call.axis(len(shape)))))
+    return _overwritten(call, np.asarray(_element_places(call.builder, shape, call.constant(1), call.axis(len(shape)))))
 
 
 def _overwritten(call: Call, places: Array) -> Operand:

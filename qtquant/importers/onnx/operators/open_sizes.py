@@ -20,15 +20,29 @@ def _are_equal(left: Dim, right: Dim) -> bool:
     raise SizeNeeded
 
 
-# An open size is taken to be positive, so there is no subtraction here.
-_BINARY: dict[str, Callable[[Any, Any], Any]] = {"Add": operator.add, "Mul": operator.mul, "Div": operator.floordiv}
+_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": operator.floordiv,
+}
+
+
+def _may_turn_negative(op_type: str, left: Dim, right: Dim) -> bool:
+    """An open size is taken to be larger than the few rows that are cut off it, and any formula to be positive."""
+    if op_type == "Sub":
+        return isinstance(right, Size)
+    if op_type == "Add":
+        return False
+    has_negative = any(not isinstance(size, Size) and size < 0 for size in (left, right))
+    return has_negative and (op_type == "Div" or isinstance(left, Size) or isinstance(right, Size))
 
 
 def worked_out(call: Call) -> Array | None:
     """For a node whose inputs are all known ahead of time."""
     arrays = [call.constant(index) for index, entry in enumerate(call.entries) if entry is not None]
     if call.op_type in _BINARY:
-        if any(not isinstance(size, Size) and size < 0 for array in arrays for size in array.flat):
+        if any(_may_turn_negative(call.op_type, left, right) for left, right in np.broadcast(*arrays)):
             return None
         return np.asarray(np.frompyfunc(_BINARY[call.op_type], 2, 1)(*arrays), object)
     match call.op_type:

@@ -10,7 +10,7 @@ from qtquant.formats import limits
 from qtquant.graph import Activation, DType, Op, lstm
 from qtquant.importers.building.errors import Misfit, Unsupported
 from qtquant.importers.building.layers import Dense, dense
-from qtquant.importers.building.moving import Span, picked, sliced, split, stacked
+from qtquant.importers.building.moving import Span, picked, sliced, split, stacked, unstacked
 from qtquant.importers.building.sizes import Dim, common_size
 from qtquant.importers.building.value import Operand, Value, as_value
 from qtquant.importers.onnx.call import Call, Translator
@@ -50,6 +50,11 @@ class _Direction:
     def units(self) -> int:
         return int(self.recurrent_kernel.shape[1])
 
+    @property
+    def row_groups(self) -> list[slice]:
+        """The gates that are worked out together. A GRU's candidate waits for its reset gate."""
+        return [slice(2 * self.units), slice(2 * self.units, None)] if self.call.op_type == "GRU" else [slice(None)]
+
     def function(self, position: int, *, clips: bool = True) -> _Function:
         if (name := self.function_names[position]) not in _FUNCTIONS:
             raise Unsupported(f"has the activation '{name}'")
@@ -68,8 +73,8 @@ class _Direction:
 
 
 _States = list[Value]
-# From one step's share of the input's product, and the states, to the new states. The hidden one comes first.
-_Step = Callable[[Value, _States], _States]
+# From one step's shares of the input's products, and the states, to the new states. The hidden one comes first.
+_Step = Callable[[Sequence[Value], _States], _States]
 
 
 def _lstm_step(direction: _Direction) -> _Step:
@@ -84,8 +89,8 @@ def _lstm_step(direction: _Direction) -> _Step:
     def peeping(value: Value, position: int, cell: Value) -> Value:
         return gate(value + cell * peepholes[position] if has_peepholes else value)
 
-    def step(product: Value, states: _States) -> _States:
-        hidden, cell = states
+    def step(products: Sequence[Value], states: _States) -> _States:
+        (product,), (hidden, cell) = products, states
         entry, output, forget, candidate = split(product + recurrent(hidden), 1, [direction.units] * 4)
         cell = peeping(forget, 2, cell) * cell + peeping(entry, 0, cell) * squash(candidate)
         return [peeping(output, 1, cell) * squash_cell(cell), cell]
@@ -98,12 +103,11 @@ def _gru_step(direction: _Direction) -> _Step:
     gate, squash = direction.function(0), direction.function(1)
     for_gates, for_candidate = (
         Dense(builder, direction.recurrent_kernel[rows], direction.recurrent_bias[rows])
-        for rows in (slice(2 * units), slice(2 * units, None))
+        for rows in direction.row_groups
     )
 
-    def step(product: Value, states: _States) -> _States:
-        (hidden,) = states
-        gates, candidate = split(product, 1, [2 * units, units])
+    def step(products: Sequence[Value], states: _States) -> _States:
+        (gates, candidate), (hidden,) = products, states
         update, reset = split(gate(gates + for_gates(hidden)), 1, [units, units])
         if direction.call.get("linear_before_reset"):
             candidate = squash(candidate + reset * for_candidate(hidden))
@@ -116,7 +120,7 @@ def _gru_step(direction: _Direction) -> _Step:
 
 def _rnn_step(direction: _Direction) -> _Step:
     recurrent = Dense(direction.call.builder, direction.recurrent_kernel, direction.recurrent_bias)
-    return lambda product, states: [direction.function(0)(product + recurrent(states[0]))]
+    return lambda products, states: [direction.function(0)(products[0] + recurrent(states[0]))]
 
 
 def _recurrent(make_step: Callable[[_Direction], _Step], call: Call) -> tuple[Value, ...]:
@@ -198,7 +202,9 @@ def _unrolled(direction: _Direction, sequence: Value, step: _Step) -> list[Value
     call, steps, batch = direction.call, int(sequence.shape[0]), sequence.shape[1]
     if steps > limits.UNROLLED_STEPS:
         raise Unsupported(f"has {steps:,} steps, and at most {limits.UNROLLED_STEPS} are unrolled")
-    products = dense(sequence, direction.kernel, direction.bias)
+    products = [
+        unstacked(dense(sequence, direction.kernel[rows], direction.bias[rows]), 0) for rows in direction.row_groups
+    ]
     states = []
     for position in range(2 if call.op_type == "LSTM" else 1):
         given = direction.first_state(position)
@@ -208,7 +214,7 @@ def _unrolled(direction: _Direction, sequence: Value, step: _Step) -> list[Value
             common_size([batch, given.shape[0]])
     outputs = {}
     for index in range(steps)[:: -1 if direction.is_backwards else 1]:
-        states = step(picked(products, 0, index), states)
+        states = step([group[index] for group in products], states)
         outputs[index] = states[0]
     return [stacked([outputs[index] for index in range(steps)], 0), *states]
 
