@@ -108,12 +108,15 @@ def concatenated(operands: Sequence[Operand], axis: int, *, are_channels: bool =
 
 
 def stacked(values: Sequence[Value], axis: int) -> Value:
-    """Along a new axis."""
-    builder, shape = values[0].builder, values[0].shape
-    if len(values) == 1:
-        return values[0].reshape((*shape[:axis], 1, *shape[axis:]))
-    inputs, options = [value.stored() for value in values], {"values_count": len(values), "axis": axis}
-    return Value.of(builder, builder.add(Op.PACK, inputs, (*shape[:axis], len(values), *shape[axis:]), None, **options))
+    """Along a new axis. In memory it comes just before the last, as a recurrent layer's steps and directions do."""
+    builder, order, count = values[0].builder, values[0].order, len(values)
+    shape = (*values[0].shape[:axis], count, *values[0].shape[axis:])
+    if count == 1:
+        return values[0].reshape(shape)
+    *outer, last = (other + (other >= axis) for other in order)
+    new_order = (*outer, axis, last)
+    inputs, stored_shape = [value.stored(order) for value in values], tuple(shape[other] for other in new_order)
+    return Value.of(builder, builder.add(Op.PACK, inputs, stored_shape, values_count=count, axis=len(outer)), new_order)
 
 
 def unstacked(value: Value, axis: int) -> list[Value]:

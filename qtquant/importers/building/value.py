@@ -83,6 +83,20 @@ class Value:
             return self, None
         return replace(self, view=self.view.unshuffled(axis)), np.argsort(places(self.view, parts))
 
+    def unmerged(self, first_axis: int) -> Value:
+        """With each axis from that one split into the parts that it has in memory, which undoes a flattening."""
+        parts = self.view.parts_of(range(first_axis, self.ndim))
+        return self.reshape((*self.shape[:first_axis], *(self.view.parts[part] for part in parts)))
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether it is known to be: zeros of an open shape are spread out as the model runs."""
+        name = self.tensor
+        while (node := self.builder.producer(name)) and node.op in (Op.BROADCAST_TO, Op.RESHAPE, Op.STRIDED_SLICE):
+            name = node.inputs[0]
+        source = self.builder.tensors[name]
+        return source.is_constant and not source.array.any()
+
     def apply(self, op: Op, dtype: DType | None = None, **options: Any) -> Value:
         """An element-wise operator of one input, which needs no particular order."""
         shape = self.builder.shapes[self.tensor]

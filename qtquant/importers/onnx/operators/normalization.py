@@ -36,9 +36,11 @@ def _layer_norm(call: Call) -> tuple[Value, Value, Value]:
 
 
 def _instance_norm(call: Call) -> Value:
-    value = call.value()
+    # PyTorch writes a group norm as this, with each group flattened.
+    value = call.value().unmerged(2)
     result, *_ = standardized(value, range(2, value.ndim), call["epsilon"])
-    return result * _by_channel(call.operand(1), value.ndim) + _by_channel(call.operand(2), value.ndim)
+    result = result * _by_channel(call.operand(1), value.ndim) + _by_channel(call.operand(2), value.ndim)
+    return result.reshape(call.operand().shape)
 
 
 def _group_norm(call: Call) -> Value:

@@ -64,7 +64,7 @@ class _Direction:
     def first_state(self, position: int) -> Operand | None:
         """None where it is zero."""
         given = self.call.optional(_FIRST_STATE + position)
-        if given is None or not (isinstance(given, Value) or given.any()):
+        if given is None or (given.is_zero if isinstance(given, Value) else not given.any()):
             return None
         if given.ndim != 3:
             raise Misfit("needs a state of 3 axes")
