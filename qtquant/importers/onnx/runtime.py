@@ -21,6 +21,7 @@ from qtquant.numerics.arrays import Array
 
 _CHANNELS_FIRST = (0, 3, 1, 2)
 _ONLY_FATAL = 4
+_INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
 # The first in which weights need not be listed as inputs.
 _PLAIN_IR_VERSION = 4
 # Before a cause, onnxruntime puts its status code, and the C++ file and function that found it.
@@ -134,6 +135,10 @@ def _session_for(proto: ModelProto, threads: int = 0) -> Any:
     options = onnxruntime.SessionOptions()
     # Its optimizer swaps in approximate and integer kernels, and the file is to be run as it is written.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if any(node.op_type in _INTEGER_PRODUCTS for node in nodes_of_model(proto)):
+        # On x86 without VNNI their sums saturate at 16 bits, unless the optimizer makes the weights unsigned.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.add_session_config_entry("session.x64quantprecision", "1")
     options.log_severity_level = _ONLY_FATAL
     options.intra_op_num_threads = threads
     # Idle threads would take the cores from LiteRT, which runs in turn with it.

@@ -37,6 +37,7 @@ _OPERATORS = (
     arithmetic.into_layer_before,
     arithmetic.merge_arithmetic,
     activations.into_producer,
+    layout.shuffle_into_layer,
     arithmetic.into_layer_after,
     ids.wrap_without_select,
 )

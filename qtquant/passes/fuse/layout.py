@@ -7,6 +7,7 @@ import numpy as np
 from qtquant.graph import Activation, Editor, GraphView, Node, Op, Tensor
 from qtquant.graph.operators import operator_of
 from qtquant.graph.pattern import Const, NodeOf, Value
+from qtquant.graph.scaling import bias_values, is_linear_layer, set_bias
 from qtquant.numerics.arrays import Array
 from qtquant.passes.fuse.moves import MOVERS, Move, moved, one_gather, one_move
 from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
@@ -83,6 +84,27 @@ def slice_of_concatenation(site: Site) -> None:
             site.bypass(node, name)
             return
     raise Declined
+
+
+@rewrite(
+    lambda fuse: fuse.layout,
+    "Reorder the layer's channels",
+    NodeOf("node", Op.GATHER, NodeOf("layer", (Op.CONV_2D, Op.FULLY_CONNECTED, Op.TRANSPOSE_CONV)), Const("order")),
+)
+def shuffle_into_layer(site: Site) -> None:
+    """PyTorch's pixel shuffle wants the channels in another order than DEPTH_TO_SPACE."""
+    editor, node, layer, order = site.editor, site.node("node"), site.node("layer"), site.tensor("order").array
+    shape = site.result(layer).shape
+    site.require(is_linear_layer(editor, layer) and node.options.get("axis", 0) % len(shape) == len(shape) - 1)
+    site.require(not node.options.get("batch_dims") and np.array_equal(np.sort(order, None), np.arange(shape[-1])))
+    weights = editor.tensors[layer.inputs[1]]
+    is_grouped = layer.op is Op.CONV_2D and weights.shape[-1] != editor.tensors[layer.inputs[0]].shape[-1]
+    site.require(order.ndim == 1 and not is_grouped and not weights.constraints)
+    site.require_fusable()
+    site.require_private(layer)
+    bias = bias_values(editor, layer)[order]
+    layer = editor.set_input(layer, 1, weights.holding(weights.array[order]))
+    site.absorb(set_bias(editor, layer, bias), node)
 
 
 def _order(graph: GraphView, node: Node | None) -> tuple[int, ...]:

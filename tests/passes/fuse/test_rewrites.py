@@ -46,6 +46,17 @@ def _channel_shuffle(net):
     return net.op("TRANSPOSE", net.op("GATHER", x, 1, axis=0), TO_LAST)
 
 
+def _slice_of_shuffle(net):
+    x = net.op("GATHER", net.input(*IMAGE), [2, 0, 3, 1], axis=3)
+    return net.op("SLICE", x, [0, 0, 0, 1], [1, 6, 6, 3])
+
+
+def _slice_of_concatenation(net):
+    x = net.input(*IMAGE)
+    joined = net.op("CONCATENATION", net.op("ABS", x), net.op("TANH", x), axis=-1)
+    return net.op("SLICE", joined, [0, 0, 0, 4], IMAGE)
+
+
 def _one_dimensional(net):
     x = net.op("RESHAPE", net.conv(net.input(1, 1, 9, 4), 5), [1, 9, 5])
     return net.op("RELU", net.op("ADD", x, net.random(5)))
@@ -75,6 +86,13 @@ FIRING = {
         lambda net: net.op("MAXIMUM", net.input(1, 4), net.op("TANH", net.random(4))),
         ["MAXIMUM"],
     ),
+    "shuffled channels": (
+        "layout",
+        lambda net: net.op("GATHER", net.conv(net.input(*IMAGE), 4, activation="RELU"), [2, 0, 3, 1], axis=3),
+        [CONV],
+    ),
+    "slice of shuffled channels": ("layout", _slice_of_shuffle, ["GATHER"]),
+    "slice of a concatenation": ("layout", _slice_of_concatenation, ["TANH"]),
     "shape": ("constants", _shape, ["BROADCAST_TO"]),
     "batch norm, convolution": ("batch_norm", lambda net: net.batch_norm(net.conv(net.input(*IMAGE), 5)), [CONV]),
     "batch norm, depthwise": (

@@ -1,0 +1,91 @@
+"""Files from onnxruntime's own quantizer."""
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_dynamic, quantize_static
+
+import qtquant
+from qtquant.graph.layers import weights_of
+from tests.onnx_nets import codes, operators, random, write
+
+MODEL = """(float[1, 3, 8, 8] x) => (float[1, 4] y) {
+    a = Conv <pads = [1, 1, 1, 1]> (x, "stem.weight", "stem.bias") b = Relu (a)
+    p = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (b)
+    c = Conv (p, "side.weight") s = Sigmoid (c) m = Mul (c, s) r = Add (m, p)
+    j = Concat <axis = 1> (r, p) g = GlobalAveragePool (j) f = Flatten (g)
+    h = MatMul (f, "hidden.weight")
+    y = Gemm <transB = 1> (h, "head.weight", "head.bias")
+}"""
+WEIGHTS = {
+    "stem.weight": (6, 3, 3, 3), "stem.bias": (6,), "side.weight": (6, 6, 1, 1), "hidden.weight": (12, 7),
+    "head.weight": (4, 7), "head.bias": (4,),
+}  # fmt: skip
+SAMPLES = random(32, 3, 8, 8)
+
+
+class Reader(CalibrationDataReader):
+    def __init__(self):
+        self._samples = ({"x": sample[None]} for sample in SAMPLES)
+
+    def get_next(self):
+        return next(self._samples, None)
+
+
+def _quantized(folder, **options):
+    model = onnx.load(write(folder, MODEL, WEIGHTS))
+    del model.opset_import[1:]
+    quantize_static(model, folder / "quantized.onnx", Reader(), **options)
+    return folder / "quantized.onnx"
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(
+    ("form", "activations"),
+    [
+        (QuantFormat.QDQ, QuantType.QInt8),
+        (QuantFormat.QDQ, QuantType.QUInt8),
+        (QuantFormat.QOperator, QuantType.QUInt8),
+    ],
+)
+def test_the_scales_of_weights_and_activations_are_kept(tmp_path, form, activations, per_channel):
+    path = _quantized(tmp_path, quant_format=form, activation_type=activations, per_channel=per_channel)
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
+    result = qtquant.convert(path, "int8", SAMPLES, evaluation=random(16, 3, 8, 8, seed=1))
+    graph = result.model.main
+    layers = {node.name: node for node in graph.nodes}
+    for name in ("stem", "side", "hidden", "head"):
+        scales = weights_of(graph, layers[name]).quantization.scales
+        np.testing.assert_allclose(scales, np.broadcast_to(stored[f"{name}.weight_scale"], scales.shape), rtol=1e-6)
+    for tensor, theirs in (("x", "x"), (layers["side"].output, "c"), ("y", "y")):
+        assert graph.tensors[tensor].quantization.scale == pytest.approx(stored[f"{theirs}_scale"].item(), rel=1e-6)
+    assert result.figures.sqnr_db > 30
+    assert {"grid_changed", "left_in_float"}.isdisjoint(codes(result))
+
+
+def test_a_rescale_onto_a_kept_grid_gives_the_sources_codes(tmp_path):
+    text = """(float[1, 256] x, float[1, 4] other) => (float[] y) {
+        a = QuantizeLinear (x, fine) b = DequantizeLinear (a, fine)
+        c = QuantizeLinear (other, coarse) d = DequantizeLinear (c, coarse)
+        j = Concat <axis = 1> (b, d) q = QuantizeLinear (j, coarse) y = DequantizeLinear (q, coarse)
+    }"""
+    samples = {"x": np.arange(256, dtype=np.float32)[None] * 0.0107, "other": np.ones((1, 4), np.float32)}
+    path = write(tmp_path, text, {"fine": 0.0107, "coarse": 0.1})
+    result = qtquant.convert(path, "int8", samples, evaluation=samples)
+    assert "QUANTIZE" not in operators(result)
+    assert result.figures.sqnr_db > 100
+
+
+def test_weights_with_a_zero_point_get_new_scales_and_a_finding_says_so(tmp_path):
+    text = "(float[1, 4] x) => (float[] y) { w = DequantizeLinear (codes, scale, zero) y = MatMul (x, w) }"
+    constants = {"codes": np.arange(0, 240, 20, np.uint8).reshape(4, 3), "scale": 0.01, "zero": np.uint8(20)}
+    (finding,) = qtquant.load(write(tmp_path, text, constants)).findings
+    assert (finding.code.value, finding.text.endswith("'codes'")) == ("grid_changed", True)
+
+
+def test_a_dynamically_quantized_file_points_to_its_source(tmp_path):
+    model = onnx.load(write(tmp_path, MODEL, WEIGHTS))
+    del model.opset_import[1:]
+    quantize_dynamic(model, tmp_path / "dynamic.onnx")
+    with pytest.raises(qtquant.QtquantError, match="convert its float source with the preset 'dynamic'"):
+        qtquant.load(tmp_path / "dynamic.onnx")
