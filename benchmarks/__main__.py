@@ -23,6 +23,9 @@ EMPTY_WINDOW = "from PySide6.QtWidgets import *; import pyqtgraph; a = QApplicat
 EMPTY_WINDOW += "w = pyqtgraph.PlotWidget(); w.show(); a.processEvents()"
 OUR_WINDOW = "from qtquant.gui.application import show_window; a, w = show_window()"
 READY_WINDOW = f"{OUR_WINDOW}; from qtquant.gui.workbench import Workbench; b = Workbench(w); a.processEvents()"
+ONNX_CASE = "yolox"
+ONNX_RUN = "import sys, numpy, onnxruntime; s = onnxruntime.InferenceSession(sys.argv[1]);"
+ONNX_RUN += "s.run(None, {x.name: numpy.zeros(x.shape, 'f4') for x in s.get_inputs()})"
 
 
 def output_of(*command: object) -> str:
@@ -82,6 +85,18 @@ def conversions(tools: Path, cases: dict[str, list[str]], folder: Path, rounds: 
             )
 
 
+def onnx_import(tools: Path, folder: Path, rounds: int) -> None:
+    heading("Model", "Float conversion", "Memory", "Loading and running once in onnxruntime", "Ratio")
+    model = output_of(sys.executable, "-B", tools / "corpus.py", ONNX_CASE).splitlines()[0]
+    commands = {
+        "ours": [*QTQUANT, "convert", model, "-o", folder / "onnx.tflite", "--preset", "float"],
+        "onnxruntime": [sys.executable, "-c", ONNX_RUN, model],
+    }
+    ours, theirs = interleaved(commands, rounds).values()
+    ratio = f"{ours.seconds / theirs.seconds:.1f} ×"
+    line(ONNX_CASE, f"{ours.seconds:.1f} s", f"{ours.megabytes:.0f} MB", f"{theirs.seconds:.2f} s", ratio)
+
+
 def growth(cases: dict[str, list[str]], folder: Path) -> None:
     heading("Ten times the", "Time", "Memory")
     pairs = {}
@@ -136,7 +151,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder with tools/corpus.py, peers.py and judge.py")
     parser.add_argument("--cases", nargs="+", default=["resnet8", "mobilenet_v2", "resnet18"])
-    parser.add_argument("--parts", nargs="+", default=["conversions", "growth", "window", "long_use"])
+    parser.add_argument("--parts", nargs="+", default=["conversions", "onnx", "growth", "window", "long_use"])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if not ((tools := options.corpus / "tools") / "peers.py").is_file():
@@ -147,6 +162,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         if "conversions" in options.parts:
             conversions(tools, cases, Path(name), options.rounds)
+        if "onnx" in options.parts:
+            onnx_import(tools, Path(name), options.rounds)
         if "growth" in options.parts:
             growth(cases, Path(name))
         if "window" in options.parts:

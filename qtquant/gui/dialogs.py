@@ -94,19 +94,24 @@ def _ask_form(parent: QWidget, title: str, explanation: str, form: QFormLayout, 
     _ask(dialog)
 
 
-def _size_box(input_name: str, axis: int, size: int) -> QSpinBox:
+def _size_box(input_name: str, axis: int, size: int, proposed: int) -> QSpinBox:
     """A spin box for one axis, which can be edited only if the size is open, that is, negative."""
-    box = QSpinBox(minimum=1, maximum=10**7, value=size if size > 0 else _PROPOSED_SIZE)
+    box = QSpinBox(minimum=1, maximum=10**7, value=size if size > 0 else proposed)
     return configured(box, enabled=size < 0, accessibleName=f"Size {axis} of {input_name}")
 
 
 def choose_shapes(
-    parent: QWidget, patterns: Mapping[str, tuple[int, ...]], chosen: Callable[[dict[str, Any]], None]
+    parent: QWidget,
+    patterns: Mapping[str, tuple[int, ...]],
+    examples: Mapping[str, tuple[int, ...]],
+    chosen: Callable[[dict[str, Any]], None],
 ) -> None:
+    """`examples` has the shapes at which the model is known to work, if any are."""
     form = QFormLayout()
     boxes: dict[str, list[QSpinBox]] = {}
     for name, pattern in patterns.items():
-        boxes[name] = [_size_box(name, axis, size) for axis, size in enumerate(pattern)]
+        proposed = examples.get(name, [_PROPOSED_SIZE] * len(pattern))
+        boxes[name] = [_size_box(name, axis, size, proposed[axis]) for axis, size in enumerate(pattern)]
         form.addRow(label(name), row(*boxes[name]))
 
     def accept() -> None:

@@ -12,13 +12,13 @@ from qtquant.errors import QtquantError
 from qtquant.export.destination import Destination
 from qtquant.files import write_atomically
 from qtquant.findings import Code
-from qtquant.graph import Model
 from qtquant.gui import dialogs
 from qtquant.gui.banner import Offer
 from qtquant.gui.exports import Export
 from qtquant.gui.notices import Notices
 from qtquant.gui.runner import Runner
 from qtquant.gui.window import Window
+from qtquant.importers import Source
 from qtquant.recipe import Recipe
 from qtquant.session import Role
 from qtquant.wording import listed
@@ -136,15 +136,16 @@ class Files:
         if data:
             self._add_all(data, self._data_changed)
         else:
-            self._ask_for_open_sizes(model.source.model)
+            self._ask_for_open_sizes(model.source)
 
-    def _ask_for_open_sizes(self, model: Model) -> None:
-        document = self._document
+    def _ask_for_open_sizes(self, source: Source) -> None:
+        document, model = self._document, source.model
         patterns = {port.aliases[0]: shape_pattern(port, model, document.recipe.data) for port in model.ports}
         if unknown := {name: pattern for name, pattern in patterns.items() if -1 in pattern}:
             dialogs.choose_shapes(
                 self._window,
                 unknown,
+                {port.aliases[0]: port.tensor.shape for port in model.ports if source.is_provisional},
                 lambda shapes: document.set_recipe(document.recipe.with_values({"data.shapes": shapes})),
             )
 
