@@ -42,6 +42,10 @@ class FileVersion:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
         return cls(path.absolute(), digest.hexdigest(), tuple(file.absolute() for file in companions))
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.path, *self.companions
+
     def is_current(self) -> bool:
         return self.path.exists() and self.of(self.path, self.companions) == self
 

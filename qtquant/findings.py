@@ -30,6 +30,7 @@ class Code(Enum):
     OPEN_SIZES = "open_sizes"
     CHANNELS_LAST = "channels_last"
     BRANCH_FIXED = "branch_fixed"
+    INTEGER_WIDTH = "integer_width"
     IMPORT_UNCHECKED = "import_unchecked"
     SOURCE_NOT_RUN = "source_not_run"
     FILE_CHANGED = "file_changed"

@@ -14,7 +14,7 @@ from qtquant.data.preprocessing import (
     recipe_convention,
     takes_real_values,
 )
-from qtquant.data.shapes import shape_pattern
+from qtquant.data.shapes import fits, shape_pattern
 from qtquant.data.source import Column, Noun, RawSamples
 from qtquant.errors import DataError
 from qtquant.formats.tflite.metadata import normalization
@@ -53,6 +53,8 @@ class Feed:
         batch_size = self.layout.batch_size
         raw_positions = positions[:, None] * batch_size + np.arange(batch_size)
         values = self.column.read(raw_positions.ravel())
+        if self.layout.row_shape:
+            values = values.reshape(-1, *self.layout.row_shape)
         if self.layout.channels:
             values = np.moveaxis(values, *self.layout.channels)
         values = values.reshape(len(positions), *self.layout.shape)
@@ -135,10 +137,11 @@ def _find_column(port: Port, graph_ports: list[Port], raw: RawSamples, origin: s
 
 def _required_layout(port: Port, pattern: tuple[int, ...], column: Column, raw: RawSamples, origin: str) -> Layout:
     sample_shape, noun = column.shape[1:], raw.noun
-    if layout := find_layout(sample_shape, pattern, noun):
+    if layout := find_layout(sample_shape, pattern, noun, channels_moved=port.channels_moved):
         return layout
-    if port.tensor.open_shape == (-1,) and len(sample_shape) == 1:
-        # The one open size of a vector is its length, not a batch.
+    has_open_first = (port.tensor.open_shape or ())[:1] == (-1,)
+    if has_open_first and pattern[0] == 1 and noun is not Noun.IMAGE and fits(sample_shape, (-1, *pattern[1:])):
+        # The first axis is a length, as a vector's is or a sequence's that has its time first, and not a batch.
         return Layout(sample_shape)
     message = (
         f"{origin}: each {noun} is {shape_text(sample_shape)}, "
@@ -146,7 +149,7 @@ def _required_layout(port: Port, pattern: tuple[int, ...], column: Column, raw: 
     )
     if raw.misfit_hint:
         message += f"; {raw.misfit_hint}"
-    elif find_layout(column.shape, pattern, noun):
+    elif find_layout(column.shape, pattern, noun, channels_moved=port.channels_moved):
         message += "; the first axis must count the samples"
     raise ShapeMismatch(message)
 

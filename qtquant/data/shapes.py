@@ -7,7 +7,7 @@ from qtquant.graph import Model, Port
 from qtquant.recipe.data import DataSettings
 from qtquant.wording import listed, shape_text
 
-_CHANNELS = (1, 3, 4)
+IMAGE_CHANNELS = (1, 3, 4)
 
 
 def fits(shape: tuple[int, ...], pattern: tuple[int, ...]) -> bool:
@@ -25,16 +25,22 @@ def shape_pattern(port: Port, model: Model, settings: DataSettings) -> tuple[int
         return (1, *pattern[1:]) if has_open_batch else pattern
     given = settings.shapes[name]
     # The recipe may leave out the batch dimension.
-    for shape in (given, (1, *given)):
-        if fits(shape, pattern):
+    for candidate in (given, (1, *given)):
+        if (shape := fitted(candidate, port)) is not None:
             return shape
-    for shape in (given, (1, *given)) if takes_images(pattern) else ():
-        for moved in in_other_layout(shape):
-            if fits(moved, pattern):
-                return moved
     raise RecipeError(
         f"data.shapes: {shape_text(given)} does not fit the input '{name}', which is {shape_text(pattern)}"
     )
+
+
+def fitted(shape: tuple[int, ...], port: Port) -> tuple[int, ...] | None:
+    """The shape as the input takes it, if it does. That of an image may be in the other layout."""
+    pattern, candidates = port.tensor.open_shape or port.tensor.shape, [shape]
+    if len(shape) == 4 and port.channels_moved:
+        candidates.append(with_channels_last(shape))
+    elif len(shape) == 4 and is_channels_first(pattern):
+        candidates.append(with_channels_first(shape))
+    return next((candidate for candidate in candidates if fits(candidate, pattern)), None)
 
 
 def _check_shape_names(model: Model, settings: DataSettings) -> None:
@@ -66,19 +72,16 @@ def open_shape_message(port: Port, pattern: tuple[int, ...]) -> str:
     )
 
 
-def takes_images(pattern: tuple[int, ...]) -> bool:
-    """In either layout."""
-    return len(pattern) == 4 and (pattern[1] in _CHANNELS or pattern[3] in _CHANNELS)
+def with_channels_last(shape: tuple[int, ...]) -> tuple[int, ...]:
+    *leading, channels, height, width = shape
+    return (*leading, height, width, channels)
 
 
-def in_other_layout(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """With its channels moved to the end, and from there, if it has four axes."""
-    if len(shape) != 4:
-        return []
-    batch, first, middle, last = shape
-    return [(batch, middle, last, first), (batch, last, first, middle)]
+def with_channels_first(shape: tuple[int, ...]) -> tuple[int, ...]:
+    *leading, height, width, channels = shape
+    return (*leading, channels, height, width)
 
 
 def is_channels_first(shape: tuple[int, ...]) -> bool:
     """Whether it can only be NCHW images. A shape that could be either counts as NHWC."""
-    return len(shape) == 4 and shape[1] in _CHANNELS and shape[3] not in _CHANNELS
+    return len(shape) == 4 and shape[1] in IMAGE_CHANNELS and shape[3] not in IMAGE_CHANNELS

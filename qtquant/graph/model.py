@@ -31,6 +31,8 @@ class Port:
     tensor: Tensor
     graph: int
     aliases: tuple[str, ...]
+    # Whether it has its channels last, and first in the source that it was imported from.
+    channels_moved: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ class Model:
             for position, name in enumerate(graph.inputs):
                 tensor = graph.tensors[name]
                 aliases = [*self._signature_names(index, position), tensor.file_name, name]
-                ports.append(Port(tensor, index, tuple(dict.fromkeys(aliases))))
+                ports.append(Port(tensor, index, tuple(dict.fromkeys(aliases)), name in self.channels_moved))
         return tuple(ports)
 
     def _signature_names(self, graph: int, position: int) -> Iterator[str]:

@@ -19,6 +19,7 @@ from qtquant.gui.notices import Notices
 from qtquant.gui.runner import Runner
 from qtquant.gui.window import Window
 from qtquant.importers import Source
+from qtquant.measure.sizes import open_inputs
 from qtquant.recipe import Recipe
 from qtquant.session import Role
 from qtquant.wording import listed
@@ -139,13 +140,13 @@ class Files:
             self._ask_for_open_sizes(model.source)
 
     def _ask_for_open_sizes(self, source: Source) -> None:
-        document, model = self._document, source.model
+        document, model = self._document, source.interface
         patterns = {port.aliases[0]: shape_pattern(port, model, document.recipe.data) for port in model.ports}
         if unknown := {name: pattern for name, pattern in patterns.items() if -1 in pattern}:
             dialogs.choose_shapes(
                 self._window,
                 unknown,
-                {port.aliases[0]: port.tensor.shape for port in model.ports if source.is_provisional},
+                {port.aliases[0]: port.tensor.shape for port in model.ports if not open_inputs(source.model.main)},
                 lambda shapes: document.set_recipe(document.recipe.with_values({"data.shapes": shapes})),
             )
 

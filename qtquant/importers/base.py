@@ -52,8 +52,10 @@ class Imported:
     findings: tuple[Finding, ...] = ()
     # Other files that were read, such as weights that lie beside the model.
     companions: tuple[Path, ...] = ()
-    # The open shapes of the inputs whose sizes had to be assumed. The model then holds at those sizes alone.
+    # The open shapes of the inputs whose sizes the importer had to choose. The model has those sizes.
     unsettled: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # Whether it depends on the layout that is asked for, and is the simpler the more of its sizes are known.
+    follows_samples: bool = False
 
 
 @dataclass(frozen=True)

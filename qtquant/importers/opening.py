@@ -1,13 +1,10 @@
 """From a path to a checked source."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from qtquant.errors import ModelError
 from qtquant.files import FileVersion
-from qtquant.graph import Model
 from qtquant.importers.base import ImportOptions
 from qtquant.importers.check import check_import
 from qtquant.importers.choice import importer_for
@@ -32,7 +29,7 @@ def open_source(path: Path, options: ImportOptions | None = None, progress: Prog
         findings += check_import(imported.model, imported.framework, path)
     _log.info("Opened %s as %s: %d operators", path, imported.format, len(imported.model.main.nodes))
     return Source(
-        _with_open_inputs(imported.model, imported.unsettled),
+        imported.model,
         imported.format,
         kind,
         version,
@@ -40,14 +37,6 @@ def open_source(path: Path, options: ImportOptions | None = None, progress: Prog
         imported.content,
         tuple(findings),
         framework=imported.framework,
-        is_provisional=bool(imported.unsettled),
+        unsettled=imported.unsettled,
+        follows_samples=imported.follows_samples,
     )
-
-
-def _with_open_inputs(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> Model:
-    """So that samples are read at their own sizes, and not at those that the import assumed."""
-    if not shapes:
-        return model
-    graph = model.main
-    opened = {name: replace(graph.tensors[name], open_shape=shape) for name, shape in shapes.items()}
-    return model.with_graph(0, replace(graph, tensors={**graph.tensors, **opened}))

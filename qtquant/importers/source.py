@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,8 +37,9 @@ class Source:
     id: str = field(default_factory=secrets.token_hex)
     # Loaded when it was opened. It cannot cross to another process, which loads its own.
     framework: Framework | None = None
-    # Its graph holds only at sizes that were assumed, so it is imported again before it runs.
-    is_provisional: bool = False
+    # As `Imported` has them.
+    unsettled: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    follows_samples: bool = False
 
     @classmethod
     def of_bytes(cls, content: bytes) -> Source:
@@ -51,7 +53,7 @@ class Source:
     @property
     def files(self) -> tuple[Path, ...]:
         """All that it was read from."""
-        return (self.version.path, *self.version.companions) if self.version else ()
+        return self.version.files if self.version else ()
 
     @property
     def name(self) -> str:
@@ -63,9 +65,13 @@ class Source:
         return self.kind is not Kind.TFLITE
 
     @property
-    def is_translated(self) -> bool:
-        """Whether its graph was written for one layout of its images, and is the simpler the more sizes are known."""
-        return self.kind is Kind.ONNX
+    def interface(self) -> Model:
+        """What samples are read against: the model, with the sizes that the importer chose open again. Never run it."""
+        if not self.unsettled:
+            return self.model
+        graph = self.model.main
+        opened = {name: replace(graph.tensors[name], open_shape=shape) for name, shape in self.unsettled.items()}
+        return self.model.with_graph(0, replace(graph, tensors={**graph.tensors, **opened}))
 
     @cached_property
     def file(self) -> TfliteFile:

@@ -7,7 +7,7 @@ import numpy as np
 from qtquant.backends.choice import runner_for
 from qtquant.backends.executor import Batch
 from qtquant.data import Samples
-from qtquant.data.shapes import fits
+from qtquant.data.shapes import fits, is_channels_first
 from qtquant.errors import ModelError
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Graph, Model
@@ -38,7 +38,11 @@ class AlignedFile:
         ours, theirs = self._original.main, self._model.main
         channels = ours.tensors[ours.outputs[index]].shape[-1]
         shape = theirs.tensors[theirs.outputs[self._order[index]]].shape
-        return len(shape) == 4 and shape[1] == channels != shape[3]
+        if len(shape) != 4 or shape[1] != channels:
+            return False
+        # Where it would fit either way, it is as the file's images are.
+        inputs = [theirs.tensors[name] for name in theirs.inputs]
+        return shape[3] != channels or any(is_channels_first(tensor.open_shape or tensor.shape) for tensor in inputs)
 
 
 def inputs_for_model(model: Model, original: Model, batch: Batch) -> list[Array]:

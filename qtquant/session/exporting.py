@@ -51,7 +51,7 @@ def _header_sample(session: Session, run: Run) -> list[Array] | None:
     """The first of the user's samples, or else a random one, as the run's file takes it."""
     model = run.file.model
     if samples := session.at_shapes_of(run).samples(session.steering_role):
-        return inputs_for_model(model, session.subject.model, samples.read(samples.positions[:1]))
+        return inputs_for_model(model, session.laid_out.model, samples.read(samples.positions[:1]))
     return random_inputs(model)
 
 

@@ -53,7 +53,7 @@ def view_activations(session: Session, before: Model, after: Model | None, tenso
 
     def by_channel(model: Model, name: str) -> Array:
         runner = Slice(model.map_graphs(decoded), [name])
-        values = runner.run(batch_for_model(model, session.subject.model, batch))[name]
+        values = runner.run(batch_for_model(model, session.laid_out.model, batch))[name]
         rows = values.reshape(-1, values.shape[-1])
         # An odd stride does not keep to the same columns of an image whose width is even.
         stride = rows.size // _ACTIVATION_VALUES // 2 * 2 + 1

@@ -40,7 +40,7 @@ class SampleSet:
     def findings(self, progress: Progress) -> tuple[Finding, ...]:
         """Doubts about the samples. Finding some of them runs the original, so that waits until they are wanted."""
         if self._findings is None:
-            read_again = partial(load_samples, self.data, self.source.model, measuring=self.role is Role.EVALUATION)
+            read_again = partial(load_samples, self.data, self.source.interface, measuring=self.role is Role.EVALUATION)
             label = str(path_of(self.data) or "the samples")
             advice = diagnose(self.source.original, self.samples, self.settings, read_again, label, progress)
             self._findings = (advice, *self.samples.findings) if advice else self.samples.findings
@@ -59,7 +59,9 @@ class SampleCache:
         key = source.id, role, settings.model_dump_json(), _stamps(path) if path else id(data)
         if key not in self._sets:
             progress.begin(f"Read {path.name if path else 'the samples'}")
-            samples = load_samples(data, source.model, settings, measuring=role is Role.EVALUATION, progress=progress)
+            samples = load_samples(
+                data, source.interface, settings, measuring=role is Role.EVALUATION, progress=progress
+            )
             self._sets[key] = SampleSet(source, data, role, settings, samples)
         self._sets.move_to_end(key)
         if len(self._sets) > _KEPT_SETS:

@@ -101,14 +101,14 @@ class Session:
         return open_source(path, ImportOptions.of(self.recipe.data, allow_code=allow_code), self.progress)
 
     @cached_property
-    def subject(self) -> Source:
+    def laid_out(self) -> Source:
         """The source, with its inputs in the recipe's layout. Samples are read against this."""
         return self.caches.traces.laid_out(self.source, self.recipe.data, self.progress)
 
     @property
     def runnable(self) -> Source:
-        """The subject, with a graph that runs on the samples."""
-        return self._traced() if self.subject.is_provisional else self.subject
+        """That, with a graph that runs on the samples. A conversion may need yet another import."""
+        return self._traced() if self.laid_out.unsettled else self.laid_out
 
     def samples(self, role: Role) -> Samples | None:
         return self._sample_set(role).samples if role in self.data else None
@@ -126,7 +126,7 @@ class Session:
             settings = self._evaluation_settings() if role is Role.EVALUATION else self.recipe.data
             try:
                 self._sets[role] = self.caches.samples.read(
-                    self.subject, self.data[role], role, settings, self.progress
+                    self.laid_out, self.data[role], role, settings, self.progress
                 )
             except ShapeMismatch as error:
                 if settings == self.recipe.data:
@@ -137,14 +137,14 @@ class Session:
 
     def _evaluation_settings(self) -> DataSettings:
         """The calibration samples settle the result's open sizes, so the evaluation samples are read at those."""
-        if Role.CALIBRATION not in self.data or not open_inputs(self.subject.model.main):
+        if Role.CALIBRATION not in self.data or not open_inputs(self.laid_out.interface.main):
             return self.recipe.data
         try:
             calibration = self.required_samples(Role.CALIBRATION)
         except DataError:
             # Whatever needs those samples says what is wrong with them.
             return self.recipe.data
-        return with_shapes_of_samples(calibration, self.recipe.data, self.subject.model)
+        return with_shapes_of_samples(calibration, self.recipe.data, self.laid_out.interface)
 
     @property
     def measuring_role(self) -> Role:
@@ -213,7 +213,7 @@ class Session:
 
     def at_shapes_of(self, run: Run) -> Session:
         """A session whose samples fit the run's file, even if `data.shapes` or `data.layout` has changed since."""
-        recipe = with_shapes_of(run, self.recipe, self.source.model)
+        recipe = with_shapes_of(run, self.recipe, self.source.interface)
         return self if recipe is self.recipe else replace(self, recipe=recipe)
 
     def compare(self, others: Sequence[Source]) -> Comparison:
@@ -225,7 +225,7 @@ class Session:
         path = path_of(self.data[Role.EVALUATION]) if Role.EVALUATION in self.data else None
         if path and path.is_dir() and not self.recipe.data.shapes:
             for other in others:
-                recipe = with_shapes_of_model(other.model, self.recipe, self.subject.model)
+                recipe = with_shapes_of_model(other.model, self.recipe, self.laid_out.interface)
                 if recipe is not self.recipe:
                     return replace(self, recipe=recipe)
         return self
@@ -238,6 +238,8 @@ class Session:
         for other in others:
             self.progress.begin(f"Measure {other.name}")
             try:
+                if other.unsettled:
+                    other = self.caches.traces.traced_for(other, self.recipe, samples, self.progress)
                 measurements.append(measure_file(other.file, source.original, samples, self.recipe, self.progress))
             except ModelError as error:
                 measured_on = f", on {samples.description}" if open_inputs(source.model.main) else ""
@@ -252,7 +254,7 @@ class Session:
 
     def _traced(self) -> Source:
         samples = self.samples(self.steering_role)
-        return self.caches.traces.traced_for(self.subject, self.recipe, samples, self.progress)
+        return self.caches.traces.traced_for(self.laid_out, self.recipe, samples, self.progress)
 
     def _prepare(self) -> tuple[Source, list[Finding]]:
         """The source to convert, and what was found of the inputs. Bad samples of either role end the work here."""

@@ -1,7 +1,7 @@
 """The input shapes that a file or a set of samples has settled, for a source that leaves them open."""
 
 from qtquant.data import Samples
-from qtquant.data.shapes import fits, in_other_layout, shape_pattern
+from qtquant.data.shapes import fitted, shape_pattern
 from qtquant.graph import Model
 from qtquant.measure.run import Run
 from qtquant.measure.sizes import has_open_sizes
@@ -21,8 +21,8 @@ def with_shapes_of_model(result: Model, recipe: Recipe, source: Model) -> Recipe
     shapes = dict(recipe.data.shapes)
     for port, fixed in zip(source.ports, result.ports, strict=False):
         is_settled = has_open_sizes(port.tensor) and not has_open_sizes(fixed.tensor)
-        candidates = fixed.tensor.shape, *in_other_layout(fixed.tensor.shape)
-        if is_settled and any(fits(shape, port.tensor.open_shape or ()) for shape in candidates):
+        # The result may be in the other layout, in which `data.shapes` may be too.
+        if is_settled and fitted(fixed.tensor.shape, port):
             name = next((alias for alias in port.aliases if alias in shapes), port.aliases[0])
             shapes[name] = fixed.tensor.shape
     return recipe if shapes == recipe.data.shapes else recipe.with_values({"data.shapes": shapes})

@@ -10,7 +10,7 @@ from qtquant.graph import Op
 from qtquant.graph.lstm import is_lstm
 from qtquant.importers import Source, open_source
 from qtquant.importers.base import ImportOptions
-from qtquant.measure.sizes import has_open_sizes
+from qtquant.measure.sizes import has_open_sizes, open_inputs
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
@@ -30,7 +30,7 @@ class TraceCache:
 
     def laid_out(self, source: Source, settings: DataSettings, progress: Progress) -> Source:
         """The source with the inputs that the settings ask for, which samples are read against."""
-        if not source.is_translated:
+        if not source.follows_samples:
             return source
         has_its_shapes = source.options.shapes.items() <= settings.shapes.items()
         if has_its_shapes and (source.options.layout == "source") == (settings.layout == "source"):
@@ -51,14 +51,7 @@ class TraceCache:
         unroll = (source.options.unroll or bool(lstms)) and (recipe.unrolls or names_a_step)
         options = replace(source.options, shapes=settings.shapes, unroll=unroll)
         source = self._at(source, options, progress)
-        model = source.model
-        open_ports = [port for port in model.ports if has_open_sizes(port.tensor)]
-        # A recurrent model of open length is a loop. Traced at a known length, it unrolls and can be quantized.
-        has_loop = any(node.op is Op.WHILE or (unroll and is_lstm(node)) for _, node in model.nodes())
-        if source.is_provisional and samples is None:
-            _require_shapes(source, settings)
-        if open_ports and (has_loop or source.is_provisional or (source.is_translated and samples)):
-            shapes = {port.aliases[0]: input_shape(port, model, settings, samples) for port in open_ports}
+        if shapes := _shapes_to_fix(source, settings, samples):
             source = self._at(source, replace(options, shapes={**settings.shapes, **shapes}), progress)
         return source
 
@@ -70,16 +63,31 @@ class TraceCache:
         if source.version is None or not source.version.is_current():
             if options.unroll != source.options.unroll:
                 raise ModelError(f"{source.name} has changed on disk, and unrolling its LSTM needs it; open it again")
-            if source.is_provisional or options.layout != source.options.layout:
+            if source.unsettled or options.layout != source.options.layout:
                 raise ModelError(f"{source.name} has changed on disk, and other input shapes need it; open it again")
             return source
         self._traced = [*self._traced[1 - _KEPT_IMPORTS :], open_source(source.version.path, options, progress)]
         return self._traced[-1]
 
 
+def _shapes_to_fix(source: Source, settings: DataSettings, samples: Samples | None) -> dict[str, tuple[int, ...]]:
+    """The input shapes at which it must be imported again, if it must."""
+    model = source.interface
+    ports = [port for port in model.ports if has_open_sizes(port.tensor)]
+    # A recurrent model of open length is a loop. Traced at a known length, it unrolls and can be quantized.
+    has_loop = any(node.op is Op.WHILE or (source.options.unroll and is_lstm(node)) for _, node in model.nodes())
+    if source.unsettled and samples:
+        ports = [port for port in model.ports if port in ports or samples.shapes[port.tensor.name] != port.tensor.shape]
+    elif source.unsettled and not open_inputs(source.model.main):
+        _require_shapes(source, settings)
+    elif not (has_loop or (source.follows_samples and samples)):
+        return {}
+    return {port.aliases[0]: input_shape(port, model, settings, samples) for port in ports}
+
+
 def _require_shapes(source: Source, settings: DataSettings) -> None:
     """The examples are the sizes that the import assumed, at which the model is known to work."""
-    model = source.model
+    model = source.interface
     ports = [port for port in model.ports if -1 in shape_pattern(port, model, settings)]
     if ports:
         examples = listed(f"data.shapes.{port.aliases[0]}={list(port.tensor.shape)}" for port in ports)

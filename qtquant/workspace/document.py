@@ -122,11 +122,11 @@ class Document:
         """With the samples at the current run's own input shapes."""
         if self.current is None:
             return self.inputs()
-        return replace(self.inputs(), recipe=with_shapes_of(self.current, self.recipe, self._model.source.model))
+        return replace(self.inputs(), recipe=with_shapes_of(self.current, self.recipe, self._model.source.interface))
 
     def input_paths(self) -> list[Path]:
         """What no export may overwrite."""
-        return [self._model.path, *self.inputs().data.values()]
+        return [*self._model.version.files, *self.inputs().data.values()]
 
     @property
     def original(self) -> Measurement:

@@ -20,6 +20,7 @@ def test_runs_in_both_layouts_stand_side_by_side_and_come_back_from_a_project(us
     user.open(tmp_path / "model.onnx", tmp_path / "images")
     last = user.run("int8")
     user.pick(user.bench.settings.fields["data.layout"].widget, "source")
+    user.wait()
     first = user.run()
     assert (_input_shape(last), _input_shape(first)) == ((1, 8, 8, 3), (1, 3, 8, 8))
     assert min(run.measurement.sqnr_db for run in (last, first)) > 25

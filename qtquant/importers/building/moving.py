@@ -1,6 +1,7 @@
 """Slicing, joining, padding and indexing, on values in any order and on constants alike."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -11,12 +12,19 @@ from qtquant.importers.building.builder import Builder, check_size
 from qtquant.importers.building.errors import Misfit
 from qtquant.importers.building.sizes import Dim, Shape, Size, common_size, fixed, is_fixed, product, with_rank
 from qtquant.importers.building.value import Operand, Value, as_value, leader_of, stored
-from qtquant.importers.building.view import CHANNELS_LAST, Order
+from qtquant.importers.building.view import CHANNELS_LAST, Order, inverse
 from qtquant.numerics.arrays import Array
 
 # The kernels that slice and pad take no more.
 _MOST_AXES = 5
 Repeat: TypeAlias = Literal["edge", "reflect", "wrap"]
+
+
+class Mirror(Enum):
+    """MIRROR_PAD's modes. The symmetric one repeats the edge too."""
+
+    REFLECT = 0
+    SYMMETRIC = 1
 
 
 class Span(NamedTuple):
@@ -36,10 +44,6 @@ def axis_of(axis: int, rank: int) -> int:
 def with_size(shape: Shape, axis: int, *sizes: Dim) -> Shape:
     """With one axis replaced by none, one or several."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
-
-
-def inverse(order: Sequence[int]) -> Order:
-    return tuple(order.index(axis) for axis in range(len(order)))
 
 
 def order_without(order: Order, axes: Collection[int]) -> Order:
@@ -132,9 +136,13 @@ def unstacked(value: Value, axis: int) -> list[Value]:
 
 
 def padded(
-    value: Value, amounts: Sequence[tuple[int, int]], fill: float = 0, mirror: str = "", order: Order | None = None
+    value: Value,
+    amounts: Sequence[tuple[int, int]],
+    fill: float = 0,
+    mirror: Mirror | None = None,
+    order: Order | None = None,
 ) -> Value:
-    """`amounts` has one pair an axis, and a negative one crops. `mirror` is REFLECT or SYMMETRIC."""
+    """`amounts` has one pair an axis, and a negative one crops."""
     crops = {
         axis: Span(max(-before, 0), size + min(before, 0) + min(after, 0))
         for axis, (size, (before, after)) in enumerate(zip(value.shape, amounts, strict=True))
@@ -150,7 +158,7 @@ def padded(
     shape = tuple(value.shape[axis] + sum(amounts[axis]) for axis in order)
     inputs = [value.stored(order), builder.constant([amounts[axis] for axis in order])]
     if mirror:
-        result = builder.add(Op.MIRROR_PAD, inputs, shape, mode=int(mirror == "SYMMETRIC"))
+        result = builder.add(Op.MIRROR_PAD, inputs, shape, mode=mirror.value)
     elif fill:
         result = builder.add(Op.PADV2, [*inputs, builder.constant(np.array(fill, value.dtype))], shape)
     else:
@@ -162,10 +170,10 @@ def padded_with_itself(value: Value, amounts: Sequence[tuple[int, int]], mode: R
     """As `numpy.pad` in that mode."""
     longest = [max(pair) for pair in amounts]
     if mode == "edge" and max(longest) <= 1:
-        return padded(value, amounts, mirror="SYMMETRIC")
+        return padded(value, amounts, mirror=Mirror.SYMMETRIC)
     sizes = zip(longest, value.shape, strict=True)
     if mode == "reflect" and all(isinstance(size, Size) or amount < size for amount, size in sizes):
-        return padded(value, amounts, mirror="REFLECT")
+        return padded(value, amounts, mirror=Mirror.REFLECT)
     value = padded(value, [(min(before, 0), min(after, 0)) for before, after in amounts])
     for axis, pair in enumerate(amounts):
         if max(pair) > 0:

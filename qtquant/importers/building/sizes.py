@@ -1,6 +1,7 @@
 """Sizes that are open, as formulas in the sizes of the inputs.
 
-A `Size` refuses to be a number. So whatever is built without raising `SizeNeeded` holds at every size.
+A `Size` refuses to be a number. So whatever is built without raising `SizeNeeded` holds at every size at which no
+tensor is empty.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import NoReturn, TypeAlias
 
 from qtquant.importers.building.errors import Misfit, SizeNeeded
@@ -36,7 +38,19 @@ class Quotient:
     right: Dim
 
 
-Factor: TypeAlias = Symbol | Sum | Quotient
+@dataclass(frozen=True)
+class Larger:
+    left: Dim
+    right: Dim
+
+
+@dataclass(frozen=True)
+class Smaller:
+    left: Dim
+    right: Dim
+
+
+Factor: TypeAlias = Symbol | Sum | Quotient | Larger | Smaller
 
 
 @dataclass(frozen=True)
@@ -132,7 +146,23 @@ def fixed(sizes: Iterable[Dim]) -> tuple[int, ...]:
 def placeholder(size: Dim) -> int:
     """What a file gives as the size: its value at a batch of 1, or 1 if it depends on anything else."""
     coefficient, factors = _terms(size)
-    return coefficient if all(isinstance(factor, Symbol) and factor.is_batch for factor in factors) else 1
+    return coefficient if all(map(_is_batch, factors)) else 1
+
+
+def _is_batch(factor: Factor) -> bool:
+    if isinstance(factor, Larger):
+        return all(
+            _terms(side)[0] == 1 and all(map(_is_batch, _terms(side)[1])) for side in (factor.left, factor.right)
+        )
+    return isinstance(factor, Symbol) and factor.is_batch
+
+
+def _symbols(size: Dim) -> set[Symbol]:
+    """Those that it is a formula in."""
+    symbols = set()
+    for factor in _terms(size)[1]:
+        symbols |= {factor} if isinstance(factor, Symbol) else _symbols(factor.left) | _symbols(factor.right)
+    return symbols
 
 
 def common_size(sizes: Iterable[Dim]) -> Dim:
@@ -147,7 +177,17 @@ def common_size(sizes: Iterable[Dim]) -> Dim:
 def broadcast(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     columns = zip(*(with_rank(shape, rank) for shape in shapes), strict=True)
-    return tuple(common_size([size for size in column if size != 1] or [1]) for column in columns)
+    return tuple(reduce(_broadcast_size, column) for column in columns)
+
+
+def _broadcast_size(left: Dim, right: Dim) -> Dim:
+    """Either of two inputs' open sizes may turn out to be 1. Two formulas in the same sizes are taken to agree."""
+    if 1 in (left, right):
+        return right if left == 1 else left
+    if not isinstance(left, Size) or not isinstance(right, Size):
+        return common_size([left, right])
+    left, right = sorted((left, right), key=lambda size: (-len(_symbols(size)), len(repr(size)), repr(size)))
+    return left if _symbols(right) <= _symbols(left) else Size.of(Larger(left, right))
 
 
 def with_rank(shape: Shape, rank: int) -> Shape:

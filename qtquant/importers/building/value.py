@@ -15,7 +15,7 @@ from qtquant.importers.building.builder import Builder, narrowed
 from qtquant.importers.building.errors import Misfit, Unsupported
 from qtquant.importers.building.layout import arranged, cheapest_order, places
 from qtquant.importers.building.sizes import Shape, broadcast, is_fixed, least_count, product, with_rank
-from qtquant.importers.building.view import Order, View
+from qtquant.importers.building.view import Order, View, inverse
 from qtquant.numerics.arrays import Array
 from qtquant.wording import shape_text
 
@@ -274,4 +274,4 @@ def _on_merged_axes(op: Op, operands: Sequence[Operand], shape: Shape, order: Or
         return operand.transpose(order).reshape(sizes)
 
     result = elementwise(op, *map(merged, operands))
-    return result.reshape(tuple(shape[axis] for axis in order)).transpose(np.argsort(order).tolist())
+    return result.reshape(tuple(shape[axis] for axis in order)).transpose(inverse(order))

@@ -14,6 +14,10 @@ Order: TypeAlias = tuple[int, ...]
 CHANNELS_LAST: Order = (0, 2, 3, 1)
 
 
+def inverse(order: Sequence[int]) -> Order:
+    return tuple(order.index(axis) for axis in range(len(order)))
+
+
 @dataclass(frozen=True)
 class View:
     """Memory as an array of shape `parts`, of which each axis of the value takes one or more, the slowest first.
@@ -75,6 +79,10 @@ class View:
         return View(parts, tuple(tuple(numbers[piece.place] for piece in pieces) for pieces in axes))
 
 
+# Entries of a place. The halves of a piece that is split get 0 and 1, so these sort around them.
+_FIRST, _AFTER, _BEFORE_NEXT = -1, 2, 3
+
+
 class _Piece(NamedTuple):
     # Sorts as memory does. A piece that is split gains an entry.
     place: tuple[int, ...]
@@ -119,10 +127,10 @@ def _place_new_axes(axes: list[list[_Piece]]) -> None:
             continue
         later = [other for other in old if other > axis]
         if axis == 0 or not old:
-            place: tuple[int, ...] = (-1, axis)
+            place: tuple[int, ...] = (_FIRST, axis)
         elif later:
             *outer, last = axes[later[0]][-1].place
-            place = (*outer, last - 1, 3, axis)
+            place = (*outer, last - 1, _BEFORE_NEXT, axis)
         else:
-            place = (*axes[old[-1]][-1].place, 2, axis)
+            place = (*axes[old[-1]][-1].place, _AFTER, axis)
         axes[axis] = [_Piece(place, 1, -1)]

@@ -14,7 +14,7 @@ from qtquant.importers.building.layers import require_float
 from qtquant.importers.building.moving import Span, padded, padded_with_itself, sliced, with_size
 from qtquant.importers.building.sizes import Dim, Shape, common_size, fixed
 from qtquant.importers.building.value import Operand, Value, elementwise
-from qtquant.importers.building.view import CHANNELS_LAST, Order
+from qtquant.importers.building.view import CHANNELS_LAST, Order, inverse
 from qtquant.numerics.arrays import Array
 
 _LOWEST = float(np.finfo(np.float32).min)
@@ -180,13 +180,13 @@ def _spaced(value: Value, axis: int, stride: int) -> Value:
     if stride == 1:
         return value
     builder, order = value.builder, _channels_last(value.ndim)
-    length, shape = value.shape[axis], value.shape
+    length = value.shape[axis]
     value = Value.of(builder, value.stored(order), order).transpose(order)
     position = order.index(axis)
     rows = value.reshape(with_size(value.shape, position, length, 1))
     amounts = [(0, stride - 1 if other == position + 1 else 0) for other in range(rows.ndim)]
     spaced = padded(rows, amounts).reshape(with_size(value.shape, position, length * stride))
-    return spaced.transpose([order.index(other) for other in range(len(shape))])
+    return spaced.transpose(inverse(order))
 
 
 def max_pooled(value: Value, sides: Sequence[Side]) -> Value:

@@ -27,7 +27,7 @@ Translator: TypeAlias = Callable[["Call"], Entry | tuple[Entry, ...]]
 
 
 @dataclass(frozen=True)
-class Signature:
+class Definition:
     """What the standard says of an operator at one opset. Other operators have the defaults."""
 
     # The opset in which it last changed.
@@ -37,18 +37,18 @@ class Signature:
 
 
 @cache
-def signature_of(op_type: str, opset: int) -> Signature:
+def definition_of(op_type: str, opset: int) -> Definition:
     schema = defs.get_schema(op_type, opset)
     given = {name: attribute.default_value for name, attribute in schema.attributes.items()}
     defaults = {name: attribute_value(default) for name, default in given.items() if default.type}
-    return Signature(schema.since_version, tuple(formal.name for formal in schema.inputs), defaults)
+    return Definition(schema.since_version, tuple(formal.name for formal in schema.inputs), defaults)
 
 
 @dataclass(frozen=True)
 class Call:
     builder: Builder
     op_type: str
-    signature: Signature
+    definition: Definition
     # None for an optional input that is left out.
     entries: Sequence[Entry | None]
     input_names: Sequence[str]
@@ -61,7 +61,7 @@ class Call:
 
     @property
     def version(self) -> int:
-        return self.signature.version
+        return self.definition.version
 
     def optional(self, index: int) -> Operand | None:
         entry = self.entries[index] if index < len(self.entries) else None
@@ -83,7 +83,7 @@ class Call:
 
     def constant(self, index: int) -> Array:
         if isinstance(operand := self.operand(index), Value):
-            names = self.signature.inputs
+            names = self.definition.inputs
             which = f"'{names[index]}'" if index < len(names) else str(index + 1)
             raise Unsupported(f"needs a constant as its input {which}, and gets a computed value")
         return operand
@@ -93,9 +93,9 @@ class Call:
 
     def get(self, name: str, default: Any = None) -> Any:
         """An attribute, or the constant input that has taken its place in a later opset."""
-        if name in self.signature.inputs and self.optional(index := self.signature.inputs.index(name)) is not None:
+        if name in self.definition.inputs and self.optional(index := self.definition.inputs.index(name)) is not None:
             return self.constant(index)
-        return self.attributes.get(name, self.signature.defaults.get(name, default))
+        return self.attributes.get(name, self.definition.defaults.get(name, default))
 
     def __getitem__(self, name: str) -> Any:
         if (found := self.get(name)) is None:

@@ -11,7 +11,7 @@ from qtquant.importers.building.errors import Misfit
 from qtquant.importers.building.sizes import is_fixed
 from qtquant.importers.building.value import Value, as_value
 from qtquant.importers.onnx import operators
-from qtquant.importers.onnx.call import Call, Entry, Signature, Translator, signature_of
+from qtquant.importers.onnx.call import Call, Definition, Entry, Translator, definition_of
 from qtquant.importers.onnx.coded import Coded
 from qtquant.importers.onnx.graphs import domain_of, subgraphs
 from qtquant.importers.onnx.operators.open_sizes import worked_out
@@ -25,10 +25,10 @@ def is_standard(node: NodeProto) -> bool:
     return not domain_of(node) and defs.has(node.op_type)
 
 
-def checked_signature(node: NodeProto, scope: Scope) -> Signature:
+def checked_definition(node: NodeProto, scope: Scope) -> Definition:
     """Raises unless the node has the inputs and attributes that the standard asks of it."""
     if not is_standard(node):
-        return Signature()
+        return Definition()
     opset = scope.opsets.get("", 0)
     if not defs.has(node.op_type, opset):
         raise Misfit(f"is not in the file's opset, {opset}")
@@ -37,7 +37,7 @@ def checked_signature(node: NodeProto, scope: Scope) -> Signature:
         context = checker.C.CheckerContext()
         context.ir_version, context.opset_imports = IR_VERSION, {"": opset}
         checker.check_node(node, context)
-    return signature_of(node.op_type, opset)
+    return definition_of(node.op_type, opset)
 
 
 def can_fold(node: NodeProto, entries: Sequence[object]) -> bool:

@@ -1,7 +1,8 @@
 """Finding things in an ONNX model's graphs, which nest."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from onnx import GraphProto, ModelProto, NodeProto, OperatorSetIdProto, SparseTensorProto, TensorProto, ValueInfoProto
@@ -83,3 +84,26 @@ def needed_nodes(nodes: Sequence[NodeProto], outputs: Iterable[str]) -> list[Nod
         ordered.append(nodes[index])
         sorter.done(index)
     return ordered
+
+
+class Readers:
+    """Follows a value forwards through the whole model, into its branches and functions."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self._functions = {(function.domain, function.name): function for function in model.functions}
+        self._readers: defaultdict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
+        for node in nodes_of_model(model):
+            for position, name in enumerate(node.input):
+                self._readers[name].append((node, position))
+
+    def reached(self, name: str, passes: Callable[[NodeProto, int], bool]) -> Iterator[tuple[NodeProto, int]]:
+        """Each node that reads the value, with the position of that input; and on from those that `passes` it."""
+        seen, pending = {name, ""}, [name]
+        while pending:
+            for node, position in self._readers[pending.pop()]:
+                yield node, position
+                following = list(node.output) if passes(node, position) else []
+                if function := self._functions.get((node.domain, node.op_type)):
+                    following += function.input[position : position + 1]
+                pending += [later for later in following if later not in seen]
+                seen.update(following)

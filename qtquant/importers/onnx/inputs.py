@@ -7,19 +7,18 @@ from dataclasses import dataclass, replace
 
 from onnx import ModelProto, ValueInfoProto
 
-from qtquant.data.shapes import fits
+from qtquant.data.shapes import IMAGE_CHANNELS, fits
 from qtquant.errors import RecipeError
 from qtquant.findings import Code, Subject
 from qtquant.graph import DType
 from qtquant.importers.base import ImportOptions
 from qtquant.importers.building.builder import Builder
 from qtquant.importers.building.errors import Unsupported
-from qtquant.importers.building.moving import inverse
 from qtquant.importers.building.sizes import Size, Symbol
 from qtquant.importers.building.value import Value
-from qtquant.importers.building.view import CHANNELS_LAST, Order
+from qtquant.importers.building.view import CHANNELS_LAST, Order, inverse
 from qtquant.importers.onnx.graphs import fed_inputs
-from qtquant.importers.onnx.images import IMAGE_CHANNELS, Images
+from qtquant.importers.onnx.images import Images
 from qtquant.importers.onnx.refusals import Refusal, Refused
 from qtquant.importers.onnx.tensors import dtype_of
 from qtquant.wording import shape_text
@@ -64,7 +63,7 @@ class Input:
     def _symbol(self, axis: int) -> Size:
         if axis:
             return Size.of(Symbol(f"{self.name} {axis}"))
-        return Size.of(Symbol(self.batch_name or self.name, is_batch=True))
+        return Size.of(Symbol(self.batch_name or f"{self.name} 0", is_batch=True))
 
 
 def inputs_of(model: ModelProto, options: ImportOptions) -> list[Input]:
@@ -81,11 +80,16 @@ def inputs_of(model: ModelProto, options: ImportOptions) -> list[Input]:
     return inputs
 
 
+def _batch_name(declared: ValueInfoProto) -> str:
+    """Paddle calls every open size "?", which is no name."""
+    dims = declared.type.tensor_type.shape.dim
+    return str(dims[0].dim_param) if dims and dims[0].dim_param.isidentifier() else ""
+
+
 def _inner_batches(fed: Sequence[ValueInfoProto]) -> set[str]:
     """The names of batches that lie on a later axis, as a recurrent state has it. Only a first axis can stay open."""
     names = [[dim.dim_param for dim in declared.type.tensor_type.shape.dim] for declared in fed]
-    # Paddle calls every open size "?".
-    firsts = {own[0] for own in names if own and own[0].isidentifier()}
+    firsts = set(map(_batch_name, fed)) - {""}
     return {
         name
         for own in names
@@ -109,7 +113,7 @@ def _input(declared: ValueInfoProto, images: Images, options: ImportOptions, inn
     is_image = len(sizes) == 4 and images.feeds_convolutions(name)
     if is_image and sizes[1] == OPEN:
         sizes[1] = images.channels_of(name) or OPEN
-    found = Input(name, dtype_of(described.elem_type), tuple(sizes), dims[0].dim_param if dims else "")
+    found = Input(name, dtype_of(described.elem_type), tuple(sizes), _batch_name(declared))
     if is_image and sizes[1] in IMAGE_CHANNELS:
         found = replace(found, is_moved=options.layout != "source")
     if given is not None:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -31,30 +31,32 @@ onnxruntime.disable_telemetry_events()
 
 
 class OnnxRuntime:
-    """The file as it is, behind the layout and the types that its import has."""
+    """The source, behind the layout and the types that its import has. It takes the proto over."""
 
     def __init__(self, proto: ModelProto, model: Model) -> None:
-        self._proto, self._model = proto, model
+        self._model = model
         self._inputs = [(declared.name, declared.type.tensor_type.elem_type) for declared in fed_inputs(proto.graph)]
         self._outputs = [declared.name for declared in proto.graph.output]
         self._logits = [_logits_behind(name, proto.graph) for name in self._outputs]
         self.is_narrow = _computes_narrowly(proto)
-
-    @cached_property
-    def _session(self) -> Any:
+        inner = {name for name in self._logits if name and name not in self._outputs}
+        proto.graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(inner)))
         # The onnx package is ahead of onnxruntime. A new opset adds to the one before, so most files run as that.
-        for opset in self._proto.opset_import:
+        for opset in proto.opset_import:
             if not domain_of(opset):
                 opset.version = min(opset.version, _newest_opset())
-        inner = {name for name in self._logits if name and name not in self._outputs}
-        self._proto.graph.output.extend(map(helper.make_empty_tensor_value_info, sorted(inner)))
-        session = _session_for(self._proto)
-        # It has a copy of the weights of its own.
-        del self._proto
-        return session
+        # A file that it cannot load is still imported, so that is told only when it is to run.
+        self._session: Any = None
+        try:
+            with _as_run_error():
+                self._session = _session_for(proto)
+        except RunError as error:
+            self._failure = error
 
     def run(self, inputs: Sequence[Array], graph: int) -> list[Array]:
         count = len(inputs[0]) if inputs else 1
+        if self._session is None:
+            raise self._failure
         with _as_run_error():
             results = [
                 self._run_one([values[index, ...] for values in inputs], self._outputs) for index in range(count)

@@ -1,5 +1,6 @@
 """Ifs whose condition is known only as the model runs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,37 +16,36 @@ from qtquant.importers.onnx.scope import Lost, Scope
 
 @dataclass(frozen=True)
 class Switch:
-    """An If of which only one branch can run at the inputs' shapes."""
+    """An If that one of the model's inputs decides, and of which only one branch can run at the inputs' shapes."""
 
     node: str
+    # The If takes its first branch where the input has this value.
+    input: str
+    value: float
+    # The branch that is kept, and what is wrong with the other.
     outcome: bool
-    # The input that decides it, and the value that it is compared with, where it is that simple.
-    input: str = ""
-    value: float = 1
+    misfit: str
 
-    @classmethod
-    def of(cls, node: NodeProto, scope: Scope, outcome: bool) -> "Switch":
-        name, condition = node.name or node.op_type, scope.producers.get(node.input[0])
-        if condition is None:
-            return cls(name, outcome, node.input[0])
-        if condition.op_type == "Equal":
-            for one, other in (condition.input, condition.input[::-1]):
-                if one not in scope.producers and isinstance(constant := scope[other], np.ndarray):
-                    return cls(name, outcome, one, float(constant.item()))
-        return cls(name, outcome)
-
-    @property
-    def example(self) -> float:
-        """A value of the input that takes the branch."""
-        return self.value if self.outcome else float(not self.value)
+    def value_for(self, outcome: bool) -> float:
+        return self.value if outcome else float(not self.value)
 
     @property
     def finding(self) -> Finding:
-        taken = f"its '{'then' if self.outcome else 'else'}' branch"
-        if self.input:
-            taken = f"the branch for '{self.input}' {'=' if self.outcome else '≠'} {self.value:g}"
-        text = f"the If '{self.node}' always takes {taken}: the other cannot run at these input shapes"
+        taken = f"'{self.input}' {'=' if self.outcome else '≠'} {self.value:g}"
+        text = f"the If '{self.node}' always takes the branch for {taken}: the other cannot run at these input shapes"
         return Finding(Code.BRANCH_FIXED, text, severity=Severity.NOTE)
+
+
+def deciding_input(node: NodeProto, scope: Scope, inputs: Collection[str]) -> tuple[str, float] | None:
+    """The input that is the If's condition or is compared for it, and the value that makes that true."""
+    if (name := scope.outer_name(node.input[0])) in inputs:
+        return name, 1
+    condition = scope.producers.get(node.input[0])
+    if condition is not None and condition.op_type == "Equal":
+        for one, other in (condition.input, condition.input[::-1]):
+            if scope.outer_name(one) in inputs and isinstance(constant := scope[other], np.ndarray):
+                return scope.outer_name(one), float(constant.item())
+    return None
 
 
 def chosen(condition: Value, if_true: Entry | Lost, if_false: Entry | Lost) -> Entry | Lost:

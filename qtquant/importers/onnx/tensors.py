@@ -20,7 +20,8 @@ def dtype_of(element_type: int) -> DType:
     """Floats of every width are float32."""
     if element_type in _FLOATS:
         return DType.FLOAT32
-    name = TensorProto.DataType.Name(element_type).lower()
+    is_known = element_type in TensorProto.DataType.values()
+    name = TensorProto.DataType.Name(element_type).lower() if is_known else f"number {element_type}"
     if name == DType.BOOL or (name.startswith(("int", "uint")) and name.endswith(("8", "16", "32", "64"))):
         return DType(name)
     raise Unsupported(f"has values of type {name}, which TFLite does not compute with")

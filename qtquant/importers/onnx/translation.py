@@ -11,7 +11,6 @@ from qtquant.graph.names import Names
 from qtquant.importers.building.builder import Builder
 from qtquant.importers.building.errors import Unsupported
 from qtquant.importers.building.naming import Layer
-from qtquant.importers.building.sizes import Shape
 from qtquant.importers.building.value import Value, as_value
 from qtquant.importers.building.view import CHANNELS_LAST
 from qtquant.importers.onnx.call import Entry
@@ -19,6 +18,7 @@ from qtquant.importers.onnx.coded import Coded
 from qtquant.importers.onnx.images import is_feature_map
 from qtquant.importers.onnx.inputs import Input
 from qtquant.importers.onnx.refusals import Refusal, Refused
+from qtquant.importers.onnx.switches import Switch
 from qtquant.importers.onnx.tensors import dtype_of
 from qtquant.importers.onnx.walker import Walker
 from qtquant.wording import listed
@@ -28,6 +28,7 @@ from qtquant.wording import listed
 class Translation:
     model: Model
     findings: tuple[Finding, ...]
+    switches: tuple[Switch, ...]
 
 
 def translate(proto: ModelProto, inputs: Sequence[Input], *, moves_channels: bool, unroll: bool) -> Translation:
@@ -41,14 +42,14 @@ def translate(proto: ModelProto, inputs: Sequence[Input], *, moves_channels: boo
     results = walker.walk(values)
 
     moved = [given.name for given in inputs if given.is_moved]
-    # A state comes out as it must go in again.
-    state_shapes = [values[given.name].shape for given in inputs if not given.is_moved]
+    # A state comes out as it must go in again. Its other sizes may be open, so it is known by its channels.
+    state_channels = [given.sizes[1] for given in inputs if len(given.sizes) == 4 and not given.is_moved]
     outputs: dict[str, str] = {}
     for declared, result in zip(proto.graph.output, results, strict=True):
         name = names.claim(declared.name)
         builder.layer = Layer(name, instance=-1)
         value, dtype = _typed(builder, declared, result)
-        if moves_channels and _is_to_move(value, state_shapes):
+        if moves_channels and is_feature_map(value) and value.shape[1] not in state_channels:
             moved.append(name)
         outputs[name] = _own_tensor(value, dtype, [*tensors.values(), *outputs.values()], is_moved=name in moved)
 
@@ -58,10 +59,10 @@ def translate(proto: ModelProto, inputs: Sequence[Input], *, moves_channels: boo
         (graph,),
         (Signature("serving_default", 0, *places),),
         channels_moved=frozenset(moved),
-        example_values={switch.input: switch.example for switch in walker.switches if switch.input},
+        example_values={switch.input: switch.value_for(switch.outcome) for switch in walker.switches},
     )
     findings += [switch.finding for switch in walker.switches]
-    return Translation(model, (*findings, *_layout_findings(moved)))
+    return Translation(model, (*findings, *_layout_findings(moved)), tuple(walker.switches))
 
 
 def _typed(builder: Builder, declared: ValueInfoProto, result: Entry) -> tuple[Value, DType]:
@@ -74,10 +75,6 @@ def _typed(builder: Builder, declared: ValueInfoProto, result: Entry) -> tuple[V
         return value, dtype_of(element_type) if element_type else DType.of(value.dtype)
     except Unsupported as reason:
         raise Refused([Refusal("Output", declared.name, str(reason))]) from reason
-
-
-def _is_to_move(value: Value, state_shapes: Sequence[Shape]) -> bool:
-    return is_feature_map(value) and value.shape not in state_shapes
 
 
 def _own_tensor(value: Value, dtype: DType, taken: Sequence[str], *, is_moved: bool) -> str:

@@ -11,15 +11,15 @@ from qtquant.importers.building.errors import Misfit, Unsupported
 from qtquant.importers.building.value import Value
 from qtquant.importers.onnx import operators
 from qtquant.importers.onnx.call import Call, Entry
-from qtquant.importers.onnx.dispatch import can_fold, checked_signature, folded, is_standard, settled, translated
+from qtquant.importers.onnx.dispatch import can_fold, checked_definition, folded, is_standard, settled, translated
 from qtquant.importers.onnx.functions import has_standard_body, standard_body
-from qtquant.importers.onnx.graphs import domain_of, names_read, needed_nodes, stored_constants, subgraphs
+from qtquant.importers.onnx.graphs import domain_of, fed_inputs, names_read, needed_nodes, stored_constants, subgraphs
 from qtquant.importers.onnx.learned_scales import LearnedScales
 from qtquant.importers.onnx.names import LayerNames
 from qtquant.importers.onnx.refusals import NodeMisfit, Refusal, Refused
 from qtquant.importers.onnx.scope import Lost, Scope, versions_of
 from qtquant.importers.onnx.spellings import spelled_gelu
-from qtquant.importers.onnx.switches import Switch, chosen
+from qtquant.importers.onnx.switches import Switch, chosen, deciding_input
 from qtquant.importers.onnx.tensors import array_of, attribute_value
 
 _Results: TypeAlias = Sequence[Entry | Lost]
@@ -122,7 +122,7 @@ class Walker:
         return Call(
             builder=self._builder,
             op_type=node.op_type,
-            signature=checked_signature(node, scope),
+            definition=checked_definition(node, scope),
             entries=entries,
             input_names=[scope.outer_name(name) for name in node.input],
             attributes={attribute.name: attribute_value(attribute) for attribute in node.attribute},
@@ -145,13 +145,14 @@ class Walker:
                 del self._refusals[refused:]
                 misfits.append(misfit)
         self._builder.layer = layer
-        if not results:
+        if not misfits:
+            return [chosen(condition, *pair) for pair in zip(results[True], results[False], strict=True)]
+        deciding = deciding_input(node, scope, [declared.name for declared in fed_inputs(self._model.graph)])
+        if not results or deciding is None:
             raise misfits[0]
-        if misfits:
-            ((outcome, only),) = results.items()
-            self.switches.append(Switch.of(node, scope, outcome))
-            return only
-        return [chosen(condition, *pair) for pair in zip(results[True], results[False], strict=True)]
+        ((outcome, only),) = results.items()
+        self.switches.append(Switch(node.name or layer.name, *deciding, outcome, str(misfits[0])))
+        return only
 
     def _standard_function(self, call: Call, node: NodeProto, scope: Scope) -> _Results:
         """The user knows nothing of its parts, so their faults are told as its own."""

@@ -13,6 +13,7 @@ from qtquant.numerics.affine import QuantizationParameters
 from qtquant.passes.base import Context
 from qtquant.passes.lower.settings import LowerSettings
 from qtquant.recipe.quantize import IoType
+from qtquant.recipe.targets import BackendId
 
 
 def lower_activations(editor: Editor, graph: Graph, context: Context[LowerSettings]) -> None:
@@ -26,7 +27,7 @@ def lower_activations(editor: Editor, graph: Graph, context: Context[LowerSettin
             replace(editor.tensors[node.output], dtype=DType.signed(rounding.bits), quantization=parameters)
         )
     for node in rounders:
-        _lower_node(editor, editor.nodes[node.name], io_type)
+        _lower_node(editor, editor.nodes[node.name], context.settings)
     for node in list(editor.nodes.values()):
         if not node.compute.is_integer and node.op is not Op.QUANTIZE:
             _feed_floats(editor, node, graph)
@@ -41,7 +42,7 @@ def lower_activations(editor: Editor, graph: Graph, context: Context[LowerSettin
     _report(editor, graph, context)
 
 
-def _lower_node(editor: Editor, node: Node, io_type: IoType) -> None:
+def _lower_node(editor: Editor, node: Node, settings: LowerSettings) -> None:
     source, result = editor.tensors[node.inputs[0]], editor.tensors[node.output]
     producer = editor.producer(source.name)
     alone = len(editor.consumers(source.name)) == 1 and source.name not in editor.outputs
@@ -51,22 +52,24 @@ def _lower_node(editor: Editor, node: Node, io_type: IoType) -> None:
         outputs = tuple(result.name if name == source.name else name for name in producer.outputs)
         editor.update_node(replace(producer, outputs=outputs))
     elif result.name not in editor.outputs and (
-        same or (source.name in editor.inputs and source.is_float and alone and io_type != "float32")
+        same or (source.name in editor.inputs and source.is_float and alone and settings.io_type != "float32")
     ):
         editor.remove_node(node)
         editor.update_tensor(replace(source, dtype=result.dtype, quantization=result.quantization))
         editor.redirect(result.name, source.name)
-    elif rounding_of(node).fixed and not node.origins and source.dtype is result.dtype is DType.INT8:
+    elif settings.target.backend is BackendId.LITERT and _rescales_onto_learned_grid(node, source, result):
         _rescale_exactly(editor, node)
     else:
         editor.update_node(Node(node.name, Op.QUANTIZE, node.inputs, node.outputs, origins=node.origins))
 
 
-def _rescale_exactly(editor: Editor, node: Node) -> None:
-    """Onto a grid that the model came with, whose codes it should then have too.
+def _rescales_onto_learned_grid(node: Node, source: Tensor, result: Tensor) -> bool:
+    """One that we inserted has no origins. The model's own rescales stay what they were."""
+    return rounding_of(node).fixed and not node.origins and source.dtype is result.dtype is DType.INT8
 
-    XNNPACK's QUANTIZE rounds the ratio of the scales to 1/256, which changes many codes. Its MUL does not.
-    """
+
+def _rescale_exactly(editor: Editor, node: Node) -> None:
+    """XNNPACK's QUANTIZE rounds the ratio of the scales to 1/256, which changes many codes. Its MUL does not."""
     one = Tensor.constant(f"{node.name}/one", np.array([127], np.int8))
     factor = editor.add_tensor(replace(one, quantization=QuantizationParameters(1 / 127, 0)))
     editor.update_node(Node(node.name, Op.MUL, (node.inputs[0], factor), node.outputs, compute=Compute.INT8))

@@ -25,7 +25,7 @@ def save_project(project: Project, path: Path, *, progress: Progress) -> None:
         runs=[_stored_run(run, members) for run in project.runs],
         current=project.current,
     )
-    inputs = [version.path for version in (project.model.version, *project.data.values())]
+    inputs = [file for version in (project.model.version, *project.data.values()) for file in version.files]
     write_atomically(path, packed(index, members), inputs)
 
 

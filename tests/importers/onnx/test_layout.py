@@ -138,11 +138,11 @@ def test_the_sources_layout_can_be_kept_even_once_the_model_is_open(tmp_path):
             {"x": (1, 4, 6, 3), "y": (1, 4, 6, 5)},
         ),
         (
-            """(float[1, 8, 6, 10] state, float[1, 3, 6, 10] frame) => (float[] y, float[] next) {
+            """(float[1, 8, H, W] state, float[1, 3, H, W] frame) => (float[] y, float[] next) {
                 a = Conv (frame, w) b = Conv (state, v) next = Add (a, b) y = Conv (next, u)
             }""",
             {"w": (8, 3, 1, 1), "v": (8, 8, 1, 1), "u": (2, 8, 1, 1)},
-            {"state": (1, 8, 6, 10), "frame": (1, 6, 10, 3), "y": (1, 6, 10, 2), "next": (1, 8, 6, 10)},
+            {"state": (1, 8, -1, -1), "frame": (1, -1, -1, 3), "y": (1, -1, -1, 2), "next": (1, 8, -1, -1)},
         ),
         (
             "(float[1, 3, 10] x) => (float[] y) { y = Conv (x, w) }",
@@ -164,9 +164,20 @@ def test_arrays_in_either_layout_give_the_same_file(tmp_path, layout):
     assert first.content == last.content
 
 
-def test_files_in_either_layout_compare_with_their_source(tmp_path):
-    path = write(tmp_path, *FEATURES)
-    _, *figures = qtquant.compare([path, in_float(path), in_float(path, data_layout="source")], random(4, 3, 6, 10))
+@pytest.mark.parametrize("layout", ["auto", "source"])
+def test_a_row_of_a_table_is_the_sources_input_flattened(tmp_path, layout):
+    path, images = write(tmp_path, *FEATURES), random(100, 3, 6, 10) * np.float32([[[1]], [[5]], [[9]]])
+    np.savetxt(tmp_path / "rows.csv", images.reshape(100, -1), delimiter=",")
+    from_rows, from_array = (
+        qtquant.convert(path, {"data.layout": layout}, given) for given in (tmp_path / "rows.csv", images)
+    )
+    assert from_rows.content == from_array.content
+
+
+@pytest.mark.parametrize("channels", [5, 10])
+def test_files_in_either_layout_compare_with_their_source(tmp_path, channels):
+    path = write(tmp_path, FEATURES[0].replace("6", "10"), {"w": (channels, 3, 1, 1)})
+    _, *figures = qtquant.compare([path, in_float(path), in_float(path, data_layout="source")], random(4, 3, 10, 10))
     assert min(one.sqnr_db for one in figures) > 100
 
 

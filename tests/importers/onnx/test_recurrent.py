@@ -70,3 +70,9 @@ def test_a_sequence_too_long_to_unroll_is_refused(tmp_path):
     text = "(float[600, 1, 3] x) => (float[] y) { y = GRU <hidden_size = 4> (x, w, r) }"
     with pytest.raises(qtquant.QtquantError, match="has 600 steps, and at most 512 are unrolled"):
         qtquant.load(write(tmp_path, text, {"w": (1, 12, 3), "r": (1, 12, 4)}))
+
+
+def test_samples_give_the_length_of_a_sequence_that_has_its_time_first(tmp_path):
+    text = "(float[steps, batch, 3] x) => (float[] y) { y = GRU <hidden_size = 4> (x, w, r) }"
+    path = write(tmp_path, text, {"w": (1, 12, 3), "r": (1, 12, 4)})
+    assert_exact(path, in_float(path, random(100, 7, 1, 3)), x=random(7, 1, 3))

@@ -127,3 +127,41 @@ def test_sequences_and_casts(tmp_path):
     }"""
     path = write(tmp_path, text, {"two": 2, "zero": 0})
     assert_exact(path, in_float(path), x=random(2, 6))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "shape = Shape (b) y = Expand (a, shape)",
+        "both = Add (a, b) count = Size (both) scale = Cast <to = 1> (count) y = Div (both, scale)",
+        "rows = Shape <end = 1> (b) part = Slice (a, zero, rows) count = Size (part) y = Cast <to = 1> (count)",
+    ],
+)
+@pytest.mark.parametrize("names", [("A", "B"), ('"?"', '"?"')])
+def test_two_inputs_open_sizes_are_not_taken_to_be_equal(tmp_path, body, names):
+    text = f"(float[{names[0]}, 4] a, float[{names[1]}, 4] b) => (float[] y) {{ {body} }}"
+    path = write(tmp_path, text, {"zero": [0]})
+    assert_exact(path, in_float(path), a=random(1, 4), b=random(5, 4))
+
+
+def test_a_model_at_assumed_sizes_compares_exactly_with_itself(tmp_path):
+    path = write(tmp_path, *NEEDS_SIZES)
+    assert qtquant.compare([path, path], random(3, 3, 7, 9))[1].sqnr_db > 100
+
+
+def test_a_branch_that_the_source_can_run_is_never_left_out(tmp_path):
+    text = """(float[2, 3] x, bool flag) => (float[] y) {
+        y = If (flag) <
+            then_branch = a () => (float[] t) { t = ReduceMax <axes = [1]> (x) },
+            else_branch = b () => (float[] e) { e = Einsum <equation = "ij,jk->ik"> (x, w) }
+        >
+    }"""
+    with pytest.raises(qtquant.QtquantError, match="a branch of the If 'if' cannot be converted: Einsum"):
+        qtquant.load(write(tmp_path, text, {"w": (1, 1)}))
+
+
+def test_arithmetic_on_wide_integers_gets_a_finding_and_a_constant_beyond_int32_is_refused(tmp_path):
+    text = "(int64[1, 4] ids) => (int64[] y) { flat = Flatten (ids) y = Mul (flat, factor) }"
+    assert codes(in_float(write(tmp_path, text, {"factor": 1000003}))) == ["integer_width"]
+    with pytest.raises(qtquant.QtquantError, match="beyond int32"):
+        qtquant.load(write(tmp_path, text, {"factor": 2**40}))

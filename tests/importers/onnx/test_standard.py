@@ -15,8 +15,8 @@ from qtquant.importers.onnx.operators import TRANSLATORS
 
 # The standard has no case of these on plain tensors alone. The other files have models for them.
 TESTED_ELSEWHERE = {
-    "CastLike", "ConcatFromSequence", "Constant", "ConstantOfShape", "DequantizeLinear", "QLinearConv", "QLinearMatMul",
-    "QuantizeLinear", "Range", "SequenceAt", "SequenceConstruct", "SplitToSequence",
+    "Cast", "CastLike", "ConcatFromSequence", "Constant", "ConstantOfShape", "DequantizeLinear", "QLinearConv",
+    "QLinearMatMul", "QuantizeLinear", "Range", "SequenceAt", "SequenceConstruct", "SplitToSequence",
 }  # fmt: skip
 
 

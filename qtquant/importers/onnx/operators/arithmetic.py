@@ -7,6 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from qtquant.graph import DType, Op
+from qtquant.importers.building.builder import narrowed
 from qtquant.importers.building.errors import Unsupported
 from qtquant.importers.building.layers import require_float
 from qtquant.importers.building.moving import expanded
@@ -15,6 +16,7 @@ from qtquant.importers.building.value import Operand, Term, Value, as_value, ele
 from qtquant.importers.onnx.call import Call, Translator
 
 maximum, minimum = partial(elementwise, Op.MAXIMUM), partial(elementwise, Op.MINIMUM)
+_LARGEST = float(np.finfo(np.float32).max)
 # The limits that TFLite has an activation for.
 _CLAMPS = {(0.0, math.inf): Op.RELU, (0.0, 6.0): Op.RELU6, (-1.0, 1.0): Op.RELU_N1_TO_1}
 # erf(x) is tanh(x × this polynomial in x²) to within 2e-7 on ±4, beyond which both are ±1.
@@ -25,7 +27,13 @@ def _terms(call: Call) -> list[Operand]:
     """With a value among them: sizes that are open become one."""
     if call.get("broadcast") and call.get("axis") is not None:
         raise Unsupported("broadcasts as before opset 7; export the model at opset 9 or later")
+    if call.op_type in ("Add", "Sub", "Mul", "Div", "Mod") and any(map(_exceeds_int32, call.operands)):
+        raise Unsupported("has a constant beyond int32, in which TFLite computes")
     return [as_value(call.builder, one) if one.dtype == object else one for one in call.operands]
+
+
+def _exceeds_int32(operand: Operand) -> bool:
+    return isinstance(operand, np.ndarray) and operand.dtype.kind in "iu" and bool(np.any(narrowed(operand) != operand))
 
 
 def _binary(op: Op) -> Translator:
@@ -105,7 +113,7 @@ def clipped(value: Value, low: Term, high: Term) -> Value:
 def _as_limit(given: Term) -> float:
     """Exporters spell "no limit" as the largest float."""
     limit = float(np.asarray(given).item())
-    return math.copysign(math.inf, limit) if abs(limit) >= float(np.finfo(np.float32).max) else limit
+    return math.copysign(math.inf, limit) if abs(limit) >= _LARGEST else limit
 
 
 def _limited(op: Op, value: Value, limit: Term) -> Value:
@@ -122,9 +130,11 @@ def _where(call: Call) -> Operand:
 
 
 def _is_infinite(call: Call) -> Operand:
-    signs = [sign for sign, name in ((1, "detect_positive"), (-1, "detect_negative")) if call[name]]
-    found = [elementwise(Op.EQUAL, call.value(), sign * math.inf) for sign in signs]
-    return reduce(partial(elementwise, Op.LOGICAL_OR), found)
+    value = call.value()
+    # Nothing lies beyond infinity, so a side that is not asked for is never found.
+    above = elementwise(Op.GREATER, value, _LARGEST if call["detect_positive"] else math.inf)
+    below = elementwise(Op.LESS, value, -_LARGEST if call["detect_negative"] else -math.inf)
+    return elementwise(Op.LOGICAL_OR, above, below)
 
 
 def _erf(x: Value) -> Value:

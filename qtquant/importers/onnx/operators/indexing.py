@@ -14,11 +14,11 @@ from qtquant.importers.building.moving import Span, axis_of, concatenated, count
 from qtquant.importers.building.sizes import Dim, Shape, Size, fixed, product
 from qtquant.importers.building.value import Operand, Value, as_value, elementwise
 from qtquant.importers.onnx.call import Call, Translator
-from qtquant.importers.onnx.operators.movement import from_the_start, joined
+from qtquant.importers.onnx.operators.movement import joined, never_negative
 from qtquant.numerics.arrays import Array
 
 
-def _places(shape: Sequence[int]) -> Array:
+def _flat_indices(shape: Sequence[int]) -> Array:
     """Each element's index in the flattened tensor."""
     check_size(4 * math.prod(shape))
     return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
@@ -39,7 +39,7 @@ def _element_places(builder: Builder, shape: Shape, indices: Operand, axis: int)
         if other != axis and count != 1:
             own = counting(builder, count).reshape((count, *[1] * (indices.ndim - other - 1)))
             terms.append(_times(builder, own, product(shape[other + 1 :])))
-    terms.append(_times(builder, from_the_start(indices, shape[axis]), product(shape[axis + 1 :])))
+    terms.append(_times(builder, never_negative(indices, shape[axis]), product(shape[axis + 1 :])))
     return reduce(operator.add, terms)
 
 
@@ -65,7 +65,7 @@ def _gather_nd(call: Call) -> Value:
 
 
 def _scatter_nd(call: Call) -> Operand:
-    places = _places(fixed(call.operand().shape))
+    places = _flat_indices(fixed(call.operand().shape))
     return _overwritten(call, places[tuple(np.moveaxis(call.constant(1), -1, 0))])
 
 
@@ -84,9 +84,9 @@ def _overwritten(call: Call, places: Array) -> Operand:
         return data
     first, last = (np.unravel_index(place, shape) for place in (places.flat[0], places.flat[-1]))
     box = tuple(slice(int(start), int(end) + 1) for start, end in zip(first, last, strict=True))
-    if np.array_equal((covered := _places(shape)[box]).ravel(), places.ravel()):
+    if np.array_equal((covered := _flat_indices(shape)[box]).ravel(), places.ravel()):
         return _with_box(as_value(call.builder, data), as_value(call.builder, updates.reshape(covered.shape)), box)
-    sources = _places(shape)
+    sources = _flat_indices(shape)
     sources.flat[places.ravel()] = sources.size + np.arange(places.size)
     both = concatenated([data.reshape((sources.size,)), updates.reshape((places.size,))], 0)
     return taken(call.builder, both, sources, 0)
@@ -105,9 +105,9 @@ def _with_box(data: Value, updates: Value, box: Sequence[slice]) -> Value:
 
 def _one_hot(call: Call) -> Value:
     depth, (off, on) = int(call.constant(1).item()), call.constant(2)
-    indices = as_value(call.builder, from_the_start(call.value().cast(DType.INT32), depth))
+    indices = as_value(call.builder, never_negative(call.value().cast(DType.INT32), depth))
     axis = axis_of(call["axis"], indices.ndim + 1)
-    classes = _places((depth, *[1] * (indices.ndim - axis)))
+    classes = _flat_indices((depth, *[1] * (indices.ndim - axis)))
     is_on = elementwise(Op.EQUAL, indices.reshape((*indices.shape[:axis], 1, *indices.shape[axis:])), classes)
     return elementwise(Op.SELECT_V2, is_on, np.asarray(on), np.asarray(off))
 

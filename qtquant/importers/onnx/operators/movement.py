@@ -8,7 +8,7 @@ from qtquant.graph import Op
 from qtquant.importers.building.builder import check_size
 from qtquant.importers.building.errors import Misfit, SizeNeeded, Unsupported
 from qtquant.importers.building.moving import Span, axis_of, concatenated, expanded, sliced, split, taken, with_size
-from qtquant.importers.building.sizes import Dim, Shape, Size, broadcast, fixed, is_fixed, least_count, product
+from qtquant.importers.building.sizes import Dim, Shape, Size, Smaller, broadcast, fixed, is_fixed, least_count, product
 from qtquant.importers.building.value import Operand, Value, elementwise
 from qtquant.importers.onnx.call import Call, Translator
 
@@ -122,7 +122,12 @@ def _span(size: Dim, start: Dim, end: Dim, step: int) -> Span:
     if step < 0 or (isinstance(start, int) and start < 0) or (isinstance(end, int) and 0 <= end < _ENDLESS):
         # Whether it runs over the end depends on the size.
         raise SizeNeeded
-    stop = size if is_endless else end if isinstance(end, Size) else size + end
+    if is_endless or end == size:
+        stop = size
+    elif isinstance(end, Size):
+        stop = Size.of(Smaller(end, size))
+    else:
+        stop = size + end
     return Span(start, (stop - start + (step - 1)) // step, step)
 
 
@@ -132,10 +137,10 @@ def _gather(call: Call) -> Operand:
     if not isinstance(data, Value) and not isinstance(indices, Value) and indices.dtype != object:
         check_size(least_count(with_size(data.shape, axis, indices.size)) * data.itemsize)
         return np.asarray(data.take(indices, axis), data.dtype)
-    return taken(call.builder, data, from_the_start(indices, data.shape[axis]), axis)
+    return taken(call.builder, data, never_negative(indices, data.shape[axis]), axis)
 
 
-def from_the_start(indices: Operand, size: Dim) -> Operand:
+def never_negative(indices: Operand, size: Dim) -> Operand:
     """Computed indices may count from the end, which TFLite's may not."""
     if not isinstance(indices, Value):
         return indices

@@ -15,7 +15,7 @@ from qtquant.numerics.arrays import Array
 def _are_equal(left: Dim, right: Dim) -> bool:
     """Exporters compare a shape with −1 to spell out `expand`."""
     numbers = [size for size in (left, right) if not isinstance(size, Size)]
-    if left == right or len(numbers) == 2 or any(number < 1 for number in numbers):
+    if left == right or len(numbers) == 2 or any(number < 0 for number in numbers):
         return left == right
     raise SizeNeeded
 

@@ -8,7 +8,7 @@ import numpy as np
 from qtquant.graph import DType, Op
 from qtquant.importers.building.errors import Misfit, Unsupported
 from qtquant.importers.building.value import Operand, Value
-from qtquant.importers.onnx.call import Call, Translator, signature_of
+from qtquant.importers.onnx.call import Call, Translator, definition_of
 from qtquant.importers.onnx.coded import Coded
 from qtquant.importers.onnx.operators import activations, arithmetic, movement, products, reductions, windows
 from qtquant.importers.onnx.tensors import dtype_of
@@ -65,8 +65,8 @@ def _plain(call: Call, op_type: str, operands: Sequence[Operand | None]) -> Call
     """The float operator that an integer one stands for."""
     if call.get("channels_last"):
         raise Unsupported("has been laid out for onnxruntime; convert the file from before its optimizer")
-    signature = signature_of(op_type, call.get("opset", _PLAIN_OPSET))
-    return replace(call, op_type=op_type, signature=signature, entries=operands)
+    definition = definition_of(op_type, call.get("opset", _PLAIN_OPSET))
+    return replace(call, op_type=op_type, definition=definition, entries=operands)
 
 
 def _bias(call: Call, index: int) -> Array | None:
