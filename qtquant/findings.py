@@ -31,6 +31,8 @@ class Code(Enum):
     CHANNELS_LAST = "channels_last"
     BRANCH_FIXED = "branch_fixed"
     INTEGER_WIDTH = "integer_width"
+    UNROLLED = "unrolled"
+    WIDENED_WEIGHTS = "widened_weights"
     IMPORT_UNCHECKED = "import_unchecked"
     SOURCE_NOT_RUN = "source_not_run"
     FILE_CHANGED = "file_changed"

@@ -109,6 +109,8 @@ def check_names(rules: Sequence[LayerRule], nodes: Sequence[Node]) -> None:
     for index, rule in enumerate(rules):
         if not any(map(rule.selector.names, nodes)):
             hint = suggestion(rule.match, (node.name for node in nodes))
+            if any(node.name.startswith(f"{rule.match}.") for node in nodes):
+                hint = f"; for all the layers in it, write '{rule.match}.*'"
             raise RecipeError(f"layers[{index}]: '{rule.match}' matches no layer{hint}")
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from qtquant.backends.choice import backend_for
 from qtquant.data import DataSource, Samples, random_samples
 from qtquant.data.feed import ShapeMismatch
+from qtquant.data.shapes import is_channels_first
 from qtquant.errors import DataError, ModelError
 from qtquant.findings import Code, Finding, distinct
 from qtquant.importers import Source, open_source
@@ -175,7 +176,7 @@ class Session:
         source, measuring = self._traced(), self.samples(self.measuring_role)
         fusing = [pass_ for pass_ in PASSES if pass_.stage <= Stage.FUSE]
         float_model = run_pipeline(source, Recipe(data=self.recipe.data), measuring, passes=fusing).model
-        file = under_our_names(other.file, float_model.main)
+        file = under_our_names(self._fitted(other, measuring).file, float_model.main)
         unmeasured = describe(file, self.recipe.profile)
         run = Run(
             title=other.name,
@@ -238,13 +239,20 @@ class Session:
         for other in others:
             self.progress.begin(f"Measure {other.name}")
             try:
-                if other.unsettled:
-                    other = self.caches.traces.traced_for(other, self.recipe, samples, self.progress)
-                measurements.append(measure_file(other.file, source.original, samples, self.recipe, self.progress))
+                file = self._fitted(other, samples).file
+                measurements.append(measure_file(file, source.original, samples, self.recipe, self.progress))
             except ModelError as error:
                 measured_on = f", on {samples.description}" if open_inputs(source.model.main) else ""
                 raise ModelError(f"{other.name}: {error}{measured_on}", error.details) from error
         return Comparison(measurements, samples, (*findings, *source.original.findings))
+
+    def _fitted(self, other: Source, samples: Samples | None) -> Source:
+        """Another model, imported again if it needs the source's layout or the samples' sizes to stand beside it."""
+        recipe, traces = self.recipe, self.caches.traces
+        if any(is_channels_first(port.tensor.shape) for port in self.laid_out.model.ports):
+            recipe = recipe.with_values({"data.layout": "source"})
+        other = traces.laid_out(other, recipe.data, self.progress)
+        return traces.traced_for(other, recipe, samples, self.progress) if other.unsettled else other
 
     def rank_layers(self, run: Run) -> dict[str, float]:
         """For each layer, the SQNR at the outputs when it alone is quantized."""

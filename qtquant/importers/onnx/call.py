@@ -58,6 +58,8 @@ class Call:
     learned_scales: LearnedScales
     # Recurrent layers become plain operators, even where there is a fused one.
     unroll: bool
+    # The recurrent layers that had to be unrolled, with their steps.
+    unrolled: dict[str, int]
 
     @property
     def version(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from qtquant.graph import DType, Op
 from qtquant.graph.fake_quantize import learned, rounding_of
+from qtquant.importers.building.errors import Unsupported
 from qtquant.importers.building.value import Value
 from qtquant.numerics.affine import QuantizationParameters
 from qtquant.numerics.fake_quantize import FakeQuantize
@@ -24,12 +26,30 @@ class Coded:
     @classmethod
     def rounding(cls, value: Value, scale: float, zero_point: int, dtype: np.dtype[Any]) -> Coded:
         """The value on that grid, which the conversion then keeps."""
-        codes = np.iinfo(dtype)
-        grid = FakeQuantize.of(QuantizationParameters(scale, zero_point), int(codes.min), int(codes.max))
-        if not _lies_on(value, grid):
+        if dtype.itemsize > 1 and (zero_point or dtype.kind == "u"):
+            raise Unsupported(
+                "rounds to 16 bits with a zero point, which TFLite's kernels do not take; "
+                "convert the float source with the preset 'int16x8'"
+            )
+        return cls(value, scale, zero_point, dtype)._within(value, -math.inf, math.inf)
+
+    def clipped(self, low: float, high: float) -> Coded:
+        """PyTorch's fake quantizers spell a grid of fewer levels so."""
+        real = self.real
+        node = real.builder.producer(real.tensor)
+        if node and node.op is Op.FAKE_QUANTIZE and _lies_on(real, self._grid(-math.inf, math.inf)):
+            real = replace(real, tensor=node.inputs[0])
+        return self._within(real, low, high)
+
+    def _grid(self, low: float, high: float) -> FakeQuantize:
+        codes, parameters = np.iinfo(self.dtype), QuantizationParameters(self.scale, self.zero_point)
+        return FakeQuantize.of(parameters, int(max(low, codes.min)), int(min(high, codes.max)))
+
+    def _within(self, value: Value, low: float, high: float) -> Coded:
+        if not _lies_on(value, grid := self._grid(low, high)):
             value.builder.join_layer_of(value.tensor)
             value = value.apply(Op.FAKE_QUANTIZE, rounding=learned(grid))
-        return cls(value, scale, zero_point, dtype)
+        return self.moved(value)
 
     def moved(self, real: Value) -> Coded:
         return replace(self, real=real)

@@ -10,7 +10,9 @@ from onnx import defs
 
 from qtquant.data import random_samples
 from qtquant.errors import ModelError, RunError
+from qtquant.findings import Code, Finding, Severity
 from qtquant.graph import Model
+from qtquant.graph.layers import weighted_layers
 from qtquant.importers.base import Framework, Imported, Importer, ImportOptions
 from qtquant.importers.building.errors import Misfit
 from qtquant.importers.onnx.files import opset_of, read_onnx
@@ -22,7 +24,7 @@ from qtquant.importers.onnx.sizing import with_most_open
 from qtquant.importers.onnx.switches import Switch
 from qtquant.importers.onnx.translation import translate
 from qtquant.recipe.data import DataSettings
-from qtquant.wording import listed, shape_text
+from qtquant.wording import listed, shape_text, size_text
 
 
 def _load(path: Path, options: ImportOptions) -> Imported:
@@ -39,7 +41,12 @@ def _load(path: Path, options: ImportOptions) -> Imported:
     except Misfit as misfit:
         raise ModelError(f"{path}: {misfit}{_shapes_clause(inputs, options)}", repr(misfit.__cause__)) from misfit
     model = sized.translation.model
-    findings = (*sized.translation.findings, *overflow_findings(file.proto, inputs), *sized.findings)
+    findings = (
+        *sized.translation.findings,
+        *overflow_findings(file.proto, inputs),
+        *_size_findings([path, *file.companions], model),
+        *sized.findings,
+    )
     framework = OnnxRuntime(file.proto, model)
     for switch in sized.translation.switches:
         if _runs_other_branch(framework, model, switch):
@@ -53,6 +60,16 @@ def _load(path: Path, options: ImportOptions) -> Imported:
         unsettled=sized.unsettled,
         follows_samples=True,
     )
+
+
+def _size_findings(files: Sequence[Path], model: Model) -> list[Finding]:
+    """The original's size is its import's, beside which a float16 or quantized file would seem to shrink."""
+    on_disk = sum(file.stat().st_size for file in files)
+    widened = {weights.name: weights.nbytes for _, weights in weighted_layers(model.main)}
+    if on_disk >= sum(widened.values()):
+        return []
+    text = f"the ONNX file is {size_text(on_disk)}; the original's size counts its weights as float32"
+    return [Finding(Code.WIDENED_WEIGHTS, text, severity=Severity.NOTE)]
 
 
 def _runs_other_branch(framework: Framework, model: Model, switch: Switch) -> bool:

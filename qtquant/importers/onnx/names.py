@@ -1,6 +1,7 @@
 """The names that a model's author knows its layers by, from what each exporter leaves of them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from onnx import NodeProto
@@ -37,14 +38,14 @@ class LayerNames:
         self._outer_names = outer_names
         self._containers = {module for node in nodes for module in _modules_around(node)[:-1]}
         self._biases = {name: node.input for node in nodes if node.op_type == "Add" for name in node.input}
+        self._reads = Counter(name for node in nodes for name in node.input)
         self._computed = {name for node in nodes if node.op_type != "DequantizeLinear" for name in node.output}
 
     def layer_of(self, node: NodeProto, number: int, caller: Layer | None) -> Layer:
         """`number` is the node's own. `caller` is the layer of the function that the node is in."""
         modules = _modules_around(node)
         owner = self._parameter_owner(node)
-        # Dynamo gives a convolution the scope of the batch norm that was folded into it, and TorchScript lets layers
-        # with equal weights share one name for them.
+        # Dynamo gives a convolution the scope of the batch norm that was folded into it, so its weights know better.
         if owner and (_scopes(node) or not modules or owner.startswith(f"{modules[-1]}.")):
             return Layer(owner)
         if modules and modules[-1] not in self._containers:
@@ -61,7 +62,8 @@ class LayerNames:
         if node.op_type == "MatMul":
             # A linear layer's weights lose their name when they are transposed, and its bias keeps it.
             names += [name for name in self._biases.get(node.output[0], ()) if name.endswith("bias")]
-        for name in names:
+        # Exporters let layers with equal weights share one name for them.
+        for name in (name for name in names if self._reads[name] == 1 or not _modules_around(node)):
             if name not in self._computed and (match := _PARAMETER.fullmatch(self._outer_names.get(name, name))):
                 return match[1]
         return ""

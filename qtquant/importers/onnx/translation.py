@@ -1,6 +1,6 @@
 """From an ONNX model to our graph, at one choice of sizes for its inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from onnx import ModelProto, ValueInfoProto
@@ -62,7 +62,9 @@ def translate(proto: ModelProto, inputs: Sequence[Input], *, moves_channels: boo
         example_values={switch.input: switch.value_for(switch.outcome) for switch in walker.switches},
     )
     findings += [switch.finding for switch in walker.switches]
-    return Translation(model, (*findings, *_layout_findings(moved)), tuple(walker.switches))
+    return Translation(
+        model, (*findings, *_unrolling_findings(walker.unrolled), *_layout_findings(moved)), tuple(walker.switches)
+    )
 
 
 def _typed(builder: Builder, declared: ValueInfoProto, result: Entry) -> tuple[Value, DType]:
@@ -84,6 +86,17 @@ def _own_tensor(value: Value, dtype: DType, taken: Sequence[str], *, is_moved: b
     while tensor in taken or builder.tensors[tensor].is_constant:
         tensor = builder.reshaped(tensor, builder.shapes[tensor], always=True)
     return tensor
+
+
+def _unrolling_findings(steps: Mapping[str, int]) -> list[Finding]:
+    if not steps:
+        return []
+    layers = listed(f"'{name}' to {count} steps" for name, count in steps.items())
+    text = (
+        f"unrolled {layers}, which enlarges the file: TFLite fuses only an LSTM that starts from zero and does not "
+        "give its cell. A model of one step, with its state as an input and an output, stays small"
+    )
+    return [Finding(Code.UNROLLED, text, Subject.layers(steps), severity=Severity.NOTE)]
 
 
 def _layout_findings(moved: Sequence[str]) -> list[Finding]:

@@ -33,6 +33,7 @@ class Walker:
     def __init__(self, model: ModelProto, builder: Builder, *, unroll: bool) -> None:
         self.learned_scales = LearnedScales()
         self.switches: list[Switch] = []
+        self.unrolled: dict[str, int] = {}
         self._model, self._builder, self._unroll = model, builder, unroll
         self._functions = {
             (function.domain, function.name, function.overload): function for function in model.functions
@@ -129,6 +130,7 @@ class Walker:
             is_read=[name in read for name in node.output],
             learned_scales=self.learned_scales,
             unroll=self._unroll,
+            unrolled=self.unrolled,
         )
 
     def _branch(self, call: Call, node: NodeProto, scope: Scope) -> _Results:

@@ -201,3 +201,8 @@ def _flipped(content, rng):
     changed = bytearray(content)
     changed[rng.integers(-120, 330)] = rng.integers(256)
     return changed
+
+
+def test_a_file_that_is_smaller_than_its_import_says_so(tmp_path):
+    text = "(float16[1, 30] x) => (float16[] y) { y = MatMul (x, w) }"
+    assert codes(in_float(write(tmp_path, text, {"w": random(30, 30).astype(np.float16)}))) == ["widened_weights"]

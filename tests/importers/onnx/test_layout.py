@@ -188,3 +188,8 @@ def test_the_command_converts_from_a_folder_of_images_and_reports_the_layout(tmp
     done = command("convert", path, "-o", tmp_path / "out.tflite", *data, "--report", report)
     assert "'image' has its channels last" in done.stdout
     assert "channels_last" in json.dumps(json.loads(report.read_text()))
+
+
+def test_an_onnx_model_stands_beside_a_channels_first_file(tmp_path):
+    path = write(tmp_path, *FEATURES)
+    assert qtquant.compare([in_float(path, data_layout="source"), path], random(4, 3, 6, 10))[1].sqnr_db > 100

@@ -54,3 +54,17 @@ def test_a_rule_finds_a_layer_by_its_authors_name(tmp_path):
     graph = qtquant.convert(write(tmp_path, CLASSIFIER, CLASSIFIER_WEIGHTS), recipe, random(32, 3, 8, 8)).model.main
     precisions = {node.name: precision_of(graph, node) for node in graph.nodes}
     assert [precisions[name] for name in ("stem", "block.conv", "head")] == ["int8", "float32", "int8"]
+
+
+def test_layers_that_share_their_weights_keep_their_own_names(tmp_path):
+    text = '(float[1, 4] x) => (float[] y) { a = Gemm (x, "first.weight") y = Gemm (a, "first.weight") }'
+    model = parse(text, {"first.weight": (4, 4)})
+    for node, module in zip(model.graph.node, ["first", "second"], strict=True):
+        node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=repr(["", module, "linear"]))
+    assert _names(model, tmp_path) == ["first", "second"]
+
+
+def test_a_rule_that_names_a_block_is_told_the_pattern(tmp_path):
+    recipe = qtquant.Recipe(layers=[{"match": "block", "precision": "float"}])
+    with pytest.raises(qtquant.QtquantError, match=r"write 'block\.\*'"):
+        qtquant.convert(write(tmp_path, CLASSIFIER, CLASSIFIER_WEIGHTS), recipe, random(100, 3, 8, 8))

@@ -89,3 +89,23 @@ def test_a_dynamically_quantized_file_points_to_its_source(tmp_path):
     quantize_dynamic(model, tmp_path / "dynamic.onnx")
     with pytest.raises(qtquant.QtquantError, match="convert its float source with the preset 'dynamic'"):
         qtquant.load(tmp_path / "dynamic.onnx")
+
+
+@pytest.mark.parametrize("between", ["Clip (Q, low, high)", "Cast <to = 2> (Q)"])
+def test_pytorchs_ways_to_spell_a_grid_need_no_samples(tmp_path, between):
+    def rounded(source, result):
+        codes = f"{result}_codes"
+        spelled = f"{result}_kept = {between.replace('Q', codes)}"
+        return f"{codes} = QuantizeLinear ({source}, s, z) {spelled} {result} = DequantizeLinear ({result}_kept, s, z)"
+
+    text = f"(float[1, 6] x) => (float[] y) {{ {rounded('x', 'a')} b = MatMul (a, w) {rounded('b', 'y')} }}"
+    constants = {"s": 0.04, "z": np.uint8(60), "low": np.uint8(0), "high": np.uint8(127), "w": (6, 5)}
+    result = qtquant.convert(write(tmp_path, text, constants), "int8", evaluation=random(50, 6) * 2)
+    assert operators(result).keys() <= {"FULLY_CONNECTED", "MINIMUM", "MAXIMUM"}
+    assert "left_in_float" not in codes(result)
+    assert result.figures.sqnr_db > 35
+
+
+def test_sixteen_bits_with_a_zero_point_are_refused_with_the_way_forward(tmp_path):
+    with pytest.raises(qtquant.QtquantError, match="convert the float source with the preset 'int16x8'"):
+        qtquant.load(_quantized(tmp_path, activation_type=QuantType.QUInt16))

@@ -58,6 +58,7 @@ def test_a_state_that_is_fed_back_follows_onnxruntime_over_twenty_calls(tmp_path
     text = f"(float[2, batch, 3] x, {inputs}) => (float[] y, {outputs}) {{ {body} }}"
     path = write(tmp_path, text, {"w": (1, 4 * gates, 3), "r": (1, 4 * gates, 4), "b": (1, 8 * gates)})
     result = in_float(path)
+    assert codes(result) == ["unrolled", "fixed_batch"]
     ours = theirs = dict.fromkeys(new, np.zeros((1, 1, 4), np.float32))
     for call in range(20):
         x = random(2, 1, 3, seed=call)

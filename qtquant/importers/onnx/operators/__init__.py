@@ -51,6 +51,7 @@ RANDOM = frozenset(
 REASONS = {
     **dict.fromkeys(RANDOM, "draws random numbers, so no result could be checked"),
     "NonMaxSuppression": "gives a varying number of boxes; export the model without it, and suppress in the app",
+    **dict.fromkeys(["DFT", "STFT"], "is a Fourier transform; do that outside the model, or with a convolution"),
     **dict.fromkeys(["Compress", "NonZero", "Unique"], "gives a result whose size depends on the values"),
     **dict.fromkeys(["Loop", "Scan", "SequenceMap"], "is a loop; export the model by tracing, which unrolls it"),
     **dict.fromkeys(

@@ -14,6 +14,7 @@ from qtquant.importers.building.moving import expanded
 from qtquant.importers.building.sizes import broadcast
 from qtquant.importers.building.value import Operand, Term, Value, as_value, elementwise, unexpanded
 from qtquant.importers.onnx.call import Call, Translator
+from qtquant.importers.onnx.coded import Coded
 
 maximum, minimum = partial(elementwise, Op.MAXIMUM), partial(elementwise, Op.MINIMUM)
 _LARGEST = float(np.finfo(np.float32).max)
@@ -94,11 +95,14 @@ def _power(call: Call) -> Operand:
     return elementwise(Op.POW, base, exponent.cast(DType.FLOAT32) if isinstance(exponent, Value) else exponent)
 
 
-def _clip(call: Call) -> Value:
+def _clip(call: Call) -> Value | Coded:
     low, high = (
         call.optional(index) if call.version >= 11 else call.get(name) for index, name in ((1, "min"), (2, "max"))
     )
-    return clipped(call.value(), -math.inf if low is None else low, math.inf if high is None else high)
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    if isinstance(codes := call.entries[0], Coded) and not isinstance(low, Value) and not isinstance(high, Value):
+        return codes.clipped(_as_limit(low), _as_limit(high))
+    return clipped(call.value(), low, high)
 
 
 def clipped(value: Value, low: Term, high: Term) -> Value:

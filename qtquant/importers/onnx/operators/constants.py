@@ -10,6 +10,7 @@ from qtquant.importers.building.moving import counting, expanded
 from qtquant.importers.building.sizes import as_dim, product
 from qtquant.importers.building.value import Operand, Value, as_value, elementwise
 from qtquant.importers.onnx.call import Call, Entry, Translator
+from qtquant.importers.onnx.coded import Coded
 from qtquant.importers.onnx.tensors import dtype_of
 from qtquant.numerics.arrays import Array
 
@@ -57,9 +58,11 @@ def _range(call: Call) -> Operand:
     return steps if first == 0 else steps + start
 
 
-def _cast(call: Call) -> Operand:
-    target = call["to"]
-    return _converted(call, dtype_of(TensorProto.DataType.Value(target) if isinstance(target, str) else target))
+def _cast(call: Call) -> Operand | Coded:
+    target, entry = call["to"], call.entries[0]
+    dtype = dtype_of(TensorProto.DataType.Value(target) if isinstance(target, str) else target)
+    # PyTorch casts a quantized tensor's codes to the type that they have.
+    return entry if isinstance(entry, Coded) and entry.dtype == dtype.numpy else _converted(call, dtype)
 
 
 def _cast_like(call: Call) -> Operand:

@@ -202,6 +202,8 @@ def _unrolled(direction: _Direction, sequence: Value, step: _Step) -> list[Value
     call, steps, batch = direction.call, int(sequence.shape[0]), sequence.shape[1]
     if steps > limits.UNROLLED_STEPS:
         raise Unsupported(f"has {steps:,} steps, and at most {limits.UNROLLED_STEPS} are unrolled")
+    if steps > 1 and not (call.unroll and call.op_type == "LSTM"):
+        call.unrolled[call.builder.layer.name] = steps
     products = [
         unstacked(dense(sequence, direction.kernel[rows], direction.bias[rows]), 0) for rows in direction.row_groups
     ]
