@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import layers, ops
 from keras.src.applications.convnext import LayerScale
 
@@ -37,10 +38,11 @@ def _opened(source, path):
     return qtquant.load(path)
 
 
-def _db(source, model):
+def _db(source, model, *, compiled=False):
     x = np.random.default_rng(0).standard_normal((3, *source.input_shape[1:]), np.float32)
     (actual,) = outputs_of(model, {model.main.inputs[0]: x[:, None]})
-    return sqnr_between(np.asarray(source(x, training=False), np.float32), actual[:, 0].astype(np.float32))
+    call = tf.function(source, jit_compile=True) if compiled else source
+    return sqnr_between(np.asarray(call(x, training=False), np.float32), actual[:, 0].astype(np.float32))
 
 
 CASES = {
@@ -64,7 +66,9 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_operations_that_tflite_lacks_are_rewritten(tmp_path, case, name):
     source = CASES[case]()
-    assert _db(source, _opened(source, tmp_path / name).model) > 100
+    # TensorFlow's own kernel for these needs oneDNN, which is off on some processors. XLA's does not.
+    compiled = case == "dilated transposed convolutions"
+    assert _db(source, _opened(source, tmp_path / name).model, compiled=compiled) > 100
 
 
 @pytest.mark.parametrize(
