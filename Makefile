@@ -40,6 +40,7 @@ wheel-check: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m compileall -q qtquant
 	$(BIN)/python -m benchmarks $(CORPUS)
 
 installer: $(READY)

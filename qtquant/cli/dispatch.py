@@ -5,7 +5,7 @@ from qtquant.progress import Progress
 
 
 def perform(request: Request, *, progress: Progress) -> Outcome:
-    from qtquant.cli import inspection, jobs
+    from qtquant.cli import jobs
 
     match request:
         case ConvertRequest():
@@ -15,4 +15,6 @@ def perform(request: Request, *, progress: Progress) -> Outcome:
         case ExportRequest():
             return jobs.export_file(request, progress)
         case InspectRequest():
+            from qtquant.cli import inspection
+
             return inspection.inspect(request, progress)

@@ -76,7 +76,9 @@ class Source:
     @cached_property
     def file(self) -> TfliteFile:
         """The source as a `.tflite`: its own bytes if it is one, and else the import, written."""
-        return TfliteFile(self.content, self.model) if self.content else TfliteFile.write(self.model)
+        if self.content:
+            return TfliteFile(self.content, self.model)
+        return TfliteFile.of_import(self.model) if self.is_traced else TfliteFile.write(self.model)
 
     @cached_property
     def original(self) -> Original:

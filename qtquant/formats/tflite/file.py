@@ -13,6 +13,7 @@ from qtquant.formats.tflite.writer import write_tflite
 from qtquant.graph import Constant, Graph, Model
 from qtquant.graph.expand import expand
 from qtquant.graph.renaming import with_tensor_names
+from qtquant.graph.versions import operator_version
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,12 @@ class TfliteFile:
             graphs.append(labelled(written, labels, list(graph.tensors)))
         return replace(file, model=replace(file.model, graphs=tuple(graphs)))
 
+    @classmethod
+    def of_import(cls, model: Model) -> TfliteFile:
+        """As `write`, without the slow reading back: an import has been run beside its source, and is no result."""
+        expanded = model.map_graphs(expand).map_graphs(_with_versions)
+        return cls(Constant(np.frombuffer(write_tflite(expanded), np.uint8)), expanded)
+
     @property
     def content(self) -> bytes:
         return self.stored.array.tobytes()
@@ -53,6 +60,10 @@ class TfliteFile:
     @property
     def size(self) -> int:
         return self.stored.array.size
+
+
+def _with_versions(graph: Graph) -> Graph:
+    return replace(graph, nodes=tuple(replace(node, version=operator_version(graph, node)) for node in graph.nodes))
 
 
 def labelled(graph: Graph, nodes: Sequence[NodeLabel], tensors: Sequence[str]) -> Graph:

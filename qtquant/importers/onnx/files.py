@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
 from qtquant.errors import ModelError
@@ -36,7 +36,7 @@ def read_onnx(path: Path) -> OnnxFile:
     except DecodeError as error:
         raise ModelError(f"{path}: the ONNX file is truncated or damaged", str(error)) from error
     # The list of operator sets comes last, so a file that is cut off after its graph lacks it.
-    if not (proto.graph.output and proto.opset_import) or _has_broken_text(proto):
+    if not (proto.graph.output and proto.opset_import) or _has_broken_names(proto):
         raise ModelError(f"{path}: the ONNX file is truncated or damaged")
     if sum(1 for _ in nodes_of_model(proto)) > limits.NODES:
         raise ModelError(f"{path}: has more than the limit of {limits.NODES:,} operators")
@@ -53,17 +53,16 @@ def read_onnx(path: Path) -> OnnxFile:
     return OnnxFile(proto, tuple(dict.fromkeys(stretch.file for stretch in stretches)))
 
 
-def _has_broken_text(message: Message) -> bool:
+def _has_broken_names(proto: ModelProto) -> bool:
     """Protobuf hands over a name that is not UTF-8 as bytes."""
-    for field in message.DESCRIPTOR.fields:
-        if field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE) or field.name == "doc_string":
-            continue
-        held = getattr(message, field.name)
-        if isinstance(held, str | bytes | Message):
-            held = [held] if message.HasField(field.name) else []
-        if any(isinstance(one, bytes) or (isinstance(one, Message) and _has_broken_text(one)) for one in held):
-            return True
-    return False
+    names = [declared.name for declared in (*proto.graph.input, *proto.graph.output)]
+    names += [dim.dim_param for declared in proto.graph.input for dim in declared.type.tensor_type.shape.dim]
+    for tensor in all_tensors(proto):
+        names += [tensor.name, *(entry.value for entry in tensor.external_data)]
+    for node in nodes_of_model(proto):
+        names += [node.name, node.op_type, node.domain, *node.input, *node.output]
+        names += [attribute.name for attribute in node.attribute] + [entry.value for entry in node.metadata_props]
+    return any(isinstance(name, bytes) for name in names)
 
 
 def opset_of(proto: ModelProto) -> int:

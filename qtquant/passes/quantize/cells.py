@@ -1,7 +1,6 @@
 """How large a fused LSTM's cell state gets. No runtime shows it between the steps, so the steps are repeated here."""
 
 import numpy as np
-from scipy.special import expit
 
 from qtquant.backends.executor import Slice
 from qtquant.data import Samples
@@ -33,7 +32,12 @@ def _peak(graph: Graph, node: Node, sequences: Array) -> float:
     limit, peak = node.options.get("cell_clip") or np.inf, 0.0
     for step in sequences.swapaxes(0, 1):
         let_in, keep, candidate, let_out = np.split(step @ kernel.T + hidden @ recurrent.T + bias, 4, axis=1)
-        cell = np.clip(expit(keep) * cell + expit(let_in) * np.tanh(candidate), -limit, limit)
-        hidden = expit(let_out) * np.tanh(cell)
+        cell = np.clip(_sigmoid(keep) * cell + _sigmoid(let_in) * np.tanh(candidate), -limit, limit)
+        hidden = _sigmoid(let_out) * np.tanh(cell)
         peak = max(peak, float(np.abs(cell).max()))
     return peak
+
+
+def _sigmoid(values: Array) -> Array:
+    """In a form that does not overflow. SciPy's would add a tenth of a second to every start."""
+    return np.asarray((1 + np.tanh(values / 2)) / 2)
