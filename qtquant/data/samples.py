@@ -78,7 +78,7 @@ class Samples:
             return 0
         ours = self.source_checksums[self.positions]
         theirs = other.source_checksums[other.positions]
-        return int(np.isin(ours, theirs).sum())
+        return int(np.isin(ours, theirs, kind="sort").sum())
 
     def take(self, indices: Sequence[int] | Array) -> Samples:
         """The subset at these indices, which count within this set and not within its source."""

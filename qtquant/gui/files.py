@@ -11,7 +11,7 @@ from qtquant.data.shapes import shape_pattern
 from qtquant.errors import QtquantError
 from qtquant.export.destination import Destination
 from qtquant.files import write_atomically
-from qtquant.findings import Code
+from qtquant.findings import Code, Severity
 from qtquant.gui import dialogs
 from qtquant.gui.banner import Offer
 from qtquant.gui.exports import Export
@@ -133,7 +133,8 @@ class Files:
 
     def _begin(self, model: OpenedModel, data: dict[Role, Path]) -> None:
         self._document.open(model)
-        self._notices.show(model.source.findings)
+        # The inspector lists the notes.
+        self._notices.show([finding for finding in model.source.findings if finding.severity is not Severity.NOTE])
         if data:
             self._add_all(data, self._data_changed)
         else:
