@@ -65,6 +65,8 @@ class Builder:
 
     def add_tensor(self, name: str, shape: Shape, dtype: DType, *, variable: bool = False) -> str:
         shape = tuple(map(as_dim, shape))
+        if any(isinstance(size, int) and size < 0 for size in shape):
+            raise Unsupported("cuts more off an axis than that has")
         check_size(least_count(shape) * dtype.numpy.itemsize)
         name = self._tensor_names.claim(name)
         open_shape = None if is_fixed(shape) else tuple(-1 if isinstance(size, Size) else size for size in shape)
