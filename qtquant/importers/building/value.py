@@ -208,14 +208,11 @@ def _before_expanding(operand: Operand) -> Operand:
     if not isinstance(operand, Value):
         return unexpanded(operand)
     builder, order = operand.builder, operand.view.order
-    producer = builder.producer(operand.tensor)
-    if (
-        producer
-        and producer.op is Op.BROADCAST_TO
-        and operand.view == View.plain(builder.shapes[operand.tensor], order)
-    ):
-        return Value.of(builder, producer.inputs[0], order)
-    return operand
+    producer, stored_shape = builder.producer(operand.tensor), builder.shapes[operand.tensor]
+    if producer is None or producer.op is not Op.BROADCAST_TO or len(stored_shape) != operand.ndim:
+        return operand
+    is_as_expanded = operand.view == View.plain(stored_shape, order)
+    return Value.of(builder, producer.inputs[0], order) if is_as_expanded else operand
 
 
 def unexpanded(values: Array) -> Array:

@@ -14,12 +14,22 @@ def fragile_nodes(graph: Graph) -> dict[str, str]:
     """The reason for each, by its name."""
     reasons: dict[str, str] = {}
     for node in graph.nodes:
-        affine = affine_of(graph, node) if node.op in (Op.MUL, Op.DIV) else None
-        if affine and affine.factor.max() <= _MASK_FACTOR:
+        if _makes_mask(graph, node):
             reasons |= dict.fromkeys(_up_to_the_sum(graph, node), "it applies a mask whose size would drown the values")
     for name in graph.inputs:
         reasons |= dict.fromkeys(_normalization(graph, name), "it normalizes inputs too unlike in range for one scale")
     return reasons
+
+
+def _makes_mask(graph: Graph, node: Node) -> bool:
+    """One that is added to scores: flags times a large negative number, or a choice between that and zero."""
+    if node.op in (Op.SELECT, Op.SELECT_V2):
+        choices = [graph.tensors[name] for name in node.inputs[1:]]
+        return all(tensor.data and tensor.is_float for tensor in choices) and any(
+            tensor.array.min(initial=0) <= _MASK_FACTOR for tensor in choices
+        )
+    affine = affine_of(graph, node) if node.op in (Op.MUL, Op.DIV) else None
+    return bool(affine and affine.factor.max() <= _MASK_FACTOR)
 
 
 def _up_to_the_sum(graph: Graph, node: Node) -> list[str]:

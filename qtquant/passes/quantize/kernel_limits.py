@@ -13,6 +13,8 @@ from qtquant.numerics.fake_quantize import FakeQuantize
 # With room for the solver to change the weights.
 _LARGEST_MULTIPLIER = 64
 _LEAST_QUOTIENT_MULTIPLIER = 64
+# Of an operand's step to the result's. The kernels scale operands up by 2²⁰ or 2¹⁵, and can only scale the sum down.
+_LARGEST_SUM_RATIO = {Compute.INT8: 2**19, Compute.INT16: 2**14}
 
 
 def keep_multipliers_loadable(graph: Graph, grids: dict[str, FakeQuantize]) -> None:
@@ -41,6 +43,10 @@ def beyond_kernels(graph: Graph, grids: Mapping[str, FakeQuantize]) -> Iterator[
     for node in (node for node in graph.nodes if node.compute.is_integer):
         if operator_of(node).orders and max(map(operand_step, node.inputs)) > 0.99:
             yield node, "it compares values that are too large for an integer kernel"
+        elif node.op in (Op.ADD, Op.SUB) and (result := sole_reader(graph, node.output)):
+            steps = [operand_step(name) for name in node.inputs if graph.producer(name)]
+            if max(steps, default=0) >= _LARGEST_SUM_RATIO[node.compute] * _step(result, grids):
+                yield node, "an operand is so much larger than the result that its integer kernel aborts"
         elif node.op is Op.DIV and (result := sole_reader(graph, node.output)):
             dividend, divisor = map(operand_step, node.inputs)
             # Below this, the kernel shifts a dividend near zero by more bits than it has.

@@ -1,5 +1,7 @@
 """Files from onnxruntime's own quantizer."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantTy
 
 import qtquant
 from qtquant.graph.layers import weights_of
+from tests.command import qtquant as command
 from tests.onnx_nets import codes, operators, random, write
 
 MODEL = """(float[1, 3, 8, 8] x) => (float[1, 4] y) {
@@ -109,3 +112,16 @@ def test_pytorchs_ways_to_spell_a_grid_need_no_samples(tmp_path, between):
 def test_sixteen_bits_with_a_zero_point_are_refused_with_the_way_forward(tmp_path):
     with pytest.raises(qtquant.QtquantError, match="convert the float source with the preset 'int16x8'"):
         qtquant.load(_quantized(tmp_path, activation_type=QuantType.QUInt16))
+
+
+@pytest.mark.parametrize("preset", ["int8", "int16x8"])
+@pytest.mark.parametrize("mask", ["Where (is_seen, zero, lowest)", "Where (is_seen, x, lowest)"])
+def test_a_mask_of_the_lowest_float_survives_quantization(tmp_path, preset, mask):
+    text = f"""(float[1, 8] x, bool[1, 8] is_seen) => (float[] y) {{
+        scores = MatMul (x, w) mask = {mask} masked = Add (scores, mask) y = Softmax (masked)
+    }}"""
+    path = write(tmp_path, text, {"w": (8, 8), "zero": 0.0, "lowest": np.finfo(np.float32).min})
+    np.savez(tmp_path / "samples.npz", x=random(100, 8), is_seen=random(100, 8, seed=1) > -1)
+    data = "--data", tmp_path / "samples.npz", "--eval", tmp_path / "samples.npz"
+    done = command("convert", path, "-o", tmp_path / "out.tflite", "--preset", preset, *data)
+    assert float(re.search(r"SQNR .* ([\d.]+) dB", done.stdout)[1]) > 25

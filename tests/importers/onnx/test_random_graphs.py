@@ -100,6 +100,15 @@ class Chain:
         if self.rng.random() < 0.7:
             self.add("Sub", whole[1], whole[0])
 
+    def expand(self):
+        """As attention repeats its keys for a group of heads."""
+        axis, shape = self.axis(), self.shape
+        if len(shape) <= 3:
+            self.add("Unsqueeze", [*shape[:axis], 1, *shape[axis:]], self.constant([axis + 1]))
+            self.add("Expand", self.changed(axis, 2), self.constant([1, *self.changed(axis, 2)]))
+            self.rng.choice([self.reshape, self.transpose])()
+            self.scale()
+
     def softmax(self):
         self.add("Softmax", self.shape, axis=self.axis() + 1)
 
@@ -121,7 +130,7 @@ class Chain:
         moves = [self.transpose, self.reshape, self.reshape, self.shuffle_pixels, self.slice, self.gather, self.pad]
         layers = [self.conv, self.conv, self.pool, self.join, self.scale, self.reduce, self.softmax, self.matmul]
         while len(self.lines) < count:
-            self.rng.choice(moves + layers)()
+            self.rng.choice([*moves, self.expand, *layers])()
 
 
 @pytest.mark.parametrize("seed", range(80))
