@@ -78,6 +78,7 @@ class Samples:
             return 0
         ours = self.source_checksums[self.positions]
         theirs = other.source_checksums[other.positions]
+        # NumPy 2.0 would choose its table, which overflows on 64-bit values.
         return int(np.isin(ours, theirs, kind="sort").sum())
 
     def take(self, indices: Sequence[int] | Array) -> Samples:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -22,6 +22,12 @@ class Signature:
     graph: int
     inputs: Mapping[str, int]
     outputs: Mapping[str, int]
+
+    @classmethod
+    def default(cls, inputs: Iterable[str], outputs: Iterable[str]) -> Signature:
+        """That of a main graph whose inputs and outputs have these names, in this order."""
+        places = ({name: place for place, name in enumerate(side)} for side in (inputs, outputs))
+        return cls("serving_default", 0, *places)
 
 
 @dataclass(frozen=True)

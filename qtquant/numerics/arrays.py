@@ -45,3 +45,8 @@ def is_tensorflow(values: object) -> bool:
     # Whoever holds a TensorFlow tensor has imported TensorFlow; nobody else should pay for it.
     tf = sys.modules.get("tensorflow")
     return tf is not None and bool(tf.is_tensor(values))
+
+
+def sigmoid(values: Array) -> Array:
+    """In a form that does not overflow. SciPy's would add a tenth of a second to every start."""
+    return np.asarray((1 + np.tanh(values / 2)) / 2)

@@ -14,12 +14,8 @@ from qtquant.importers.building.naming import Layer, with_layer_names
 from qtquant.importers.building.sizes import (
     Dim,
     Factor,
-    Larger,
-    Quotient,
     Shape,
     Size,
-    Smaller,
-    Sum,
     Symbol,
     as_dim,
     is_fixed,
@@ -34,7 +30,6 @@ _INT32 = np.iinfo(np.int32)
 _SMALL = 16
 # For operators that `graph.operators` has no row for, and whose kernels read options.
 _OPTION_TABLES = {Op.CONV_3D: "Conv3DOptions", Op.CUMSUM: "CumsumOptions"}
-_FACTOR_OPERATORS = {Sum: Op.ADD, Quotient: Op.FLOOR_DIV, Larger: Op.MAXIMUM, Smaller: Op.MINIMUM}
 _MOVES = (Op.RESHAPE, Op.TRANSPOSE, Op.GATHER, Op.DEPTH_TO_SPACE, Op.SPACE_TO_DEPTH, Op.CAST, Op.FAKE_QUANTIZE)
 
 
@@ -154,7 +149,7 @@ class Builder:
 
     def _factor(self, factor: Factor) -> str:
         assert not isinstance(factor, Symbol), "an input has each symbol as a size"
-        return self.add(_FACTOR_OPERATORS[type(factor)], [self._number(factor.left), self._number(factor.right)], (1,))
+        return self.add(factor.op, [self._number(factor.left), self._number(factor.right)], (1,))
 
     def finish(self, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> Graph:
         """The graph, without the nodes that no output needs. The mappings give each end's tensor, by its name."""

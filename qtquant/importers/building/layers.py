@@ -12,7 +12,7 @@ from qtquant.importers.building.moving import expanded, order_without
 from qtquant.importers.building.sizes import broadcast, common_size, product, with_rank
 from qtquant.importers.building.value import Operand, Value, stored
 from qtquant.importers.building.view import Order
-from qtquant.numerics.arrays import Array
+from qtquant.numerics.arrays import Array, along
 
 _MOST_MATMUL_AXES = 5
 
@@ -140,5 +140,4 @@ def batch_normalized(value: Value, gamma: Array, beta: Array, mean: Array, varia
         result = builder.add(Op.BATCH_NORM, inputs, builder.shapes[value.tensor], epsilon=epsilon)
         return Value(builder, result, value.view)
     factor = gamma / np.sqrt(variance.astype(np.float64) + epsilon)
-    shape = (-1, *[1] * (value.ndim - 2))
-    return value * factor.reshape(shape) + (beta - mean * factor).reshape(shape)
+    return value * along(factor, 1, value.ndim) + along(beta - mean * factor, 1, value.ndim)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import NoReturn, TypeAlias
 
+from qtquant.graph import Op
 from qtquant.importers.building.errors import Misfit, SizeNeeded
 
 
@@ -25,32 +26,14 @@ class Symbol:
 
 
 @dataclass(frozen=True)
-class Sum:
-    left: Size
-    right: Dim
-
-
-@dataclass(frozen=True)
-class Quotient:
-    """Rounded down."""
-
+class Formula:
+    # The operator that works it out: ADD, FLOOR_DIV, MAXIMUM or MINIMUM.
+    op: Op
     left: Dim
     right: Dim
 
 
-@dataclass(frozen=True)
-class Larger:
-    left: Dim
-    right: Dim
-
-
-@dataclass(frozen=True)
-class Smaller:
-    left: Dim
-    right: Dim
-
-
-Factor: TypeAlias = Symbol | Sum | Quotient | Larger | Smaller
+Factor: TypeAlias = Symbol | Formula
 
 
 @dataclass(frozen=True)
@@ -75,9 +58,10 @@ class Size:
         if not coefficient:
             return self
         inner = self.factors[0]
-        if not factors and self == Size.of(inner) and isinstance(inner, Sum) and isinstance(inner.right, int):
+        is_alone = not factors and self == Size.of(inner)
+        if is_alone and isinstance(inner, Formula) and inner.op is Op.ADD and isinstance(inner.right, int):
             return inner.left + (inner.right + coefficient)
-        return Size.of(Sum(self, other if factors else coefficient))
+        return Size.of(Formula(Op.ADD, self, other if factors else coefficient))
 
     def __sub__(self, other: Dim) -> Dim:
         return self + other * -1
@@ -87,10 +71,10 @@ class Size:
 
     def __floordiv__(self, other: Dim) -> Dim:
         exact = exact_quotient(self, other)
-        return Size.of(Quotient(self, as_dim(other))) if exact is None else exact
+        return Size.of(Formula(Op.FLOOR_DIV, self, as_dim(other))) if exact is None else exact
 
     def __rfloordiv__(self, other: int) -> Dim:
-        return Size.of(Quotient(int(other), self))
+        return Size.of(Formula(Op.FLOOR_DIV, int(other), self))
 
     def _refuse(self, *_: object) -> NoReturn:
         raise SizeNeeded
@@ -150,7 +134,7 @@ def placeholder(size: Dim) -> int:
 
 
 def _is_batch(factor: Factor) -> bool:
-    if isinstance(factor, Larger):
+    if isinstance(factor, Formula) and factor.op is Op.MAXIMUM:
         return all(
             _terms(side)[0] == 1 and all(map(_is_batch, _terms(side)[1])) for side in (factor.left, factor.right)
         )
@@ -187,7 +171,7 @@ def _broadcast_size(left: Dim, right: Dim) -> Dim:
     if not isinstance(left, Size) or not isinstance(right, Size):
         return common_size([left, right])
     left, right = sorted((left, right), key=lambda size: (-len(_symbols(size)), len(repr(size)), repr(size)))
-    return left if _symbols(right) <= _symbols(left) else Size.of(Larger(left, right))
+    return left if _symbols(right) <= _symbols(left) else Size.of(Formula(Op.MAXIMUM, left, right))
 
 
 def with_rank(shape: Shape, rank: int) -> Shape:

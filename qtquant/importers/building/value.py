@@ -143,9 +143,9 @@ def as_value(builder: Builder, operand: Operand) -> Value:
     return operand if isinstance(operand, Value) else Value.of(builder, builder.constant(operand))
 
 
-def stored(builder: Builder, operand: Operand, order: Order) -> str:
+def stored(builder: Builder, operand: Operand, order: Order, role: str = "constant") -> str:
     """As `Value.stored`, for a constant too."""
-    return operand.stored(order) if isinstance(operand, Value) else builder.constant(operand.transpose(order))
+    return operand.stored(order) if isinstance(operand, Value) else builder.constant(operand.transpose(order), role)
 
 
 def leader_of(operands: Iterable[Term]) -> Value:

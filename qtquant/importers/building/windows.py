@@ -13,7 +13,7 @@ from qtquant.importers.building.errors import Misfit, Unsupported
 from qtquant.importers.building.layers import require_float
 from qtquant.importers.building.moving import Span, padded, padded_with_itself, sliced, with_size
 from qtquant.importers.building.sizes import Dim, Shape, common_size, fixed
-from qtquant.importers.building.value import Operand, Value, elementwise
+from qtquant.importers.building.value import Operand, Value, elementwise, stored
 from qtquant.importers.building.view import CHANNELS_LAST, Order, inverse
 from qtquant.numerics.arrays import Array
 
@@ -50,11 +50,11 @@ class Side:
         total = max((count - 1) * self.stride + self.reach - length, 0)
         return count == self.outputs(length) and self.before == total // 2
 
-    def covered(self, length: int, low: int, high: int) -> Array:
-        """For each window, how many of its taps lie within `low`…`high`, which count from the unpadded input."""
+    def taps_inside(self, length: int) -> Array:
+        """For each window, how many of its taps lie on the input and not on its padding."""
         starts = np.arange(int(self.outputs(length))) * self.stride - self.before
         taps = starts[:, None] + np.arange(self.size) * self.dilation
-        return np.asarray(((taps >= low) & (taps < high)).sum(axis=1))
+        return np.asarray(((taps >= 0) & (taps < length)).sum(axis=1))
 
 
 def _channels_last(rank: int) -> Order:
@@ -106,17 +106,9 @@ def convolved(value: Value, weights: Operand, bias: Operand | None, sides: Seque
     elif groups > 1 and weights.shape[1] == 1:
         op, kernel_order = Op.DEPTHWISE_CONV_2D, (1, 2, 3, 0)
         options["depth_multiplier"] = outputs // groups
-    inputs = source, _kernel(value, weights, kernel_order), _bias(value, bias, outputs)
+    inputs = source, stored(builder, weights, kernel_order, "weights"), _bias(value, bias, outputs)
     return Value.of(
         builder, builder.add(op, inputs, _result_shape(value, sides, outputs), **options), _channels_last(value.ndim)
-    )
-
-
-def _kernel(value: Value, weights: Operand, order: Order) -> str:
-    return (
-        weights.stored(order)
-        if isinstance(weights, Value)
-        else value.builder.constant(weights.transpose(order), "weights")
     )
 
 
@@ -154,7 +146,7 @@ def deconvolved(value: Value, weights: Array, bias: Operand | None, sides: Seque
     shape = (value.shape[0], *lengths, outputs)
     inputs = (
         builder.sizes(shape),
-        _kernel(value, weights, (1, 2, 3, 0)),
+        stored(builder, weights, (1, 2, 3, 0), "weights"),
         value.stored(CHANNELS_LAST),
         _bias(value, bias, outputs),
     )
@@ -220,9 +212,7 @@ def average_pooled(value: Value, sides: Sequence[Side], counted: Sequence[tuple[
     result, counts_padding = _pooled(Op.AVERAGE_POOL_2D, value, sides, 0)
     if not counts_padding:
         return result
-    shares = [
-        side.covered(length, 0, length) / side.size for side, length in zip(sides, fixed(value.shape[2:]), strict=True)
-    ]
+    shares = [side.taps_inside(length) / side.size for side, length in zip(sides, fixed(value.shape[2:]), strict=True)]
     return result * (1 / np.maximum(reduce(np.multiply.outer, shares), 1e-30))
 
 

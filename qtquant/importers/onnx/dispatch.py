@@ -43,7 +43,11 @@ def checked_definition(node: NodeProto, scope: Scope) -> Definition:
 def can_fold(node: NodeProto, entries: Sequence[object]) -> bool:
     """Whether its results are known ahead of time."""
     is_pure = is_standard(node) and node.op_type not in operators.RANDOM and not subgraphs(node)
-    return is_pure and all(entry is None or isinstance(entry, np.ndarray) for entry in entries)
+    return is_pure and _are_constants(entries)
+
+
+def _are_constants(entries: Sequence[object]) -> bool:
+    return all(entry is None or isinstance(entry, np.ndarray) for entry in entries)
 
 
 def folded(node: NodeProto, call: Call) -> list[Entry] | None:
@@ -66,8 +70,7 @@ def translated(translate: Translator, call: Call) -> list[Entry]:
         results = translated(translate, call.on(first.real, *others))
         is_data = call.op_type in operators.KEEP_CODES
         return [first.moved(result) if is_data and isinstance(result, Value) else result for result in results]
-    has_only_constants = all(entry is None or isinstance(entry, np.ndarray) for entry in call.entries)
-    if isinstance(first, np.ndarray) and has_only_constants and call.op_type not in operators.FOLD_THEMSELVES:
+    if isinstance(first, np.ndarray) and _are_constants(call.entries) and call.op_type not in operators.FOLD_THEMSELVES:
         call = call.on(as_value(call.builder, first), *others)
     result = translate(call)
     return list(result) if isinstance(result, tuple) else [result]

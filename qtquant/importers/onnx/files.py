@@ -9,7 +9,7 @@ from onnx import ModelProto, TensorProto
 
 from qtquant.errors import ModelError
 from qtquant.formats import limits
-from qtquant.importers.onnx.graphs import all_tensors, domain_of, nodes_of_model
+from qtquant.importers.onnx.graphs import all_tensors, nodes_of_model
 from qtquant.wording import size_text
 
 
@@ -63,11 +63,6 @@ def _has_broken_names(proto: ModelProto) -> bool:
         names += [node.name, node.op_type, node.domain, *node.input, *node.output]
         names += [attribute.name for attribute in node.attribute] + [entry.value for entry in node.metadata_props]
     return any(isinstance(name, bytes) for name in names)
-
-
-def opset_of(proto: ModelProto) -> int:
-    """Of the standard's own operators; 0 if the model uses none."""
-    return max((opset.version for opset in proto.opset_import if not domain_of(opset)), default=0)
 
 
 def _stretch_of(tensor: TensorProto, model: Path) -> _Stretch:

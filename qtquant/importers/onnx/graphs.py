@@ -15,6 +15,10 @@ def domain_of(owner: NodeProto | OperatorSetIdProto) -> str:
     return "" if owner.domain == "ai.onnx" else owner.domain
 
 
+def versions_of(opsets: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {domain_of(opset): opset.version for opset in opsets}
+
+
 def stored_constants(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
     dense = {tensor.name: tensor for tensor in graph.initializer}
     return {**dense, **{sparse.values.name: sparse for sparse in graph.sparse_initializer}}

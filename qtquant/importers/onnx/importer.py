@@ -15,7 +15,8 @@ from qtquant.graph import Model
 from qtquant.graph.layers import weighted_layers
 from qtquant.importers.base import Framework, Imported, Importer, ImportOptions
 from qtquant.importers.building.errors import Misfit
-from qtquant.importers.onnx.files import opset_of, read_onnx
+from qtquant.importers.onnx.files import read_onnx
+from qtquant.importers.onnx.graphs import versions_of
 from qtquant.importers.onnx.inputs import OPEN, Input, inputs_of
 from qtquant.importers.onnx.integers import overflow_findings
 from qtquant.importers.onnx.refusals import Refused
@@ -29,7 +30,7 @@ from qtquant.wording import listed, shape_text, size_text
 
 def _load(path: Path, options: ImportOptions) -> Imported:
     file = read_onnx(path)
-    if (opset := opset_of(file.proto)) > defs.onnx_opset_version():
+    if (opset := versions_of(file.proto.opset_import).get("", 0)) > defs.onnx_opset_version():
         raise ModelError(f"{path}: has opset {opset}, and the onnx package here knows {defs.onnx_opset_version()}")
     at_sizes = partial(translate, file.proto, moves_channels=options.layout != "source", unroll=options.unroll)
     inputs: list[Input] = []

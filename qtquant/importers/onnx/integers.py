@@ -16,7 +16,9 @@ _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Mod", "Pow", "Neg")
 def overflow_findings(model: ModelProto, inputs: Sequence[Input]) -> list[Finding]:
     """Ids and masks that only pick rows or are cast need none."""
     others = [one for one in inputs if one.dtype.is_integer and one.dtype is not DType.INT32]
-    readers, findings = Readers(model if others else ModelProto()), []
+    if not others:
+        return []
+    readers, findings = Readers(model), []
     for one in others:
         reached = readers.reached(
             one.name, lambda node, position: node.op_type in movement.TRANSLATORS and not position

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto
+from onnx import AttributeProto, FunctionProto, NodeProto
 
 from qtquant.importers.building.errors import Misfit
 from qtquant.importers.building.naming import Layer
 from qtquant.importers.onnx.call import Entry
-from qtquant.importers.onnx.graphs import domain_of
+from qtquant.importers.onnx.graphs import versions_of
 
 
 class Lost(Enum):
     # It depends on a node that cannot be converted.
     RESULT = auto()
-
-
-def versions_of(opsets: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    return {domain_of(opset): opset.version for opset in opsets}
 
 
 @dataclass(frozen=True)

@@ -54,10 +54,9 @@ def translate(proto: ModelProto, inputs: Sequence[Input], *, moves_channels: boo
         outputs[name] = _own_tensor(value, dtype, [*tensors.values(), *outputs.values()], is_moved=name in moved)
 
     graph, findings = walker.learned_scales.attached(builder.finish(tensors, outputs))
-    places = ({name: place for place, name in enumerate(side)} for side in (graph.inputs, graph.outputs))
     model = Model(
         (graph,),
-        (Signature("serving_default", 0, *places),),
+        (Signature.default(graph.inputs, graph.outputs),),
         channels_moved=frozenset(moved),
         example_values={switch.input: switch.value_for(switch.outcome) for switch in walker.switches},
     )

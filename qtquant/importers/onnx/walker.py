@@ -13,11 +13,19 @@ from qtquant.importers.onnx import operators
 from qtquant.importers.onnx.call import Call, Entry
 from qtquant.importers.onnx.dispatch import can_fold, checked_definition, folded, is_standard, settled, translated
 from qtquant.importers.onnx.functions import has_standard_body, standard_body
-from qtquant.importers.onnx.graphs import domain_of, fed_inputs, names_read, needed_nodes, stored_constants, subgraphs
+from qtquant.importers.onnx.graphs import (
+    domain_of,
+    fed_inputs,
+    names_read,
+    needed_nodes,
+    stored_constants,
+    subgraphs,
+    versions_of,
+)
 from qtquant.importers.onnx.learned_scales import LearnedScales
 from qtquant.importers.onnx.names import LayerNames
 from qtquant.importers.onnx.refusals import NodeMisfit, Refusal, Refused
-from qtquant.importers.onnx.scope import Lost, Scope, versions_of
+from qtquant.importers.onnx.scope import Lost, Scope
 from qtquant.importers.onnx.spellings import spelled_gelu
 from qtquant.importers.onnx.switches import Switch, chosen, deciding_input
 from qtquant.importers.onnx.tensors import array_of, attribute_value

@@ -101,8 +101,7 @@ def finished(model: Model, inputs: Sequence[str], outputs: Mapping[str, str]) ->
         if (editor.tensors[node.output].open_shape or ()).count(-1) == 1:
             editor.update_node(node.with_input(1, _shape_of(editor, node.output)))
     names = dict(zip((*editor.inputs, *editor.outputs), (*inputs, *outputs), strict=True))
-    places = ({name: place for place, name in enumerate(side)} for side in (inputs, outputs))
-    signature = Signature("serving_default", 0, *places)
+    signature = Signature.default(inputs, outputs)
     return replace(model.with_graph(0, with_tensor_names(editor.finish(), names)), signatures=(signature,), metadata={})
 
 

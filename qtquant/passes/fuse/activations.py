@@ -9,7 +9,7 @@ from qtquant.graph import Activation, Compute, GraphView, Node, Op
 from qtquant.graph.identifiers import ACTIVATION_RANGES
 from qtquant.graph.operators import operators_where
 from qtquant.graph.pattern import Const, NodeOf, Value
-from qtquant.numerics.arrays import Array
+from qtquant.numerics.arrays import Array, sigmoid
 from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
 
 # The operators that a producer can apply itself, with the range that each lets through.
@@ -48,7 +48,7 @@ _FUNCTIONS: Mapping[Op, Callable[..., Array]] = {
     Op.MAXIMUM: np.maximum,
     Op.MINIMUM: np.minimum,
     Op.TANH: np.tanh,
-    Op.LOGISTIC: lambda x: (1 + np.tanh(x / 2)) / 2,
+    Op.LOGISTIC: sigmoid,
     Op.RELU: lambda x: np.maximum(x, 0),
     Op.RELU6: lambda x: np.clip(x, 0, 6),
     Op.RELU_0_TO_1: lambda x: np.clip(x, 0, 1),

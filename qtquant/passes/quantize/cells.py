@@ -6,7 +6,7 @@ from qtquant.backends.executor import Slice
 from qtquant.data import Samples
 from qtquant.graph import Graph, Model, Node, lstm
 from qtquant.graph.state import is_stateful
-from qtquant.numerics.arrays import Array
+from qtquant.numerics.arrays import Array, sigmoid
 
 _SAMPLES = 64
 _CALLS_IN_A_ROW = 1024
@@ -32,12 +32,7 @@ def _peak(graph: Graph, node: Node, sequences: Array) -> float:
     limit, peak = node.options.get("cell_clip") or np.inf, 0.0
     for step in sequences.swapaxes(0, 1):
         let_in, keep, candidate, let_out = np.split(step @ kernel.T + hidden @ recurrent.T + bias, 4, axis=1)
-        cell = np.clip(_sigmoid(keep) * cell + _sigmoid(let_in) * np.tanh(candidate), -limit, limit)
-        hidden = _sigmoid(let_out) * np.tanh(cell)
+        cell = np.clip(sigmoid(keep) * cell + sigmoid(let_in) * np.tanh(candidate), -limit, limit)
+        hidden = sigmoid(let_out) * np.tanh(cell)
         peak = max(peak, float(np.abs(cell).max()))
     return peak
-
-
-def _sigmoid(values: Array) -> Array:
-    """In a form that does not overflow. SciPy's would add a tenth of a second to every start."""
-    return np.asarray((1 + np.tanh(values / 2)) / 2)

@@ -8,7 +8,7 @@ from qtquant.graph import Op
 from qtquant.importers.building.builder import check_size
 from qtquant.importers.building.errors import Misfit, SizeNeeded, Unsupported
 from qtquant.importers.building.moving import Span, axis_of, concatenated, expanded, sliced, split, taken, with_size
-from qtquant.importers.building.sizes import Dim, Shape, Size, Smaller, broadcast, fixed, is_fixed, least_count, product
+from qtquant.importers.building.sizes import Dim, Formula, Shape, Size, broadcast, fixed, is_fixed, least_count, product
 from qtquant.importers.building.value import Operand, Value, elementwise
 from qtquant.importers.onnx.call import Call, Translator
 
@@ -125,7 +125,7 @@ def _span(size: Dim, start: Dim, end: Dim, step: int) -> Span:
     if is_endless or end == size:
         stop = size
     elif isinstance(end, Size):
-        stop = Size.of(Smaller(end, size))
+        stop = Size.of(Formula(Op.MINIMUM, end, size))
     else:
         stop = size + end
     return Span(start, (stop - start + (step - 1)) // step, step)

@@ -18,7 +18,7 @@ from qtquant.importers.building.sizes import Dim, is_fixed
 from qtquant.importers.building.value import Value
 from qtquant.importers.building.view import CHANNELS_LAST
 from qtquant.importers.onnx.call import Call, Translator
-from qtquant.numerics.arrays import Array
+from qtquant.numerics.arrays import Array, along
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
@@ -195,12 +195,11 @@ def _by_taps(value: Value, axis: int, taps: _Taps) -> Value:
     if taps.indices.shape[1] == 1:
         return taken(value.builder, value, taps.indices[:, 0], axis)
     require_float(value)
-    shape = (-1, *[1] * (value.ndim - axis - 1))
     columns = [
         (indices, weights) for indices, weights in zip(taps.indices.T, taps.weights.T, strict=True) if weights.any()
     ]
     terms: list[Value] = [
-        taken(value.builder, value, indices, axis) * weights.reshape(shape) for indices, weights in columns
+        taken(value.builder, value, indices, axis) * along(weights, axis, value.ndim) for indices, weights in columns
     ]
     return reduce(operator.add, terms)
 
