@@ -10,12 +10,13 @@ from qtquant.data import DataSource
 from qtquant.errors import ModelError, RecipeError
 from qtquant.export.schema import Figures, FindingEntry
 from qtquant.files import write_atomically
-from qtquant.findings import Finding
+from qtquant.findings import Code, Finding
 from qtquant.graph import Model
 from qtquant.importers import Source
 from qtquant.measure.run import Run
 from qtquant.recipe import Recipe
 from qtquant.session import Role, Session
+from qtquant.tasks import OwnMetric
 
 ModelLike: TypeAlias = Source | Model | bytes | str | PathLike[str]
 
@@ -27,7 +28,8 @@ class Result:
         self._run, self._source = run, source
         self.recipe = recipe
         self.content = run.file.content
-        self.figures = Figures.of(run.measurement)
+        self.figures = Figures.of(run.measurement, run.verdict, recipe)
+        self.verdict = self.figures.verdict
         self.findings = tuple(FindingEntry.of(finding, recipe) for finding in run.findings)
         self.warnings = tuple(FindingEntry.of(finding, recipe) for finding in run.pass_findings)
 
@@ -51,29 +53,40 @@ def convert(
     data: DataSource | None = None,
     *,
     evaluation: DataSource | None = None,
+    metric: OwnMetric | None = None,
 ) -> Result:
-    """Runs a recipe, a preset by name, or `int8` with some keys changed. `data` calibrates; `evaluation` measures."""
+    """Runs a recipe, a preset by name, or `int8` with some keys changed. `data` calibrates; `evaluation` measures.
+
+    `metric(outputs, labels)` is a score of your own, in which higher is better, to judge the result by.
+    """
     if isinstance(recipe, str):
         recipe = Recipe.preset(recipe)
     elif not isinstance(recipe, Recipe):
         recipe = Recipe().with_values(recipe)
     given = {Role.CALIBRATION: data, Role.EVALUATION: evaluation}
     samples = {role: values for role, values in given.items() if values is not None}
-    session = Session(_as_source(model, recipe), recipe, samples)
+    session = Session(_as_source(model, recipe), recipe, samples, metric=metric)
     for role in samples:
         _warn(session.sample_findings(role))
     return Result(session.convert(), recipe, session.source)
 
 
-def compare(models: Sequence[ModelLike | Result], data: DataSource, recipe: Recipe | None = None) -> list[Figures]:
-    """Measures each model against the first. Of the recipe, only `data` and `target` count."""
+def compare(
+    models: Sequence[ModelLike | Result],
+    data: DataSource,
+    recipe: Recipe | None = None,
+    *,
+    metric: OwnMetric | None = None,
+) -> list[Figures]:
+    """Measures each model against the first. Of the recipe, only `data`, `task` and `target` count."""
     if not models:
         raise RecipeError("compare needs at least one model")
     recipe = recipe or Recipe()
     original, *others = (_as_source(model, recipe) for model in models)
-    comparison = Session(original, recipe, {Role.EVALUATION: data}).compare(others)
+    comparison = Session(original, recipe, {Role.EVALUATION: data}, metric=metric).compare(others)
     _warn(comparison.findings)
-    return [Figures.of(measurement) for measurement in comparison.measurements]
+    judged = zip(comparison.measurements, comparison.verdicts, strict=True)
+    return [Figures.of(measurement, verdict, recipe) for measurement, verdict in judged]
 
 
 def _as_source(model: ModelLike | Result, recipe: Recipe) -> Source:
@@ -93,4 +106,6 @@ def _as_source(model: ModelLike | Result, recipe: Recipe) -> Source:
 
 def _warn(findings: Iterable[Finding]) -> None:
     for finding in findings:
-        warnings.warn(finding.text, stacklevel=3)
+        # What the model's task may be is no doubt about the samples, and the verdict names it.
+        if finding.code not in (Code.UNSURE_TASK, Code.UNKNOWN_TASK):
+            warnings.warn(finding.text, stacklevel=3)

@@ -81,9 +81,17 @@ class Code(Enum):
 
     # The figures.
     MEASURED_ON_CALIBRATION = "measured_on_calibration"
+    SHARED_SAMPLES = "shared_samples"
     OTHER_PREPROCESSING = "other_preprocessing"
     OTHER_SHAPES = "other_shapes"
     OTHER_MODEL = "other_model"
+
+    # The verdict.
+    UNSURE_TASK = "unsure_task"
+    UNKNOWN_TASK = "unknown_task"
+    CANNOT_RUN = "cannot_run"
+    ACCURACY_LOST = "accuracy_lost"
+    UNSETTLED = "unsettled"
 
     # Everything else.
     BAD_FILE = "bad_file"

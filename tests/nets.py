@@ -14,11 +14,13 @@ from qtquant.graph import Constant, DType, Editor, Graph, Model, Node, Op, Tenso
 from qtquant.graph.fake_quantize import fake_quantize_node, learned
 from qtquant.graph.layers import weights_of
 from qtquant.importers import Source
+from qtquant.measure.exam import Exam
 from qtquant.numerics.arrays import sqnr_between
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.passes.pipeline import run_pipeline
 from qtquant.passes.records import NoteKind
 from qtquant.recipe import Recipe
+from qtquant.tasks import recognize_job
 
 
 class Net:
@@ -140,6 +142,11 @@ def samples_of(arrays, labels=None):
         source_id="".join(Constant(values).id for values in arrays.values()),
         source_labels=labels,
     )
+
+
+def exam_of(source, samples, **settings):
+    settings = Recipe(task=settings).task
+    return Exam(source.original, samples, recognize_job(source.original, samples, settings), settings)
 
 
 def random_batch(model, count=32, seed=1):

@@ -20,7 +20,7 @@ from qtquant.version import __version__
 
 F = TypeVar("F", bound=Callable[..., Any])
 _PATH = click.Path(path_type=Path, readable=False)
-_BAD_INPUT, _INTERRUPTED = 2, 130
+_NOT_GOOD, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 _settings = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a recipe key. VALUE is TOML or a bare word."
@@ -59,6 +59,7 @@ def _conversion_options(function: F) -> F:
         click.option("--report", type=_PATH, help="Also write a report: .html, .json, or .csv for the layers."),
         click.option("--save-recipe", type=_PATH, help="Also write the recipe that gives this result."),
         click.option("--vela", "compiled", is_flag=True, help="Write the model as Vela compiles it for the target."),
+        click.option("--check", is_flag=True, help="Exit with 1, after writing the files, unless the verdict is good."),
         _allow_code,
         _verbose,
     ]
@@ -123,7 +124,7 @@ def convert(**options: Any) -> None:
 @_conversion_options
 @click.option("--max-bytes", type=click.IntRange(1), help="The largest size to allow.")
 @click.option("--min-sqnr", type=float, metavar="DB", help="The least SQNR to allow.")
-@click.option("--max-drop", type=float, metavar="POINTS", help="The most top-1 to lose.")
+@click.option("--max-drop", type=float, metavar="POINTS", help="The most of the task's score to lose.")
 def tune(max_bytes: int | None, min_sqnr: float | None, max_drop: float | None, **options: Any) -> None:
     """Search the layers' widths for the best result within a budget."""
     limits = {Limit.MAX_BYTES: max_bytes, Limit.MIN_SQNR: min_sqnr, Limit.MAX_DROP: max_drop}
@@ -176,6 +177,8 @@ def _perform(request: Request) -> None:
     if outcome.files:
         outcome.files.write()
     show(outcome)
+    if outcome.failed_check:
+        sys.exit(_NOT_GOOD)
 
 
 def main() -> None:

@@ -41,11 +41,11 @@ def _project_text(name: str, runs: Sequence[Run]) -> Outcome:
     if not runs:
         return Outcome([headline])
     figures = available_figures(HEADLINE_FIGURES, [run.measurement for run in runs])
-    rows = [["Name", "Recipe", *(figure.title for figure in figures)]]
+    rows = [["Name", "Recipe", "Verdict", *(figure.title for figure in figures)]]
     for run in runs:
         recipe = run.recipe.title if run.recipe else "made by another tool"
-        rows.append([run.name, recipe, *(figure.text(run.measurement) for figure in figures)])
-    return Outcome([headline, Table(rows, numeric_from=2)])
+        rows.append([run.name, recipe, run.verdict.grade.title, *(figure.text(run.measurement) for figure in figures)])
+    return Outcome([headline, Table(rows, numeric_from=3)])
 
 
 def _model_text(name: str, summary: Summary, findings: Sequence[Finding]) -> Outcome:

@@ -3,22 +3,26 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
-from qtquant.cli.requests import CompareRequest, ConvertRequest, ExportRequest, Message, Outcome, Table
+from qtquant.cli.requests import CompareRequest, ConvertRequest, ExportRequest, Headline, Message, Outcome, Table
 from qtquant.errors import RecipeError
 from qtquant.export.destination import Content, Destination
-from qtquant.export.schema import Figures, document
+from qtquant.export.schema import Figures, FindingEntry, document
 from qtquant.files import check_destination
 from qtquant.findings import Finding, Severity
 from qtquant.importers.sniff import model_path
 from qtquant.measure.figures import MODEL_FIGURES, available_figures
 from qtquant.measure.measurement import Measurement
-from qtquant.measure.run import Run
+from qtquant.measure.task_score import Grade
+from qtquant.measure.verdict import Verdict
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import assignment, parse_assignments, remedy_text
+from qtquant.recipe.recipe import SITUATION
 from qtquant.session import Detail, Role, Session
 from qtquant.session.exporting import check_destinations, export
 from qtquant.session.packaging import package
+
+_NOT_MEASURED = "Accuracy was not measured; --eval takes samples for that."
 
 
 def convert(request: ConvertRequest, progress: Progress) -> Outcome:
@@ -36,14 +40,19 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
         run = session.convert(Detail.LAYERS if request.report else Detail.FILE)
     files = export(session, run, destinations)
 
-    lines = [_what_measured(session, run)]
-    lines += [finding.text for finding in run.findings if finding.severity is Severity.NOTE]
+    findings, recipe_used = run.findings_beside_verdict, run.recipe or recipe
+    lines = [f"Measured on {run.measured_on}." if run.measurement.samples else _NOT_MEASURED]
+    lines += _notes(findings, recipe_used)
     if request.budget and run.recipe:
         lines += _tuned_settings(run.recipe, recipe)
     lines += [f"Wrote {path}" for path in files.contents]
-    warnings = [finding for finding in run.findings if finding.severity is not Severity.NOTE]
-    table = _side_by_side(["Original", "Result"], [run.original, run.measurement])
-    return Outcome([table, *lines], _messages(warnings, run.recipe or recipe), files)
+    return Outcome(
+        parts=[_side_by_side(["Original", "Result"], [run.original, run.measurement]), *lines],
+        warnings=_warnings(findings, recipe_used),
+        files=files,
+        headlines=[_headline(run.verdict, recipe_used)],
+        failed_check=request.check and run.verdict.grade is not Grade.GOOD,
+    )
 
 
 def _recipe(request: ConvertRequest) -> Recipe:
@@ -77,34 +86,37 @@ def _tuned_settings(tuned: Recipe, given: Recipe) -> list[str]:
     return ["Tuned settings:", *(f"  {change}" for change in changes)]
 
 
-def _what_measured(session: Session, run: Run) -> str:
-    if run.measurement.samples_id:
-        return f"Measured on {session.required_samples(session.measuring_role).description}."
-    return "Accuracy was not measured; --eval takes samples for that."
-
-
 def compare(request: CompareRequest, progress: Progress) -> Outcome:
     values = parse_assignments(request.settings)
     recipe = Recipe().with_values(values)
-    if idle := [key for key in values if key.partition(".")[0] not in ("data", "target")]:
-        raise RecipeError(f"{idle[0]}: has no effect on a comparison; only target and the data keys do")
+    if idle := [key for key in values if key.partition(".")[0] not in SITUATION]:
+        raise RecipeError(f"{idle[0]}: has no effect on a comparison; only target and the data and task keys do")
     first, *others = request.models
     data = {Role.EVALUATION: request.data}
     session = Session.open(first, recipe, data, allow_code=request.allow_code, progress=progress)
     comparison = session.compare([session.open_other(path, allow_code=request.allow_code) for path in others])
 
-    findings = list(comparison.findings)
-    entries = []
-    for path, measurement in zip(request.models, comparison.measurements, strict=True):
+    findings, entries = list(comparison.findings), []
+    for path, measurement, verdict in zip(request.models, comparison.measurements, comparison.verdicts, strict=True):
         findings += [replace(finding, text=f"{path.name}: {finding.text}") for finding in measurement.findings]
-        entries.append({"path": str(path), **asdict(Figures.of(measurement))})
+        entries.append({"path": str(path), **asdict(Figures.of(measurement, verdict, recipe))})
     if request.as_json:
-        return Outcome([document(models=entries)], _messages(findings, recipe))
+        listed = [asdict(FindingEntry.of(finding, recipe)) for finding in findings]
+        return Outcome([document(models=entries, findings=listed)], [_message(one, recipe) for one in findings])
     names = [path.name for path in request.models]
     if len(set(names)) < len(names):
         names = list(map(str, request.models))
-    table = _side_by_side(names, comparison.measurements)
-    return Outcome([table, f"Measured on {comparison.samples.description}."], _messages(findings, recipe))
+    # The original's own verdict says little beside the others'.
+    judged = list(zip(names, comparison.verdicts, strict=True))[1 if others else 0 :]
+    return Outcome(
+        parts=[
+            _side_by_side(names, comparison.measurements),
+            f"Measured on {comparison.samples.description}.",
+            *_notes(findings, recipe),
+        ],
+        warnings=_warnings(findings, recipe),
+        headlines=[Headline(verdict.grade.value, Message(f"{name}: {verdict.text}")) for name, verdict in judged],
+    )
 
 
 def export_file(request: ExportRequest, progress: Progress) -> Outcome:
@@ -113,10 +125,8 @@ def export_file(request: ExportRequest, progress: Progress) -> Outcome:
     if idle := [key for key in values if key != "target"]:
         raise RecipeError(f"{idle[0]}: has no effect on an export, which leaves the file as it is; only target does")
     packaged = package(request.model, request.output, recipe, progress)
-    lines = [finding.text for finding in packaged.findings if finding.severity is Severity.NOTE]
-    lines += [f"Wrote {path}" for path in packaged.files.contents]
-    warnings = [finding for finding in packaged.findings if finding.severity is not Severity.NOTE]
-    return Outcome(lines, _messages(warnings, recipe), packaged.files)
+    lines = [*_notes(packaged.findings, recipe), *(f"Wrote {path}" for path in packaged.files.contents)]
+    return Outcome(lines, _warnings(packaged.findings, recipe), packaged.files)
 
 
 def _side_by_side(names: Sequence[str], measurements: Sequence[Measurement]) -> Table:
@@ -124,9 +134,22 @@ def _side_by_side(names: Sequence[str], measurements: Sequence[Measurement]) -> 
     return Table([["", *names], *([figure.title, *map(figure.text, measurements)] for figure in figures)])
 
 
-def _messages(findings: Iterable[Finding], recipe: Recipe) -> list[Message]:
-    messages = []
-    for finding in findings:
-        remedies = [remedy_text(remedy.title, recipe.remedy_values(remedy)) for remedy in finding.remedies]
-        messages.append(Message(finding.text, remedies))
-    return messages
+def _headline(verdict: Verdict, recipe: Recipe) -> Headline:
+    """The remedies of any other cause are printed with that finding."""
+    remedies = _message(verdict.own_finding, recipe).remedies if verdict.own_finding else ()
+    return Headline(verdict.grade.value, Message(verdict.text, remedies))
+
+
+def _notes(findings: Iterable[Finding], recipe: Recipe) -> list[str]:
+    lines = []
+    for note in (_message(finding, recipe) for finding in findings if finding.severity is Severity.NOTE):
+        lines += [note.text, *(f"  {remedy}" for remedy in note.remedies)]
+    return lines
+
+
+def _warnings(findings: Iterable[Finding], recipe: Recipe) -> list[Message]:
+    return [_message(finding, recipe) for finding in findings if finding.severity is not Severity.NOTE]
+
+
+def _message(finding: Finding, recipe: Recipe) -> Message:
+    return Message(finding.text, [remedy_text(one.title, recipe.remedy_values(one)) for one in finding.remedies])

@@ -25,6 +25,8 @@ class ConvertRequest:
     save_recipe: Path | None = None
     compiled: bool = False
     allow_code: bool = False
+    # Whether anything but a good verdict fails the command.
+    check: bool = False
     # With a budget, it tunes.
     budget: Budget | None = None
 
@@ -77,6 +79,15 @@ class Message:
 
 
 @dataclass(frozen=True)
+class Headline:
+    """A verdict."""
+
+    # The value of its grade.
+    grade: str
+    message: Message
+
+
+@dataclass(frozen=True)
 class Outcome:
     # For standard output.
     parts: Sequence[str | Table]
@@ -84,3 +95,6 @@ class Outcome:
     warnings: Sequence[Message] = ()
     # The command writes them itself, so that a worker that is killed leaves none half done.
     files: FileSet | None = None
+    # They come first.
+    headlines: Sequence[Headline] = ()
+    failed_check: bool = False

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress as Bars
 
 _log = logging.getLogger(__name__)
+_GRADE_COLOURS = {"good": "green", "doubtful": "yellow", "bad": "red"}
 
 
 class TerminalProgress(Progress):
@@ -55,6 +56,10 @@ class TerminalProgress(Progress):
 
 
 def show(outcome: Outcome) -> None:
+    for headline in outcome.headlines:
+        click.secho(printable(headline.message.text), fg=_GRADE_COLOURS.get(headline.grade), bold=True)
+        for remedy in headline.message.remedies:
+            click.echo(f"  {printable(remedy)}")
     for warning in outcome.warnings:
         click.echo(f"{click.style('warning:', fg='yellow')} {printable(warning.text)}", err=True)
         for remedy in warning.remedies:

@@ -13,8 +13,10 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
+from qtquant.data.column import Column, Spool
 from qtquant.data.labels import labels_from_array, unlabelled_findings
-from qtquant.data.source import IN_MEMORY, Column, Noun, RawSamples, Spool
+from qtquant.data.source import IN_MEMORY, Noun, RawSamples
+from qtquant.data.truth import Truth
 from qtquant.errors import DataError
 from qtquant.findings import Subject
 from qtquant.numerics.arrays import Array
@@ -106,15 +108,20 @@ def from_memory(arrays: Mapping[str, Any], input_names: set[str], *, measuring: 
 
 
 def _raw_samples(columns: Mapping[str, Column], label_column: Column | None, origin: str) -> RawSamples:
-    if label_column is None or not label_column.shape:
+    if label_column is None or not label_column.shape or 0 in label_column.shape[1:]:
         return RawSamples(columns)
+    if len(label_column.shape) > 2 and label_column.dtype.kind in "fiub":
+        # Masks and target images are as large as the samples, so they too are read in parts.
+        return RawSamples(columns, truth=Truth(label_column))
     labels = labels_from_array(label_column.read(np.arange(label_column.shape[0])), origin)
-    findings = labels.findings
-    if labels.indices is not None:
-        names = (f"sample {position}" for position in range(len(labels.indices)))
-        findings += unlabelled_findings(names, labels.indices, origin, Subject.samples(origin), Noun.SAMPLE)
+    names = (f"sample {position}" for position in range(label_column.shape[0]))
     return RawSamples(
-        columns, labels.indices, class_names=labels.class_names, findings=findings, class_spellings=labels.spellings
+        columns,
+        labels.indices,
+        truth=labels.truth(),
+        class_names=labels.class_names,
+        findings=(*labels.findings, *unlabelled_findings(names, labels, origin, Subject.samples(origin), Noun.SAMPLE)),
+        class_spellings=labels.spellings,
     )
 
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from qtquant.data.labels import label_columns
-from qtquant.data.spreadsheet import Row, filled_columns, is_number
+from qtquant.data.label_columns import label_columns
+from qtquant.data.spreadsheet import TRUTH_VALUES, Row, filled_columns, is_number
 
-TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 # Headings of columns that count or time the rows. pandas leaves its index without one, and reads it back as "Unnamed".
 _BOOKKEEPING = re.compile(
     r"|unnamed: \d+|(.*[ _-])?(id|index|idx)|row|no\.?|(time|timestamp|datetime|date)([ _(\[].*)?", re.IGNORECASE
@@ -19,23 +18,26 @@ _BOOKKEEPING = re.compile(
 @dataclass(frozen=True)
 class Columns:
     values: list[int]
-    label: int | None
+    # One, or one for each of the model's values. Empty if there are no labels.
+    labels: list[int]
     # The reason for each.
     left_out: dict[int, str]
 
 
-def choose_columns(path: Path, header: Row, body: Sequence[Row], fits: Callable[[int], bool]) -> Columns:
+def choose_columns(
+    path: Path, header: Row, body: Sequence[Row], fits: Callable[[int], bool], known_labels: Sequence[int]
+) -> Columns:
     """`fits` tells whether the model takes rows of that many values. It settles what the headings leave in doubt."""
     filled = filled_columns(body)
     if _has_index_column(header, filled):
         filled = filled[1:]
-    candidates = _label_candidates(path, header, filled)
-    label = candidates[0] if candidates else None
+    candidates = [] if known_labels else _label_candidates(path, header, filled)
+    labels = list(known_labels or candidates[:1])
     left_out = {}
     for column, heading in enumerate(header.cells):
-        if heading and column != label and not any(row.cell(column) for row in body):
+        if heading and column not in labels and not any(row.cell(column) for row in body):
             left_out[column] = "empty"
-    others = [column for column in filled if column != label]
+    others = [column for column in filled if column not in labels]
     left_out |= {column: "text" for column in others if _holds_text(body, column)}
     values = [column for column in others if column not in left_out]
 
@@ -46,9 +48,9 @@ def choose_columns(path: Path, header: Row, body: Sequence[Row], fits: Callable[
         ],
         "true or false": [column for column in values if _holds_truth_values(body, column)],
     }
-    readings = list(_readings(Columns(values, label, left_out), doubts))
-    if label in filled and _may_be_coordinate(header, label):
-        readings += _readings(Columns(sorted([*values, label]), None, left_out), doubts)
+    readings = list(_readings(Columns(values, labels, left_out), doubts))
+    if candidates and labels[0] in filled and _may_be_coordinate(header, labels[0]):
+        readings += _readings(Columns(sorted([*values, *labels]), [], left_out), doubts)
     return next((reading for reading in readings if reading.values and fits(len(reading.values))), readings[0])
 
 
@@ -64,7 +66,7 @@ def _readings(whole: Columns, doubts: dict[str, list[int]]) -> Iterator[Columns]
             if drop:
                 dropped |= dict.fromkeys(columns, reason)
         values = [column for column in whole.values if column not in dropped]
-        yield Columns(values, whole.label, whole.left_out | dropped)
+        yield Columns(values, whole.labels, whole.left_out | dropped)
 
 
 def _label_candidates(path: Path, header: Row, filled: Sequence[int]) -> list[int]:

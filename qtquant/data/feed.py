@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from qtquant.data.column import Column
 from qtquant.data.layout import Layout, find_layout
 from qtquant.data.preprocessing import (
     RealInput,
@@ -15,7 +16,7 @@ from qtquant.data.preprocessing import (
     takes_real_values,
 )
 from qtquant.data.shapes import fits, shape_pattern
-from qtquant.data.source import Column, Noun, RawSamples
+from qtquant.data.source import Noun, RawSamples
 from qtquant.errors import DataError
 from qtquant.formats.tflite.metadata import normalization
 from qtquant.graph import Model, Port

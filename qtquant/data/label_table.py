@@ -7,20 +7,15 @@ from unicodedata import normalize
 
 import numpy as np
 
-from qtquant.data.labels import (
-    UNLABELLED,
-    Labels,
-    label_columns,
-    labels_from_array,
-    labels_from_column,
-    unlabelled_findings,
-)
-from qtquant.data.spreadsheet import Row, filled_columns, read_rows, to_number
+from qtquant.data.label_columns import label_columns, labels_from_columns, named_columns
+from qtquant.data.labels import Labels, unlabelled_findings
+from qtquant.data.source import Wanted
+from qtquant.data.spreadsheet import NO_HEADER, Row, filled_columns, is_number, read_rows, to_number
 from qtquant.errors import DataError
 from qtquant.findings import Subject
 
 
-class _FileIndex:
+class FileIndex:
     """Finds a file by its path, its name or its stem, in any case."""
 
     def __init__(self, files: Sequence[str]) -> None:
@@ -45,10 +40,10 @@ class _FileIndex:
         return PurePosixPath(normalize("NFC", name.replace("\\", "/")).casefold())
 
 
-def labels_from_table(path: Path, files: Sequence[str]) -> Labels:
-    """From a table with a column of file names, and beside it a column of labels or one-hot columns."""
+def labels_from_table(path: Path, files: Sequence[str], wanted: Wanted) -> Labels:
+    """From a table with a column of file names, and beside it one or more columns of labels."""
     all_rows = read_rows(path)
-    file_index = _FileIndex(files)
+    file_index = FileIndex(files)
     file_column = _file_column(all_rows, file_index)
     rows = []
     positions = []
@@ -62,27 +57,34 @@ def labels_from_table(path: Path, files: Sequence[str]) -> Labels:
 
     # A title fills one cell, and a header several.
     headers = [row for row in all_rows if row.line < rows[0].line and row.filled > 1]
-    header = headers[-1] if headers else None
-    columns = _label_columns(path, rows, header, file_column)
-    if len(columns) == 1:
-        labels = labels_from_column(path, rows, columns[0])
-    else:
-        labels = _one_hot_labels(path, rows, header, columns)
-    if labels.indices is None:
-        return labels
+    header = headers[-1] if headers else NO_HEADER
+    columns = _label_columns(path, rows, header, file_column, wanted)
+    by_file = _one_row_each(path, rows, positions, columns, files)
+    labels = labels_from_columns(path, list(by_file.values()), header, columns, wanted)
+    labels = labels.scattered(np.array(list(by_file)), len(files))
+    findings = unlabelled_findings(files, labels, str(path), Subject.samples(str(path)))
+    return replace(labels, findings=(*labels.findings, *findings))
 
-    indices = np.full(len(files), UNLABELLED)
-    for row, position, index in zip(rows, positions, labels.indices, strict=True):
-        if index == UNLABELLED:
-            continue
-        if indices[position] not in (UNLABELLED, index):
+
+def _one_row_each(
+    path: Path, rows: Sequence[Row], positions: Sequence[int], columns: Sequence[int], files: Sequence[str]
+) -> dict[int, Row]:
+    """By the file's position. A file may be listed again, with the same label or with none."""
+
+    def label(row: Row) -> list[float | str]:
+        return [to_number(cell) or cell for cell in map(row.cell, columns) if cell]
+
+    by_file: dict[int, Row] = {}
+    for row, position in zip(rows, positions, strict=True):
+        earlier = by_file.setdefault(position, row)
+        if not label(earlier):
+            by_file[position] = row
+        elif label(row) not in ([], label(earlier)):
             raise DataError(f"{path}: line {row.line} gives '{files[position]}' a second, different label")
-        indices[position] = index
-    findings = unlabelled_findings(files, indices, str(path), Subject.samples(str(path)))
-    return replace(labels, indices=indices, findings=findings)
+    return by_file
 
 
-def _file_column(rows: Sequence[Row], file_index: _FileIndex) -> int:
+def _file_column(rows: Sequence[Row], file_index: FileIndex) -> int:
     """The column that names the most different files. Labels can name files too, where those are named by number."""
 
     def files_named(column: int) -> int:
@@ -92,27 +94,17 @@ def _file_column(rows: Sequence[Row], file_index: _FileIndex) -> int:
     return max(range(width), key=files_named, default=0)
 
 
-def _label_columns(path: Path, rows: Sequence[Row], header: Row | None, file_column: int) -> list[int]:
-    """The one column of labels, or all the one-hot columns."""
+def _label_columns(path: Path, rows: Sequence[Row], header: Row, file_column: int, wanted: Wanted) -> list[int]:
+    """The one column of labels, or one for each class, or one for each of the model's values."""
+    if wanted.settings.label_columns:
+        return named_columns(path, header, wanted.settings.label_columns)
     columns = [column for column in filled_columns(rows) if column != file_column]
-    headed = [column for column in label_columns(header, path) if column != file_column] if header else []
-    if headed:
+    headed = [column for column in label_columns(header, path) if column != file_column]
+    cells = [row.cell(column) for row in rows for column in columns]
+    are_the_values = len(columns) in wanted.output_sizes and all(map(is_number, filter(None, cells)))
+    # Beside an x, a y is a coordinate.
+    if headed and not (are_the_values and header.cell(headed[0]).casefold() == "y"):
         return headed[:1]
-    if len(columns) == 1:
+    if len(columns) == 1 or are_the_values or (columns and all(to_number(cell) in (0, 1) for cell in cells)):
         return columns
-    if columns and all(_holds_zeros_and_ones(rows, column) for column in columns):
-        return columns
-    raise DataError(f"{path}: it is unclear which column holds the labels; head it 'label'")
-
-
-def _holds_zeros_and_ones(rows: Sequence[Row], column: int) -> bool:
-    return all(to_number(row.cell(column)) in (0, 1) for row in rows)
-
-
-def _one_hot_labels(path: Path, rows: Sequence[Row], header: Row | None, columns: Sequence[int]) -> Labels:
-    labels = labels_from_array(
-        np.array([[to_number(row.cell(column)) for column in columns] for row in rows]), str(path)
-    )
-    if header is None or labels.indices is None:
-        return labels
-    return replace(labels, class_names={index: header.cell(column) for index, column in enumerate(columns)})
+    raise DataError(f"{path}: it is unclear which column holds the labels; head it 'label', or set data.label_columns")

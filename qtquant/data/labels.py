@@ -1,4 +1,6 @@
-"""Labels, as class indices."""
+"""Labels, as class indices and as numbers."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,8 +9,10 @@ from unicodedata import normalize
 
 import numpy as np
 
+from qtquant.data.column import Column
 from qtquant.data.ordering import natural_key
-from qtquant.data.spreadsheet import Row, to_number
+from qtquant.data.source import Wanted
+from qtquant.data.truth import Truth
 from qtquant.errors import DataError
 from qtquant.findings import Code, Finding, Subject
 from qtquant.numerics.arrays import Array
@@ -17,52 +21,37 @@ from qtquant.wording import counted, listed
 
 # The index of a sample that has no label.
 UNLABELLED = -(2**31)
-# The surest first: a "category" or a "y" may well be something that the model takes.
-_LABEL_HEADINGS = ("label", "labels", "target", "class", "category", "y")
 
 
 @dataclass(frozen=True)
 class Labels:
-    # A class index for each sample. None: there are no labels, or none that can be used.
+    # A class index for each sample. None if the labels are no classes.
     indices: Array | None = None
+    # As they were given, if they are numbers.
+    values: Array | None = None
     class_names: Mapping[int, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     # How each class index was written, be it a name or a number. Empty for one-hot rows.
     spellings: Mapping[int, str] = field(default_factory=dict)
 
+    def scattered(self, positions: Array, count: int) -> Labels:
+        """The labels of `count` samples, of which these are at `positions` and the others have none."""
+        indices = values = None
+        if self.indices is not None:
+            indices = np.full(count, UNLABELLED)
+            indices[positions] = self.indices
+        if self.values is not None:
+            values = np.full((count, *self.values.shape[1:]), np.nan)
+            values[positions] = self.values
+        return replace(self, indices=indices, values=values)
 
-def is_label_heading(cell: str) -> bool:
-    return cell.casefold() in _LABEL_HEADINGS
-
-
-def label_columns(header: Row, path: Path) -> list[int]:
-    """The columns that are headed like labels, the surest first."""
-    headings = [cell.casefold() for cell in header.cells]
-    columns = [column for column, heading in enumerate(headings) if heading in _LABEL_HEADINGS]
-    columns.sort(key=lambda column: _LABEL_HEADINGS.index(headings[column]))
-    if columns and headings[columns[0]] != "y" and headings.count(headings[columns[0]]) > 1:
-        raise DataError(f"{path}: several columns are headed '{header.cell(columns[0])}'; rename all but one")
-    return columns
-
-
-def labels_from_column(path: Path, rows: Sequence[Row], column: int) -> Labels:
-    """From class numbers or names. A row whose cell is empty has no label."""
-    labelled = [row for row in rows if row.cell(column)]
-    if not labelled:
-        text = f"{path}: the column of labels is empty, so top-1 is not measured"
-        return Labels(findings=(Finding(Code.UNUSABLE_LABELS, text, Subject.samples(str(path))),))
-    cells = [row.cell(column) for row in labelled]
-    numbers = [to_number(cell) for cell in cells]
-    if 0 < 2 * numbers.count(None) < len(cells):
-        stray = labelled[numbers.index(None)]
-        raise DataError(f"{path}: line {stray.line} has '{stray.cell(column)}' among numeric labels")
-    labels = labels_from_array(np.array(cells if None in numbers else numbers), str(path))
-    return _with_gaps(labels, [bool(row.cell(column)) for row in rows])
+    def truth(self, kept: Sequence[int] | slice = slice(None)) -> Truth:
+        return Truth(None if self.values is None else Column.of(self.values[kept]))
 
 
 def class_numbers(spellings: Mapping[int, str], order: ClassOrder) -> dict[int, int]:
     """For each class index, the one that its spelling gets in that order."""
-    if order == "auto" and _are_numerals(spellings.values()):
+    if order == "auto" and are_numerals(spellings.values()):
         return {index: int(spelling) for index, spelling in spellings.items()}
     if order == "natural":
         ordered = sorted(spellings, key=lambda index: natural_key(spellings[index].casefold()))
@@ -76,61 +65,56 @@ def renumbered(indices: Array, numbers: Mapping[int, int]) -> Array:
 
 
 def labels_from_array(values: Array, origin: str) -> Labels:
-    """From class numbers, one-hot rows or class names. Anything else gives no indices, and a finding."""
+    """From class names or numbers. Whole numbers and one-hot rows are classes too; the task takes which it needs."""
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim == 1 and values.dtype.kind in "US":
         names = [normalize("NFC", _as_text(value)) for value in values]
         _check_spellings(names, origin)
-        return _with_gaps(_labels_from_names(list(filter(None, names))), list(map(bool, names)))
-    if values.dtype.kind in "fiub":
-        if values.ndim == 1 and _are_class_numbers(values):
-            indices = values.astype(np.int64)
-            return Labels(indices, spellings={index: str(index) for index in np.unique(indices).tolist()})
-        if values.ndim == 2 and _are_one_hot(values):
-            return Labels(values.argmax(axis=1))
-    text = f"{origin}: the labels are neither class numbers nor one-hot rows, so top-1 is not measured"
-    return Labels(findings=(Finding(Code.UNUSABLE_LABELS, text, Subject.samples(origin)),))
+        return _labels_from_names(names)
+    if values.dtype.kind not in "fiub":
+        text = f"{origin}: the labels are neither numbers nor a name for each sample, so they are not used"
+        return Labels(findings=(Finding(Code.UNUSABLE_LABELS, text, Subject.samples(origin)),))
+    if values.ndim == 1 and _are_class_numbers(values):
+        indices = values.astype(np.int64)
+        return Labels(indices, values, spellings={index: str(index) for index in np.unique(indices).tolist()})
+    return Labels(values.argmax(axis=1) if values.ndim == 2 and _are_one_hot(values) else None, values)
 
 
-def labels_from_folders(folder: Path, files: Sequence[str], order: ClassOrder) -> Labels:
+def labels_from_folders(folder: Path, files: Sequence[str], wanted: Wanted) -> Labels:
     """Each file's class is the subfolder that it lies in. `files` are relative to `folder`."""
     subfolders = [file.partition("/")[0] if "/" in file else "" for file in files]
     if len(set(subfolders)) < 2:
         return Labels()
-    classes = _with_gaps(_labels_from_names(list(filter(None, subfolders))), list(map(bool, subfolders)))
-    assert classes.indices is not None
+    classes = _labels_from_names(subfolders)
 
     subject = Subject.samples(str(folder))
-    findings = unlabelled_findings(files, classes.indices, "outside the class folders", subject)
+    findings = unlabelled_findings(files, classes, "outside the class folders", subject)
     names = list(classes.class_names.values())
-    if order == "auto" and names != sorted(names, key=natural_key):
+    if wanted.settings.class_order == "auto" and not wanted.class_names and names != sorted(names, key=natural_key):
         text = f"the class folders count in alphabetical order, as in Keras: {listed(names)}"
         findings += (Finding(Code.CLASS_ORDER, text, subject),)
     return replace(classes, findings=findings)
 
 
 def unlabelled_findings(
-    names: Iterable[str], indices: Array, where: str, subject: Subject, noun: str = "file"
+    names: Iterable[str], labels: Labels, where: str, subject: Subject, noun: str = "file"
 ) -> tuple[Finding, ...]:
-    """One finding that names the samples without a label, or none if all have one."""
-    missing = [name for name, index in zip(names, indices, strict=True) if index == UNLABELLED]
+    """One finding that names the samples without a label, or none if all have one or none has."""
+    if labels.indices is not None:
+        lacking = labels.indices == UNLABELLED
+    elif labels.values is not None:
+        lacking = np.isnan(labels.values).reshape(len(labels.values), -1).all(1)
+    else:
+        return ()
+    missing = [name for name, lacks in zip(names, lacking, strict=True) if lacks]
     if not missing:
         return ()
-    text = f"{where}: {counted(len(missing), noun)} without a label, left out of top-1: {listed(missing)}"
+    text = f"{where}: {counted(len(missing), noun)} without a label, left out of the score: {listed(missing)}"
     return (Finding(Code.UNLABELLED_SAMPLES, text, subject),)
 
 
-def _with_gaps(labels: Labels, labelled: Sequence[bool]) -> Labels:
-    """From the labels of those samples that have one, the labels of all."""
-    if labels.indices is None:
-        return labels
-    indices = np.full(len(labelled), UNLABELLED)
-    indices[np.flatnonzero(labelled)] = labels.indices
-    return replace(labels, indices=indices)
-
-
-def _are_numerals(names: Iterable[str]) -> bool:
+def are_numerals(names: Iterable[str]) -> bool:
     return all(name.isascii() and name.isdigit() and len(name) < 10 for name in names)
 
 
@@ -161,10 +145,14 @@ def _check_spellings(names: Sequence[str], origin: str) -> None:
         spellings[key] = name
 
 
-def _labels_from_names(names: Sequence[str]) -> Labels:
+def _labels_from_names(cells: Sequence[str]) -> Labels:
     """Names that are all numbers are those classes. Others count from 0 in alphabetical order, as in Keras."""
-    if _are_numerals(names):
-        return Labels(np.array([int(name) for name in names], np.int64), spellings={int(name): name for name in names})
-    class_names = dict(enumerate(sorted(set(names))))
-    index_of = {name: index for index, name in class_names.items()}
-    return Labels(np.array([index_of[name] for name in names], np.int64), class_names, spellings=class_names)
+    names = list(filter(None, cells))
+    if are_numerals(names):
+        labels = Labels(np.array(list(map(int, names)), np.int64), spellings={int(name): name for name in names})
+    else:
+        class_names = dict(enumerate(sorted(set(names))))
+        index_of = {name: index for index, name in class_names.items()}
+        indices = np.array([index_of[name] for name in names], np.int64)
+        labels = Labels(indices, class_names=class_names, spellings=class_names)
+    return labels.scattered(np.flatnonzero(list(map(bool, cells))), len(cells))

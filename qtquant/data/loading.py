@@ -1,6 +1,7 @@
 """Opening samples of any kind for a model."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,24 +10,24 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from qtquant.data.arrays import from_memory, read_npy, read_npz
+from qtquant.data.class_names import ClassIndex
 from qtquant.data.feed import Feed, find_feeds
-from qtquant.data.folders import read_folder
 from qtquant.data.labels import UNLABELLED, class_numbers, renumbered
-from qtquant.data.layout import find_layout
 from qtquant.data.preprocessing import leaves_preprocessing_open
 from qtquant.data.samples import Samples
 from qtquant.data.scan import scan_samples
 from qtquant.data.shapes import shape_pattern
-from qtquant.data.source import IN_MEMORY, Noun, RawSamples
+from qtquant.data.source import IN_MEMORY, RawSamples, Wanted
 from qtquant.data.tables import read_table
 from qtquant.errors import DataError
+from qtquant.files import INDEX_SUFFIXES
 from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.formats.tflite.metadata import class_names
 from qtquant.graph import Model
 from qtquant.graph.state import is_stateful
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
-from qtquant.recipe.data import ClassOrder, DataSettings
+from qtquant.recipe.data import DataSettings
 from qtquant.wording import counted, listed
 
 # A path, an array of samples, one paired with labels, or such arrays by input name with labels under "y".
@@ -37,21 +38,32 @@ _SNIFFED_BYTES = 512
 
 
 def load_samples(
-    data: DataSource, model: Model, settings: DataSettings, *, measuring: bool = False, progress: Progress = SILENT
+    data: DataSource,
+    model: Model,
+    settings: DataSettings,
+    *,
+    measuring: bool = False,
+    classes: Mapping[int, str] | None = None,
+    progress: Progress = SILENT,
 ) -> Samples:
     """Samples that are shaped and preprocessed for the model, and checked. Raises DataError if they cannot be.
 
     `measuring` chooses the test split of a file that has splits, and accepts few samples without a finding.
+    Labels that are names count by `classes`, if those are given.
     """
+    if not model.ports:
+        raise DataError("the model has no inputs, so it takes no samples")
     origin = str(data) if isinstance(data, str | PathLike) else IN_MEMORY
+    pattern = shape_pattern(model.ports[0], model, settings)
+    wanted = Wanted(pattern, _output_sizes(model), settings, classes or {}, measuring)
     try:
-        raw = _read_raw(data, model, settings, progress, measuring=measuring)
+        raw = _read_raw(data, model, wanted, progress)
     except OSError as error:
         raise DataError(f"{error.filename or origin}: {error.strerror}") from error
-    raw = _in_class_order(raw, settings.class_order)
+    raw = _in_class_order(raw, wanted, origin)
     feeds = find_feeds(raw, model, settings, origin)
     _check_counts(raw, feeds, origin)
-    samples = _assemble(raw, feeds, model, settings, origin)
+    samples = _assemble(raw, feeds, model, wanted, origin)
     if settings.max_samples:
         samples = samples.at_most(settings.max_samples)
     count = len(samples) * feeds[0].layout.batch_size
@@ -66,23 +78,25 @@ def load_samples(
     return scan_samples(samples, feeds[0].port.tensor, origin, progress)
 
 
-def _read_raw(
-    data: DataSource, model: Model, settings: DataSettings, progress: Progress, *, measuring: bool
-) -> RawSamples:
-    if not model.ports:
-        raise DataError("the model has no inputs, so it takes no samples")
+def _output_sizes(model: Model) -> tuple[int, ...]:
+    shapes = [model.main.tensors[name].shape for name in model.main.outputs]
+    sizes = [math.prod(shape[1:] or shape) for shape in shapes]
+    return (*sizes[:1], sum(sizes))
+
+
+def _read_raw(data: DataSource, model: Model, wanted: Wanted, progress: Progress) -> RawSamples:
     input_names = {alias for port in model.ports for alias in port.aliases}
     if not isinstance(data, str | PathLike):
-        return from_memory(_named_arrays(data), input_names, measuring=measuring)
+        return from_memory(_named_arrays(data), input_names, measuring=wanted.measuring)
     path = Path(data)
-    pattern = shape_pattern(model.ports[0], model, settings)
-    if path.is_dir():
-        return read_folder(path, pattern, settings, progress)
+    if path.is_dir() or path.suffix.lower() in INDEX_SUFFIXES:
+        # Pillow is slow to import, and only images need it.
+        from qtquant.data import folders
 
-    def fits_row(length: int) -> bool:
-        return find_layout((length,), pattern, Noun.ROW) is not None
-
-    return _read_file(path, input_names, fits_row, measuring=measuring)
+        return (
+            folders.read_folder(path, wanted, progress) if path.is_dir() else folders.read_index(path, wanted, progress)
+        )
+    return _read_file(path, input_names, wanted)
 
 
 def _named_arrays(data: object) -> Mapping[str, Any]:
@@ -95,7 +109,7 @@ def _named_arrays(data: object) -> Mapping[str, Any]:
     raise DataError(f"a {type(data).__name__} is no path or array; gather its samples into one array")
 
 
-def _read_file(path: Path, input_names: set[str], fits_row: Callable[[int], bool], *, measuring: bool) -> RawSamples:
+def _read_file(path: Path, input_names: set[str], wanted: Wanted) -> RawSamples:
     """The content decides the format, since files are often misnamed."""
     with path.open("rb") as file:
         start = file.read(_SNIFFED_BYTES)
@@ -103,18 +117,25 @@ def _read_file(path: Path, input_names: set[str], fits_row: Callable[[int], bool
     if start.startswith(b"\x93NUMPY"):
         return RawSamples({"x": read_npy(path)})
     if start.startswith(b"PK") and suffix != ".xlsx":
-        return read_npz(path, input_names, measuring=measuring)
+        return read_npz(path, input_names, measuring=wanted.measuring)
     # UTF-16 text has single zero bytes; pairs of them mark a binary file.
     is_text = (suffix in (".csv", ".tsv", ".txt") or start.isascii()) and b"\0\0" not in start
     if start and is_text:
-        return read_table(path, fits_row)
+        return read_table(path, wanted)
     raise DataError(f"{path}: is not samples; give an .npz, .npy or .csv file, or a folder of images")
 
 
-def _in_class_order(raw: RawSamples, order: ClassOrder) -> RawSamples:
-    if order == "auto" or raw.labels is None or not raw.class_spellings:
+def _in_class_order(raw: RawSamples, wanted: Wanted, origin: str) -> RawSamples:
+    if raw.labels is None or not raw.class_spellings:
         return raw
-    numbers = class_numbers(raw.class_spellings, order)
+    classes = ClassIndex(wanted.class_names)
+    if any(classes.find(name) is not None for name in raw.class_spellings.values()):
+        numbers = {index: classes.require(name, origin) for index, name in raw.class_spellings.items()}
+        # The list has settled their order, so no other is to be tried.
+        return replace(raw, labels=renumbered(raw.labels, numbers), class_names=wanted.class_names, class_spellings={})
+    if wanted.settings.class_order == "auto":
+        return raw
+    numbers = class_numbers(raw.class_spellings, wanted.settings.class_order)
     spellings = {numbers[index]: spelling for index, spelling in raw.class_spellings.items()}
     return replace(raw, labels=renumbered(raw.labels, numbers), class_names=spellings, class_spellings=spellings)
 
@@ -135,17 +156,18 @@ def _check_counts(raw: RawSamples, feeds: list[Feed], origin: str) -> None:
                 f"{origin}: has {first.raw_count} samples for '{first.port.aliases[0]}' "
                 f"and {other.raw_count} for '{other.port.aliases[0]}'"
             )
-    if raw.labels is not None and len(raw.labels) != first.raw_count:
-        raise DataError(f"{origin}: has {first.raw_count} samples and {len(raw.labels)} labels")
+    labels = raw.truth.values if raw.labels is None else raw.labels
+    if labels is not None and labels.shape[0] != first.raw_count:
+        raise DataError(f"{origin}: has {first.raw_count} samples and {labels.shape[0]} labels")
     if not first.invocations:
         raise DataError(
             f"{origin}: has {counted(first.raw_count, raw.noun)}, and the model takes {first.layout.batch_size} at once"
         )
 
 
-def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, settings: DataSettings, origin: str) -> Samples:
+def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, wanted: Wanted, origin: str) -> Samples:
     """The samples before any is read, so still without their id, checksums and range."""
-    first = feeds[0]
+    first, settings = feeds[0], wanted.settings
     batch_size = first.layout.batch_size
     used = first.invocations * batch_size
 
@@ -168,8 +190,12 @@ def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, settings: DataSe
         source_id="",
         in_a_row=is_stateful(model),
         source_labels=labels,
+        truth=raw.truth,
+        source_frames=raw.frames,
+        batch_size=batch_size,
         source_names=raw.names[::batch_size],
-        class_names=class_names(model) or own_class_names,
+        class_names=class_names(model) or own_class_names or wanted.class_names,
         class_spellings={index + settings.label_offset: name for index, name in raw.class_spellings.items()},
         findings=findings,
+        files=raw.files,
     )

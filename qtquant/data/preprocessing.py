@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qtquant.data.column import Column
 from qtquant.data.samples import choice
 from qtquant.data.shapes import is_channels_first
-from qtquant.data.source import Column
 from qtquant.errors import DataError, RecipeError
 from qtquant.graph import Model, Port
 from qtquant.numerics.arrays import Array

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
+from qtquant.data.truth import Frame, Truth
 from qtquant.findings import Finding
 from qtquant.graph import Graph
 from qtquant.numerics.arrays import Array
@@ -42,6 +44,11 @@ class Samples:
     source_id: str
     # A class index for each position in the source; one row of them where the model's batch is above 1.
     source_labels: Array | None = None
+    # The other labels, and where each picture lies in the input. Both are by raw sample: see `raw_positions`.
+    truth: Truth = field(default_factory=Truth)
+    source_frames: Sequence[Frame] = ()
+    # How many raw samples one invocation takes.
+    batch_size: int = 1
     # A name for each position in the source, such as its file's.
     source_names: Sequence[str] = ()
     # A checksum for each position in the source, by which two sets tell what they share.
@@ -55,6 +62,8 @@ class Samples:
     # They are a stateful model's calls, each going on from the one before.
     in_a_row: bool = False
     findings: tuple[Finding, ...] = ()
+    # What they were read from, where that may lie outside the path that was given.
+    files: Sequence[Path] = ()
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -62,6 +71,11 @@ class Samples:
     @property
     def labels(self) -> Array | None:
         return None if self.source_labels is None else self.source_labels[self.positions]
+
+    @property
+    def raw_positions(self) -> Array:
+        """The positions of these samples' rows or files in the source, which differ where the batch is above 1."""
+        return np.asarray(self.positions[:, None] * self.batch_size + np.arange(self.batch_size)).ravel()
 
     @property
     def fingerprint(self) -> tuple[str, bytes]:
@@ -72,14 +86,15 @@ class Samples:
         """Whether there are values for all its inputs. A model's further signatures may go without."""
         return set(graph.inputs) <= set(self.shapes)
 
-    def shared_with(self, other: Samples) -> int:
-        """How many of these samples the other set has too."""
-        if self.source_checksums is None or other.source_checksums is None:
-            return 0
-        ours = self.source_checksums[self.positions]
-        theirs = other.source_checksums[other.positions]
+    @property
+    def checksums(self) -> Array:
+        """Empty for samples that were not read from a source."""
+        return np.array([], np.uint64) if self.source_checksums is None else self.source_checksums[self.positions]
+
+    def is_among(self, checksums: Array | Sequence[int]) -> Array:
+        """For each of these samples, whether it is one of those."""
         # NumPy 2.0 would choose its table, which overflows on 64-bit values.
-        return int(np.isin(ours, theirs, kind="sort").sum())
+        return np.isin(self.checksums, np.asarray(checksums, np.uint64), kind="sort")
 
     def take(self, indices: Sequence[int] | Array) -> Samples:
         """The subset at these indices, which count within this set and not within its source."""
@@ -90,6 +105,19 @@ class Samples:
         if self.in_a_row:
             return replace(self, positions=self.positions[:count])
         return self.take(choice(len(self), count))
+
+    def split(self, share: float) -> tuple[Samples, Samples]:
+        """Those that stay, and that share of them at random. Of calls in a row, the last. Needs two samples."""
+        count = min(max(round(share * len(self)), 1), len(self) - 1)
+        # Not the generator of `choice`, whose subsets would then all lie on one side.
+        order = np.arange(len(self))[::-1] if self.in_a_row else np.random.default_rng(1).permutation(len(self))
+        return self.take(np.sort(order[count:])), self.take(np.sort(order[:count]))
+
+    def as_part_of(self, whole: Samples) -> Samples:
+        """Described as that."""
+        if len(self) == len(whole):
+            return self
+        return replace(self, description=f"{len(self) * self.batch_size:,} of the {whole.description}")
 
     def chunks(self, *, large: bool = False) -> Iterator[Samples]:
         """Consecutive subsets, each small enough to read at once. `large` suits a runtime that is slow to start."""

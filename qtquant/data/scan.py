@@ -38,7 +38,7 @@ def scan_samples(samples: Samples, first_input: Tensor, origin: str, progress: P
         low = min(low, float(batch[first_input.name].min()))
         high = max(high, float(batch[first_input.name].max()))
 
-    labels = b"" if samples.source_labels is None else samples.source_labels.tobytes()
+    labels = samples.truth.digest() if samples.source_labels is None else samples.source_labels.tobytes()
     return replace(
         samples,
         source_id=hashlib.sha256(checksums.tobytes() + labels).hexdigest(),

@@ -8,10 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import webencodings  # type: ignore[import-untyped]
+import numpy as np
 
+from qtquant.data.text import read_text
 from qtquant.errors import DataError
+from qtquant.numerics.arrays import Array
 
+TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 # The first wins a tie. Commas come last, since they may be decimal marks.
 _DELIMITERS = ("\t", ";", "|", ",")
 _SNIFFED_CHARACTERS = 1 << 20
@@ -39,13 +42,12 @@ class Row(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
 
+NO_HEADER = Row(0, [])
+
+
 def read_rows(path: Path) -> list[Row]:
     """The rows that hold anything but a remark, with their cells stripped."""
-    try:
-        # A byte order mark overrides the encoding given here.
-        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path}: is not UTF-8 text; save it as 'CSV UTF-8'") from error
+    text = read_text(path, save_as="'CSV UTF-8'")
     start = text[:_SNIFFED_CHARACTERS]
     delimiter = max(_DELIMITERS, key=lambda candidate: _delimiter_score(start, candidate))
     try:
@@ -75,6 +77,45 @@ def to_number(cell: str, decimal_mark: str = "") -> float | None:
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
     return to_number(cell, ".") is not None or to_number(cell, ",") is not None
+
+
+def read_numbers(path: Path, body: Sequence[Row], columns: Sequence[int]) -> Array:
+    cells = [row.cell(column) for row in body for column in columns]
+    decimal_mark = _decimal_mark(path, cells)
+    values = []
+    for row in body:
+        values.append([_read_number(path, row, column, decimal_mark) for column in columns])
+    return np.array(values, np.float64)
+
+
+def _decimal_mark(path: Path, cells: Sequence[str]) -> str:
+    """The mark under which every cell is a number. Raises if both would do and give different values."""
+    with_comma = [cell for cell in cells if "," in cell]
+    if not with_comma:
+        return "."
+    with_point = [cell for cell in cells if "." in cell]
+    marked = with_comma + with_point
+    possible = [mark for mark in ".," if all(to_number(cell, mark) is not None for cell in marked)]
+    if len(possible) == 2:
+        raise DataError(
+            f"{path}: the comma in '{with_comma[0]}' could mark decimals or thousands; "
+            "save the numbers without separators and with decimal points"
+        )
+    if possible:
+        return possible[0]
+    # Some cell is wrong under either mark. Under the commoner one, the error names the odd cell out.
+    return "," if len(with_comma) > len(with_point) else "."
+
+
+def _read_number(path: Path, row: Row, column: int, decimal_mark: str) -> float:
+    cell = row.cell(column)
+    number = to_number(cell, decimal_mark)
+    if number is None:
+        number = TRUTH_VALUES.get(cell.casefold())
+    if number is None:
+        problem = f"'{cell}' is not a number" if cell else "the cell is empty"
+        raise DataError(f"{path}: line {row.line}, column {column + 1}: {problem}")
+    return number
 
 
 def _split(text: str, delimiter: str) -> list[Row]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from qtquant.bundled import template
 from qtquant.export.schema import LayerEntry
+from qtquant.measure.confusion import Confusion
 from qtquant.measure.figures import (
     ACCUMULATED,
     LAYER_BYTES,
@@ -24,9 +25,12 @@ from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import remedy_text
 from qtquant.version import __version__
 
+_MOST_CONFUSED_CLASSES = 20
+
 
 def html_report(source_name: str, run: Run) -> str:
     recipe = run.recipe or Recipe()
+    answers = run.measurement.answers
     charted = available_figures((LAYER_BYTES, OWN_SQNR, ACCUMULATED), run.layers)
     return template("report.html").render(
         source=source_name,
@@ -36,6 +40,7 @@ def html_report(source_name: str, run: Run) -> str:
         layer_figures=available_figures(LAYER_FIGURES, run.layers),
         charts=[_chart(run.layers, figure) for figure in charted],
         remedy_text=lambda remedy: remedy_text(remedy.title, recipe.remedy_values(remedy)),
+        confusion=Confusion.of(answers, _MOST_CONFUSED_CLASSES) if answers and answers.classes else None,
         CHANGED=NoteKind.CHANGED,
     )
 

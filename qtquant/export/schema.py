@@ -9,18 +9,88 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from qtquant.findings import Finding, SubjectKind
+from qtquant.measure.confusion import Confusion
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run
+from qtquant.measure.task_score import TaskScore
+from qtquant.measure.verdict import Verdict, judge_original
 from qtquant.passes.records import Record
 from qtquant.recipe import Recipe
 from qtquant.version import __version__
 
 FORMAT_VERSION = 1
+_MOST_CONFUSED_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class VerdictEntry:
+    grade: str
+    text: str
+    # The code of the finding that keeps it from being good, and that finding's remedies.
+    cause: str | None
+    remedies: tuple[dict[str, Any], ...]
+
+    @classmethod
+    def of(cls, verdict: Verdict, recipe: Recipe) -> Self:
+        cause = verdict.cause
+        remedies = tuple(map(recipe.remedy_values, cause.remedies)) if cause else ()
+        return cls(verdict.grade.value, verdict.text, cause.code.value if cause else None, remedies)
+
+
+@dataclass(frozen=True)
+class ClassEntry:
+    name: str
+    original: float | None
+    result: float | None
+
+
+@dataclass(frozen=True)
+class TaskEntry:
+    kind: str
+    metric: str
+    original: float | None
+    result: float | None
+    margin: float
+    labelled: bool
+    samples: int
+    outputs: tuple[str, ...]
+    figures: dict[str, float]
+    by_class: tuple[ClassEntry, ...]
+
+    @classmethod
+    def of(cls, score: TaskScore) -> Self:
+        return cls(
+            kind=score.kind.value,
+            metric=score.metric.value,
+            original=score.original,
+            result=score.result,
+            margin=score.margin,
+            labelled=score.labelled,
+            samples=score.interval.samples,
+            outputs=score.outputs,
+            figures={metric.value: value for metric, value in score.figures.items()},
+            by_class=tuple(ClassEntry(entry.name, entry.original, entry.result) for entry in score.by_class),
+        )
+
+
+@dataclass(frozen=True)
+class ConfusionEntry:
+    classes: list[int]
+    counts: list[list[int]]
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> Self | None:
+        if not (measurement.answers and measurement.answers.classes):
+            return None
+        confusion = Confusion.of(measurement.answers, _MOST_CONFUSED_CLASSES)
+        return cls(confusion.classes, confusion.counts.tolist())
 
 
 @dataclass(frozen=True)
 class Figures:
+    verdict: VerdictEntry
+    task: TaskEntry | None
     bytes: int
     operators: int
     float_operators: int
@@ -31,6 +101,7 @@ class Figures:
     top1: float | None
     agreement: float | None
     sqnr_db: float | None
+    worst_sqnr_db: float | None
     output_sqnr_db: list[float]
     latency_ms: float | None
     micro_arena_bytes: int | None
@@ -41,11 +112,16 @@ class Figures:
     vela_ms: float | None
     shortfalls: dict[str, str]
     remarks: tuple[str, ...]
+    tasks: tuple[TaskEntry, ...]
+    confusion: ConfusionEntry | None
 
     @classmethod
-    def of(cls, measurement: Measurement) -> Self:
-        device = measurement.device
+    def of(cls, measurement: Measurement, verdict: Verdict, recipe: Recipe) -> Self:
+        """`recipe` is the one that the verdict's remedies change."""
+        device, task = measurement.device, measurement.task
         return cls(
+            verdict=VerdictEntry.of(verdict, recipe),
+            task=TaskEntry.of(task) if task else None,
             bytes=measurement.bytes,
             operators=measurement.operators,
             float_operators=measurement.float_operators,
@@ -56,6 +132,7 @@ class Figures:
             top1=measurement.top1,
             agreement=measurement.agreement,
             sqnr_db=measurement.sqnr_db,
+            worst_sqnr_db=measurement.worst_sqnr_db,
             output_sqnr_db=measurement.output_sqnr_db,
             latency_ms=measurement.latency_ms,
             micro_arena_bytes=device.micro_arena_bytes,
@@ -66,6 +143,8 @@ class Figures:
             vela_ms=device.vela_ms,
             shortfalls={name: shortfall.value for name, shortfall in measurement.shortfalls.items()},
             remarks=tuple(finding.text for finding in measurement.findings),
+            tasks=tuple(map(TaskEntry.of, measurement.scores)),
+            confusion=ConfusionEntry.of(measurement),
         )
 
 
@@ -89,6 +168,7 @@ class LayerEntry:
     clipped_percent: float | None
     output_sqnr_db: float | None
     float_reason: str
+    output_score: float | None
 
     @classmethod
     def of(cls, layer: LayerFigures) -> Self:
@@ -109,6 +189,7 @@ class LayerEntry:
             clipped_percent=layer.clipped_percent,
             output_sqnr_db=layer.output_sqnr_db,
             float_reason=layer.float_reason,
+            output_score=layer.output_score,
         )
 
 
@@ -172,21 +253,25 @@ class RunEntry:
     bytes: int
     # None for a file that another tool made.
     recipe: dict[str, Any] | None
+    verdict: VerdictEntry
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls(run.name, run.file.size, run.recipe.to_dict() if run.recipe else None)
+        verdict = VerdictEntry.of(run.verdict, run.recipe or Recipe())
+        return cls(run.name, run.file.size, run.recipe.to_dict() if run.recipe else None, verdict)
 
 
 def report_json(source_name: str, run: Run) -> str:
+    recipe = run.recipe or Recipe()
     return document(
+        verdict=asdict(VerdictEntry.of(run.verdict, recipe)),
         qtquant=__version__,
         model=source_name,
         recipe=run.recipe.to_dict() if run.recipe else None,
-        original=asdict(Figures.of(run.original)),
-        result=asdict(Figures.of(run.measurement)),
+        original=asdict(Figures.of(run.original, judge_original(run.original, run.findings), recipe)),
+        result=asdict(Figures.of(run.measurement, run.verdict, recipe)),
         warnings=[finding.text for finding in run.findings],
-        findings=[asdict(FindingEntry.of(finding, run.recipe or Recipe())) for finding in run.findings],
+        findings=[asdict(FindingEntry.of(finding, recipe)) for finding in run.findings],
         passes=[asdict(PassEntry.of(record)) for record in run.records],
         layers=[asdict(LayerEntry.of(layer)) for layer in run.layers],
     )

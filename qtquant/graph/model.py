@@ -75,6 +75,12 @@ class Model:
                 ports.append(Port(tensor, index, tuple(dict.fromkeys(aliases)), name in self.channels_moved))
         return tuple(ports)
 
+    def output_name(self, position: int) -> str:
+        """Of an output of the main graph, as its author knows it."""
+        named = (signature.outputs.items() for signature in self.signatures if signature.graph == 0)
+        own = (name for outputs in named for name, place in outputs if place == position)
+        return next(own, self.main.tensors[self.main.outputs[position]].file_name)
+
     def _signature_names(self, graph: int, position: int) -> Iterator[str]:
         for signature in self.signatures:
             for name, place in signature.inputs.items():

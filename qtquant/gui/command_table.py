@@ -181,7 +181,7 @@ def _run_commands(bench: CommandTarget) -> dict[str, Command]:
             "Rank by &sensitivity",
             partial(runs.rank_layers, bench.show_ranking),
             lambda: can_run() and has_run() and document.data,
-            explanation="Measure what each layer costs at the outputs.",
+            explanation="Measure what each layer alone costs of the task's score.",
         ),
         "rename": Command("Re&name run…", runs.rename, has_run, shortcut="F2"),
         "restore": Command(

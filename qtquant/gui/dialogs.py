@@ -137,7 +137,7 @@ def choose_budget(parent: QWidget, model_bytes: int, chosen: Callable[[Budget], 
     options = (
         _BudgetOption(Limit.MAX_BYTES, "Size at most", "KiB", proposed=model_bytes / 1024 * 0.75, factor=1024),
         _BudgetOption(Limit.MIN_SQNR, "SQNR at least", "dB", proposed=20),
-        _BudgetOption(Limit.MAX_DROP, "Top-1 lost at most", "points", proposed=1),
+        _BudgetOption(Limit.MAX_DROP, "Score lost at most", "points", proposed=1),
     )
     kind = titled_choice("Kind of budget", {option: option.title for option in options})
     amount = configured(QDoubleSpinBox(decimals=1, maximum=1e7), accessibleName="Budget")

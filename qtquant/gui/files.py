@@ -10,7 +10,7 @@ from qtquant.bundled import EXAMPLE
 from qtquant.data.shapes import shape_pattern
 from qtquant.errors import QtquantError
 from qtquant.export.destination import Destination
-from qtquant.files import write_atomically
+from qtquant.files import INDEX_SUFFIXES, write_atomically
 from qtquant.findings import Code, Severity
 from qtquant.gui import dialogs
 from qtquant.gui.banner import Offer
@@ -31,14 +31,14 @@ from qtquant.workspace.project.saving import save_project
 from qtquant.workspace.state import DataInfo, OpenedModel, Project
 
 MODELS = "Models and projects (*.onnx *.tflite *.keras *.h5 *.hdf5 *.pb *.qtquant);;All files (*)"
-_SAMPLES = "Samples (*.npz *.npy *.csv *.tsv);;All files (*)"
+_SAMPLES = "Samples (*.npz *.npy *.csv *.tsv *.yaml *.yml *.json);;All files (*)"
 _RECIPES = "Recipes (*.toml)"
 
 
 def _holds_samples(path: Path) -> bool:
     if path.is_dir():
         return not (path / "saved_model.pb").exists()
-    return path.suffix.lower() in (".npz", ".npy", ".csv", ".tsv")
+    return path.suffix.lower() in (".npz", ".npy", ".csv", ".tsv", *INDEX_SUFFIXES)
 
 
 class Files:
@@ -173,6 +173,10 @@ class Files:
             self._take_data(role, info)
             (then or self._data_changed)()
             self._follow_data_settings()
+            calibration = self._document.data.get(Role.CALIBRATION)
+            if role is Role.EVALUATION and calibration and calibration.held_out:
+                # None need be kept back now.
+                self.read_samples_again()
 
         inputs = self._document.inputs()
         inputs = replace(inputs, data={**inputs.data, role: path})
@@ -184,7 +188,7 @@ class Files:
         self._notices.show(info.findings)
 
     def _follow_data_settings(self) -> None:
-        if any(info.settings != self._document.recipe.data for info in self._document.data.values()):
+        if not all(info.is_read_with(self._document.recipe) for info in self._document.data.values()):
             self._window.banner.hide()
             self.read_samples_again()
 

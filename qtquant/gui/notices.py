@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.findings import Finding, Remedy
 from qtquant.gui.banner import Banner, Offer
+from qtquant.recipe import Recipe
 from qtquant.workspace.document import Document
 
 _log = logging.getLogger(__name__)
@@ -30,10 +31,13 @@ class Notices:
 
     def _offer(self, findings: Sequence[Finding]) -> Offer | None:
         remedies = [remedy for finding in findings for remedy in finding.remedies]
-        return Offer(remedies[0].title, lambda: self._apply(remedies[0])) if remedies else None
+        return Offer(remedies[0].title, lambda: self.apply(remedies[0])) if remedies else None
 
-    def _apply(self, remedy: Remedy) -> None:
+    def apply(self, remedy: Remedy, recipe: Recipe | None = None) -> bool:
+        """Sets that recipe, or else the document's, with the remedy made. Returns whether it could be."""
         try:
-            self._document.set_recipe(self._document.recipe.with_remedy(remedy))
+            self._document.set_recipe((recipe or self._document.recipe).with_remedy(remedy))
         except RecipeError as error:
             self.fail(error)
+            return False
+        return True

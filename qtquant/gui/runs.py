@@ -13,6 +13,7 @@ from qtquant.gui.runner import Runner
 from qtquant.measure.run import Run
 from qtquant.recipe.recipe import PRESETS
 from qtquant.search.budget import Budget
+from qtquant.search.sensitivity import Sensitivity
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
 
@@ -81,7 +82,7 @@ class Runs:
     def rank_layers(self, then: Callable[[], None]) -> None:
         run = self._current()
 
-        def ranked(costs: dict[str, float]) -> None:
+        def ranked(costs: dict[str, Sensitivity]) -> None:
             self._document.set_ranking(run, costs)
             then()
 

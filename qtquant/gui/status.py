@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QProgressBar, QStatusBar, QToolButton
 
-from qtquant.findings import Code, Severity
+from qtquant.findings import Severity
 from qtquant.gui.runner import Runner
 from qtquant.gui.widgets import ElidedLabel, configured
 from qtquant.measure.figures import HEADLINE_FIGURES
@@ -63,10 +63,9 @@ class Status:
             self.warnings.hide()
             return
         self.summary.setText(_headline(baseline.measurement if baseline else run.original, run.measurement))
-        if warnings := [finding for finding in run.findings if finding.severity is not Severity.NOTE]:
+        findings = run.findings_beside_verdict
+        if warnings := [finding for finding in findings if finding.severity is not Severity.NOTE]:
             self.warnings.setText(f"⚠ {counted(len(warnings), 'warning')}")
-        elif any(finding.code is Code.MEASURED_ON_CALIBRATION for finding in run.findings):
-            self.warnings.setText("⚠ Measured on calibration samples")
         else:
-            self.warnings.setText(counted(len(run.findings), "note"))
-        self.warnings.setVisible(bool(run.findings))
+            self.warnings.setText(counted(len(findings), "note"))
+        self.warnings.setVisible(bool(findings))

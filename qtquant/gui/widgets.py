@@ -102,6 +102,7 @@ def titled_choice(name: str, titles: Mapping[Any, str], characters: int = 0) -> 
     box = configured(QComboBox(), accessibleName=name, toolTip=name)
     for value, title in titles.items():
         box.addItem(title, value)
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
     if characters:
         box.setMinimumContentsLength(characters)
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)

@@ -11,6 +11,7 @@ from PySide6.QtCore import QByteArray, QPoint, Qt, QTimer
 from PySide6.QtWidgets import QSplitter, QStackedWidget, QTabWidget, QWidget
 
 from qtquant.errors import QtquantError, internal_error
+from qtquant.findings import Remedy
 from qtquant.gui.command_table import command_table
 from qtquant.gui.commands import Commands
 from qtquant.gui.files import Files
@@ -22,6 +23,7 @@ from qtquant.gui.runs import Runs
 from qtquant.gui.settings.panel import SettingsPanel
 from qtquant.gui.status import Status
 from qtquant.gui.toolbar import Toolbar
+from qtquant.gui.verdict import VerdictBar
 from qtquant.gui.views.compare import Compare
 from qtquant.gui.views.graphs import Graphs
 from qtquant.gui.views.histograms import Histograms
@@ -30,8 +32,9 @@ from qtquant.gui.views.layers import Layers
 from qtquant.gui.views.passes import Passes
 from qtquant.gui.views.samples import SamplesPane
 from qtquant.gui.views.training import Training
+from qtquant.gui.widgets import column, pane
 from qtquant.gui.window import Window
-from qtquant.measure.figures import AT_OUTPUT
+from qtquant.measure.figures import AT_OUTPUT, SCORE_ALONE
 from qtquant.passes import records
 from qtquant.session import Role
 from qtquant.workspace import jobs
@@ -101,7 +104,9 @@ class Workbench:
         )
         bottom = self._splitter("bottom", Qt.Orientation.Horizontal, {self.passes: 340, self.lower: 930}, 1)
         self._page = self._splitter("page", Qt.Orientation.Vertical, {top: 430, bottom: 210}, 0)
-        self.window.pages.addWidget(self._page)
+        self.verdict = VerdictBar(document, mend=self._mend, answer=self.notices.apply)
+        self._workspace = pane(column(self.verdict, (self._page, 1), spacing=0))
+        self.window.pages.addWidget(self._workspace)
 
     def _splitter(
         self, name: str, orientation: Qt.Orientation, sizes: Mapping[QWidget, int], growing: int
@@ -154,7 +159,7 @@ class Workbench:
     def _update(self) -> None:
         document = self.document
         self.commands.update()
-        self.window.pages.setCurrentWidget(self._page if document.opened else self.window.welcome)
+        self.window.pages.setCurrentWidget(self._workspace if document.opened else self.window.welcome)
         path = document.path or (document.opened and document.opened.path)
         self.window.setWindowTitle(f"{path.name}[*] – qtquant" if path else "qtquant[*]")
         self.window.setWindowModified(document.has_unsaved_work)
@@ -168,6 +173,16 @@ class Workbench:
         if self.settings.is_valid:
             self.notices.clear_error()
             self.runs.run()
+
+    def _mend(self, remedy: Remedy) -> None:
+        """A remedy is for the recipe of the run that it was found in, which the settings may have left."""
+        run = self.document.current
+        if run and run.recipe:
+            own = self.document.recipe.to_dict()
+            # The samples and the task are the window's, and the same for all runs.
+            recipe = run.recipe.with_values({key: own[key] for key in ("data", "task")})
+            if self.notices.apply(remedy, recipe):
+                self.run()
 
     def undo(self) -> None:
         """An invalid edit never reached the recipe, so it alone is what goes."""
@@ -203,7 +218,7 @@ class Workbench:
     def show_ranking(self) -> None:
         self.show_page(Page.LAYERS)
         self.layers.chart_figure(AT_OUTPUT)
-        self.layers.table.sort_by(AT_OUTPUT)
+        self.layers.table.sort_by(SCORE_ALONE)
 
     def _show_training(self, point: dict[str, float]) -> None:
         if point["step"] == 0:
@@ -229,7 +244,8 @@ class Workbench:
 
     def forget_evaluation(self) -> None:
         self.document.remove_data(Role.EVALUATION)
-        self.runs.measure_stale()
+        # Some of the calibration samples may be kept back in their place.
+        self.files.read_samples_again()
 
     def export_graph(self) -> None:
         self.show_page(Page.GRAPH)

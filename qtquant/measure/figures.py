@@ -8,6 +8,7 @@ from typing import Any
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.noise import NEARLY_EXACT_DB
+from qtquant.tasks import Metric
 from qtquant.wording import size_text
 
 
@@ -29,6 +30,10 @@ class Unit(Enum):
     # Where hundredths matter.
     FINE_PERCENT = auto()
     MILLISECONDS = auto()
+    # Of a score that runs to 100.
+    POINTS = auto()
+    # Of any size, to four digits.
+    REAL = auto()
     NUMBER = auto()
     # Shown in thousands or millions.
     LARGE_NUMBER = auto()
@@ -45,6 +50,10 @@ class Unit(Enum):
                 return f"{value:.2f}%"
             case Unit.MILLISECONDS:
                 return f"{value:.2g} ms" if value < 10 else f"{value:,.0f} ms"
+            case Unit.POINTS:
+                return f"{value:.1f}"
+            case Unit.REAL:
+                return f"{value:.4g}"
             case Unit.NUMBER:
                 return str(value)
             case Unit.LARGE_NUMBER:
@@ -95,6 +104,19 @@ def _of_layer(
     return Figure(title, of, unit, explanation, better)
 
 
+def _of_task(metric: Metric, unit: Unit, better: Better = Better.HIGHER, *, is_score: bool = False) -> Figure:
+    """The worst value among the tasks that have it: as their score, or else beside it."""
+
+    def of(measurement: Measurement) -> float | None:
+        scores = [score for score in measurement.scores if (score.metric is metric) == is_score]
+        values = [score.figures[metric] for score in scores if metric in score.figures]
+        return (max if better is Better.LOWER else min)(values, default=None)
+
+    name = metric.name_in_text
+    title = name if name.startswith("mAP") else name[0].upper() + name[1:]
+    return Figure(title, of, unit, f"{metric.explanation} Without labels, against the original's answers.", better)
+
+
 SIZE = _of_model("Size", lambda m: m.bytes, Unit.BYTES, "The size of the .tflite file.")
 TOP1 = _of_model("Top-1", lambda m: m.top1, Unit.PERCENT, "Samples whose class is their label.", Better.HIGHER)
 AGREEMENT = _of_model(
@@ -102,10 +124,38 @@ AGREEMENT = _of_model(
 )
 SQNR = _of_model(
     "SQNR",
-    lambda m: m.sqnr_db,
+    lambda m: m.worst_sqnr_db,
     Unit.DECIBELS,
-    "Signal to noise at the outputs, against the original. Higher is better.",
+    "Signal to noise at the worst output, against the original. Higher is better.",
     Better.HIGHER,
+)
+_MEAN_SQNR = _of_model(
+    "Mean SQNR",
+    lambda m: m.sqnr_db if len(m.output_sqnr_db) > 1 else None,
+    Unit.DECIBELS,
+    "The mean over the outputs, which a least SQNR applies to.",
+    Better.HIGHER,
+)
+# Every task's score. A model has those of its own tasks.
+SCORES = (
+    *(TOP1, AGREEMENT),
+    *(
+        _of_task(metric, Unit.POINTS, is_score=True)
+        for metric in (Metric.F1, Metric.MAP50, Metric.MIOU, Metric.R2, Metric.AUC)
+    ),
+    _of_task(Metric.NEIGHBOURS, Unit.PERCENT, is_score=True),
+    _of_task(Metric.PSNR, Unit.DECIBELS, is_score=True),
+    _of_task(Metric.SI_SNR, Unit.DECIBELS, is_score=True),
+)
+_BESIDE_SCORES = (
+    _of_task(Metric.TOP5, Unit.PERCENT),
+    _of_task(Metric.F1, Unit.POINTS),
+    _of_task(Metric.MAP, Unit.POINTS),
+    _of_task(Metric.MAE, Unit.REAL, Better.LOWER),
+    _of_task(Metric.FLIPS, Unit.PERCENT, Better.LOWER),
+    _of_task(Metric.THRESHOLD, Unit.REAL, Better.NEITHER),
+    _of_task(Metric.COSINE, Unit.REAL),
+    _of_task(Metric.SSIM, Unit.REAL),
 )
 LATENCY = _of_model(
     "Latency on this computer",
@@ -116,9 +166,9 @@ LATENCY = _of_model(
 VELA_FLASH = _of_model(
     "Vela flash", lambda m: m.device.vela_flash_bytes, Unit.BYTES, "Flash that the compiled model needs."
 )
-HEADLINE_FIGURES = (SIZE, TOP1, AGREEMENT, SQNR, LATENCY, VELA_FLASH)
+HEADLINE_FIGURES = (SIZE, *SCORES, SQNR, LATENCY, VELA_FLASH)
 MODEL_FIGURES = (
-    *(SIZE, TOP1, AGREEMENT, SQNR, LATENCY),
+    *(SIZE, *SCORES, *_BESIDE_SCORES, SQNR, _MEAN_SQNR, LATENCY),
     _of_model("Deflated", lambda m: m.deflated_bytes, Unit.BYTES, "The file compressed, as in an app's package."),
     _of_model("Peak activations", lambda m: m.peak_activation_bytes, Unit.BYTES, "An estimate of the working memory."),
     _of_model("Operators", lambda m: m.operators, Unit.NUMBER, "Operators in the file."),
@@ -146,7 +196,14 @@ AT_OUTPUT = _of_layer(
     "At output",
     lambda layer: layer.output_sqnr_db,
     Unit.DECIBELS,
-    "SQNR at the model's outputs when this layer alone is quantized.",
+    "SQNR of what the model's answers are taken from, when this layer alone is quantized.",
+    Better.HIGHER,
+)
+SCORE_ALONE = _of_layer(
+    "Score alone",
+    lambda layer: layer.output_score,
+    Unit.POINTS,
+    "The task's score against the float model's answers, when this layer alone is quantized.",
     Better.HIGHER,
 )
 LAYER_BYTES = _of_layer("Bytes", lambda layer: layer.bytes, Unit.BYTES, "Its constants in the file.")
@@ -165,6 +222,7 @@ ACCUMULATED = _of_layer(
     Better.HIGHER,
 )
 LAYER_FIGURES = (
+    SCORE_ALONE,
     AT_OUTPUT,
     _of_layer("Bits", lambda layer: layer.weight_bits, Unit.NUMBER, "The width that its weights need."),
     LAYER_BYTES,

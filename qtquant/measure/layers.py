@@ -43,11 +43,20 @@ class LayerFigures:
     clipped_percent: float | None = None
     # At the model's outputs, when this layer alone is quantized.
     output_sqnr_db: float | None = None
+    # The main task's score then, against the float model's answers.
+    output_score: float | None = None
     float_reason: str = ""
 
     def without_errors(self) -> Self:
         """Without the figures that depend on samples."""
-        return replace(self, accumulated_sqnr_db=None, own_sqnr_db=None, clipped_percent=None, output_sqnr_db=None)
+        return replace(
+            self,
+            accumulated_sqnr_db=None,
+            own_sqnr_db=None,
+            clipped_percent=None,
+            output_sqnr_db=None,
+            output_score=None,
+        )
 
 
 def _constant_bytes(graph: Graph, node: Node) -> int:

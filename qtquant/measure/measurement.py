@@ -16,9 +16,11 @@ from qtquant.graph import Compute, Model, Op
 from qtquant.graph.layers import compute_of
 from qtquant.graph.memory import peak_activation_bytes
 from qtquant.importers import Original, Source
+from qtquant.measure.exam import Exam
 from qtquant.measure.outputs import inputs_for_model
-from qtquant.measure.scores import Answers, score_file, score_original
+from qtquant.measure.scores import Answers
 from qtquant.measure.sizes import graph_at, open_inputs
+from qtquant.measure.task_score import TaskScore, worst
 from qtquant.numerics.arrays import Array
 from qtquant.passes.compress.encoding import deflate
 from qtquant.progress import SILENT, Progress
@@ -45,7 +47,9 @@ class Measurement:
     shortfalls: dict[str, Shortfall]
     deflated_bytes: int | None = None
     samples: int = 0
-    # In percent.
+    # One for each task, the main one first.
+    scores: tuple[TaskScore, ...] = ()
+    # In percent, for a classifier.
     top1: float | None = None
     agreement: float | None = None
     # The mean over the outputs.
@@ -59,8 +63,19 @@ class Measurement:
     # Figures from different samples must not be compared.
     samples_id: str = ""
 
+    @property
+    def task(self) -> TaskScore | None:
+        """The score that the verdict goes by."""
+        return worst(self.scores)
+
+    @property
+    def worst_sqnr_db(self) -> float | None:
+        return min(self.output_sqnr_db, default=None)
+
     def without_scores(self) -> Self:
-        return replace(self, samples=0, top1=None, agreement=None, sqnr_db=None, output_sqnr_db=[], answers=None)
+        return replace(
+            self, samples=0, scores=(), top1=None, agreement=None, sqnr_db=None, output_sqnr_db=[], answers=None
+        )
 
     def with_findings(self, *findings: Finding) -> Self:
         return replace(self, findings=(*self.findings, *findings))
@@ -92,25 +107,17 @@ def with_peak_at(measurement: Measurement, model: Model, shapes: Sequence[tuple[
 
 
 def measure_file(
-    file: TfliteFile, original: Original, samples: Samples | None, recipe: Recipe, progress: Progress = SILENT
+    file: TfliteFile, original: Original, exam: Exam | None, recipe: Recipe, progress: Progress = SILENT
 ) -> Measurement:
-    """Against the original. Without samples, the file is only timed and sized, on a random one."""
+    """Against the original. Without an exam, the file is only timed and sized, on a random sample."""
+    samples = exam.samples if exam else None
     result = _begin(file, samples, recipe.profile)
     try:
         inputs = _trial_inputs(file, original, samples, recipe)
         result = with_peak_at(result, file.model, [values.shape[1:] for values in inputs])
         result = replace(result, latency_ms=litert_runner_for(file).latency_ms(inputs))
-        if samples:
-            scores = score_file(file, original, samples, progress)
-            result = replace(
-                result,
-                samples=len(samples),
-                top1=scores.top1,
-                agreement=scores.agreement,
-                sqnr_db=scores.sqnr_db,
-                output_sqnr_db=scores.output_sqnr_db,
-                answers=scores.answers,
-            )
+        if exam:
+            result = with_file_scores(result, file, exam, progress)
     except (RunError, DataError, RecipeError) as error:
         return result.with_findings(_not_run(error))
     if samples and has_lookup_tables(file.model) and not micro.is_installed():
@@ -119,15 +126,40 @@ def measure_file(
     return _sized(result, file, inputs, recipe.profile, progress)
 
 
-def measure_original(
-    source: Source, samples: Samples | None, recipe: Recipe, progress: Progress = SILENT
-) -> Measurement:
+def with_file_scores(measurement: Measurement, file: TfliteFile, exam: Exam, progress: Progress) -> Measurement:
+    scores = exam.score_file(file, progress)
+    return replace(
+        measurement,
+        samples=len(exam.samples),
+        samples_id=exam.samples.source_id,
+        scores=scores.tasks,
+        top1=scores.answers.top1,
+        agreement=scores.answers.agreement,
+        sqnr_db=scores.sqnr_db,
+        output_sqnr_db=scores.output_sqnr_db,
+        answers=scores.answers,
+    )
+
+
+def with_original_scores(measurement: Measurement, exam: Exam, progress: Progress) -> Measurement:
+    scores = exam.score_original(progress)
+    return replace(
+        measurement,
+        samples=len(exam.samples),
+        samples_id=exam.samples.source_id,
+        scores=scores.tasks,
+        top1=scores.answers.top1,
+        answers=scores.answers,
+    )
+
+
+def measure_original(source: Source, exam: Exam | None, recipe: Recipe, progress: Progress = SILENT) -> Measurement:
     """Its size and time are those of the source as a `.tflite`. Its answers are its own."""
+    samples = exam.samples if exam else None
     result = _begin(source.file, samples, recipe.profile)
     try:
-        if samples:
-            scores = score_original(source.original, samples, progress)
-            result = replace(result, samples=len(samples), top1=scores.top1, answers=scores.answers)
+        if exam:
+            result = with_original_scores(result, exam, progress)
         inputs = _trial_inputs(source.file, source.original, samples, recipe)
         result = with_peak_at(result, source.file.model, [values.shape[1:] for values in inputs])
         result = replace(result, latency_ms=litert_runner_for(source.file).latency_ms(inputs))

@@ -1,6 +1,7 @@
 """A result, with all that was measured and found of it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NewType, Self
 
 from qtquant.findings import Finding, distinct
@@ -8,6 +9,7 @@ from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.measurement import Measurement
+from qtquant.measure.verdict import Verdict, judge
 from qtquant.passes.identifiers import PassId
 from qtquant.passes.records import Record, Step
 from qtquant.recipe import Recipe
@@ -36,6 +38,10 @@ class Run:
     input_findings: tuple[Finding, ...] = ()
     # Of the samples that it was last measured on.
     measuring_findings: tuple[Finding, ...] = ()
+    # Those of the samples that calibrated it, so that it is never graded on them, whatever role they get later.
+    calibration_checksums: tuple[int, ...] = ()
+    # What the measuring samples are, in words. A project does not keep it.
+    measured_on: str = ""
     # A project gives it these.
     id: RunId | None = None
     given_name: str = ""
@@ -59,8 +65,17 @@ class Run:
     def pass_findings(self) -> tuple[Finding, ...]:
         return tuple(finding for record in self.records for finding in record.findings)
 
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge(self.measurement, self.original, self.findings_beside_verdict, self.recipe)
+
     @property
     def findings(self) -> tuple[Finding, ...]:
+        return *self.findings_beside_verdict, *filter(None, [self.verdict.own_finding])
+
+    @property
+    def findings_beside_verdict(self) -> tuple[Finding, ...]:
+        """All but the one that would only repeat its sentence."""
         return distinct(
             [*self.input_findings, *self.pass_findings, *self.measuring_findings, *self.measurement.findings]
         )

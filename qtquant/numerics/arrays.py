@@ -47,6 +47,22 @@ def is_tensorflow(values: object) -> bool:
     return tf is not None and bool(tf.is_tensor(values))
 
 
+def softmax(values: Array) -> Array:
+    """Along the last axis."""
+    odds = np.exp(values - values.max(-1, keepdims=True))
+    return np.asarray(odds / odds.sum(-1, keepdims=True))
+
+
+def ratio(part: Array, whole: Array) -> Array:
+    """NaN where the whole is zero."""
+    return np.asarray(part / np.where(whole == 0, np.nan, whole))
+
+
+def mean_of_known(values: Array, axis: int = -1) -> Array:
+    """The mean of what is not NaN. Unlike `np.nanmean`, it does not warn where all is."""
+    return ratio(np.nansum(values, axis), np.sum(~np.isnan(values), axis))
+
+
 def sigmoid(values: Array) -> Array:
     """In a form that does not overflow. SciPy's would add a tenth of a second to every start."""
     return np.asarray((1 + np.tanh(values / 2)) / 2)

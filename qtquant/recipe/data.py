@@ -22,6 +22,10 @@ def _bare_names(value: object) -> object:
     return tuple(name.strip() for name in value.strip("[]").split(",")) if isinstance(value, str) else value
 
 
+# What the window starts with, and what is suggested where the figures are from calibration samples.
+USUAL_HOLDOUT = 0.25
+
+
 class Convention(NamedTuple):
     mean: float | tuple[float, ...]
     std: float | tuple[float, ...]
@@ -54,10 +58,12 @@ class DataSettings(Section):
         "Preprocessed inputs",
         "The inputs that the keys above are for, by name. Otherwise the images, or without any, all but masks.",
     )
-    resize: Literal["stretch", "crop"] = setting(
+    resize: Literal["stretch", "crop", "letterbox", "letterbox-centre"] = setting(
         "stretch",
         "Resize",
-        "How an image of another shape is fitted. crop keeps the aspect ratio and takes the centre.",
+        "How an image of another shape is fitted. crop keeps the aspect ratio and takes the centre. letterbox "
+        "keeps it and pads with grey at the right and bottom, as YOLOX does. letterbox-centre pads on both "
+        "sides, as YOLOv5 does.",
     )
     resize_filter: ResizeFilter = setting(
         "bicubic",
@@ -76,6 +82,16 @@ class DataSettings(Section):
     )
     label_offset: int = setting(
         0, "Label offset", "Added to each label: 1 for a model whose class 0 is the background.", ge=-1000, le=1000
+    )
+    label_columns: Annotated[tuple[str, ...], FromList, BeforeValidator(_bare_names)] = setting(
+        (), "Label columns", "The headings of a table's labels, in the order of the model's values. Otherwise 'label'."
+    )
+    holdout: float = setting(
+        0.0,
+        "Holdout",
+        "With one set of samples, the share that is kept back from calibration to measure the result.",
+        ge=0,
+        le=0.9,
     )
     max_samples: int = setting(0, "Sample limit", "Use a fixed random choice of this many; 0 for all.", ge=0)
     shapes: dict[str, Annotated[tuple[Annotated[int, Field(ge=1)], ...], FromList]] = setting(
@@ -102,6 +118,10 @@ class DataSettings(Section):
         """Those that change the range of what the model is fed."""
         return self.preprocessing, self.mean, self.std, self.bgr
 
+    @property
+    def letterboxes(self) -> bool:
+        return self.resize in ("letterbox", "letterbox-centre")
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.preprocessing != "auto" and (self.mean, self.std) != (None, None):
@@ -110,6 +130,8 @@ class DataSettings(Section):
             )
         if self.std is not None and not all(self.std if isinstance(self.std, tuple) else (self.std,)):
             raise Conflict("data.std", "cannot be zero")
+        if self.letterboxes and self.crop_fraction < 1:
+            raise Conflict("data.crop_fraction", "a letterbox keeps the whole image; unset one or the other")
         for key, value in (("data.mean", self.mean), ("data.std", self.std)):
             if value == ():
                 raise Conflict(key, "needs a number, or one a channel")

@@ -26,10 +26,13 @@ from qtquant.recipe.messages import explain
 from qtquant.recipe.quantize import QuantizeSettings
 from qtquant.recipe.section import Conflict, FromList, Section, setting
 from qtquant.recipe.targets import Target, targets
+from qtquant.recipe.task import TaskSettings
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
 PRESETS = ("int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only", "float16", "float", "tvm")
+# The parts that describe the model, its samples and its device. A preset leaves them as they are.
+SITUATION = ("target", "data", "task")
 # What Tune may change, besides adding layer rules.
 TUNED_KEYS = ("quantize.activation_bits", "quantize.solver_samples", "compress.strip_names")
 
@@ -39,6 +42,7 @@ class Recipe(Section):
 
     target: str = setting("litert", "Target", "The runtime or accelerator that must run the result.")
     data: DataSettings = setting(DataSettings(), "Data", "How samples become the model's inputs.")
+    task: TaskSettings = setting(TaskSettings(), "Task", "The job that the result is judged at.")
     fuse: FuseSettings = setting(FuseSettings(), "Fuse", "Rewrites that keep the outputs and remove operators.")
     quantize: QuantizeSettings = setting(QuantizeSettings(), "Quantize", "Widths, ranges and rounding.")
     compress: CompressSettings = setting(CompressSettings(), "Compress", "Pruning, clustering and packing.")
@@ -184,9 +188,9 @@ class Recipe(Section):
 
     @property
     def preset_title(self) -> str:
-        """The nearest preset, and whether more than the data and the target differ from it."""
+        """The nearest preset, and whether more than the data, the task and the target differ from it."""
         name, differences = self.nearest_preset()
-        edited = any(key.partition(".")[0] not in ("data", "target") for key in differences)
+        edited = any(key.partition(".")[0] not in SITUATION for key in differences)
         return f"{name} (edited)" if edited else name
 
     @property

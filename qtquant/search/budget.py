@@ -7,7 +7,7 @@ from enum import Enum, auto
 class Limit(Enum):
     MAX_BYTES = auto()
     MIN_SQNR = auto()
-    # Points of top-1.
+    # Points of the task's score.
     MAX_DROP = auto()
 
 
@@ -30,4 +30,4 @@ class Budget:
             case Limit.MIN_SQNR:
                 return f"{figure:.1f} dB"
             case Limit.MAX_DROP:
-                return f"{figure:.1f} points of top-1"
+                return f"{figure:.1f} points"

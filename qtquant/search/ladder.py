@@ -14,6 +14,7 @@ from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_for, rule_name
 from qtquant.search.sensitivity import sensitivities
+from qtquant.tasks import Job
 
 # Each layer's cost is measured at this width, and scaled to the others.
 _PROBED_BITS = 4
@@ -25,11 +26,11 @@ class Rung:
     layer: str
     bits: int
     saved_bytes: float
-    # Noise at the outputs, as a share of the signal.
+    # Noise in what the task takes its answers from, as a share of the signal.
     cost: float
 
 
-def build_ladder(source: Model, widest: Conversion, samples: Samples, progress: Progress) -> list[Rung]:
+def build_ladder(source: Model, widest: Conversion, samples: Samples, job: Job, progress: Progress) -> list[Rung]:
     """`widest` has 8-bit weights wherever the recipe's own rules give no width."""
     float_model, recipe = widest.float_model, widest.recipe
     lowered = {node.name: node for node in widest.model.main.nodes}
@@ -42,10 +43,10 @@ def build_ladder(source: Model, widest: Conversion, samples: Samples, progress: 
             _round_weights(editor, node, Constraints(Grid(_PROBED_BITS, recipe.quantize.per_channel)))
             layers.append((node, weights.size, widths))
     rounded = float_model.with_graph(0, editor.finish())
-    sqnr_db = sensitivities(float_model, rounded, samples, progress, centred=True)
+    found = sensitivities(float_model, rounded, samples, job, progress, centred=True)
     rungs = []
     for node, size, widths in layers:
-        noise = 10 ** (-sqnr_db.get(node.name, 0.0) / 10)
+        noise = 10 ** (-found[node.name].sqnr_db / 10) if node.name in found else 1.0
         for wider, bits in zip((8, *widths), widths, strict=False):
             # Each bit less quadruples the error.
             cost = noise * (4.0 ** (_PROBED_BITS - bits) - 4.0 ** (_PROBED_BITS - wider))

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtquant.data import Samples
 from qtquant.data.samples import choice
 from qtquant.errors import DataError, RecipeError
 from qtquant.findings import Code, Subject
 from qtquant.importers import Source
-from qtquant.measure.scores import score_file
+from qtquant.measure.exam import Exam
+from qtquant.measure.task_score import TaskScore
 from qtquant.passes.cache import StepCache
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.order import PASSES
@@ -55,12 +55,12 @@ class _AsOneTask(Progress):
 def tune(
     source: Source,
     recipe: Recipe,
-    samples: Samples,
+    exam: Exam,
     budget: Budget,
     progress: Progress = SILENT,
     cache: StepCache | None = None,
 ) -> Conversion:
-    """Only calibration samples steer it. The result's recipe gives the same bytes again.
+    """The exam is on the calibration samples, which alone steer it. The result's recipe gives the same bytes again.
 
     What an earlier search did to the recipe is undone first, so the result does not depend on it.
     """
@@ -72,7 +72,7 @@ def tune(
     if not np.isfinite(budget.value):
         raise RecipeError(f"the budget must be a number, not {budget.value}")
     widest = recipe.untuned().with_values({"quantize.weight_bits": 8})
-    return _Search(source, widest, samples, budget, progress, cache or StepCache()).best()
+    return _Search(source, widest, exam, budget, progress, cache or StepCache()).best()
 
 
 def flash_bytes(conversion: Conversion) -> int:
@@ -91,20 +91,31 @@ def _retuned(recipe: Recipe, values: Mapping[str, bool | int]) -> Recipe:
     return recipe.with_values({**values, "before_tuning": before | recipe.before_tuning})
 
 
+def _cautious_drop(scores: Sequence[TaskScore]) -> float:
+    """The points that the worst task loses. Without labels, each changed answer counts as lost."""
+    drops = [score.loss + score.interval.spread for score in scores if score.loss is not None]
+    if drops:
+        return max(drops)
+    if scores and scores[0].original is None and not scores[0].labelled:
+        raise DataError("a signal has no points to lose without its clean targets as labels; set a least SQNR instead")
+    raise DataError("the calibration samples hold nothing to score, so they cannot keep to a budget in points")
+
+
 class _Search:
     def __init__(
-        self, source: Source, recipe: Recipe, samples: Samples, budget: Budget, progress: Progress, cache: StepCache
+        self, source: Source, recipe: Recipe, exam: Exam, budget: Budget, progress: Progress, cache: StepCache
     ) -> None:
+        samples = exam.samples
         self._source, self._recipe, self._samples = source, recipe, samples
         self._budget, self._progress, self._cache = budget, progress, cache
         self._by_size = budget.limit is Limit.MAX_BYTES
         self._trials = 0
-        self._judging = samples
+        self._judging = exam
         if not self._by_size and len(samples) >= _FEWEST_TO_SPLIT:
             # The samples that the weights are fitted to flatter them, so the others judge.
             fitted = min(recipe.quantize.solver_samples, len(samples) // 2)
             self._recipe = _retuned(recipe, {"quantize.solver_samples": fitted})
-            self._judging = samples.take(np.setdiff1d(np.arange(len(samples)), choice(len(samples), fitted)))
+            self._judging = exam.on(samples.take(np.setdiff1d(np.arange(len(samples)), choice(len(samples), fitted))))
 
     def best(self) -> Conversion:
         widest = self._try(self._recipe)
@@ -114,7 +125,7 @@ class _Search:
         if not self._by_size and not holds:
             return self._with_wider_activations(widest)
         self._progress.begin("Rank the layers")
-        ladder = build_ladder(self._source.model, widest.conversion, self._samples, self._progress)
+        ladder = build_ladder(self._source.model, widest.conversion, self._samples, self._judging.job, self._progress)
         return self._first_that_fits(ladder) if self._by_size else self._last_that_holds(ladder, widest.conversion)
 
     def _try(self, recipe: Recipe) -> _Trial:
@@ -126,20 +137,16 @@ class _Search:
 
     def _cautious_accuracy(self, conversion: Conversion) -> float:
         """The last recipe to pass is likely one that passed by luck, so each must pass by a standard error."""
-        figure, count = self._accuracy(conversion, self._judging), len(self._judging)
+        exam = self._judging
+        scores = exam.score_file(conversion.file)
+        if self._budget.limit is Limit.MAX_DROP:
+            return _cautious_drop(scores.tasks)
+        count = len(exam.samples)
         if count < 4 * _FOLDS:
-            return figure
-        folds = [self._accuracy(conversion, self._judging.take(range(at, count, _FOLDS))) for at in range(_FOLDS)]
-        error = float(np.std(folds, ddof=1) / np.sqrt(_FOLDS))
-        return figure - error if self._budget.limit is Limit.MIN_SQNR else figure + error
-
-    def _accuracy(self, conversion: Conversion, samples: Samples) -> float:
-        scores = score_file(conversion.file, self._source.original, samples)
-        if self._budget.limit is Limit.MIN_SQNR:
             return scores.sqnr_db
-        if scores.original_top1 is None or scores.top1 is None:
-            raise DataError("a budget in points of accuracy needs a classifier and labelled calibration samples")
-        return scores.original_top1 - scores.top1
+        folds = [exam.on(exam.samples.take(range(at, count, _FOLDS))) for at in range(_FOLDS)]
+        spread = np.std([fold.score_file(conversion.file).sqnr_db for fold in folds], ddof=1)
+        return scores.sqnr_db - float(spread / np.sqrt(_FOLDS))
 
     def _impossible(self, nearest: float) -> RecipeError:
         budget = self._budget

@@ -1,11 +1,15 @@
 """What to bear in mind when reading a run's figures."""
 
+from collections.abc import Sequence
+
 from qtquant.data import Samples
-from qtquant.findings import Code, Finding, Severity, Subject, SubjectKind
+from qtquant.findings import Code, Finding, Remedy, Severity, Subject, SubjectKind
 from qtquant.importers import Source
-from qtquant.recipe.data import DataSettings
+from qtquant.recipe.data import USUAL_HOLDOUT, DataSettings
 
 _SAMPLES = Subject(SubjectKind.SAMPLES)
+# Real sets have a few copies, such as silence or an empty row.
+_HARMLESS_OVERLAP = 0.02
 
 
 def of_stand_in(source: Source) -> list[Finding]:
@@ -26,12 +30,17 @@ def of_calibration(samples: Samples | None) -> list[Finding]:
     return [Finding(Code.RANDOM_SAMPLES, "Calibrated on random numbers.", _SAMPLES, severity=Severity.NOTE)]
 
 
-def of_overlap(measuring: Samples | None, calibration: Samples | None) -> list[Finding]:
-    if not (measuring and calibration and (shared := measuring.shared_with(calibration))):
+def of_overlap(measuring: Samples, calibration_checksums: Sequence[int], *, can_hold_out: bool) -> list[Finding]:
+    shared = int(measuring.is_among(calibration_checksums).sum())
+    if not shared:
         return []
     which = "The" if shared == len(measuring) else f"{shared} of the {len(measuring)}"
+    if shared <= _HARMLESS_OVERLAP * len(measuring):
+        text = f"{which} measuring samples are calibration samples too, which is too few to matter."
+        return [Finding(Code.SHARED_SAMPLES, text, _SAMPLES, severity=Severity.NOTE)]
     text = f"{which} measuring samples are the calibration samples, so the accuracy shown is optimistic."
-    return [Finding(Code.MEASURED_ON_CALIBRATION, text, _SAMPLES, severity=Severity.NOTE)]
+    remedies = (Remedy("Keep some back to measure on", {"data.holdout": USUAL_HOLDOUT}),) if can_hold_out else ()
+    return [Finding(Code.MEASURED_ON_CALIBRATION, text, _SAMPLES, remedies, Severity.NOTE)]
 
 
 def of_preprocessing(made_with: DataSettings, measured_with: DataSettings) -> list[Finding]:

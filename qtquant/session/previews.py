@@ -14,6 +14,7 @@ from qtquant.measure.outputs import AlignedFile, batch_for_model
 from qtquant.measure.probe import origin_of
 from qtquant.numerics.arrays import Array
 from qtquant.session.session import Session
+from qtquant.tasks import TaskKind
 
 _ACTIVATION_SAMPLES = 16
 _ACTIVATION_VALUES = 200_000
@@ -26,6 +27,8 @@ class SampleView:
     # By the original's output names. `actual` is empty when there is no result.
     expected: Mapping[str, Array]
     actual: Mapping[str, Array]
+    # The outputs that hold a score for each class.
+    class_scores: frozenset[str]
 
 
 class Activations(NamedTuple):
@@ -43,7 +46,11 @@ def view_sample(session: Session, result: TfliteFile | None, index: int) -> Samp
         return {name: batch[0] for name, batch in zip(source.model.main.outputs, values, strict=True)}
 
     inputs = {name: batch[0] for name, batch in sample.read(sample.positions).items()}
-    return SampleView(index, inputs, outputs(source.file), outputs(result) if result else {})
+    expected, names = outputs(source.file), source.model.main.outputs
+    tasks = session.job(session.measuring_role, by_import=True).tasks
+    classifying = (names[task.outputs[0]] for task in tasks if task.kind is TaskKind.CLASSIFICATION)
+    class_scores = frozenset(name for name in classifying if np.squeeze(expected[name]).ndim == 1)
+    return SampleView(index, inputs, expected, outputs(result) if result else {}, class_scores)
 
 
 def view_activations(session: Session, before: Model, after: Model | None, tensor: str) -> Activations:

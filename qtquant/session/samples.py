@@ -1,19 +1,24 @@
 """Samples that have been read, kept for as long as their files and settings stay the same."""
 
 from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from qtquant.data import DataSource, Samples, load_samples
-from qtquant.data.source import stamp
-from qtquant.findings import Finding
-from qtquant.importers import Source
-from qtquant.measure.diagnosis import diagnose
+from qtquant.data.class_names import read_class_names
+from qtquant.data.column import stamp
+from qtquant.errors import RecipeError, RunError
+from qtquant.findings import Finding, Subject
+from qtquant.importers import Original, Source
+from qtquant.measure.diagnosis import Case, diagnose
 from qtquant.progress import Progress
 from qtquant.recipe.data import DataSettings
+from qtquant.recipe.task import TaskSettings
+from qtquant.tasks import Job, OwnMetric, recognize_job
 
 # One for each role, and one for an earlier run's own shapes.
 _KEPT_SETS = 3
@@ -30,21 +35,37 @@ class Role(Enum):
 
 @dataclass
 class SampleSet:
-    source: Source
-    data: DataSource
-    role: Role
-    settings: DataSettings
-    samples: Samples
-    _findings: tuple[Finding, ...] | None = None
+    """What is learnt of the samples by running the original waits until it is wanted, and is then kept."""
 
-    def findings(self, progress: Progress) -> tuple[Finding, ...]:
-        """Doubts about the samples. Finding some of them runs the original, so that waits until they are wanted."""
-        if self._findings is None:
-            read_again = partial(load_samples, self.data, self.source.interface, measuring=self.role is Role.EVALUATION)
-            label = str(path_of(self.data) or "the samples")
-            advice = diagnose(self.source.original, self.samples, self.settings, read_again, label, progress)
-            self._findings = (advice, *self.samples.findings) if advice else self.samples.findings
-        return self._findings
+    samples: Samples
+    settings: DataSettings
+    # Gives the same samples under other settings.
+    read_again: Callable[[DataSettings], Samples]
+    name: str
+    # Of the files that the samples name, when they were read.
+    stamps: tuple[object, ...]
+    _jobs: dict[tuple[TaskSettings, OwnMetric | None], Job] = field(default_factory=dict)
+    _findings: dict[TaskSettings, tuple[Finding, ...]] = field(default_factory=dict)
+
+    def job(self, original: Original, settings: TaskSettings, metric: OwnMetric | None = None) -> Job:
+        if (settings, metric) not in self._jobs:
+            try:
+                self._jobs[settings, metric] = recognize_job(original, self.samples, settings, metric)
+            except RunError:
+                # Measuring says why the model does not run.
+                return Job(())
+        return self._jobs[settings, metric]
+
+    def findings(self, original: Original, settings: TaskSettings, progress: Progress) -> tuple[Finding, ...]:
+        """Doubts about the samples."""
+        if settings not in self._findings:
+            advice = None
+            if tasks := self.job(original, settings).tasks:
+                advice = diagnose(
+                    Case(original, self.samples, tasks[0], self.settings, self.read_again, self.name, progress)
+                )
+            self._findings[settings] = (advice, *self.samples.findings) if advice else self.samples.findings
+        return self._findings[settings]
 
 
 class SampleCache:
@@ -52,17 +73,25 @@ class SampleCache:
         self._sets: OrderedDict[object, SampleSet] = OrderedDict()
 
     def read(
-        self, source: Source, data: DataSource, role: Role, settings: DataSettings, progress: Progress
+        self,
+        source: Source,
+        data: DataSource,
+        role: Role,
+        settings: DataSettings,
+        classes_file: str | None,
+        progress: Progress,
     ) -> SampleSet:
         path = path_of(data)
+        classes = read_class_names(_find_classes(classes_file, path, source.path)) if classes_file else {}
         # The set holds on to arrays that it was given, so their identity stays theirs.
-        key = source.id, role, settings.model_dump_json(), _stamps(path) if path else id(data)
-        if key not in self._sets:
+        identity = _stamps(_files_in(path)) if path else id(data)
+        key = source.id, role, settings.model_dump_json(exclude={"holdout"}), tuple(classes.items()), identity
+        known = self._sets.get(key)
+        if known is None or known.stamps != _stamps(known.samples.files):
             progress.begin(f"Read {path.name if path else 'the samples'}")
-            samples = load_samples(
-                data, source.interface, settings, measuring=role is Role.EVALUATION, progress=progress
-            )
-            self._sets[key] = SampleSet(source, data, role, settings, samples)
+            read = partial(load_samples, data, source.interface, measuring=role is Role.EVALUATION, classes=classes)
+            samples = read(settings, progress=progress)
+            self._sets[key] = SampleSet(samples, settings, read, str(path or "the samples"), _stamps(samples.files))
         self._sets.move_to_end(key)
         if len(self._sets) > _KEPT_SETS:
             self._sets.popitem(last=False)
@@ -73,6 +102,25 @@ def path_of(data: DataSource) -> Path | None:
     return Path(data) if isinstance(data, str | PathLike) else None
 
 
-def _stamps(path: Path) -> tuple[object, ...]:
-    files = [path, *sorted(path.rglob("*"))] if path.is_dir() else [path]
+def _find_classes(name: str, samples: Path | None, model: Path | None) -> Path:
+    """A recipe is used from many folders, so a relative path may also start at the samples or at the model."""
+    folders = [Path()]
+    if samples:
+        folders += [samples, *samples.absolute().parents[:2]]
+    if model:
+        folders.append(model.parent)
+    for folder in folders:
+        if (folder / name).is_file():
+            return folder / name
+    raise RecipeError(
+        f"task.classes: there is no file '{name}' here, or beside the samples or the model",
+        subject=Subject.setting("task.classes"),
+    )
+
+
+def _files_in(path: Path) -> list[Path]:
+    return [path, *sorted(path.rglob("*"))] if path.is_dir() else [path]
+
+
+def _stamps(files: Iterable[Path]) -> tuple[object, ...]:
     return tuple((file, stamp(file)) for file in files)

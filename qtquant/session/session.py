@@ -11,16 +11,18 @@ from pathlib import Path
 
 from qtquant.backends.choice import backend_for
 from qtquant.data import DataSource, Samples, random_samples
-from qtquant.data.feed import ShapeMismatch
 from qtquant.data.shapes import is_channels_first
 from qtquant.errors import DataError, ModelError
-from qtquant.findings import Code, Finding, distinct
-from qtquant.importers import Source, open_source
+from qtquant.findings import Code, Finding
+from qtquant.importers import Original, Source, open_source
 from qtquant.importers.base import ImportOptions
-from qtquant.measure.layers import static_figures, with_activation_errors
-from qtquant.measure.measurement import Measurement, describe, measure_file, measure_original, with_peak_at
+from qtquant.measure.diagnosis import unlike_ranges
+from qtquant.measure.exam import Exam
+from qtquant.measure.layers import static_figures
+from qtquant.measure.measurement import Measurement, describe, with_peak_at
 from qtquant.measure.run import Run
 from qtquant.measure.sizes import open_inputs
+from qtquant.measure.verdict import Verdict, judge, judge_original
 from qtquant.passes.cache import StepCache
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.identifiers import Stage
@@ -29,25 +31,30 @@ from qtquant.passes.pipeline import run_pipeline
 from qtquant.passes.records import WeightSizes, product_of
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
-from qtquant.recipe.data import DataSettings
+from qtquant.recipe.task import TaskSettings
 from qtquant.search.budget import Budget
-from qtquant.search.sensitivity import sensitivities
+from qtquant.search.sensitivity import Sensitivity, sensitivities
 from qtquant.search.tune import tune
 from qtquant.session import caveats
+from qtquant.session.measuring import Measuring, OriginalCache
 from qtquant.session.outside import under_our_names
-from qtquant.session.samples import Role, SampleCache, SampleSet, path_of
-from qtquant.session.shapes import with_shapes_of, with_shapes_of_model, with_shapes_of_samples
+from qtquant.session.roles import Roles
+from qtquant.session.samples import Role, SampleCache, path_of
+from qtquant.session.shapes import with_shapes_of, with_shapes_of_model
 from qtquant.session.tracing import TraceCache
+from qtquant.tasks import Job, OwnMetric
 
 _log = logging.getLogger(__name__)
+# So many samples have been run already, to recognize the task.
+_GLANCE = 16
 
 
 class Detail(Enum):
     """How much is measured of a result. It never changes the result."""
 
-    # Only the file is wanted. It is measured if there are evaluation samples, or its target has figures of its own.
+    # Only the file is wanted. Without evaluation samples, a few calibration samples show whether it is ruined.
     FILE = auto()
-    # Without evaluation samples, the calibration samples measure it.
+    # Without evaluation samples, all the calibration samples measure it.
     FIGURES = auto()
     # Each layer is measured too.
     LAYERS = auto()
@@ -57,6 +64,7 @@ class Detail(Enum):
 class Comparison:
     # The original's, and then each other file's.
     measurements: list[Measurement]
+    verdicts: list[Verdict]
     samples: Samples
     # Of the samples and the original. Each measurement has its own.
     findings: tuple[Finding, ...]
@@ -69,8 +77,7 @@ class Caches:
     samples: SampleCache = field(default_factory=SampleCache)
     traces: TraceCache = field(default_factory=TraceCache)
     steps: StepCache = field(default_factory=StepCache)
-    # The last measurement of the original, with all that it depends on.
-    original: tuple[object, Measurement] | None = None
+    original: OriginalCache = field(default_factory=OriginalCache)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +87,8 @@ class Session:
     data: Mapping[Role, DataSource] = field(default_factory=dict)
     progress: Progress = SILENT
     caches: Caches = field(default_factory=Caches)
-    # Looking for changes in a large folder takes time, so one session reads each set once.
-    _sets: dict[Role, SampleSet] = field(default_factory=dict, init=False)
+    # It takes the place of every task's own score.
+    metric: OwnMetric | None = None
 
     @classmethod
     def open(
@@ -111,55 +118,53 @@ class Session:
         """That, with a graph that runs on the samples. A conversion may need yet another import."""
         return self._traced() if self.laid_out.unsettled else self.laid_out
 
+    @cached_property
+    def _roles(self) -> Roles:
+        return Roles(lambda: self.laid_out, self.recipe, self.data, self.caches.samples, self.progress)
+
     def samples(self, role: Role) -> Samples | None:
-        return self._sample_set(role).samples if role in self.data else None
+        return self._roles.samples(role)
 
     def required_samples(self, role: Role) -> Samples:
-        if role not in self.data:
-            raise DataError(f"this needs {role.value} samples, and there are none", code=Code.NO_SAMPLES)
-        return self._sample_set(role).samples
+        return self._roles.required(role)
 
     def sample_findings(self, role: Role) -> tuple[Finding, ...]:
-        return self._sample_set(role).findings(self.progress) if role in self.data else ()
+        """Those of held-out samples are with the set that they came from."""
+        if role not in self.data:
+            return ()
+        return self._roles.whole(role).findings(self.runnable.original, self.recipe.task, self.progress)
 
-    def _sample_set(self, role: Role) -> SampleSet:
-        if role not in self._sets:
-            settings = self._evaluation_settings() if role is Role.EVALUATION else self.recipe.data
-            try:
-                self._sets[role] = self.caches.samples.read(
-                    self.laid_out, self.data[role], role, settings, self.progress
-                )
-            except ShapeMismatch as error:
-                if settings == self.recipe.data:
-                    raise
-                calibration = path_of(self.data[Role.CALIBRATION]) or "the calibration samples"
-                raise DataError(f"{error}; the result takes its sizes from {calibration}") from error
-        return self._sets[role]
-
-    def _evaluation_settings(self) -> DataSettings:
-        """The calibration samples settle the result's open sizes, so the evaluation samples are read at those."""
-        if Role.CALIBRATION not in self.data or not open_inputs(self.laid_out.interface.main):
-            return self.recipe.data
-        try:
-            calibration = self.required_samples(Role.CALIBRATION)
-        except DataError:
-            # Whatever needs those samples says what is wrong with them.
-            return self.recipe.data
-        return with_shapes_of_samples(calibration, self.recipe.data, self.laid_out.interface)
+    def job(self, role: Role, *, by_import: bool = False) -> Job:
+        """What the model does, as the role's samples and their labels show it. `by_import` loads no framework."""
+        source = self.runnable
+        original = Original(source.model, lambda: source.file, None) if by_import else source.original
+        return self._roles.whole(role).job(original, self.recipe.task, self.metric)
 
     @property
     def measuring_role(self) -> Role:
-        return Role.EVALUATION if Role.EVALUATION in self.data else Role.CALIBRATION
+        return Role.EVALUATION if self._roles.has(Role.EVALUATION) else Role.CALIBRATION
+
+    def measuring_id(self, samples: Samples) -> str:
+        """Equal for figures that may stand side by side: of the same samples, judged in the same way."""
+        task = self.recipe.task
+        return samples.source_id if task == TaskSettings() else f"{samples.source_id} {task.model_dump_json()}"
 
     @property
     def steering_role(self) -> Role:
         """For what leads to a change of the recipe or ends up in a file: calibration, if there are such samples."""
         return Role.CALIBRATION if Role.CALIBRATION in self.data else Role.EVALUATION
 
+    @property
+    def _honoured(self) -> Recipe:
+        """The recipe that a run records. It says what was held out, so the same samples give its bytes again."""
+        if self._roles.holdout == self.recipe.data.holdout:
+            return self.recipe
+        return self.recipe.with_values({"data.holdout": 0.0})
+
     def convert(self, detail: Detail = Detail.FILE) -> Run:
         source, input_findings = self._prepare()
         samples = self._calibration(source)
-        conversion = run_pipeline(source, self.recipe, samples, progress=self.progress, cache=self.caches.steps)
+        conversion = run_pipeline(source, self._honoured, samples, progress=self.progress, cache=self.caches.steps)
         if not any(finding.code is Code.RANDOM_SAMPLES for finding in conversion.findings):
             input_findings += caveats.of_calibration(samples)
         return self._measure_conversion(self.recipe.title, source, conversion, input_findings, detail)
@@ -167,7 +172,8 @@ class Session:
     def tune(self, budget: Budget, detail: Detail = Detail.FIGURES) -> Run:
         samples = self.required_samples(Role.CALIBRATION)
         source, input_findings = self._prepare()
-        conversion = tune(source, self.recipe, samples, budget, self.progress, self.caches.steps)
+        exam = Exam(source.original, samples, self.job(Role.CALIBRATION), self.recipe.task)
+        conversion = tune(source, self._honoured, exam, budget, self.progress, self.caches.steps)
         title = f"tuned to {budget.text(budget.value)}"
         return self._measure_conversion(title, source, conversion, input_findings, detail)
 
@@ -188,7 +194,7 @@ class Session:
             layers=tuple(static_figures(float_model, file.model, None)),
         )
         try:
-            return self._measured(run, source, measuring)
+            return self._measured(run, source)
         except ModelError as error:
             raise ModelError(f"{other.name}: {error}", error.details) from error
 
@@ -200,16 +206,15 @@ class Session:
             if any(finding.code is Code.OTHER_MODEL for finding in run.findings):
                 raise ModelError("the model that it was made from is gone")
             own = self.at_shapes_of(run)
-            own_samples = own.samples(self.measuring_role)
-            run = own._measured(run, own._traced(), own_samples)
-            notes += caveats.of_shapes(own_samples, samples)
+            run = own._measured(run, own._traced())
+            notes += caveats.of_shapes(own.samples(self.measuring_role), samples)
         except (DataError, ModelError) as error:
             # Images can be read at any size, and arrays only at their own.
             run = run.unmeasured(Finding(Code.NOT_RUN, f"not measured on these samples: {error}"))
         if run.recipe and samples:
             notes += caveats.of_preprocessing(run.recipe.data, self.recipe.data)
         # They are the same samples as the other runs', whatever shape they were read at.
-        measurement = replace(run.measurement, samples_id=samples.source_id if samples else "")
+        measurement = replace(run.measurement, samples_id=self.measuring_id(samples) if samples else "")
         return replace(run, measurement=measurement, measuring_findings=(*run.measuring_findings, *notes))
 
     def at_shapes_of(self, run: Run) -> Session:
@@ -233,18 +238,18 @@ class Session:
 
     def _compare(self, others: Sequence[Source]) -> Comparison:
         samples = self.required_samples(Role.EVALUATION)
-        findings = self.sample_findings(Role.EVALUATION)
         source = self._traced()
-        measurements = [self._measure_original(source, samples)]
+        measuring = self._measuring(source, samples)
+        original, measurements = measuring.of_original(), []
         for other in others:
-            self.progress.begin(f"Measure {other.name}")
             try:
-                file = self._fitted(other, samples).file
-                measurements.append(measure_file(file, source.original, samples, self.recipe, self.progress))
+                measurements.append(measuring.of_file(self._fitted(other, samples).file, other.name))
             except ModelError as error:
                 measured_on = f", on {samples.description}" if open_inputs(source.model.main) else ""
                 raise ModelError(f"{other.name}: {error}{measured_on}", error.details) from error
-        return Comparison(measurements, samples, (*findings, *source.original.findings))
+        findings = (*measuring.findings, *source.original.findings)
+        verdicts = [judge(one, original, [*findings, *one.findings], recipe=None) for one in measurements]
+        return Comparison([original, *measurements], [judge_original(original, findings), *verdicts], samples, findings)
 
     def _fitted(self, other: Source, samples: Samples | None) -> Source:
         """Another model, imported again if it needs the source's layout or the samples' sizes to stand beside it."""
@@ -254,11 +259,12 @@ class Session:
         other = traces.laid_out(other, recipe.data, self.progress)
         return traces.traced_for(other, recipe, samples, self.progress) if other.unsettled else other
 
-    def rank_layers(self, run: Run) -> dict[str, float]:
-        """For each layer, the SQNR at the outputs when it alone is quantized."""
-        samples = self.at_shapes_of(run).required_samples(self.steering_role)
+    def rank_layers(self, run: Run) -> dict[str, Sensitivity]:
+        """For each layer, the task's score and the noise when it alone is quantized."""
+        own = self.at_shapes_of(run)
+        samples, job = own.required_samples(self.steering_role), own.job(self.steering_role)
         self.progress.begin("Rank the layers")
-        return sensitivities(run.float_model, run.file.model, samples, self.progress)
+        return sensitivities(run.float_model, run.file.model, samples, job, self.progress)
 
     def _traced(self) -> Source:
         samples = self.samples(self.steering_role)
@@ -267,7 +273,8 @@ class Session:
     def _prepare(self) -> tuple[Source, list[Finding]]:
         """The source to convert, and what was found of the inputs. Bad samples of either role end the work here."""
         findings = list(self.sample_findings(Role.CALIBRATION))
-        self.samples(Role.EVALUATION)
+        if Role.EVALUATION in self.data:
+            self.job(Role.EVALUATION)
         source = self._traced()
         return source, [*source.findings, *findings, *caveats.of_source(self.source)]
 
@@ -281,7 +288,7 @@ class Session:
         self, title: str, source: Source, conversion: Conversion, input_findings: Sequence[Finding], detail: Detail
     ) -> Run:
         file, float_model, target = conversion.file, conversion.float_model, self.recipe.profile
-        layers = []
+        calibration, layers = self.samples(Role.CALIBRATION), []
         if detail is Detail.LAYERS:
             layers = static_figures(float_model, file.model, product_of(conversion.steps, WeightSizes))
         run = Run(
@@ -296,11 +303,15 @@ class Session:
             records=conversion.steps,
             input_findings=tuple(input_findings),
             measuring_findings=source.original.findings,
+            calibration_checksums=tuple(calibration.checksums.tolist()) if calibration else (),
         )
-        measuring = self.samples(Role.EVALUATION if detail is Detail.FILE else self.measuring_role)
-        if measuring or detail is not Detail.FILE or backend_for(target).sizes_models:
-            run = self._measured(run, source, measuring)
-        if not measuring and not open_inputs(file.model.main):
+        is_glance = detail is Detail.FILE and self.measuring_role is Role.CALIBRATION
+        if not is_glance or backend_for(target).sizes_models:
+            run = self._measured(run, source, most=_GLANCE if is_glance else None)
+        elif calibration:
+            measuring = self._measuring(source, calibration.at_most(_GLANCE).as_part_of(calibration))
+            run = self._with_caveats(measuring.scores_of(run), measuring)
+        if (is_glance or not self.data) and not open_inputs(file.model.main):
             # The original's peak is to be set beside the result's, so it is taken at the result's shapes.
             shapes = [file.model.main.tensors[name].shape for name in file.model.main.inputs]
             run = replace(run, original=with_peak_at(run.original, source.file.model, shapes))
@@ -308,27 +319,42 @@ class Session:
             _log.info("Finding %s: %s", finding.code.value, finding.text)
         return run
 
-    def _measured(self, run: Run, source: Source, samples: Samples | None) -> Run:
-        """The run with all figures that depend on the measuring samples, and the findings that go with them."""
-        findings = [*self.sample_findings(Role.EVALUATION)]
-        original = self._measure_original(source, samples)
-        self.progress.begin(f"Measure {run.name}")
-        measurement = measure_file(run.file, source.original, samples, run.recipe or self.recipe, self.progress)
-        layers = [layer.without_errors() for layer in run.layers]
-        if layers and samples:
-            self.progress.begin("Compare layers")
-            layers = with_activation_errors(layers, run.float_model, run.file.model, samples, self.progress)
-        findings += source.original.findings
-        if run.recipe:
-            findings += caveats.of_overlap(samples, self.samples(Role.CALIBRATION))
-        return replace(
-            run, measurement=measurement, original=original, layers=tuple(layers), measuring_findings=distinct(findings)
-        )
+    def _measured(self, run: Run, source: Source, most: int | None = None) -> Run:
+        """On the measuring samples, or on at most so many of them."""
+        samples = self.samples(self.measuring_role)
+        measuring = self._measuring(source, samples.at_most(most).as_part_of(samples) if samples and most else samples)
+        return self._with_caveats(measuring.of_run(run), measuring)
 
-    def _measure_original(self, source: Source, samples: Samples | None) -> Measurement:
-        shapes = dict(samples.shapes) if samples else self.recipe.data.shapes
-        key = source.id, source.original.findings, samples and samples.fingerprint, shapes, self.recipe.target
-        if self.caches.original is None or self.caches.original[0] != key:
-            self.progress.begin("Measure the original")
-            self.caches.original = key, measure_original(source, samples, self.recipe, self.progress)
-        return self.caches.original[1]
+    def _measuring(self, source: Source, samples: Samples | None) -> Measuring:
+        exam, findings = None, self.sample_findings(Role.EVALUATION)
+        if samples:
+            exam = self._exam(source, samples, self.measuring_role)
+            findings += exam.job.findings
+        return Measuring(source, exam, self.recipe, findings, self.caches.original, self.progress)
+
+    def _exam(self, source: Source, samples: Samples, role: Role) -> Exam:
+        cache = self.caches.original
+        of_samples = samples.fingerprint, dict(samples.shapes), dict(samples.class_names), samples.description
+        key = source.id, source.original.findings, of_samples, self.recipe.task, self.metric
+        if cache.exam is None or cache.exam[0] != key:
+            cache.exam = key, Exam(source.original, samples, self.job(role), self.recipe.task)
+        return cache.exam[1]
+
+    def _with_caveats(self, run: Run, measuring: Measuring) -> Run:
+        """With what is to be said of its measuring samples beside its calibration samples."""
+        samples = measuring.samples
+        if samples is None:
+            return run
+        findings = list(run.measuring_findings)
+        if run.recipe:
+            # Other preprocessing gives the same samples other checksums, so those of today count too.
+            calibration = self._roles.calibration_under(run.recipe.data.holdout)
+            checksums = [*run.calibration_checksums, *(calibration.checksums.tolist() if calibration else ())]
+            is_alone = Role.EVALUATION not in self.data
+            findings += caveats.of_overlap(samples, checksums, can_hold_out=is_alone and not run.recipe.data.holdout)
+            if calibration and not is_alone and (mismatch := unlike_ranges(calibration, samples)):
+                findings.append(mismatch)
+        measurement = replace(run.measurement, samples_id=self.measuring_id(samples))
+        return replace(
+            run, measurement=measurement, measuring_findings=tuple(findings), measured_on=samples.description
+        )

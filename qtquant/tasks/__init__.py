@@ -1,15 +1,10 @@
-"""The jobs that models do. Each is one file, listed here."""
+"""The jobs that models do. Each is one file, listed in `recognition`."""
 
-from qtquant.graph import Model
-from qtquant.tasks.base import Task, TaskKind
+from qtquant.tasks.base import Task
 from qtquant.tasks.classification import Classification
-from qtquant.tasks.signal import Signal
+from qtquant.tasks.custom import OwnMetric
+from qtquant.tasks.items import Items
+from qtquant.tasks.metrics import Metric, TaskKind
+from qtquant.tasks.recognition import Job, recognize_job
 
-__all__ = ["Classification", "Task", "TaskKind", "recognize_task"]
-
-# In the order that they are tried. The last takes any model.
-_TASKS: tuple[type[Task], ...] = (Classification, Signal)
-
-
-def recognize_task(model: Model, *, labelled: bool) -> Task:
-    return next(filter(None, (task.recognize(model, labelled=labelled) for task in _TASKS)))
+__all__ = ["Classification", "Items", "Job", "Metric", "OwnMetric", "Task", "TaskKind", "recognize_job"]

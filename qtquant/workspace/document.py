@@ -15,7 +15,10 @@ from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run, RunId
 from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
+from qtquant.recipe.data import USUAL_HOLDOUT
 from qtquant.recipe.layers import rule_name
+from qtquant.recipe.recipe import SITUATION
+from qtquant.search.sensitivity import Sensitivity
 from qtquant.session import Role
 from qtquant.session.shapes import with_shapes_of
 from qtquant.workspace.history import History
@@ -76,15 +79,15 @@ class Document:
         self._tell(*Change)
 
     def _recipe_for_next_model(self) -> Recipe:
-        """What was not saved has been discarded. Layer rules and preprocessing belong to the model before."""
+        """What was not saved has been discarded. Rules, preprocessing and task belong to the model before."""
         kept = self._saved.recipe if self.opened else self.recipe
-        return kept.untuned().with_values({"layers": [], "data": {}})
+        return kept.untuned().with_values({"layers": [], "data": {"holdout": USUAL_HOLDOUT}, "task": {}})
 
     def restore(self, project: Project, path: Path) -> None:
         self._start(project.recipe)
         self.opened = project.model
         for role, version in project.data.items():
-            self.data[role] = DataInfo(version, project.recipe.data, description=version.path.name)
+            self.data[role] = DataInfo(version, project.recipe.data, project.recipe.task, description=version.path.name)
         self.runs = project.runs
         self.current = self._run_with(project.current)
         self._last_id = max((run.id or 0 for run in project.runs), default=0)
@@ -143,7 +146,8 @@ class Document:
 
     @property
     def measuring(self) -> DataInfo | None:
-        return self.data.get(Role.EVALUATION) or self.data.get(Role.CALIBRATION)
+        calibration = self.data.get(Role.CALIBRATION)
+        return self.data.get(Role.EVALUATION) or (calibration and calibration.held_out) or calibration
 
     def is_stale(self, run: Run) -> bool:
         """Whether its figures are from other samples than those that are open."""
@@ -175,9 +179,9 @@ class Document:
         self._tell(Change.RECIPE)
 
     def with_preset(self, name: str) -> Recipe:
-        """The preset, for the same samples and target."""
+        """The preset, for the same samples, task and target."""
         own = self.recipe.to_dict()
-        return Recipe.preset(name).with_values({"data": own["data"], "target": own["target"]})
+        return Recipe.preset(name).with_values({key: own[key] for key in SITUATION})
 
     def set_layers(self, nodes: Sequence[Node], effects: Mapping[str, Any]) -> None:
         recipe = self.recipe
@@ -242,10 +246,13 @@ class Document:
         if old := self._run_with(run.id):
             self._put(replace(old, given_name=name))
 
-    def set_ranking(self, run: Run, sqnr_by_layer: Mapping[str, float]) -> None:
+    def set_ranking(self, run: Run, by_layer: Mapping[str, Sensitivity]) -> None:
         if old := self._run_with(run.id):
-            layers = tuple(replace(layer, output_sqnr_db=sqnr_by_layer.get(layer.name)) for layer in old.layers)
-            self._put(replace(old, layers=layers))
+            layers = []
+            for layer in old.layers:
+                score, sqnr_db = by_layer.get(layer.name, (None, None))
+                layers.append(replace(layer, output_score=score, output_sqnr_db=sqnr_db))
+            self._put(replace(old, layers=tuple(layers)))
 
     def _put(self, run: Run) -> None:
         """In place of the run with its id."""

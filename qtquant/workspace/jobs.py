@@ -13,6 +13,7 @@ from qtquant.measure.run import Run
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.search.budget import Budget
+from qtquant.search.sensitivity import Sensitivity
 from qtquant.session import Detail, Role, Session, exporting, previews
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel
 
@@ -45,18 +46,27 @@ def open_model(path: Path, allow_code: bool, recipe: Recipe | None = None, *, pr
 
 def open_data(inputs: Inputs, role: Role, *, progress: Progress) -> DataInfo:
     session = _session(inputs, progress)
+    version = FileVersion.of(inputs.data[role])
+    info = _describe(session, role, version)
+    if role is Role.CALIBRATION and Role.EVALUATION not in inputs.data and session.samples(Role.EVALUATION):
+        return replace(info, held_out=_describe(session, Role.EVALUATION, version))
+    return info
+
+
+def _describe(session: Session, role: Role, version: FileVersion) -> DataInfo:
     samples = session.required_samples(role)
     names = [samples.source_names[position] for position in samples.positions] if samples.source_names else []
     return DataInfo(
-        version=FileVersion.of(inputs.data[role]),
-        settings=inputs.recipe.data,
+        version=version,
+        settings=session.recipe.data,
+        task=session.recipe.task,
         description=samples.description,
         count=len(samples),
         value_range=samples.value_range,
         names=names,
         class_names=samples.class_names,
         findings=session.sample_findings(role),
-        samples_id=samples.source_id,
+        samples_id=session.measuring_id(samples),
     )
 
 
@@ -81,7 +91,7 @@ def measure_again(inputs: Inputs, runs: Sequence[Run], *, progress: Progress) ->
     return [session.measure_again(run) for run in runs]
 
 
-def rank_layers(inputs: Inputs, run: Run, *, progress: Progress) -> dict[str, float]:
+def rank_layers(inputs: Inputs, run: Run, *, progress: Progress) -> dict[str, Sensitivity]:
     return _session(inputs, progress).rank_layers(run)
 
 

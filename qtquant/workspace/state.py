@@ -11,6 +11,7 @@ from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run, RunId
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
+from qtquant.recipe.task import TaskSettings
 from qtquant.session import Role
 
 
@@ -42,6 +43,7 @@ class DataInfo:
     version: FileVersion
     # What the samples were read with.
     settings: DataSettings
+    task: TaskSettings
     description: str = ""
     count: int = 0
     value_range: tuple[float, float] = (0.0, 0.0)
@@ -49,6 +51,11 @@ class DataInfo:
     class_names: Mapping[int, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     samples_id: str = ""
+    # The part of the calibration samples that is kept back, if one is. The fields above are then of the rest.
+    held_out: "DataInfo | None" = None
+
+    def is_read_with(self, recipe: Recipe) -> bool:
+        return (self.settings, self.task) == (recipe.data, recipe.task)
 
 
 @dataclass(frozen=True)

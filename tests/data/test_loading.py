@@ -202,7 +202,7 @@ def test_a_surprising_class_order_and_a_file_outside_the_classes_are_named(tmp_p
     samples = load(tmp_path, measuring=True, label_offset=1)
     assert samples.labels.tolist() == [2, 1, UNLABELLED]
     assert codes(samples) == [Code.UNLABELLED_SAMPLES, Code.CLASS_ORDER]
-    assert samples.findings[0].text.endswith("1 file without a label, left out of top-1: stray.png")
+    assert samples.findings[0].text.endswith("1 file without a label, left out of the score: stray.png")
     assert samples.findings[1].text.endswith("c10 and c2")
     assert {finding.subject for finding in samples.findings} == {Subject.samples(str(tmp_path))}
 
@@ -218,10 +218,13 @@ def test_labels_stay_with_their_files_when_one_is_unreadable_and_one_unlisted(tm
     assert samples.findings[0].subject == Subject.samples(str(tmp_path / "labels.csv"))
 
 
-def test_labels_that_are_not_classes_are_dropped(tmp_path):
-    np.savez(tmp_path / "a.npz", x=PIXELS, y=LABELS + 0.5)
-    samples = load(tmp_path / "a.npz")
+def test_labels_that_are_not_classes_are_kept_as_numbers_or_dropped(tmp_path):
+    samples = load((PIXELS, LABELS + 0.5))
     assert samples.labels is None
+    assert np.array_equal(samples.truth.values.read(samples.positions), LABELS + 0.5)
+    np.savez(tmp_path / "a.npz", x=PIXELS, y=np.full((len(PIXELS), 2), "word"))
+    samples = load(tmp_path / "a.npz")
+    assert (samples.labels, samples.truth.values) == (None, None)
     assert codes(samples) == [Code.UNUSABLE_LABELS]
     assert samples.findings[0].subject == Subject.samples(str(tmp_path / "a.npz"))
 
@@ -371,7 +374,7 @@ def test_shapes_in_the_recipe_must_fit_the_model():
 
 
 def test_sets_know_which_samples_they_share():
-    assert load(PIXELS[:8]).shared_with(load(PIXELS[5:])) == 3
+    assert load(PIXELS[:8]).is_among(load(PIXELS[5:]).checksums).tolist() == [False] * 5 + [True] * 3
 
 
 def test_the_same_samples_keep_the_id_that_projects_store(tmp_path):

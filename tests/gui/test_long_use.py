@@ -13,6 +13,7 @@ from qtquant import logs
 from qtquant.findings import Code
 from qtquant.gui.log import LogDialog, log_path
 from qtquant.recipe import Recipe
+from qtquant.recipe.data import USUAL_HOLDOUT
 from qtquant.workspace.project.opening import list_runs
 from tests.nets import Net, finding, open_sized, save, save_images
 
@@ -109,7 +110,7 @@ def test_earlier_runs_are_measured_again_when_the_samples_changed_on_disk(user, 
     user.run("float16")
     np.savez(tmp_path / "a.npz", x=np.load(files.calibration)["x"][:20])
     user.run("dynamic")
-    assert [run.measurement.samples for run in user.document.runs] == [20, 20]
+    assert [run.measurement.samples for run in user.document.runs] == [20 * USUAL_HOLDOUT] * 2
 
 
 @pytest.mark.parametrize("answer", ["Discard", "Save"])
@@ -121,7 +122,8 @@ def test_only_saved_settings_reach_the_next_model(ready, files, tmp_path, answer
         ready.choose_file(tmp_path / "work.qtquant")
     ready.wait()
     assert ready.document.data == {}
-    assert ready.document.recipe == Recipe.preset("int4" if answer == "Save" else "int8")
+    preset = Recipe.preset("int4" if answer == "Save" else "int8")
+    assert ready.document.recipe == preset.with_values({"data.holdout": USUAL_HOLDOUT})
 
 
 def test_a_second_tune_widens_what_the_first_narrowed(ready):

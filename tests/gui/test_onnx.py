@@ -19,6 +19,8 @@ def test_runs_in_both_layouts_stand_side_by_side_and_come_back_from_a_project(us
     np.save(tmp_path / "measuring.npy", np.abs(random(20, 3, 8, 8)) * 90)
     user.open(tmp_path / "model.onnx", tmp_path / "images")
     assert "channels last" not in user.bench.window.banner.message.text()
+    user.type_setting("data.holdout", "0")
+    user.wait()
     last = user.run("int8")
     user.pick(user.bench.settings.fields["data.layout"].widget, "source")
     user.wait()

@@ -66,7 +66,7 @@ def test_the_main_job_on_the_example(user, tmp_path):
 def test_the_main_job_on_a_real_model(user, corpus, tmp_path):
     user.open(corpus / "models/resnet8.h5", corpus / "data/cifar10/folders")
     assert _main_job(user, "conv2d_3", tmp_path / "out.tflite").measurement.agreement > 95
-    assert "calibration samples" in user.bench.status.warnings.text()
+    assert user.document.measuring.description == "50 of the 200 images from folders"
 
 
 def _repair(new_user, model, data, folder, **settings):

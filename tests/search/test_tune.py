@@ -2,14 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from qtquant.errors import DataError, RecipeError
+from qtquant.errors import RecipeError
 from qtquant.findings import Code
 from qtquant.importers import Source
-from qtquant.measure.scores import score_file
 from qtquant.recipe import Recipe
 from qtquant.search.budget import Budget, Limit
 from qtquant.search.tune import tune
-from tests.nets import convert, outputs_of, random_batch, samples_of, small_cnn
+from tests.nets import convert, exam_of, outputs_of, random_batch, samples_of, small_cnn
 
 SOURCE = Source(small_cnn())
 BATCH = random_batch(SOURCE.model, 96)
@@ -17,11 +16,11 @@ SAMPLES = samples_of(BATCH, outputs_of(SOURCE.model, BATCH)[0].argmax(-1).ravel(
 
 
 def _scores(conversion):
-    return score_file(conversion.file, SOURCE.original, SAMPLES)
+    return exam_of(SOURCE, SAMPLES).score_file(conversion.file)
 
 
 def _tuned(limit, value, recipe=None, samples=SAMPLES):
-    return tune(SOURCE, recipe or Recipe(), samples, Budget(limit, value))
+    return tune(SOURCE, recipe or Recipe(), exam_of(SOURCE, samples), Budget(limit, value))
 
 
 def test_tuning_to_a_floor_narrows_some_layers_and_keeps_the_floor():
@@ -38,10 +37,9 @@ def test_a_budget_that_cannot_be_met_names_the_nearest_figure():
     assert caught.value.finding.code is Code.BUDGET_NOT_MET
 
 
-def test_a_budget_in_accuracy_needs_labels():
-    assert _scores(_tuned(Limit.MAX_DROP, 3)).top1 >= 97
-    with pytest.raises(DataError, match="labelled"):
-        _tuned(Limit.MAX_DROP, 3, samples=replace(SAMPLES, source_labels=None))
+def test_a_budget_in_points_goes_by_the_labels_or_else_by_the_originals_answers():
+    assert _scores(_tuned(Limit.MAX_DROP, 3)).answers.top1 >= 97
+    assert _scores(_tuned(Limit.MAX_DROP, 3, samples=replace(SAMPLES, source_labels=None))).answers.agreement >= 97
 
 
 def test_a_second_tune_widens_what_the_first_narrowed_and_keeps_the_users_own_rules():

@@ -18,7 +18,7 @@ from qtquant.passes import prepare
 from qtquant.recipe import Recipe
 from qtquant.recipe.recipe import PRESETS
 from qtquant.session import Detail, Role, Session
-from tests.nets import Net, finding, random_batch, samples_of, small_cnn
+from tests.nets import Net, exam_of, finding, random_batch, samples_of, small_cnn
 
 MODEL = small_cnn()
 BATCH = random_batch(MODEL, 64)
@@ -102,7 +102,9 @@ def test_a_small_fault_in_prepare_is_caught_and_named_even_under_quantizations_n
 
 def test_bytes_that_are_no_model_get_no_score_whatever_graph_comes_with_them():
     garbage = TfliteFile(Constant(np.frombuffer(b"garbage", np.uint8)), SOURCE.model)
-    measurement = measure_file(garbage, SOURCE.original, samples_of(random_batch(SOURCE.model)), Recipe())
+    measurement = measure_file(
+        garbage, SOURCE.original, exam_of(SOURCE, samples_of(random_batch(SOURCE.model))), Recipe()
+    )
     assert (measurement.bytes, measurement.agreement, measurement.sqnr_db) == (7, None, None)
     assert "not run" in finding(measurement, Code.NOT_RUN).text
 

@@ -10,11 +10,13 @@ import pytest
 from qtquant.backends.interpreter import Interpreter
 from qtquant.errors import FileError
 from qtquant.findings import Code
+from qtquant.measure.task_score import Grade
 from qtquant.passes.identifiers import PassId
 from qtquant.passes.records import Training, product_of
 from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
 from qtquant.session import Role, Session
+from qtquant.tasks import Metric
 from qtquant.workspace.project.archive import is_project
 from qtquant.workspace.project.opening import open_project
 from qtquant.workspace.project.saving import save_project
@@ -26,6 +28,7 @@ from tests.nets import finding, random_batch, save, small_cnn
 VERSION_1 = Path(__file__).with_name("version_1.qtquant")
 VERSION_1_THREE_RUNS = Path(__file__).with_name("version_1_three_runs.qtquant")
 VERSION_2 = Path(__file__).with_name("version_2.qtquant")
+VERSION_3 = Path(__file__).with_name("version_3.qtquant")
 
 
 def _open(path):
@@ -83,7 +86,7 @@ def test_version_1_keeps_its_names_warnings_outside_files_and_a_loss_that_was_na
     assert (theirs.recipe, theirs.file.size) == (None, 8624)
 
 
-def test_a_project_of_version_2_opens_whole_and_is_written_as_it_was(tmp_path):
+def test_a_project_of_version_2_opens_whole(tmp_path):
     path = Path(shutil.copy(VERSION_2, tmp_path))
     project = _open(path)
     pruned, trained, theirs = project.runs
@@ -92,15 +95,42 @@ def test_a_project_of_version_2_opens_whole_and_is_written_as_it_was(tmp_path):
     (remedy,) = finding(pruned, Code.LAYERS_SPARED).remedies
     assert remedy.values == {"compress.spare_sensitive_layers": False}
     assert pruned.measurement.device.micro_arena_bytes > pruned.measurement.peak_activation_bytes
-    save_project(project, tmp_path / "again.qtquant", progress=SILENT)
-    saved, sample = _index(tmp_path / "again.qtquant"), _index(path)
-    for run in (*saved["runs"], *sample["runs"]):
+    assert "run it again" in pruned.verdict.text
+    saved = _runs_saved_again(path)
+    for run in saved:
+        # What version 3 added.
+        assert (
+            run.pop("calibration_checksums") == run["measurement"].pop("scores") == run["original"].pop("scores") == []
+        )
+        assert {layer.pop("output_score") for layer in run["layers"]} == {None}
+    assert saved == _lasting_runs(path)
+
+
+def test_a_project_of_version_3_opens_whole_and_is_written_as_it_was(tmp_path):
+    path = Path(shutil.copy(VERSION_3, tmp_path))
+    sound, ruined = _open(path).runs
+    assert (sound.verdict.grade, ruined.verdict.grade) == (Grade.DOUBTFUL, Grade.BAD)
+    assert ruined.verdict.cause.remedies[0].values["quantize.weight_bits"] == 4
+    assert (sound.measurement.task.metric, len(sound.calibration_checksums)) == (Metric.TOP1, 72)
+    assert sound.measurement.task.by_class[0].original == 100
+    assert max(layer.output_score for layer in ruined.layers) == 100
+    assert _runs_saved_again(path) == _lasting_runs(path)
+
+
+def _runs_saved_again(path):
+    save_project(_open(path), path.with_name("again.qtquant"), progress=SILENT)
+    return _lasting_runs(path.with_name("again.qtquant"))
+
+
+def _lasting_runs(path):
+    runs = _index(path)["runs"]
+    for run in runs:
         # The float model is written anew, and a recipe gains the keys that came later.
         del run["float_model"]["member"], run["recipe"]
-    assert saved["runs"] == sample["runs"]
+    return runs
 
 
-@pytest.mark.parametrize("sample", [VERSION_1, VERSION_1_THREE_RUNS, VERSION_2], ids=lambda path: path.stem)
+@pytest.mark.parametrize("sample", [VERSION_1, VERSION_1_THREE_RUNS, VERSION_2, VERSION_3], ids=lambda path: path.stem)
 def test_saving_loses_nothing(tmp_path, sample):
     project = _open(sample)
     assert _contents(_saved_and_opened(project, tmp_path)) == _contents(project)
@@ -138,7 +168,7 @@ def test_a_run_that_is_measured_against_a_stand_in_says_so():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda index: index | {"version": 3}, "version 3; this qtquant reads up to version 2"),
+        (lambda index: index | {"version": 4}, "version 4; this qtquant reads up to version 3"),
         (lambda index: index | {"runs": [None]}, "damaged"),
         (lambda index: index | {"recipe": {"target": "toaster"}}, "a recipe that this qtquant cannot read: target"),
         (lambda index: [index], "damaged"),

@@ -25,7 +25,7 @@ from qtquant.recipe import Recipe
 from qtquant.session import Role
 from qtquant.workspace.document import Change, Document
 
-_SECTIONS = ("data", "fuse", "quantize", "compress", "finetune")
+_SECTIONS = ("data", "task", "fuse", "quantize", "compress", "finetune")
 
 
 def _problem_label() -> QLabel:
@@ -169,7 +169,7 @@ class SettingsPanel(QWidget):
         calibrated_on = measured_on = "no samples yet"
         if calibration := self._document.data.get(Role.CALIBRATION):
             calibrated_on = calibration.description
-            measured_on = "the same samples"
+            measured_on = calibration.held_out.description if calibration.held_out else "the same samples"
         if evaluation := self._document.data.get(Role.EVALUATION):
             measured_on = evaluation.description
         self._calibration_label.setText(f"Calibrate: {calibrated_on}")

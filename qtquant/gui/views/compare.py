@@ -12,14 +12,23 @@ from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import ElidedLabel, column, command_button, configured, row, sentence, split, titled_choice
+from qtquant.gui.widgets import (
+    ElidedLabel,
+    choice,
+    column,
+    command_button,
+    configured,
+    row,
+    sentence,
+    silenced,
+    split,
+)
 from qtquant.measure.figures import (
-    AGREEMENT,
     HEADLINE_FIGURES,
     LATENCY,
     MODEL_FIGURES,
+    SCORES,
     SQNR,
-    TOP1,
     Figure,
     Unit,
     available_figures,
@@ -32,7 +41,8 @@ from qtquant.recipe.assignments import assignment
 from qtquant.wording import counted
 from qtquant.workspace.document import Change, Document
 
-_ACCURACIES = (TOP1, SQNR, AGREEMENT)
+_ACCURACIES = (*SCORES, SQNR)
+_AXIS_UNITS = {Unit.DECIBELS: ", dB", Unit.PERCENT: ", %"}
 _SHORT_TITLES = {LATENCY: "Latency here"}
 # Every percentage lies below this. An SQNR above it is as good as exact, and would flatten the plot.
 _HIGHEST_PLOTTED = 100.1
@@ -104,6 +114,7 @@ def _columns(entries: list[Entry]) -> list[Column]:
     figures = available_figures(MODEL_FIGURES, [entry.measurement for entry in entries])
     return [
         Column("name", "Model", lambda entry: f"⚠ On other samples: {entry.name}" if entry.is_stale else entry.name),
+        Column("verdict", "Verdict", lambda entry: entry.run.verdict.grade.title if entry.run else "–"),
         *(_figure_column(figure, entries) for figure in figures if figure in HEADLINE_FIGURES),
         Column("settings", "Settings that differ", partial(_settings_text, _differing_keys(entries))),
         *(_figure_column(figure, entries) for figure in figures if figure not in HEADLINE_FIGURES),
@@ -113,7 +124,7 @@ def _columns(entries: list[Entry]) -> list[Column]:
 def _notes_text(run: Run | None) -> str:
     if run is None:
         return "Press Run, or try all presets.\n\nSelect two runs to see them side by side."
-    warnings = [finding.text for finding in run.findings]
+    warnings = [finding.text for finding in run.findings_beside_verdict]
     count = counted(len(warnings), "warning") if warnings else "no warnings"
     versions = ", ".join(f"{op} {version}" for op, version in run.measurement.operator_versions.items())
     paragraphs = [
@@ -139,9 +150,10 @@ class Compare(Pane):
     def __init__(self, document: Document, commands: list[QAction]) -> None:
         super().__init__(document, Change.RUNS, Change.DATA)
         self._points: list[_Point] = []
+        self._chosen: Figure | None = None
         self.table = Table("Runs", widest_column=215)
         self.plot = Plot("Size against accuracy", bottom="Size, KiB")
-        self.accuracy = titled_choice("Accuracy to plot", {figure: f"Plot: {figure.title}" for figure in _ACCURACIES})
+        self.accuracy = choice("Accuracy to plot")
         self.notes = configured(QPlainTextEdit(readOnly=True), accessibleName="Notes on the current run")
         self._measured_on = ElidedLabel(quiet=True)
         self.buttons = [command_button(action) for action in commands]
@@ -153,7 +165,7 @@ class Compare(Pane):
 
         self.table.picked.connect(self._show_picked)
         self.table.customContextMenuRequested.connect(self._request_menu)
-        self.accuracy.currentIndexChanged.connect(self.invalidate)
+        self.accuracy.currentIndexChanged.connect(self._choose_accuracy)
         self.plot.on_click(self._pick_point)
 
     def refresh(self) -> None:
@@ -172,19 +184,25 @@ class Compare(Pane):
         self._draw(entries)
 
     def _plotted_figure(self, entries: list[Entry]) -> Figure:
-        """The chosen accuracy, or the first that was measured if the chosen one was not."""
-        chosen: Figure = self.accuracy.currentData()
-        available = available_figures(_ACCURACIES, [entry.measurement for entry in entries])
-        if available and chosen not in available:
-            return available[0]
-        return chosen
+        """The chosen accuracy, or the first that was measured if the chosen one was not. Offers all that were."""
+        available = available_figures(_ACCURACIES, [entry.measurement for entry in entries]) or [SQNR]
+        figure = self._chosen if self._chosen and self._chosen in available else available[0]
+        with silenced(self.accuracy):
+            self.accuracy.clear()
+            for offered in available:
+                self.accuracy.addItem(f"Plot: {offered.title}", offered)
+            self.accuracy.setCurrentIndex(available.index(figure))
+        return figure
+
+    def _choose_accuracy(self) -> None:
+        self._chosen = self.accuracy.currentData()
+        self.invalidate()
 
     def _draw(self, entries: list[Entry]) -> None:
         figure = self._plotted_figure(entries)
         self._points = _plottable_points(entries, figure)
         self.plot.clear()
-        unit = "dB" if figure.unit is Unit.DECIBELS else "%"
-        self.plot.name_axes(left=f"{figure.title}, {unit}")
+        self.plot.name_axes(left=figure.title + _AXIS_UNITS.get(figure.unit, ""))
 
         coordinates = [(point.kibibytes, point.accuracy) for point in self._points]
         front = [self._points[index] for index in pareto_front(coordinates)]

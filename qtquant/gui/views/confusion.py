@@ -6,9 +6,9 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF
 
-from qtquant.data.labels import UNLABELLED
 from qtquant.gui import theme
 from qtquant.gui.plots import Plot
+from qtquant.measure.confusion import Confusion
 from qtquant.measure.scores import Answers
 from qtquant.numerics.arrays import Array
 from qtquant.wording import counted
@@ -16,24 +16,6 @@ from qtquant.wording import counted
 _MOST_CLASSES = 40
 # With more classes, a cell is too small for its count.
 _MOST_CLASSES_WITH_COUNTS = 12
-
-
-def _most_confused(classes: list[int], truth: Array, predicted: Array) -> list[int]:
-    """The classes that take part in most mistakes, as many as can be shown, in ascending order."""
-    wrong = truth != predicted
-    mistakes = np.concatenate([truth[wrong], predicted[wrong]])
-    ranked = sorted(classes, key=lambda index: -np.count_nonzero(mistakes == index))
-    return sorted(ranked[:_MOST_CLASSES])
-
-
-def _count_pairs(classes: list[int], truth: Array, predicted: Array) -> Array:
-    """Sample counts, with a row for each true class and a column for each predicted one."""
-    shown = np.isin(truth, classes) & np.isin(predicted, classes)
-    rows = np.searchsorted(classes, truth[shown])
-    columns = np.searchsorted(classes, predicted[shown])
-    counts = np.zeros((len(classes), len(classes)), int)
-    np.add.at(counts, (rows, columns), 1)
-    return counts
 
 
 class ConfusionMatrix(Plot):
@@ -47,20 +29,14 @@ class ConfusionMatrix(Plot):
         self.on_hover(self._describe_cell)
 
     def show_answers(self, answers: Answers) -> None:
-        """Without labels, the original model's classes stand for the truth."""
-        truth = np.array(answers.labels or answers.original_classes)
-        labelled = truth != UNLABELLED
-        truth = truth[labelled]
-        predicted = np.array(answers.classes)[labelled]
-        all_classes = np.unique([*truth, *predicted]).tolist()
-        self._classes = _most_confused(all_classes, truth, predicted)
-        self._counts = _count_pairs(self._classes, truth, predicted)
+        confusion = Confusion.of(answers, _MOST_CLASSES)
+        self._classes, self._counts, all_classes = confusion.classes, confusion.counts, confusion.all_classes
 
         size = len(self._classes)
         self.clear()
         self.invertY(True)
         self.name_axes(left="Label" if answers.labels else "Original", bottom="Result")
-        self.caption(f"The {size} most confused of {len(all_classes)} classes" if size < len(all_classes) else "")
+        self.caption(f"The {size} most confused of {all_classes} classes" if size < all_classes else "")
         self._draw_cells()
         if size <= _MOST_CLASSES_WITH_COUNTS:
             self._write_counts()

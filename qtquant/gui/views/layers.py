@@ -13,7 +13,7 @@ from qtquant.gui.plots import Plot, bars
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.widgets import ElidedLabel, choice, column, command_button, row, silenced, split
-from qtquant.measure.figures import LAYER_BYTES, LAYER_FIGURES, OWN_SQNR, Figure, Unit, available_figures
+from qtquant.measure.figures import LAYER_BYTES, LAYER_FIGURES, OWN_SQNR, SCORE_ALONE, Figure, Unit, available_figures
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.matching import aliases
 from qtquant.numerics.arrays import Array
@@ -44,6 +44,14 @@ def _rule_text(rule: LayerRule) -> str:
     if rule.weight_bits:
         return f"w{rule.weight_bits}"
     return "other"
+
+
+def _sort_value(figure: Figure) -> Callable[[LayerFigures], object]:
+    def score_then_noise(layer: LayerFigures) -> object:
+        # On a few samples, many layers score alike.
+        return layer.output_sqnr_db and (layer.output_score or 0, layer.output_sqnr_db)
+
+    return score_then_noise if figure is SCORE_ALONE else figure.of
 
 
 class Layers(Pane):
@@ -117,7 +125,7 @@ class Layers(Pane):
         return [
             Column("name", "Layer", lambda layer: layer.name),
             Column("precision", "Precision", self._precision_text, explanation=arrow_explanation),
-            *(Column(figure, figure.title, figure.text, figure.of, figure.explanation) for figure in figures),
+            *(Column(figure, figure.title, figure.text, _sort_value(figure), figure.explanation) for figure in figures),
             Column("op", "Operator", lambda layer: layer.op),
         ]
 

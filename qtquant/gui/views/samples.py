@@ -9,6 +9,7 @@ from qtquant.data.labels import UNLABELLED
 from qtquant.errors import QtquantError
 from qtquant.gui.runner import Runner
 from qtquant.gui.table import Column, Table
+from qtquant.gui.views.classes import ClassTable
 from qtquant.gui.views.confusion import ConfusionMatrix
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.views.sample_plots import SamplePlots
@@ -16,7 +17,6 @@ from qtquant.gui.widgets import ElidedLabel, choice, column, row, sentence, sile
 from qtquant.measure.figures import db_text
 from qtquant.measure.scores import Answers
 from qtquant.session.previews import SampleView
-from qtquant.tasks import Classification
 from qtquant.wording import counted
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
@@ -73,21 +73,22 @@ class SamplesPane(Pane):
         self.table = Table("Samples", widest_column=110)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self._summary = ElidedLabel(quiet=True)
-        self.mode = choice("What to show", ["Sample", "Confusion matrix"])
+        self.mode = choice("What to show")
         self.output = choice("Output", characters=8)
         self.plots = SamplePlots(self._class_name)
         self.matrix = ConfusionMatrix(self._class_name, self._summary.setText)
+        self.classes = ClassTable()
         self._lay_out()
 
         self.table.picked.connect(self._request_sample)
-        self.mode.currentIndexChanged.connect(self._pages.setCurrentIndex)
+        self.mode.currentIndexChanged.connect(self._show_page)
         self.output.activated.connect(self._draw_sample)
 
     def _lay_out(self) -> None:
-        # In the order of the items of `mode`.
         self._pages = QStackedWidget()
         self._pages.addWidget(self.plots)
         self._pages.addWidget(self.matrix)
+        self._pages.addWidget(self.classes)
         self._splitter = QSplitter()
         self._splitter.addWidget(self.table)
         self._splitter.addWidget(self._pages)
@@ -116,15 +117,33 @@ class SamplesPane(Pane):
         classifies = answers is not None and _classifies(answers)
         self._fill_table(answers)
         self._summary.setText(self._summary_text(answers))
-        if not classifies:
-            self.mode.setCurrentIndex(self._pages.indexOf(self.plots))
-        self.mode.setVisible(classifies)
+        scores = self.document.current.measurement.scores if self.document.current and answers else ()
+        score = next((score for score in scores if score.by_class), None)
+        self._offer_pages(confusion=classifies, by_class=score is not None)
+        if score:
+            self.classes.show_score(score)
         self._pages.setVisible(self._sample_count() > 0)
         self.plots.input.clear()
         self._make_room_for_table()
         if answers and classifies:
             self.matrix.show_answers(answers)
         self._request_sample()
+
+    def _offer_pages(self, *, confusion: bool, by_class: bool) -> None:
+        chosen = self.mode.currentText()
+        with silenced(self.mode):
+            self.mode.clear()
+            self.mode.addItem("Sample", self.plots)
+            if confusion:
+                self.mode.addItem("Confusion matrix", self.matrix)
+            if by_class:
+                self.mode.addItem("By class", self.classes)
+            self.mode.setCurrentIndex(max(self.mode.findText(chosen), 0))
+        self.mode.setVisible(self.mode.count() > 1)
+        self._show_page()
+
+    def _show_page(self) -> None:
+        self._pages.setCurrentWidget(self.mode.currentData())
 
     def _fill_table(self, answers: Answers | None) -> None:
         names = self.document.measuring.names if self.document.measuring else ()
@@ -190,8 +209,7 @@ class SamplesPane(Pane):
         output_name = self.output.currentData()
         expected = self.view.expected[output_name].astype(float)
         actual = self.view.actual.get(output_name)
-        opened = self.document.opened
-        if opened and Classification.recognize(opened.source.model, labelled=False) and expected.size > 1:
+        if output_name in self.view.class_scores:
             self.plots.show_classes(expected, actual)
         else:
             self.plots.show_outputs(expected, actual)

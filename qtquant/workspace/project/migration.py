@@ -83,5 +83,15 @@ def _number(value: float | None) -> float:
     return math.nan if value is None else value
 
 
+def _from_version_2(index: Json) -> Json:
+    """Version 2 has no scores at a task, and does not say which samples calibrated a run."""
+    runs = []
+    for run in index["runs"]:
+        measurements = {side: run[side] | {"scores": []} for side in ("measurement", "original")}
+        layers = [layer | {"output_score": None} for layer in run["layers"]]
+        runs.append(run | measurements | {"layers": layers, "calibration_checksums": []})
+    return index | {"version": 3, "runs": runs}
+
+
 # By the version that each reads. It gives the next.
-STEPS: dict[int, Callable[[Json], Json]] = {1: _from_version_1}
+STEPS: dict[int, Callable[[Json], Json]] = {1: _from_version_1, 2: _from_version_2}

@@ -100,6 +100,7 @@ def _run(stored: schema.StoredRun, members: Mapping[str, bytes]) -> Run:
         records=tuple(record.restored() for record in stored.passes),
         input_findings=schema.restored_findings(stored.input_findings),
         measuring_findings=schema.restored_findings(stored.measuring_findings),
+        calibration_checksums=stored.calibration_checksums,
     )
 
 

@@ -53,6 +53,7 @@ def _stored_run(run: Run, members: dict[str, bytes]) -> schema.StoredRun:
         passes=[schema.StoredPass.of(record) for record in run.records],
         input_findings=schema.stored_findings(run.input_findings),
         measuring_findings=schema.stored_findings(run.measuring_findings),
+        calibration_checksums=run.calibration_checksums,
     )
 
 

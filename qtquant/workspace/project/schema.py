@@ -6,15 +6,18 @@ from pydantic import BaseModel, ConfigDict
 
 from qtquant.backends.base import DeviceFigures
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject, SubjectKind
+from qtquant.measure.interval import Interval
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.scores import Answers
+from qtquant.measure.task_score import ClassScore, Levels, TaskScore
 from qtquant.passes.identifiers import PassId
 from qtquant.passes.records import Note, NoteKind, Record, Training
 from qtquant.recipe.support import Shortfall
 from qtquant.session import Role
+from qtquant.tasks import Metric, TaskKind
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class _Stored(BaseModel):
@@ -89,6 +92,45 @@ class StoredAnswers(_Stored):
     labels: list[int] | None
 
 
+class StoredInterval(_Stored):
+    samples: int
+    spread: float
+    grain: float
+
+
+class StoredLevels(_Stored):
+    good: float
+    surely_good: float
+    bad: float
+
+
+class StoredClassScore(_Stored):
+    name: str
+    original: float | None
+    result: float | None
+
+
+class StoredScore(_Stored):
+    kind: TaskKind
+    metric: Metric
+    outputs: tuple[str, ...]
+    labelled: bool
+    original: float | None
+    result: float | None
+    interval: StoredInterval
+    levels: StoredLevels
+    figures: dict[Metric, float]
+    by_class: list[StoredClassScore]
+
+    def restored(self) -> TaskScore:
+        return TaskScore(
+            **self.model_dump(exclude={"interval", "levels", "by_class"}),
+            interval=Interval(**self.interval.model_dump()),
+            levels=Levels(**self.levels.model_dump()),
+            by_class=tuple(ClassScore(**entry.model_dump()) for entry in self.by_class),
+        )
+
+
 class StoredDeviceFigures(_Stored):
     micro_arena_bytes: int | None
     micro_agreement: float | None
@@ -108,6 +150,7 @@ class StoredMeasurement(_Stored):
     shortfalls: dict[str, Shortfall]
     samples: int
     samples_id: str
+    scores: list[StoredScore]
     top1: float | None
     agreement: float | None
     sqnr_db: float | None
@@ -123,7 +166,8 @@ class StoredMeasurement(_Stored):
 
     def restored(self) -> Measurement:
         return Measurement(
-            **self.model_dump(exclude={"device", "answers", "findings"}),
+            **self.model_dump(exclude={"scores", "device", "answers", "findings"}),
+            scores=tuple(score.restored() for score in self.scores),
             device=DeviceFigures(**self.device.model_dump()),
             answers=Answers(**self.answers.model_dump()) if self.answers else None,
             findings=restored_findings(self.findings),
@@ -146,6 +190,7 @@ class StoredLayer(_Stored):
     own_sqnr_db: float | None
     clipped_percent: float | None
     output_sqnr_db: float | None
+    output_score: float | None
     float_reason: str
 
     def restored(self) -> LayerFigures:
@@ -201,6 +246,7 @@ class StoredRun(_Stored):
     passes: list[StoredPass]
     input_findings: list[StoredFinding]
     measuring_findings: list[StoredFinding]
+    calibration_checksums: tuple[int, ...]
 
 
 class Index(_Stored):

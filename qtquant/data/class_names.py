@@ -1,0 +1,114 @@
+"""Files that list a model's classes in order."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+from qtquant.data.text import read_text
+from qtquant.errors import DataError
+from qtquant.wording import suggestion
+
+_USUAL_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels", "data.yaml", "dataset.yaml")
+# "0 person", "0: person" and "0,person".
+_NUMBERED = re.compile(r"([0-9]{1,6})(?:\s*[:,;|]\s*|\s+)(.+)")
+_HEADING = re.compile(r"((class|label|category|name|id|index)(e?s)?[\s,;:|_]*)+", re.IGNORECASE)
+_SEPARATORS = ",;|\t "
+_MOST_BYTES = 16 << 20
+
+
+def read_class_names(path: Path) -> dict[int, str]:
+    """By class index, from a line for each class, a JSON list or table, or the `names` of a `data.yaml`."""
+    if path.suffix.lower() in (".yaml", ".yml"):
+        names = _from_listing(read_yaml(path).get("names"))
+    elif path.suffix.lower() == ".json":
+        names = _from_listing(read_json(path, _MOST_BYTES))
+    else:
+        names = _from_lines(path)
+    if not names:
+        raise DataError(f"{path}: lists no class names")
+    return names
+
+
+def find_class_names(folders: Iterable[Path]) -> Path | None:
+    """A file of class names under one of its usual names, in the first of these folders that has one."""
+    for folder in filter(Path.is_dir, folders):
+        files = {file.name.lower(): file for file in folder.glob("*.*")}
+        if found := next((files[name] for name in _USUAL_FILES if name in files), None):
+            return found
+    return None
+
+
+def read_yaml(path: Path) -> Mapping[str, Any]:
+    """Every value is text, so that a class named "no" or "on" stays a name."""
+    import yaml
+
+    try:
+        content = yaml.load(read_text(path, _MOST_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    return {str(key).lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
+
+
+def read_json(path: Path, most_bytes: int) -> Any:
+    try:
+        return json.loads(read_text(path, most_bytes))
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path}: is not valid JSON: {error}") from error
+
+
+class ClassIndex:
+    """Finds a class by its name, in any case and with spaces, hyphens or underscores between its words."""
+
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self._names = names
+        # Of two classes with one name, the first has it.
+        last_first = sorted(names.items(), reverse=True)
+        self._exact = {name: index for index, name in last_first}
+        self._loose = {_loosely(name): index for index, name in last_first}
+
+    def find(self, name: str) -> int | None:
+        return self._exact.get(name, self._loose.get(_loosely(name)))
+
+    def require(self, name: str, origin: object) -> int:
+        index = self.find(name)
+        if index is None:
+            hint = suggestion(name, self._names.values())
+            raise DataError(f"{origin}: the label '{name}' is not among the class names{hint}")
+        return index
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", normalize("NFKC", name).casefold()).strip()
+
+
+def _from_listing(listing: object) -> dict[int, str]:
+    if isinstance(listing, list):
+        return {index: name for index, name in enumerate(listing) if isinstance(name, str)}
+    if not isinstance(listing, dict):
+        return {}
+    if all(type(index) is int for index in listing.values()):
+        # Keras's `class_indices` and torchvision's `class_to_idx`.
+        return {index: name for name, index in listing.items()}
+    return {int(key): name for key, name in listing.items() if re.fullmatch("[0-9]{1,6}", key) and type(name) is str}
+
+
+def _from_lines(path: Path) -> dict[int, str]:
+    lines = [line.strip(_SEPARATORS + "\xa0") for line in read_text(path, _MOST_BYTES).splitlines()]
+    lines = [line for line in lines if line and not line.startswith("# ")]
+    if len(lines) > 1 and _HEADING.fullmatch(lines[0]):
+        del lines[0]
+    if len(lines) == 1:
+        lines = re.split(r"\s*[,;|\t]\s*", lines[0])
+    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    numbers = [int(match[1]) for match in numbered]
+    # "10 euro" and "20 euro" are names, so a numbered list must start where counting does.
+    if len(numbered) == len(lines) == len(set(numbers)) and min(numbers, default=0) <= 1:
+        return {number: _unquoted(match[2]) for number, match in zip(numbers, numbered, strict=True)}
+    return dict(enumerate(map(_unquoted, lines)))
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1] if len(name) > 2 and name[0] == name[-1] and name[0] in "'\"" else name

@@ -1,0 +1,19 @@
+"""Text files, as people save them."""
+
+from pathlib import Path
+
+import webencodings  # type: ignore[import-untyped]
+
+from qtquant.errors import DataError
+from qtquant.wording import size_text
+
+
+def read_text(path: Path, most_bytes: int | None = None, save_as: str = "UTF-8") -> str:
+    if most_bytes and (size := path.stat().st_size) > most_bytes:
+        raise DataError(f"{path}: has {size_text(size)}; the limit for such a file is {size_text(most_bytes)}")
+    try:
+        # A byte order mark overrides the encoding given here.
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path}: is not UTF-8 text; save it as {save_as}") from error
+    return str(text)

@@ -1,0 +1,158 @@
+"""A set of samples with the model's job on them: what every file is scored by, beside the original."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from qtquant.backends.choice import runs_on_micro
+from qtquant.data import Samples
+from qtquant.errors import ModelError
+from qtquant.formats.tflite import TfliteFile
+from qtquant.importers import Original
+from qtquant.measure.interval import Interval, paired_spread
+from qtquant.measure.noise import EXACT_DB, decibels, energies
+from qtquant.measure.outputs import AlignedFile
+from qtquant.measure.scores import Answers, Scores
+from qtquant.measure.task_score import ClassScore, Levels, TaskScore
+from qtquant.numerics.arrays import Array
+from qtquant.progress import SILENT, Progress
+from qtquant.recipe.task import TaskSettings
+from qtquant.tasks import Classification, Items, Job, Metric, Task
+from qtquant.wording import shape_text
+
+
+@dataclass
+class _Paper:
+    """What one model did on the samples."""
+
+    # For each task.
+    marks: list[list[Any]]
+    # Of the classifier, if there is one.
+    classes: list[int] = field(default_factory=list)
+    # For each chunk: outputs × (signal, error) × samples.
+    energies: list[Array] = field(default_factory=list)
+
+
+class Exam:
+    def __init__(self, original: Original, samples: Samples, job: Job, settings: TaskSettings) -> None:
+        self.original, self.samples, self.job, self._settings = original, samples, job, settings
+        classifiers = (task for task in job.tasks if isinstance(task, Classification) and len(task.outputs) == 1)
+        self._classifier = next(classifiers, None)
+        self._original_paper: _Paper | None = None
+
+    def on(self, samples: Samples) -> "Exam":
+        """The same job, on some of the samples."""
+        return Exam(self.original, samples, self.job, self._settings)
+
+    def score_original(self, progress: Progress = SILENT) -> Scores:
+        paper = self._originals(progress)
+        scores = tuple(self._score(index, paper, is_original=True) for index in range(len(self.job.tasks)))
+        return Scores(scores, self._answers(paper, [EXACT_DB] * len(self.samples)), [])
+
+    def score_file(self, file: TfliteFile, progress: Progress = SILENT) -> Scores:
+        self._originals(progress)
+        aligned = AlignedFile(file, self.original.model, progress)
+        paper = self._sit(aligned.outputs, progress, large=runs_on_micro(file))
+        by_output = np.concatenate(paper.energies, axis=2)
+        by_sample = [decibels(*pair) for pair in by_output.sum(0).T]
+        scores = tuple(self._score(index, paper, is_original=False) for index in range(len(self.job.tasks)))
+        return Scores(scores, self._answers(paper, by_sample), [decibels(*pair) for pair in by_output.sum(2)])
+
+    def _originals(self, progress: Progress = SILENT) -> _Paper:
+        if self._original_paper is None:
+            self._original_paper = self._sit(None, progress)
+        return self._original_paper
+
+    def _sit(self, run: Callable[[Samples], list[Array]] | None, progress: Progress, *, large: bool = False) -> _Paper:
+        """Without a way to run a file, the original sits it."""
+        paper, done = _Paper([[] for _ in self.job.tasks]), 0
+        for chunk in self.samples.chunks(large=large):
+            progress.advance(done, len(self.samples))
+            items, batches = Items(chunk), self.original.outputs(chunk)
+            actual = expected = items.split(batches)
+            if run:
+                results = _in_shapes_of(batches, run(chunk))
+                paper.energies.append(np.array(list(map(energies, batches, results))))
+                actual = items.split(results)
+            for task, marks in zip(self.job.tasks, paper.marks, strict=True):
+                if run or _has_own_score(task):
+                    marks += task.mark(actual, expected, items)
+            if self._classifier:
+                paper.classes += self._classifier.picks(actual).ravel().tolist()
+            done += len(chunk)
+        return paper
+
+    def _answers(self, paper: _Paper, sqnr_db: list[float]) -> Answers:
+        if self._classifier is None:
+            return Answers(sqnr_db, None, None, None)
+        labels = Items(self.samples).classes if self._classifier.labelled and self._classifier.steps == 1 else None
+        return Answers(sqnr_db, paper.classes, self._originals().classes, None if labels is None else labels.tolist())
+
+    def _score(self, index: int, paper: _Paper, *, is_original: bool) -> TaskScore:
+        task, marks, originals = self.job.tasks[index], paper.marks[index], self._originals().marks[index]
+        perfect = None if task.metric.in_decibels else 100.0
+        original = _known(task.score(originals)) if _has_own_score(task) else perfect
+        result = original if is_original else _known(task.score(marks))
+        interval = Interval(len(marks), 0.0, 0.0)
+        if result is not None and not is_original:
+            against = task.scorer(originals) if _has_own_score(task) else None
+            interval = Interval(len(marks), paired_spread(task.scorer(marks), against, len(marks)), task.grain(marks))
+        figures: dict[Metric, float] = {}
+        if result is not None and marks:
+            others = {metric: value for metric, value in task.other_figures(marks).items() if math.isfinite(value)}
+            figures = {task.metric: result, **others}
+        return TaskScore(
+            kind=task.kind,
+            metric=task.metric,
+            outputs=self._output_names(task),
+            labelled=task.labelled,
+            original=original,
+            result=result,
+            interval=interval,
+            levels=self._levels(task, original),
+            figures=figures,
+            by_class=_class_scores(task, originals, marks, self.samples.class_names),
+        )
+
+    def _levels(self, task: Task[Any], original: float | None) -> Levels:
+        settings = self._settings
+        if task.labelled or task.thresholds is None:
+            return Levels.within(settings.tolerance, original or 0.0)
+        if settings.good_above is not None and settings.bad_below is not None and task is self.job.tasks[0]:
+            return Levels.between(settings.good_above, settings.bad_below)
+        return Levels.between(*task.thresholds)
+
+    def _output_names(self, task: Task[Any]) -> tuple[str, ...]:
+        if len(self.job.tasks) == 1:
+            return ()
+        return tuple(self.original.model.output_name(index) for index in task.outputs)
+
+
+def _has_own_score(task: Task[Any]) -> bool:
+    """Whether the original's score must be taken. Against its own answers, it is perfect."""
+    return task.labelled or task.thresholds is None
+
+
+def _known(score: float) -> float | None:
+    return score if math.isfinite(score) else None
+
+
+def _in_shapes_of(expected: Sequence[Array], actual: Sequence[Array]) -> list[Array]:
+    for ours, theirs in zip(expected, actual, strict=True):
+        if ours.size != theirs.size:
+            shapes = f"{shape_text(ours.shape[1:])} and {shape_text(theirs.shape[1:])}"
+            raise ModelError(f"the model's outputs differ in shape from the original's: {shapes}")
+    return [theirs.reshape(ours.shape) for ours, theirs in zip(expected, actual, strict=True)]
+
+
+def _class_scores(
+    task: Task[Any], originals: Sequence[Any], marks: Sequence[Any], names: Mapping[int, str]
+) -> tuple[ClassScore, ...]:
+    before, after = (task.by_class(side) if side else {} for side in (originals, marks))
+    return tuple(
+        ClassScore(names.get(index, str(index)), before.get(index), after.get(index))
+        for index in sorted({*before, *after})
+    )

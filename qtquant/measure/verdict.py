@@ -1,0 +1,219 @@
+"""One sentence and a grade: does the file still do its job, and if not, why, and what is to be done."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qtquant.findings import Code, Finding, Remedy, Severity, Subject, SubjectKind
+from qtquant.measure.causes import explain_loss
+from qtquant.measure.measurement import Measurement
+from qtquant.measure.task_score import Grade, TaskScore
+from qtquant.recipe import Recipe
+from qtquant.recipe.support import Shortfall
+from qtquant.tasks import Metric, TaskKind
+from qtquant.wording import counted, listed, size_text
+
+_SAMPLES = Subject(SubjectKind.SAMPLES)
+# By task, what samples must show for there to be a score.
+_NEEDED = {
+    TaskKind.DETECTION: "show objects that the original finds",
+    TaskKind.ANOMALY: "are both normal and anomalous",
+    TaskKind.SIGNAL: "are not silent",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    grade: Grade
+    text: str
+    # What keeps it from being good, with the remedies. None where nothing does, or nothing was measured.
+    cause: Finding | None = None
+
+    @property
+    def own_finding(self) -> Finding | None:
+        """The cause, if it says no more than the sentence does."""
+        is_own = self.cause and self.cause.code in (Code.CANNOT_RUN, Code.ACCURACY_LOST, Code.UNSETTLED)
+        return self.cause if is_own else None
+
+
+class _Obstacle(NamedTuple):
+    # Follows "because" or "but".
+    reason: str
+    # In the imperative.
+    advice: str
+    finding: Finding
+
+
+def judge(
+    measurement: Measurement, original: Measurement, findings: Sequence[Finding], recipe: Recipe | None
+) -> Verdict:
+    """`findings` are all that were made of the file and the samples. Another tool's file has no `recipe`."""
+    size = f"in {size_text(measurement.bytes)} instead of {size_text(original.bytes)}"
+    if obstacle := _does_not_run(measurement, findings):
+        return Verdict(Grade.BAD, f"Bad: {obstacle.reason}; {obstacle.advice}.", obstacle.finding)
+    score = measurement.task
+    if score is None:
+        return _unmeasured(measurement, findings, size)
+    figures = f"{score_text(score)}, {size}"
+    doubt = _doubt(findings)
+    if score.grade is Grade.BAD:
+        # On samples that do not suit the model, the loss says little of the recipe.
+        is_misfed = doubt and doubt.finding.code is Code.PREPROCESSING
+        obstacle = doubt if doubt and is_misfed else _loss(score, findings, recipe)
+        text = f"Bad: {figures}, {'and' if is_misfed else 'because'} {obstacle.reason}; {obstacle.advice}."
+        return Verdict(Grade.BAD, text, obstacle.finding)
+    if obstacle := doubt or (None if score.grade is Grade.GOOD else _unsettled(score, findings, recipe)):
+        text = f"Doubtful: {figures}, but {obstacle.reason}; {obstacle.advice}."
+        return Verdict(Grade.DOUBTFUL, text, obstacle.finding)
+    proviso = f", if it is {measurement.scores[0].kind.doer}" if _first(findings, Code.UNSURE_TASK) else ""
+    return Verdict(Grade.GOOD, f"Good{proviso}: {figures}.")
+
+
+def judge_original(original: Measurement, findings: Sequence[Finding]) -> Verdict:
+    """It loses nothing, so only its samples can be in doubt."""
+    score, size = original.task, size_text(original.bytes)
+    if score is None:
+        return Verdict(Grade.UNMEASURED, f"Unmeasured: the original, in {size}.")
+    figures = f"the original, in {size}"
+    if score.labelled and score.result is not None:
+        figures = f"the original has {score.metric.name_in_text} {_points(score, score.result)}, in {size}"
+    if misfed := _first(findings, Code.PREPROCESSING):
+        obstacle = _misfed(misfed)
+        return Verdict(Grade.DOUBTFUL, f"Doubtful: {figures}, but {obstacle.reason}; {obstacle.advice}.", misfed)
+    return Verdict(Grade.GOOD, f"Good: {figures}.")
+
+
+def score_text(score: TaskScore) -> str:
+    """Such as "mAP50 49.1, against 49.9 (−0.8 ± 1.6)"."""
+    name = score.metric.name_in_text
+    where = f" at {listed(map(repr, score.outputs))}" if score.outputs else ""
+    if score.result is None:
+        return f"no {name}{where}"
+    result, margin = _points(score, score.result), _number(score, score.margin)
+    if score.original is not None and (score.labelled or score.kind is TaskKind.CUSTOM):
+        change = _number(score, score.result - score.original, sign="+")
+        return f"{name} {result}{where}, against {_points(score, score.original)} ({change} ± {margin})"
+    if score.metric is Metric.TOP1:
+        return f"{result}% (± {margin}) of the answers{where} are the original's"
+    if score.metric is Metric.NEIGHBOURS:
+        return f"{result}% (± {margin}) of the nearest neighbours{where} are the original's"
+    return f"{name} {result} (± {margin}){where} against the original's answers"
+
+
+def _points(score: TaskScore, value: float) -> str:
+    return _number(score, value) + (" dB" if score.metric.in_decibels else "")
+
+
+def _number(score: TaskScore, value: float, sign: str = "") -> str:
+    """With one decimal, or with more for a user's own score on a small scale."""
+    decimals = 1
+    if score.kind is TaskKind.CUSTOM and score.original:
+        decimals = min(max(2 - math.floor(math.log10(abs(score.original))), 1), 6)
+    rounded = round(value, decimals)
+    return f"{rounded or 0:{sign if rounded else ''},.{decimals}f}".replace("-", "−")
+
+
+def _first(findings: Sequence[Finding], code: Code) -> Finding | None:
+    return next((finding for finding in findings if finding.code is code), None)
+
+
+def _does_not_run(measurement: Measurement, findings: Sequence[Finding]) -> _Obstacle | None:
+    lacking = [name for name, shortfall in measurement.shortfalls.items() if shortfall is Shortfall.LACKING]
+    on_litert = (Remedy("Convert it for LiteRT", {"target": "litert"}),)
+    if lacking:
+        reason = f"the target has no kernel for {listed(map(repr, lacking), 3)}"
+        advice = f"replace {'that layer' if len(lacking) == 1 else 'those layers'}, or choose another target"
+        return _Obstacle(reason, advice, Finding(Code.CANNOT_RUN, reason, Subject.layers(lacking), on_litert))
+    if failure := _first(findings, Code.RUN_FAILED):
+        reason = f"it does not run on the target ({failure.text})"
+        advice = "replace what fails, or choose another target"
+        return _Obstacle(reason, advice, Finding(Code.CANNOT_RUN, reason, remedies=on_litert))
+    return None
+
+
+def _unmeasured(measurement: Measurement, findings: Sequence[Finding], size: str) -> Verdict:
+    if measurement.samples:
+        text = f"Doubtful: it is {size}, but was saved without a score at its task; run it again."
+        return Verdict(Grade.DOUBTFUL, text)
+    not_run = _first(findings, Code.NOT_RUN)
+    if not_run and measurement.samples_id:
+        return Verdict(
+            Grade.UNMEASURED, f"Unmeasured: it is {size}, and was {not_run.text.removeprefix('the result was ')}."
+        )
+    return Verdict(Grade.UNMEASURED, f"Unmeasured: it is {size}; give samples to see whether it still does its job.")
+
+
+def _misfed(finding: Finding) -> _Obstacle:
+    advice = "check the preprocessing and the labels"
+    if finding.remedies:
+        advice = finding.remedies[0].title[0].lower() + finding.remedies[0].title[1:]
+    return _Obstacle("the samples do not seem to suit the model", advice, finding)
+
+
+def _doubt(findings: Sequence[Finding]) -> _Obstacle | None:
+    """What makes the figures say too little, however well they look."""
+    if finding := _first(findings, Code.PREPROCESSING):
+        return _misfed(finding)
+    if finding := _first(findings, Code.INPUT_RANGE):
+        return _misfed(finding)
+    if finding := _first(findings, Code.OTHER_PREPROCESSING):
+        return _Obstacle("it was made for other preprocessing", "run it again", finding)
+    if finding := _first(findings, Code.UNKNOWN_TASK):
+        return _Obstacle("its task is not known", "set task.kind, or give a metric of your own", finding)
+    if finding := _first(findings, Code.MEASURED_ON_CALIBRATION):
+        advice = "keep some back with data.holdout, or give others to measure on"
+        if not finding.remedies:
+            advice = "measure on samples that did not calibrate it"
+        return _Obstacle("on samples that calibrated it", advice, finding)
+    return None
+
+
+def _loss(score: TaskScore, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
+    remedies: tuple[Remedy, ...] = ()
+    if recipe is None:
+        reason, advice = "of how it was converted", "convert the original here with int8, on real samples"
+    elif _first(findings, Code.RANDOM_SAMPLES):
+        reason, advice = "it was calibrated on random numbers", "give real calibration samples"
+    elif _first(findings, Code.FLOAT_MISMATCH):
+        reason, advice = "it differs from the source even in float", "report that as a bug"
+    else:
+        reason, advice, remedies = explain_loss(recipe, findings)
+        if _first(findings, Code.UNCOMPENSATED):
+            advice += ", or give calibration samples"
+    text = f"{score_text(score)}, because {reason}"
+    return _Obstacle(reason, advice, Finding(Code.ACCURACY_LOST, text, remedies=remedies))
+
+
+def _unsettled(score: TaskScore, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
+    samples, more = counted(score.interval.samples, "sample"), score.samples_to_settle
+    remedies: tuple[Remedy, ...] = ()
+    if score.result is None:
+        reason = "the samples hold nothing to score"
+        advice = f"measure on samples that {_NEEDED.get(score.kind, 'differ from each other')}"
+    elif not score.falls_short:
+        reason = f"{samples} cannot rule out a larger loss"
+        advice = f"about {_roughly(more)} more would settle it" if more else "only far more would settle it"
+    else:
+        loss = _loss(score, findings, recipe)
+        remedies = loss.finding.remedies
+        if score.result < score.levels.bad:
+            reason = f"{samples} cannot tell whether that loss is real"
+            settle = f"add about {_roughly(more)} more to settle it" if more else "add far more to settle it"
+        else:
+            reason = (
+                f"good starts at {_points(score, score.levels.good)}, and changed answers may be as right as before"
+            )
+            settle = "give labels to settle it"
+            if score.kind in (TaskKind.EMBEDDING, TaskKind.SIGNAL):
+                reason = f"good starts at {_points(score, score.levels.good)}"
+                settle = "set task.good_above to what your use needs"
+        advice = f"{settle}, or {loss.advice}"
+    finding = Finding(Code.UNSETTLED, f"{reason}; {advice}", _SAMPLES, remedies, Severity.NOTE)
+    return _Obstacle(reason, advice, finding)
+
+
+def _roughly(count: int) -> str:
+    """Rounded up to two digits."""
+    step = 10 ** max(len(str(count)) - 2, 0)
+    return f"{math.ceil(count / step) * step:,}"
