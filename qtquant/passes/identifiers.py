@@ -14,6 +14,8 @@ class PassId(Enum):
     LOWER_LIMITS = "Lower fused limits"
     LEGALIZE = "Choose integer forms"
     EQUALIZE = "Equalize channels"
+    SEPARATE = "Separate unlike values"
+    EQUALIZE_GATED = "Equalize across gates"
     ANNOTATE = "Annotate"
     CALIBRATE = "Calibrate"
     MEND = "Mend"
@@ -34,12 +36,14 @@ class PassId(Enum):
 
 
 class Stage(IntEnum):
-    """In the order that they run. The first three keep what the model computes."""
+    """In the order that they run. The first four keep what the model computes."""
 
     PREPARE = auto()
     FUSE = auto()
     # Making the float model easier to quantize.
     CONDITION = auto()
+    # The same, where that costs the file time.
+    PROTECT = auto()
     QUANTIZE = auto()
     FIT_WEIGHTS = auto()
     FINETUNE = auto()

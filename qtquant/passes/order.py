@@ -12,6 +12,8 @@ from qtquant.passes.fuse import FUSE_PASSES
 from qtquant.passes.fuse.limits import LOWER_LIMITS
 from qtquant.passes.lower import LOWER
 from qtquant.passes.prepare import PREPARE
+from qtquant.passes.protect.gated import EQUALIZE_GATED
+from qtquant.passes.protect.separate import SEPARATE
 from qtquant.passes.quantize.annotate import ANNOTATE
 from qtquant.passes.quantize.calibrate import CALIBRATE
 from qtquant.passes.quantize.equalize import EQUALIZE
@@ -26,6 +28,8 @@ PASSES: tuple[Pass[Any], ...] = (
     LOWER_LIMITS,
     LEGALIZE,
     EQUALIZE,
+    SEPARATE,
+    EQUALIZE_GATED,
     ANNOTATE,
     CALIBRATE,
     MEND,

@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from qtquant.findings import Finding
 from qtquant.formats.tflite import TfliteFile
-from qtquant.graph import Constant, Model
+from qtquant.graph import Compute, Constant, Model
 from qtquant.passes.identifiers import PassId, Stage
 
 
@@ -25,6 +25,13 @@ class Note:
     text: str
     # The nodes that it is about, before or after the pass; the first is its subject.
     nodes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Widened:
+    """How the nodes that the activations' width would not serve are to compute, by name."""
+
+    nodes: Mapping[str, Compute]
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class WeightSizes:
     encoded: StreamSizes | None
 
 
-Product: TypeAlias = MeanErrors | Training | WeightSizes | TfliteFile
+Product: TypeAlias = Widened | MeanErrors | Training | WeightSizes | TfliteFile
 P = TypeVar("P", bound=Product)
 
 
@@ -94,6 +101,11 @@ class PassStarted:
 
 def product_of(records: Iterable[Record], kind: type[P]) -> P | None:
     return next((record.product for record in records if isinstance(record.product, kind)), None)
+
+
+def widths_so_far(records: Iterable[Record]) -> Mapping[str, Compute]:
+    widened = product_of(records, Widened)
+    return widened.nodes if widened else {}
 
 
 def model_before(steps: Iterable[Step], stage: Stage) -> Model:

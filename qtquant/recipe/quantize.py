@@ -74,7 +74,15 @@ class QuantizeSettings(Section):
     mend: bool = setting(
         True,
         "Mend what rounding ruins",
-        "Find the layers that the activations' width would ruin, and widen them. Off, they are only named. Needs data.",
+        "Find what the activations' width would ruin, such as scores beside boxes, and rewrite or widen it. Off, it "
+        "is only named. Needs data.",
+    )
+    mend_slowdown: float = setting(
+        1.5,
+        "Most slowdown of a mend",
+        "How many times slower mending may make the file, by an estimate from its operators.",
+        ge=1,
+        le=1000,
     )
     unroll: bool = setting(
         False, "Unroll LSTMs", "Write a Keras or ONNX LSTM's steps out as plain operators, in place of the fused one."

@@ -7,7 +7,21 @@ from qtquant.backends.interpreter import KERNEL_SETS, Interpreter
 from qtquant.findings import Code
 from qtquant.graph import Compute, DType
 from qtquant.graph.layers import precision_of
-from tests.nets import Net, convert, finding, node_named, ops, outputs_of, random_batch, small_cnn, sqnr, weights_named
+from qtquant.importers import Source
+from qtquant.passes.pipeline import run_pipeline
+from tests.nets import (
+    Net,
+    convert,
+    finding,
+    node_named,
+    ops,
+    outputs_of,
+    random_batch,
+    samples_of,
+    small_cnn,
+    sqnr,
+    weights_named,
+)
 
 
 def _selu():
@@ -215,3 +229,29 @@ def test_an_embedding_that_must_keep_8_bits_is_named():
 def test_dynamic_without_samples_leaves_the_smallest_layers_in_float():
     result = convert(small_cnn(), "dynamic").model
     assert [str(weights_named(result, name).dtype) for name in ("stem", "conv")] == ["float32", "int8"]
+
+
+def _offset_image():
+    """16 bits would mend it as float does, but its convolution is most of the work."""
+    net = Net()
+    offset = net.conv(net.input(1, 16, 16, 8), 16, bias=[40.0] * 16, name="offset")
+    model = net.model(net.conv(net.op("SUB", net.op("ABS", offset), 40.0), 16, name="head"))
+    values = {"fuse__arithmetic": False, "quantize__calibrate_mode": "minmax", "quantize__symmetric_activations": True}
+    return model, random_batch(model), values
+
+
+@pytest.mark.parametrize(("most_slowdown", "width"), [(1.5, "float32"), (100, "int16")])
+def test_16_bits_are_not_chosen_where_they_are_too_slow(most_slowdown, width):
+    model, batch, values = _offset_image()
+    conversion = convert(model, "int8", batch, quantize__mend_slowdown=most_slowdown, **values)
+    assert precision_of(conversion.model.main, node_named(conversion.model, "offset")) == width
+    assert sqnr(model, conversion, batch) > 30
+
+
+def test_a_widening_that_costs_too_much_is_named_and_not_made():
+    model, batch, values = _offset_image()
+    conversion = convert(model, "int8", batch, quantize__mend_slowdown=1.05, **values)
+    assert node_named(conversion.model, "offset").compute is Compute.INT8
+    (remedy,) = finding(conversion, Code.RUINED).remedies
+    mended = run_pipeline(Source(model), conversion.recipe.with_remedy(remedy), samples_of(batch))
+    assert sqnr(model, mended, batch) > 30

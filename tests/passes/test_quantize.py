@@ -13,7 +13,6 @@ from qtquant.formats.tflite import read_tflite
 from qtquant.graph import Compute, DType, Model, Node, Op, Signature, Tensor
 from qtquant.graph.layers import precision_of
 from qtquant.importers import Source
-from qtquant.passes.pipeline import run_pipeline
 from qtquant.passes.weights import stream
 from qtquant.recipe import Recipe
 from qtquant.recipe.recipe import PRESETS
@@ -26,7 +25,6 @@ from tests.nets import (
     ops,
     outputs_of,
     random_batch,
-    samples_of,
     small_cnn,
     sqnr,
     weights_named,
@@ -281,27 +279,6 @@ def test_an_endless_padding_or_mask_does_not_set_the_range(fill):
     batch = random_batch(model)
     for preset in ("int8", "int8-fast"):
         assert sqnr(model, convert(model, preset, batch), batch) > 25
-
-
-def test_boxes_beside_scores_earn_a_warning_whose_remedy_works():
-    net = Net()
-    x = net.input(1, 8)
-    boxes, scores = (
-        net.dense(x, 4, weights=net.random(4, 8, scale=80)),
-        net.op("LOGISTIC", net.dense(x, 4, name="score")),
-    )
-    model = net.model(net.op("CONCATENATION", boxes, scores, axis=1))
-    batch = random_batch(model)
-    conversion = convert(model, "int8", batch)
-    warning = finding(conversion, Code.UNLIKE_RANGES)
-    assert warning.layers == ("concatenation",)
-    recipes = [conversion.recipe.with_remedy(remedy) for remedy in warning.remedies]
-    (recipe,) = [recipe for recipe in recipes if recipe.layers[0].precision == "float"]
-    mended = run_pipeline(Source(model), recipe, samples_of(batch))
-    np.testing.assert_allclose(
-        outputs_of(mended.model, batch)[0][..., 4:], outputs_of(model, batch)[0][..., 4:], atol=0.02
-    )
-    assert not mended.findings
 
 
 def test_token_ids_are_never_quantized_and_names_and_order_stay():

@@ -1,17 +1,22 @@
 """Where operators put values, worked out on arrays of indices."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from qtquant.graph import GraphView, Node, Op
-from qtquant.graph.operators import RESHAPES
+from qtquant.graph.layers import data_input
+from qtquant.graph.operators import RESHAPES, data_indices
 from qtquant.numerics.arrays import Array
 
 MOVERS = (*RESHAPES, Op.TRANSPOSE, Op.GATHER, Op.SLICE, Op.STRIDED_SLICE)
 # The kernels of slices and transposes take no more.
-_MOST_AXES = 5
+MOST_AXES = 5
+
+# What NumPy would index an array with, an entry an axis.
+Selection: TypeAlias = tuple[slice | int, ...]
 
 
 class Move(NamedTuple):
@@ -26,20 +31,52 @@ def moved(graph: GraphView, node: Node, values: Array) -> Array | None:
     result = graph.tensors[node.output]
     if node.op in RESHAPES:
         return values.reshape(result.shape) if values.size == result.size else None
-    operands = [graph.tensors[name] for name in node.inputs[1:]]
-    unusual = ("batch_dims", "ellipsis_mask", "new_axis_mask", "offset")
-    if not all(tensor.data for tensor in operands) or any(map(node.options.get, unusual)):
+    if (arguments := _arguments(graph, node)) is None:
         return None
-    arguments = [tensor.array for tensor in operands]
     if node.op is Op.TRANSPOSE:
         return values.transpose(arguments[0])
     if node.op is Op.GATHER:
         return np.asarray(values.take(arguments[0], node.options.get("axis", 0), mode="clip"))
+    return np.asarray(values[_sliced(node, arguments)])
+
+
+def selections_of(graph: GraphView, node: Node) -> list[Selection]:
+    """What each result of a slice or split takes from its input. Empty for any other node."""
+    if (arguments := _arguments(graph, node)) is None:
+        return []
+    rank = len(graph.tensors[data_input(node)].shape)
+    entries: Sequence[slice | int]
+    if node.op in (Op.SLICE, Op.STRIDED_SLICE):
+        selection = _sliced(node, arguments)
+        return [selection + (slice(None),) * (rank - len(selection))]
+    if node.op in (Op.SPLIT, Op.SPLIT_V):
+        axis = arguments[-1].item() % rank
+        ends = np.cumsum([graph.tensors[name].shape[axis] for name in node.outputs]).tolist()
+        entries = [slice(start, stop) for start, stop in pairwise([0, *ends])]
+    elif node.op is Op.UNPACK:
+        axis, entries = node.options.get("axis", 0) % rank, range(len(node.outputs))
+    elif node.op is Op.GATHER and not arguments[0].ndim:
+        axis, entries = node.options.get("axis", 0) % rank, [arguments[0].item()]
+    else:
+        return []
+    return [tuple(entry if own == axis else slice(None) for own in range(rank)) for entry in entries]
+
+
+def _arguments(graph: GraphView, node: Node) -> list[Array] | None:
+    """The inputs that say how to move the values, if they are constant and mean what they usually do."""
+    data = data_indices(node)
+    operands = [graph.tensors[name] for index, name in enumerate(node.inputs) if name and index not in data]
+    unusual = ("batch_dims", "ellipsis_mask", "new_axis_mask", "offset")
+    if not all(tensor.data for tensor in operands) or any(map(node.options.get, unusual)):
+        return None
+    return [tensor.array for tensor in operands]
+
+
+def _sliced(node: Node, arguments: Sequence[Array]) -> Selection:
+    limits = np.transpose(arguments).tolist()
     if node.op is Op.SLICE:
-        return values[tuple(slice(at, None if size < 0 else at + size) for at, size in zip(*arguments, strict=True))]
-    return np.asarray(
-        values[tuple(_strided(node, axis, *limits) for axis, limits in enumerate(np.transpose(arguments)))]
-    )
+        return tuple(slice(at, None if size < 0 else at + size) for at, size in limits)
+    return tuple(_strided(node, axis, *own) for axis, own in enumerate(limits))
 
 
 def _strided(node: Node, axis: int, begin: int, end: int, stride: int) -> slice | int:
@@ -56,7 +93,7 @@ def one_move(shape: tuple[int, ...], places: Array) -> Move | None:
     indices = np.arange(np.prod(shape, dtype=int), dtype=np.int32).reshape(shape)
     if np.array_equal(places.ravel(), indices.ravel()):
         return Move(None, []) if places.shape == shape else Move(Op.RESHAPE, [places.shape])
-    if places.ndim != len(shape) or places.ndim > _MOST_AXES or not places.size:
+    if places.ndim != len(shape) or places.ndim > MOST_AXES or not places.size:
         return None
     # One step along each axis of the result, as a step in the source.
     begin = np.array(np.unravel_index(places.flat[0], shape))

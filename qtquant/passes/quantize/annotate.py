@@ -16,6 +16,7 @@ from qtquant.passes.quantize.grids import attach_grids
 from qtquant.passes.quantize.plan import Choice, Reason, plan, planned
 from qtquant.passes.quantize.settings import AnnotateSettings
 from qtquant.passes.quantize.tables import as_lookup, is_embedding
+from qtquant.passes.records import widths_so_far
 from qtquant.wording import counted, listed
 
 _IO_BITS = {"int8": 8, "uint8": 8, "int16": 16}
@@ -34,7 +35,7 @@ def _annotate(model: Model, context: Context[AnnotateSettings]) -> Model:
 def annotated(model: Model, index: int, context: Context[AnnotateSettings], widened: Mapping[str, Compute]) -> Model:
     settings = context.settings
     model = model.with_graph(index, _with_lookups(model.graphs[index], context))
-    choices = plan(model, index, settings, widened)
+    choices = plan(model, index, settings, {**widths_so_far(context.history), **widened})
     graph = attach_grids(planned(model.graphs[index], choices), context)
     _report(graph, choices, context)
     if settings.mode == "integer":

@@ -11,10 +11,12 @@ from qtquant.data import Samples
 from qtquant.errors import DataError
 from qtquant.findings import Code, Remedy, Subject
 from qtquant.graph import Compute, Graph, Model, Node, Op
-from qtquant.graph.fake_quantize import rounding_of, with_rounding
+from qtquant.graph.fake_quantize import rounding_of, with_rounding, without_rounding
+from qtquant.graph.gates import gates_of
 from qtquant.graph.lstm import CELL_PEAK, is_lstm
 from qtquant.graph.operators import Category, data_indices, operator_of
 from qtquant.numerics import ranges
+from qtquant.numerics.arrays import Array
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.numerics.histogram import Histogram
 from qtquant.passes.base import Context, Pass
@@ -116,7 +118,10 @@ def _from_samples(
     watched = {_value_of(graph, node) for nodes in sources.values() for node in nodes}
     logits = {_value_of(graph, nodes[0]) for name, nodes in sources.items() if _feeds_softmax(graph, groups[name])}
     binned = settings.calibrate_mode != "minmax"
-    seen = observe(model, index, sorted(watched), settings.samples, context.progress, by_rows=logits, binned=binned)
+    floors = _gate_floors(graph) if settings.calibrate_mode == "mse" else {}
+    seen = observe(
+        model, index, sorted(watched), settings.samples, context.progress, by_rows=logits, floors=floors, binned=binned
+    )
     grids = {}
     for name, nodes in groups.items():
         values = [_value_of(graph, node) for node in sources[name]]
@@ -125,11 +130,19 @@ def _from_samples(
         low, high = _estimate(graph, nodes, values, seen, settings, symmetric=symmetric)
         constants = _tied_constants(graph, nodes, [seen.histograms[value] for value in values])
         grids[name] = FakeQuantize.covering(min([low, *constants]), max([high, *constants]), bits, symmetric)
+    earlier = [finding for step in context.history for finding in step.findings if finding.code is Code.UNLIKE_RANGES]
+    told = {name for finding in earlier for name in finding.layers}
     for node in graph.nodes:
-        if node.op is Op.CONCATENATION and node.compute is Compute.INT8:
+        if node.op is Op.CONCATENATION and node.compute is Compute.INT8 and node.name not in told:
             parts = [seen.histograms[name] for name in _concatenated(graph, node) if name in watched]
             _warn_of_unlike_ranges(node, parts, context)
     return grids
+
+
+def _gate_floors(graph: Graph) -> dict[str, Array]:
+    """For what only an 8-bit SiLU or hard-swish reads, the value below which it may be clipped for free."""
+    gates = gates_of(without_rounding(graph, lambda rounding: True))
+    return {gate.source: gate.floor for gate in gates if all(node.compute is Compute.INT8 for node in gate.nodes)}
 
 
 def _ties(node: Node) -> bool:

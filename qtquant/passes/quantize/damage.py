@@ -8,6 +8,7 @@ import numpy as np
 from qtquant.backends.executor import Slice, blocked_nodes
 from qtquant.data import Samples
 from qtquant.graph import Graph, Model, Node, Op
+from qtquant.graph.gates import gates_of
 from qtquant.graph.operators import Category, operator_of
 from qtquant.numerics.arrays import Array
 
@@ -59,6 +60,7 @@ class Gauge:
 
     def __init__(self, float_model: Model, index: int, samples: Samples) -> None:
         self._graph, self._index = float_model.graphs[index], index
+        self._floors = {gate.source: gate.floor for gate in gates_of(self._graph)}
         blocked = blocked_nodes(float_model, index)
         nodes = [node for node in self._graph.downstream(self._graph.inputs) if node.name not in blocked]
         tensors = [self._graph.tensors[name] for node in nodes for name in node.outputs]
@@ -87,6 +89,8 @@ class Gauge:
         expected = self._expected[name]
         if expected.shape != actual.shape:
             return 0.0
+        if name in self._floors:
+            expected, actual = np.maximum(expected, self._floors[name]), np.maximum(actual, self._floors[name])
         low, high = self._relevant_range(name)
         if np.isfinite([low, high]).any():
             expected, actual = expected.clip(low, high), actual.clip(low, high)

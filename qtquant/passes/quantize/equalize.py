@@ -9,12 +9,14 @@ import numpy as np
 from qtquant.backends.executor import Batch, Slice, unrunnable_nodes
 from qtquant.data import Samples
 from qtquant.graph import Activation, Editor, Graph, GraphView, Model, Node, Op
+from qtquant.graph.gates import restore_scale
 from qtquant.graph.layers import data_input, shared_weights
 from qtquant.graph.scaling import input_channels, scale_inputs, scale_outputs
 from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
+from qtquant.passes.quantize.observe import raised_to_floors
 from qtquant.passes.quantize.regions import Region, regions_of
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
@@ -47,8 +49,7 @@ class EqualizeSettings:
 
 
 def _equalize(model: Model, context: Context[EqualizeSettings]) -> Model:
-    samples, quantizer = context.settings.samples, context.settings.layer_quantizer
-    pinned = shared_weights(model) | {node.name for _, node in model.nodes() if quantizer.of(node)}
+    samples, pinned = context.settings.samples, pinned_layers(model, context.settings)
     for index in model.entries:
         graph, regions = model.graphs[index], []
         for region in regions_of(graph, pinned):
@@ -58,8 +59,7 @@ def _equalize(model: Model, context: Context[EqualizeSettings]) -> Model:
                 regions.append(region)
         peaks = {}
         if samples and samples.feeds(graph) and regions and not unrunnable_nodes(model, index):
-            tensors = [name for region in regions for name in region.tensors]
-            peaks = _channel_peaks(model, index, tensors, samples.at_most(_SAMPLES), context.progress)
+            peaks = channel_peaks(model, index, regions, samples, context.progress)
         else:
             # Without peaks, no channel is known to stay clear of a ReLU6's cap.
             regions = [region for region in regions if not region.capped]
@@ -67,15 +67,25 @@ def _equalize(model: Model, context: Context[EqualizeSettings]) -> Model:
     return model
 
 
-def _channel_peaks(
-    model: Model, index: int, tensors: list[str], samples: Samples, progress: Progress
+def pinned_layers(model: Model, settings: EqualizeSettings) -> set[str]:
+    """The names of the layers whose weights must keep their values."""
+    return shared_weights(model) | {node.name for _, node in model.nodes() if settings.layer_quantizer.of(node)}
+
+
+def channel_peaks(
+    model: Model, index: int, regions: list[Region], samples: Samples, progress: Progress
 ) -> dict[str, Array]:
+    """By tensor, the largest magnitude that each channel is expected to need."""
+    samples = samples.at_most(_SAMPLES)
+    tensors = [name for region in regions for name in region.tensors]
+    floors = {gate.source: gate.floor for region in regions for gate in region.gates}
     runner = Slice(model, tensors, graph=index)
     graph, found = model.graphs[index], list[dict[str, Array]]()
     rectified = {name for name in tensors if (node := graph.producer(name)) and node.activation is not Activation.NONE}
 
     def measure(_: int, values: Batch) -> dict[str, Array]:
-        return {name: _peak(value if name in rectified else np.abs(value)) for name, value in values.items()}
+        relevant = raised_to_floors(values, floors)
+        return {name: _peak(value if name in rectified else np.abs(value)) for name, value in relevant}
 
     for batch in samples.batches():
         progress.advance(len(found), len(samples))
@@ -136,7 +146,34 @@ class _Magnitudes:
 def _balanced(
     graph: Graph, regions: list[Region], peaks: Mapping[str, Array], context: Context[EqualizeSettings]
 ) -> Graph:
-    nodes, settings = {node.name: node for node in graph.nodes}, context.settings
+    editor = Editor(graph)
+    for region, factor in zip(regions, balancing_factors(graph, regions, peaks, context.settings), strict=True):
+        if np.any(factor != 1):
+            scale_channels(editor, region, factor)
+            context.changed(
+                f"Scale channels by {factor.min():.3g} to {factor.max():.3g}", *region.writers, *region.readers
+            )
+    return editor.finish()
+
+
+def scale_channels(editor: Editor, region: Region, factor: Array) -> None:
+    for name in region.writers:
+        scale_outputs(editor, editor.nodes[name], factor)
+    for name in region.readers:
+        scale_inputs(editor, editor.nodes[name], 1 / factor)
+    for gate in region.gates:
+        restore_scale(editor, gate, factor)
+
+
+def balancing_factors(
+    graph: Graph,
+    regions: list[Region],
+    peaks: Mapping[str, Array],
+    settings: EqualizeSettings,
+    most_factor: float = _MOST_FACTOR,
+) -> list[Array]:
+    """For each region, what its channels should be multiplied by."""
+    nodes = {node.name: node for node in graph.nodes}
     factors = [np.ones(graph.tensors[region.tensors[0]].shape[-1]) for region in regions]
     widths = {name: len(factor) for region, factor in zip(regions, factors, strict=True) for name in region.readers}
     layers = {
@@ -145,23 +182,13 @@ def _balanced(
     }
     for _ in range(1 if settings.per_channel else _ROUNDS):
         for region, factor in zip(regions, factors, strict=True):
-            step = _step(region, factor, layers, peaks, settings)
+            step = _step(region, factor, layers, peaks, settings, most_factor)
             factor *= step
             for name in region.writers:
                 layers[name].scale(outputs=step)
             for name in region.readers:
                 layers[name].scale(inputs=1 / step)
-    editor = Editor(graph)
-    for region, factor in zip(regions, factors, strict=True):
-        if np.any(factor != 1):
-            for name in region.writers:
-                scale_outputs(editor, editor.nodes[name], factor)
-            for name in region.readers:
-                scale_inputs(editor, editor.nodes[name], 1 / factor)
-            context.changed(
-                f"Scale channels by {factor.min():.3g} to {factor.max():.3g}", *region.writers, *region.readers
-            )
-    return editor.finish()
+    return factors
 
 
 def _step(
@@ -170,6 +197,7 @@ def _step(
     layers: Mapping[str, _Magnitudes],
     peaks: Mapping[str, Array],
     settings: EqualizeSettings,
+    most_factor: float,
 ) -> Array:
     """A channel can grow until it sets a range of its writer's, and shrink until it sets one of its reader's."""
     fullness = [_relative(layers[name].of_outputs()) for name in region.writers if not settings.per_channel]
@@ -183,10 +211,11 @@ def _step(
     # The writer's share of the slack: most where the reader loses nothing, least where its weights are coarse.
     growth = 0.05 if settings.coarse_weights else 0.5
     if free:
-        growth = 0.75
+        # A gate's result can be far smaller than its source, which sets the factor.
+        growth = 0.9 if region.gates else 0.75
     alive = (written > 1e-6) & (read > 1e-6)
     step = np.where(alive, np.maximum(written, 1e-6) ** -growth * np.maximum(read, 1e-6) ** (1 - growth), 1)
-    most = _MOST_FACTOR if settings.per_channel else _MOST_FACTOR**2
+    most = most_factor if settings.per_channel else max(most_factor, _MOST_FACTOR**2)
     wanted = np.clip(factor * step, 1 / most, most)
     for name in region.capped:
         # The cap stays at 6, so a channel that comes near it must stay as it is.

@@ -1,8 +1,8 @@
 """The pass that finds, by measuring, the layers that rounding ruins, and widens as few as mends them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,18 +12,17 @@ from qtquant.graph import Compute, Graph, Model, Node
 from qtquant.graph.layers import multiply_accumulates
 from qtquant.graph.operators import Category, operator_of
 from qtquant.passes.base import Context, Pass
+from qtquant.passes.cost import TimeLimit, Widths
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.annotate import annotated
 from qtquant.passes.quantize.calibrate import CalibrateSettings, calibrated
 from qtquant.passes.quantize.constants import with_rounded_constants
 from qtquant.passes.quantize.damage import Damage, Gauge
-from qtquant.passes.quantize.settings import AnnotateSettings
+from qtquant.passes.quantize.settings import AnnotateSettings, is_calibrated
+from qtquant.passes.records import widths_so_far
 from qtquant.recipe import Recipe
 from qtquant.wording import counted, listed
-
-# How each widened node is to compute, by name.
-Widths: TypeAlias = Mapping[str, Compute]
 
 # By the activations' bits. An output above this is left alone, and a tensor that reaches it is mended.
 _SOUND_DB = {8: 32.0, 16: 50.0}
@@ -48,10 +47,12 @@ class MendSettings:
     annotate: AnnotateSettings
     calibrate: CalibrateSettings
     mends: bool
+    limit: TimeLimit
 
     @classmethod
     def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
-        return cls(AnnotateSettings.of(recipe, samples), CalibrateSettings.of(recipe, samples), recipe.quantize.mend)
+        annotate, calibrate = AnnotateSettings.of(recipe, samples), CalibrateSettings.of(recipe, samples)
+        return cls(annotate, calibrate, recipe.quantize.mend, TimeLimit.of(recipe))
 
 
 class _Trial(NamedTuple):
@@ -65,6 +66,8 @@ class _Search:
         self._index, self._context = index, context
         self._float_model = context.model_before(Stage.QUANTIZE)
         self.graph = self._float_model.graphs[index]
+        self._unmended = context.model_before(Stage.PROTECT).graphs[index]
+        self._earlier_widths = widths_so_far(context.history)
         self._gauge = Gauge(self._float_model, index, samples)
         self._sound_db = _SOUND_DB[context.settings.annotate.activation_bits]
         macs = sum(multiply_accumulates(self.graph, node) for node in self.graph.nodes) * len(self._gauge.samples)
@@ -76,6 +79,10 @@ class _Search:
         graph = with_rounded_constants(model.graphs[self._index], layers=widths)
         model = model.with_graph(self._index, graph)
         return _Trial(widths, model, self._gauge.damage(model))
+
+    def slowdown(self, widths: Widths) -> float:
+        """With the mends of the passes before."""
+        return self._context.settings.limit.slowdown(self._unmended, self.graph, {**self._earlier_widths, **widths})
 
     def quantized(self, widths: Widths, samples: Samples | None) -> tuple[Model, list[Finding]]:
         """Annotated and calibrated anew, with what that found."""
@@ -107,7 +114,8 @@ class _Search:
     def _may_widen(self, node: Node) -> bool:
         """A layer's own rule is the user's last word."""
         is_real = any(self.graph.tensors[name].is_float for name in (*node.inputs, *node.outputs) if name)
-        return is_real and not self._context.settings.annotate.layer_precision.of(node)
+        is_widest = self._earlier_widths.get(node.name) is Compute.FLOAT
+        return is_real and not is_widest and not self._context.settings.annotate.layer_precision.of(node)
 
     def _ruined_in(self, trial: _Trial) -> list[Node]:
         damage, known = trial.damage, {node.name for node in self.ruined}
@@ -147,7 +155,9 @@ class _Search:
 
         def keep_if_within(widths: Widths, tolerance_db: float, ample_db: float = self._sound_db + _AMPLE_DB) -> None:
             nonlocal trial
-            if widths != trial.widths and self._trials_left > 0:
+            # On LiteRT, 16 bits are far slower than float.
+            allowed = max(self._context.settings.limit.most_slowdown, self.slowdown(trial.widths))
+            if widths != trial.widths and self._trials_left > 0 and self.slowdown(widths) <= allowed:
                 narrower = self._try(widths)
                 enough = np.minimum(trial.damage.at_outputs - tolerance_db, ample_db)
                 if np.all(narrower.damage.at_outputs >= enough):
@@ -194,26 +204,31 @@ def _mend(model: Model, context: Context[MendSettings]) -> Model:
         start = search.measured(model, {})
         if (best := search.best(start)) is None:
             continue
-        if context.settings.mends:
+        slowdown = search.slowdown(best.widths)
+        if context.settings.mends and slowdown <= context.settings.limit.most_slowdown:
             mended, findings = search.quantized(best.widths, samples)
             model = model.with_graph(index, mended.graphs[index])
             told = {finding.text for step in context.history for finding in step.findings}
             context.findings += [finding for finding in findings if finding.text not in told]
-        _report(model.graphs[index], search.ruined, start, best, context)
+        _report(model.graphs[index], search.ruined, start, best, slowdown, context)
     return model
 
 
-def _report(graph: Graph, ruined: list[Node], start: _Trial, best: _Trial, context: Context[MendSettings]) -> None:
-    bits = context.settings.annotate.activation_bits
+def _report(
+    graph: Graph, ruined: list[Node], start: _Trial, best: _Trial, slowdown: float, context: Context[MendSettings]
+) -> None:
+    bits, limit = context.settings.annotate.activation_bits, context.settings.limit
     names = listed(f"'{node.name}'" for node in [node for node in ruined if node.name in best.widths] or ruined)
     problem = f"{bits}-bit values ruin {names}"
     before, after = start.damage.at_outputs, best.damage.at_outputs
     output = np.argmax(after - before)
     gain = f"from {before[output]:.0f} to about {after[output]:.0f} dB"
     widened = [node for node in graph.nodes if node.name in best.widths]
-    if not context.settings.mends:
+    if not context.settings.mends or slowdown > limit.most_slowdown:
         text = f"{problem}; widening would take the outputs {gain}"
-        context.warn(Code.RUINED, text, *widened, remedies=[Remedy("Mend it", {"quantize.mend": True})])
+        if context.settings.mends:
+            text += f", but {limit.exceeded_by(slowdown)}"
+        context.warn(Code.RUINED, text, *widened, remedies=[limit.remedy(slowdown)])
         return
     widths = listed(sorted({str(node.compute) for node in widened}))
     text = f"{problem}, so {counted(len(widened), 'operator')} widened to {widths}, which takes the outputs {gain}"
@@ -240,5 +255,5 @@ MEND = Pass(
     settings=MendSettings.of,
     needs=Form.CALIBRATED,
     leaves=Form.CALIBRATED,
-    applies=lambda recipe: recipe.quantize.mode == "integer" and recipe.quantize.calibrate_mode != "global_scale",
+    applies=is_calibrated,
 )

@@ -1,6 +1,6 @@
 """One sweep of the float model over the samples, keeping a histogram of each watched tensor."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,9 +34,13 @@ def observe(
     progress: Progress,
     *,
     by_rows: Collection[str],
+    floors: Mapping[str, Array],
     binned: bool,
 ) -> Observations:
-    """Whole rows are kept of the tensors in `by_rows`. Unless `binned`, a histogram has only its extremes."""
+    """Whole rows are kept of the tensors in `by_rows`. Unless `binned`, a histogram has only its extremes.
+
+    A value below its tensor's floor counts as the floor.
+    """
     graph = without_rounding(model.graphs[index], lambda rounding: rounding.grid is None)
     runner = Slice(model.with_graph(index, graph), tensors, graph=index)
     quota = max(_BINNED_VALUES // len(samples), 256) if binned else 1
@@ -51,7 +55,7 @@ def observe(
                 _spread(value, quota, done + place),
                 _rows(value, len(samples)) if name in rows else None,
             )
-            for name, value in values.items()
+            for name, value in raised_to_floors(values, floors)
             if value.size
         }
 
@@ -75,6 +79,11 @@ def observe(
             producer = graph.producer(name)
             raise DataError(f"'{producer.name if producer else name}' gives only NaN or infinity on these samples")
     return Observations(histograms, {name: np.nan_to_num(np.concatenate(kept)) for name, kept in rows.items() if kept})
+
+
+def raised_to_floors(values: Batch, floors: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+    for name, value in values.items():
+        yield name, np.maximum(value, floors[name]) if name in floors else value
 
 
 def _extremes(values: Array) -> tuple[float, float]:

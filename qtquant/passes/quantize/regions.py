@@ -1,9 +1,10 @@
 """The parts of a graph within which a channel's scale can move freely."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from qtquant.graph import Activation, Graph, Node, Op
+from qtquant.graph.gates import Gate
 from qtquant.graph.operators import data_indices
 from qtquant.graph.scaling import input_channels, is_linear_layer
 
@@ -24,6 +25,8 @@ class Region:
     readers: list[str] = field(default_factory=list)
     # Those of the tensors that a ReLU6 caps.
     capped: list[str] = field(default_factory=list)
+    # The gates inside it, each of which must get its source's true scale back.
+    gates: list[Gate] = field(default_factory=list)
     obstacle: str = ""
 
 
@@ -47,8 +50,9 @@ def _is_flatten(graph: Graph, node: Node) -> bool:
     return width % channels == 0 and all(reader.op is Op.FULLY_CONNECTED for reader in graph.consumers(node.output))
 
 
-def regions_of(graph: Graph, pinned: Collection[str]) -> Iterator[Region]:
-    """`pinned` names the layers whose weights must keep their values."""
+def regions_of(graph: Graph, pinned: Collection[str], gates: Collection[Gate] = ()) -> Iterator[Region]:
+    """`pinned` names the layers whose weights must keep their values. A factor may pass through `gates`."""
+    gate_of_node = {node.name: gate for gate in gates for node in gate.nodes}
 
     def is_free(node: Node) -> bool:
         plain = is_linear_layer(graph, node) and not graph.tensors[node.inputs[1]].constraints
@@ -61,14 +65,14 @@ def regions_of(graph: Graph, pinned: Collection[str]) -> Iterator[Region]:
             while pending:
                 if (tensor := pending.pop()) not in region.tensors:
                     region.tensors.append(tensor)
-                    pending += _grow(graph, region, tensor)
+                    pending += _grow(graph, region, tensor, gate_of_node)
             visited.update(region.tensors)
             if fixed := [name for name in (*region.writers, *region.readers) if not is_free(nodes[name])]:
                 region.obstacle = f"the weights of '{fixed[0]}' are shared, or must keep their values"
             yield region
 
 
-def _grow(graph: Graph, region: Region, tensor: str) -> list[str]:
+def _grow(graph: Graph, region: Region, tensor: str, gate_of_node: Mapping[str, Gate]) -> list[str]:
     """Files the nodes at a tensor, and returns the further tensors that must be scaled with it."""
     further, producer = [], graph.producer(tensor)
     if tensor in graph.outputs or producer is None:
@@ -77,6 +81,9 @@ def _grow(graph: Graph, region: Region, tensor: str) -> list[str]:
         region.writers.append(producer.name)
         if producer.activation is Activation.RELU6:
             region.capped.append(tensor)
+    elif gate := gate_of_node.get(producer.name):
+        region.gates.append(gate)
+        further.append(gate.source)
     elif _is_transparent(graph, producer):
         further += [producer.inputs[index] for index in data_indices(producer)]
     else:
@@ -84,6 +91,8 @@ def _grow(graph: Graph, region: Region, tensor: str) -> list[str]:
     for reader in graph.consumers(tensor):
         if is_linear_layer(graph, reader) and input_channels(graph, reader):
             region.readers.append(reader.name)
+        elif gate := gate_of_node.get(reader.name):
+            further.append(gate.result)
         elif _is_transparent(graph, reader):
             further.append(reader.output)
         elif _is_flatten(graph, reader):

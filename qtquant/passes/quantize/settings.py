@@ -63,3 +63,8 @@ class AnnotateSettings:
 
 def is_integer(recipe: Recipe) -> bool:
     return recipe.quantize.mode == "integer"
+
+
+def is_calibrated(recipe: Recipe) -> bool:
+    """Whether activations are rounded, to ranges that come from samples."""
+    return is_integer(recipe) and recipe.quantize.calibrate_mode != "global_scale"

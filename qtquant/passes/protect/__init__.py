@@ -1,0 +1,1 @@
+"""Rewrites of the float model that keep small values from sharing a scale with large ones."""
