@@ -142,7 +142,7 @@ def _mended(
     gates = counted(sum(len(region.gates) for region in regions), "activation")
     text = (
         f"{_problem(graph, [one for one in chosen if one.is_ruined])}; mended by equalizing the channels across "
-        f"{gates}, which adds {counted(len(mended.nodes) - len(graph.nodes), '8-bit operator')}"
+        f"{gates}, which adds {counted(len(mended.nodes) - len(graph.nodes), 'operator')} in int8"
     )
     remedy = Remedy("Leave them as they are", {"quantize.mend": False})
     context.warn(Code.MENDED, text, *_writers(graph, chosen), remedies=[remedy])

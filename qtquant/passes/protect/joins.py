@@ -18,7 +18,7 @@ from qtquant.progress import Progress
 # By the activations' bits, how many times smaller than the whole a part may be. That leaves it 16 levels of
 # 8 bits. It leaves it 128 of 16 bits, whose range is symmetric and doubled.
 MOST_RATIO = {8: 16.0, 16: 128.0}
-_SAMPLES = 32
+_SAMPLES = 16
 # Channels are of two kinds if no channel's span lies within a gap this wide, and the kinds come in few runs.
 _GAP, _MOST_RUNS = 8.0, 16
 # Scores and logits are of order one. Channels far smaller than that are more likely dead.
@@ -82,10 +82,16 @@ def _uneven_axes(graph: Graph, node: Node) -> list[int]:
         weights = graph.tensors[node.inputs[1]].array
         sizes = np.abs(weights.reshape(len(weights), -1)).max(1)
         return [rank - 1] if max(spread(sizes), spread(sizes + np.abs(bias_values(graph, node)))) > _GAP else []
+    shapes = [(1,) * rank]
     if affine := affine_of(graph, node):
-        shape = np.broadcast_shapes(affine.factor.shape, affine.offset.shape, (1,) * rank)
-        return [axis for axis, size in enumerate(shape) if size > 1]
-    return []
+        shapes += [affine.factor.shape, affine.offset.shape]
+    elif node.op is Op.SELECT_V2 and graph.tensors[node.inputs[0]].data:
+        shapes.append(graph.tensors[node.inputs[0]].shape)
+    elif node.op is Op.ADD:
+        # A sum joins its operands where a mask has blanked part of one.
+        masks = filter(None, (affine_of(graph, graph.producer(name)) for name in node.inputs))
+        shapes += [mask.factor.shape for mask in masks if not mask.factor.all()]
+    return [axis for axis, size in enumerate(np.broadcast_shapes(*shapes)) if size > 1]
 
 
 def _spans(

@@ -42,7 +42,7 @@ class _Splitter:
     def visit(self, node: Node, join: Join | None) -> None:
         if not node.outputs or not all(self._is_plain(name) for name in (data_input(node), *node.outputs)):
             return
-        results = self._of_pieces(node) if self._pieces.keys() & set(node.inputs) else None
+        results = self._of_pieces(node, join) if self._pieces.keys() & set(node.inputs) else None
         if results is None and join:
             results = self._taken_apart(node, join)
         if results is None:
@@ -84,9 +84,9 @@ class _Splitter:
             return self._flattened(node, join.axis)
         if is_layer(node):
             return self._layers(node, join)
-        return self._elementwise(node, join.axis, join.bounds)
+        return self._elementwise(node, join.axis, join.bounds) if operator_of(node).elementwise else None
 
-    def _of_pieces(self, node: Node) -> list[_Pieces] | None:
+    def _of_pieces(self, node: Node, join: Join | None) -> list[_Pieces] | None:
         """Each of the node's results in pieces, if it can be computed so."""
         operator = operator_of(node)
         whole = next(name for name in node.inputs if name in self._pieces)
@@ -97,7 +97,8 @@ class _Splitter:
             rank = len(self.editor.tensors[node.output].shape)
             if len(self.editor.tensors[whole].shape) != rank:
                 return None
-            return self._elementwise(node, pieces.axis, self._bounds(node.inputs, pieces.axis))
+            own_bounds = join.bounds if join and join.axis == pieces.axis else ()
+            return self._elementwise(node, pieces.axis, sorted({*self._bounds(node.inputs, pieces.axis), *own_bounds}))
         if operator.reshapes:
             return self._reshaped(node, pieces)
         if node.op is Op.TRANSPOSE and (order := self.editor.tensors[node.inputs[1]]).data:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from qtquant.findings import Code, Remedy
-from qtquant.graph import Compute, Model
+from qtquant.graph import Compute, Graph, Model, Op
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
@@ -83,9 +83,9 @@ def _report_mended(separator: Separator, separation: Separation, context: Contex
     if separator.rescaled:
         deeds.append("scaling the small ones up for the layers that read them")
         context.changed("Scale the small branches up", *(join.node for join in separator.rescaled))
-    before = {node.name: (node.op, node.options) for node in separator.graph.nodes}
-    kept = {node.name for node in graph.nodes if before.get(node.name) == (node.op, node.options)}
-    if rewritten := [name for name in before if name not in kept]:
+    kept = _kept_names(separator.graph, graph)
+    rescaled = {join.node.name for join in separator.rescaled}
+    if rewritten := [node.name for node in separator.graph.nodes if node.name not in kept | rescaled]:
         deeds.append(f"rewriting {counted(len(rewritten), 'operator')} to keep them apart")
         context.changed("Treat the large and the small values apart", *rewritten)
     ports = []
@@ -104,6 +104,16 @@ def _report_mended(separator: Separator, separation: Separation, context: Contex
     changed = [node for node in graph.nodes if node.name in widths or node.name not in kept]
     remedy = Remedy(f"Keep to {context.settings.activation_bits} bits", {"quantize.mend": False})
     context.warn(Code.MENDED, text, *changed, remedies=[remedy])
+
+
+def _kept_names(before: Graph, after: Graph) -> set[str]:
+    """Of the nodes that still do what they did. One that reads an equal tensor in another's place is among them."""
+    originals, names = {node.name: node for node in before.nodes}, set()
+    for node in after.nodes:
+        original = originals.get(node.name)
+        if original and original.op is node.op and (node.op is not Op.CONCATENATION or original.inputs == node.inputs):
+            names.add(node.name)
+    return names
 
 
 def _problem(joins: Sequence[Join]) -> str:

@@ -79,6 +79,17 @@ def _one_multiplication(net):
     return [net.op("MUL", net.op("LOGISTIC", net.conv(_levels(net)[0], 8, 1)), 1 / NORMALIZING)]
 
 
+def _masked_sum(net):
+    odds, is_box = net.op("LOGISTIC", net.conv(_levels(net)[0], 8, 1)), np.arange(8) < 4
+    boxes = net.op("MUL", net.op("MUL", odds, odds), is_box * SIDE)
+    return [net.op("ADD", boxes, net.op("MUL", odds, 1.0 - is_box))]
+
+
+def _selected(net):
+    odds = net.op("LOGISTIC", net.conv(_levels(net)[0], 8, 1))
+    return [net.op("SELECT_V2", np.arange(8) < 4, net.op("MUL", odds, SIDE), odds)]
+
+
 def _one_layer(net):
     weights = net.random(8, 1, 1, 8, scale=0.3) / NORMALIZING.reshape(8, 1, 1, 1)
     raw = net.conv(_levels(net)[0], 8, 1, weights=weights)
@@ -96,7 +107,18 @@ def _gathered(net):
     return [net.op("RESHAPE", net.op("GATHER", _pair(net), [5, 0, 2], axis=1), [1, -1])]
 
 
-HEADS = [_anchors, _normalized, _sliced, _split, _distributions, _one_multiplication, _one_layer, _gathered]
+HEADS = [
+    _anchors,
+    _normalized,
+    _sliced,
+    _split,
+    _distributions,
+    _one_multiplication,
+    _masked_sum,
+    _selected,
+    _one_layer,
+    _gathered,
+]
 
 
 def _detector(head):
