@@ -19,6 +19,7 @@ from qtquant.progress import Progress
 # 8 bits. It leaves it 128 of 16 bits, whose range is symmetric and doubled.
 MOST_RATIO = {8: 16.0, 16: 128.0}
 _SAMPLES = 16
+_CONCATENATING = (Op.CONCATENATION, Op.PACK)
 # Channels are of two kinds if no channel's span lies within a gap this wide, and the kinds come in few runs.
 _GAP, _MOST_RUNS = 8.0, 16
 # Scores and logits are of order one. Channels far smaller than that are more likely dead.
@@ -49,12 +50,12 @@ class Join:
 
 
 def joins_of(model: Model, index: int, samples: Samples, progress: Progress) -> list[Join]:
-    """Every concatenation, and each layer or constant arithmetic of the head that gives two kinds of channels."""
+    """Every concatenation or stack, and each layer or constant arithmetic of the head that gives two kinds of channels."""
     graph, blocked = model.graphs[index], blocked_nodes(model, index)
     varying = {*graph.inputs, *(name for node in graph.downstream(graph.inputs) for name in node.outputs)}
     nodes = [node for node in graph.nodes if node.name not in blocked and varying.intersection(node.outputs)]
     head, scores = {node.name for node in head_of(graph, graph.outputs)}, scores_of(graph)
-    concatenations = [node for node in nodes if node.op is Op.CONCATENATION and graph.tensors[node.output].is_float]
+    concatenations = [node for node in nodes if node.op in _CONCATENATING and graph.tensors[node.output].is_float]
     # By tensor, the axes to measure along. None stands for the whole of it.
     wanted: dict[tuple[str, int | None], None] = {}
     for node in concatenations:
@@ -123,7 +124,7 @@ def _extremes(values: Array, axis: int | None) -> Array:
 
 def _concatenation(graph: Graph, node: Node, spans: Mapping[tuple[str, int | None], Array]) -> Join:
     axis = node.options.get("axis", 0) % len(graph.tensors[node.output].shape)
-    ends = np.cumsum([graph.tensors[name].shape[axis] for name in node.inputs])
+    ends = np.cumsum([1 if node.op is Op.PACK else graph.tensors[name].shape[axis] for name in node.inputs])
     return Join(node, axis, (0, *ends.tolist()), tuple(float(spans.get((name, None), 0)) for name in node.inputs))
 
 

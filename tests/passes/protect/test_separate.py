@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from qtquant.backends import micro
 from qtquant.backends.interpreter import KERNEL_SETS, Interpreter
 from qtquant.findings import Code
 from qtquant.graph import Compute, DType
@@ -90,6 +91,13 @@ def _selected(net):
     return [net.op("SELECT_V2", np.arange(8) < 4, net.op("MUL", odds, SIDE), odds)]
 
 
+def _stacked(net):
+    odds = net.op("LOGISTIC", net.conv(_levels(net)[0], 8, 1))
+    columns = net.op("UNPACK", odds, axis=3, num=8, dtypes=(DType.FLOAT32,) * 8)
+    boxes = [net.op("MUL", column, SIDE) for column in columns[:4]]
+    return [net.op("PACK", *boxes, *columns[4:], axis=3, values_count=8)]
+
+
 def _one_layer(net):
     weights = net.random(8, 1, 1, 8, scale=0.3) / NORMALIZING.reshape(8, 1, 1, 1)
     raw = net.conv(_levels(net)[0], 8, 1, weights=weights)
@@ -116,6 +124,7 @@ HEADS = [
     _one_multiplication,
     _masked_sum,
     _selected,
+    _stacked,
     _one_layer,
     _gathered,
 ]
@@ -245,6 +254,16 @@ def test_a_device_has_kernels_for_the_mend(head, target):
     assert max(_errors(model, conversion, batch, "reference")) < 0.01
     leaves_the_npu = target == "ethos-u55" and head is not _normalized
     assert _codes(conversion) == ({Code.MENDED, Code.ON_CPU} if leaves_the_npu else {Code.MENDED})
+
+
+@pytest.mark.skipif(not micro.is_installed(), reason="tflite-micro is not installed")
+@pytest.mark.parametrize("head", [_anchors, _normalized, _distributions])
+def test_micro_computes_the_mended_scores(head):
+    model, batch = _detector(head)
+    conversion = convert(model, "int8", batch, target="micro")
+    (actual,), (expected,) = micro.MicroRunner(conversion.file).run([batch["x"]]), outputs_of(model, batch)
+    is_score = np.abs(expected).max(0) <= 1
+    np.testing.assert_allclose(actual[:, is_score], expected[:, is_score], atol=0.05)
 
 
 def test_a_mend_that_costs_too_much_is_named_and_not_made():
