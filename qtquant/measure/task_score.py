@@ -10,6 +10,7 @@ from qtquant.tasks import Metric, TaskKind
 
 # With the margin, a good result may have lost this many times the tolerance.
 _SURE_TOLERANCES = 3
+_FAR_UNDER = 10.0
 # A loss of exactly the tolerance must not fail by the rounding of floats.
 _ROUNDING = 1e-9
 
@@ -95,6 +96,11 @@ class TaskScore:
     def falls_short(self) -> bool:
         """Whether the score itself is under that of a good result, whatever its margin."""
         return self.result is not None and self.result + _ROUNDING < self.levels.good
+
+    @property
+    def may_be_ruined(self) -> bool:
+        """Whether it lies far under a bad score's level, and only its margin keeps it from being one."""
+        return self.grade is Grade.DOUBTFUL and self.result is not None and self.result < self.levels.bad - _FAR_UNDER
 
     @property
     def grade(self) -> Grade:

@@ -47,6 +47,8 @@ from qtquant.tasks import Job, OwnMetric
 _log = logging.getLogger(__name__)
 # So many samples have been run already, to recognize the task.
 _GLANCE = 16
+# Where those leave open whether the file is ruined, it is measured on this many.
+_SECOND_LOOK = 128
 
 
 class Detail(Enum):
@@ -306,11 +308,7 @@ class Session:
             calibration_checksums=tuple(calibration.checksums.tolist()) if calibration else (),
         )
         is_glance = detail is Detail.FILE and self.measuring_role is Role.CALIBRATION
-        if not is_glance or backend_for(target).sizes_models:
-            run = self._measured(run, source, most=_GLANCE if is_glance else None)
-        elif calibration:
-            measuring = self._measuring(source, calibration.at_most(_GLANCE).as_part_of(calibration))
-            run = self._with_caveats(measuring.scores_of(run), measuring)
+        run = self._glanced(run, source) if is_glance else self._measured(run, source)
         if (is_glance or not self.data) and not open_inputs(file.model.main):
             # The original's peak is to be set beside the result's, so it is taken at the result's shapes.
             shapes = [file.model.main.tensors[name].shape for name in file.model.main.inputs]
@@ -319,11 +317,21 @@ class Session:
             _log.info("Finding %s: %s", finding.code.value, finding.text)
         return run
 
-    def _measured(self, run: Run, source: Source, most: int | None = None) -> Run:
-        """On the measuring samples, or on at most so many of them."""
-        samples = self.samples(self.measuring_role)
-        measuring = self._measuring(source, samples.at_most(most).as_part_of(samples) if samples and most else samples)
+    def _measured(self, run: Run, source: Source) -> Run:
+        measuring = self._measuring(source, self.samples(self.measuring_role))
         return self._with_caveats(measuring.of_run(run), measuring)
+
+    def _glanced(self, run: Run, source: Source) -> Run:
+        """Scored on a few calibration samples, to catch a ruined file. Only a device's backend takes other figures."""
+        samples, sizes_models = self.samples(Role.CALIBRATION), backend_for(self.recipe.profile).sizes_models
+        if samples is None:
+            return self._measured(run, source) if sizes_models else run
+        for count in (_GLANCE, _SECOND_LOOK):
+            measuring = self._measuring(source, samples.at_most(count).as_part_of(samples))
+            scored = measuring.of_run(run) if sizes_models else measuring.scores_of(run)
+            if len(samples) <= count or not any(score.may_be_ruined for score in scored.measurement.scores):
+                break
+        return self._with_caveats(scored, measuring)
 
     def _measuring(self, source: Source, samples: Samples | None) -> Measuring:
         exam, findings = None, self.sample_findings(Role.EVALUATION)

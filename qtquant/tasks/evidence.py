@@ -22,6 +22,7 @@ _GLANCE = 16
 _LABELS_JUDGED = 512
 # A quantized source's probabilities miss 0, 1 and their sum by a step or so.
 _SLACK = 0.02
+_MOST_GROWTH = 2.0
 _MOVERS = (Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS, Op.TRANSPOSE, Op.CAST)
 
 
@@ -129,6 +130,11 @@ class Evidence:
         shape = first[1:] if first[:1] == (self.all.samples.batch_size,) else first
         is_alike = sorted(size for size in shape if size != 1) == sorted(output.shape)
         return is_alike and output.size > 1 and output.is_real and not output.is_distribution
+
+    def is_like_input(self, output: Output) -> bool:
+        """Whether it is a reconstruction on the input's own scale. A segmenter's three logits only have the shape."""
+        first = self.few.inputs[self.graph.inputs[0]]
+        return self.is_reconstruction(output) and bool(np.ptp(output.values) <= _MOST_GROWTH * np.ptp(first))
 
 
 def _last_node(graph: Graph, tensor: str) -> Node | None:

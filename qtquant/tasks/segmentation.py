@@ -122,7 +122,7 @@ def _confidence(output: Output, channels: int, evidence: Evidence) -> Confidence
         return Confidence.LIKELY if evidence.is_reconstruction(output) else Confidence.SURE
     # One or three channels may as well be a picture, but not one that is as far below zero as above.
     are_logits = output.values.min() < -_LEAST_LOGIT_SPAN and np.ptp(output.values) > 2 * _LEAST_LOGIT_SPAN
-    is_picture = evidence.is_reconstruction(output) or (channels in (1, 3) and output.values.max() > _WHITE / 4)
+    is_picture = evidence.is_like_input(output) or (channels in (1, 3) and output.values.max() > _WHITE / 4)
     return Confidence.LIKELY if channels == 2 or (are_logits and not is_picture) else Confidence.POSSIBLE
 
 

@@ -161,7 +161,7 @@ def _peak(values: Array) -> float:
 
 
 def _is_in_pixels(output: Output, evidence: Evidence) -> bool:
-    return _usual_peak(output.values) is not None or evidence.is_reconstruction(output)
+    return _usual_peak(output.values) is not None or evidence.is_like_input(output)
 
 
 def _resembles_input(output: Output, evidence: Evidence) -> bool:

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
+import qtquant
 from qtquant.findings import Code
 from qtquant.importers import Source
 from qtquant.recipe import Recipe
 from qtquant.session import Role, Session
+from tests import trained
 from tests.nets import Net
 
 
@@ -46,3 +48,28 @@ def test_another_order_of_the_classes_is_found(trained_on, order):
     assert (
         Session(Source(model), Recipe().with_remedy(finding.remedies[0]), data).sample_findings(Role.EVALUATION) == ()
     )
+
+
+def _doubts(result):
+    return [finding for finding in result.findings if finding.code == "preprocessing"]
+
+
+@pytest.mark.filterwarnings("ignore:.*makes little sense")
+@pytest.mark.parametrize("preset", ["int8", "float16"])
+def test_pixels_on_the_wrong_scale_are_noticed_without_labels(preset):
+    case, recipe = trained.detector(), Recipe.preset(preset)
+    pixels = np.rint(255 * case.calibration)
+    wrong = qtquant.convert(case.model, recipe, pixels)
+    (finding,) = _doubts(wrong)
+    assert finding.remedies == ({"data.preprocessing": "unit"},)
+    assert wrong.verdict.grade != "good"
+    assert wrong.verdict.cause == "preprocessing"
+    assert not _doubts(qtquant.convert(case.model, recipe.with_values(finding.remedies[0]), pixels))
+
+
+def test_sets_that_differ_grossly_in_range_are_noticed():
+    case = trained.regression()
+    calibration, evaluation = case.calibration[0], case.evaluation[0]
+    (finding,) = _doubts(qtquant.convert(case.model, "int8", calibration, evaluation=100 * evaluation))
+    assert "prepare both sets in the same way" in finding.text
+    assert not _doubts(qtquant.convert(case.model, "int8", calibration, evaluation=2 * evaluation))

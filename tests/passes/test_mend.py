@@ -255,3 +255,13 @@ def test_a_widening_that_costs_too_much_is_named_and_not_made():
     (remedy,) = finding(conversion, Code.RUINED).remedies
     mended = run_pipeline(Source(model), conversion.recipe.with_remedy(remedy), samples_of(batch))
     assert sqnr(model, mended, batch) > 30
+
+
+@pytest.mark.parametrize(("highest_logit", "is_mended"), [(0.0, False), (-5.0, True)])
+def test_a_sigmoid_is_ruined_only_if_even_its_peaks_have_few_levels(highest_logit, is_mended):
+    net = Net()
+    model = net.model(net.op("LOGISTIC", net.op("ADD", net.input(1, 20_000), -6.5)))
+    batch = {"x": 0.3 * random_batch(model)["x"]}
+    batch["x"][..., 0] = 6.5 + highest_logit
+    assert sqnr(model, convert(model, "int8", batch, quantize__mend=False), batch) < 10
+    assert (Code.MENDED in [found.code for found in convert(model, "int8", batch).findings]) == is_mended

@@ -8,6 +8,9 @@ from qtquant.importers import Source
 from qtquant.recipe import Recipe
 from qtquant.search.budget import Budget, Limit
 from qtquant.search.tune import tune
+from qtquant.session import Role, Session
+from qtquant.tasks import Metric
+from tests import trained
 from tests.nets import convert, exam_of, outputs_of, random_batch, samples_of, small_cnn
 
 SOURCE = Source(small_cnn())
@@ -67,3 +70,22 @@ def test_a_second_tune_takes_back_the_wider_activations_of_the_first():
     wide = _tuned(Limit.MIN_SQNR, floor + 2)
     assert wide.recipe.quantize.activation_bits == 16
     assert _tuned(Limit.MIN_SQNR, floor - 3, wide.recipe).recipe == _tuned(Limit.MIN_SQNR, floor - 3).recipe
+
+
+def test_a_budget_in_points_is_of_the_tasks_own_score():
+    case = trained.regression()
+    data = {Role.CALIBRATION: case.evaluation, Role.EVALUATION: case.calibration}
+    tight, loose = (Session(Source(case.model), data=data).tune(Budget(Limit.MAX_DROP, drop)) for drop in (0.05, 5))
+    assert loose.measurement.task.metric is Metric.R2
+    assert len(tight.recipe.layers) < len(loose.recipe.layers)
+    assert tight.measurement.task.loss < loose.measurement.task.loss < 5
+
+
+def test_a_detectors_layers_are_ranked_by_its_boxes():
+    case = trained.detector()
+    recipe = Recipe().with_values(
+        trained.RUINOUS | {"quantize.weight_bits": 8, "layers": [{"match": "conv", "weight_bits": 2}]}
+    )
+    session = Session(Source(case.model), recipe, {Role.CALIBRATION: case.calibration})
+    scores = {name: found.score for name, found in session.rank_layers(session.convert()).items()}
+    assert scores.pop("conv") < 80 < min(scores.values())

@@ -23,17 +23,17 @@ CASES = {
 }
 
 
-def _check(model, calibration, evaluation, expected, settings=()):
+def _check(model, calibration, evaluation, expected, settings=(), ruin=RUINOUS):
     def judged(values):
         return qtquant.convert(model, dict(settings) | values, calibration, evaluation=evaluation)
 
-    sound, ruined = judged({}), judged(RUINOUS)
+    sound, ruined = judged({}), judged(ruin)
     task = sound.figures.task
     assert (task.kind, task.metric, task.labelled) == expected
     assert sound.verdict.grade == "good", sound.verdict.text
     assert ruined.verdict.grade == "bad", ruined.verdict.text
     assert "because the weights have 2 bits" in ruined.verdict.text
-    mended = judged(RUINOUS | ruined.verdict.remedies[0]).figures.task
+    mended = judged(ruin | ruined.verdict.remedies[0]).figures.task
     assert mended.result > ruined.figures.task.result + ruined.figures.task.margin
     return sound
 
@@ -49,7 +49,9 @@ def test_without_labels_the_originals_answers_stand_for_them(name):
     case, (kind, metric, _) = getattr(trained, name)(), CASES[name]
     # Two values from a layer could as well be two classes' logits.
     settings = {"task.kind": kind} if name == "regression" else {}
-    sound = _check(case.model, case.calibration[0], case.evaluation[0], (kind, metric, False), settings)
+    # Many changed answers are only doubtful without labels, so two classes need a harsher ruin.
+    ruin = RUINOUS | {"compress.sparsity": 0.85, "compress.spare_sensitive_layers": False}
+    sound = _check(case.model, case.calibration[0], case.evaluation[0], (kind, metric, False), settings, ruin)
     assert sound.figures.task.original == 100
 
 

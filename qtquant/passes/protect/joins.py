@@ -50,7 +50,7 @@ class Join:
 
 
 def joins_of(model: Model, index: int, samples: Samples, progress: Progress) -> list[Join]:
-    """Every concatenation or stack, and each layer or constant arithmetic of the head that gives two kinds of channels."""
+    """Every concatenation or stack, and whatever in the head gives two kinds of channels."""
     graph, blocked = model.graphs[index], blocked_nodes(model, index)
     varying = {*graph.inputs, *(name for node in graph.downstream(graph.inputs) for name in node.outputs)}
     nodes = [node for node in graph.nodes if node.name not in blocked and varying.intersection(node.outputs)]

@@ -15,6 +15,8 @@ from qtquant.numerics.arrays import Array
 EXACT_DB = 120.0
 # What one rounding to 8 bits leaves.
 _ORDINARY_DB = 35.0
+# Sixteen of a sigmoid's 256 levels.
+_CLEAR_SCORE = 1 / 16
 _MOST_SAMPLES, _FEWEST_SAMPLES = 32, 4
 # The float model's values are kept, so a large one is judged on fewer samples.
 _KEPT_BYTES = 48 << 20
@@ -84,6 +86,17 @@ class Gauge:
         runner = Slice(model, outputs, graph=self._index, known=fed)
         actual = runner.run(self._batch | {name: exact[origin] for name, origin in fed.items()})
         return min((self._sqnr(name, actual[name]) for name in outputs), default=EXACT_DB)
+
+    def gives_rare_scores(self, node: Node) -> bool:
+        """Whether it is a sigmoid of the head that is near zero nearly everywhere, as a detector's scores are.
+
+        Rounding those zeros away costs decibels and no answer, as long as its peaks have levels to spare.
+        """
+        if node.op is not Op.LOGISTIC or node.output not in self._expected:
+            return False
+        is_read = any(operator_of(one).category is Category.LAYER for one in self._graph.downstream(node.outputs))
+        scores = self._expected[node.output]
+        return not is_read and bool(np.median(scores) < _CLEAR_SCORE / 4 and scores.max() > _CLEAR_SCORE)
 
     def _sqnr(self, name: str, actual: Array) -> float:
         expected = self._expected[name]

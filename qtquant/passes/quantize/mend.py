@@ -125,6 +125,7 @@ class _Search:
             if node.name not in known
             and damage.of(node) < self._sound_db - _RUINED_DB
             and damage.lost_in(node) >= _COLLAPSE_DB
+            and not self._gauge.gives_rare_scores(node)
             and self._gauge.own_sqnr(trial.model, node) < self._sound_db - _RUINED_DB
         ]
 

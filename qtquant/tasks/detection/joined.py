@@ -28,8 +28,8 @@ from qtquant.tasks.evidence import Output, sums_to_one, within_unit
 _YOLOV5_ANCHORS = 3
 # NanoDet has eight logits for each of a box's four sides.
 _NANODET_LOGITS = 32
-# Behind an objectness, every box has a likely class. Without one, most boxes score near zero in all.
-_TYPICAL_CLASS_SCORE = 0.03
+# A score that marks an object, and one that a box without any typically stays under.
+_HIGH_SCORE, _LOW_SCORE = 0.3, 0.03
 
 
 def joined_heads(outputs: Sequence[Output], size: Size) -> Iterator[Head]:
@@ -67,9 +67,8 @@ def _yolo(table: Table, values: Array, size: Size) -> Iterator[Head]:
     has_anchors = count % _YOLOV5_ANCHORS == 0 and find_cells(size, count // _YOLOV5_ANCHORS) is not None
     objectness_choices = [False]
     if end > 5:
-        has_likely_classes = np.median(values[..., 5:end].max(2)) > _TYPICAL_CLASS_SCORE or values[..., 4].min() > 0.99
-        is_likely = has_anchors or (has_likely_classes and not table.transposed)
-        objectness_choices = [bool(is_likely), not is_likely]
+        is_likely = has_anchors or (not table.transposed and _starts_with_objectness(values[..., 4:end]))
+        objectness_choices = [is_likely, not is_likely]
 
     def decode(reader: BoxReader | Cells, has_objectness: bool, values: Array) -> Found:
         rows = table.rows(values)
@@ -92,6 +91,17 @@ def _yolo(table: Table, values: Array, size: Size) -> Iterator[Head]:
     for reader, has_objectness in product(readers, objectness_choices):
         names = _yolo_names(reader, has_objectness=has_objectness)
         yield Head(names, (table.output.index,), partial(decode, reader, has_objectness), confidence)
+
+
+def _starts_with_objectness(scores: Array) -> bool:
+    """Where an objectness is high, so is some class. Where a class is high, the others are low."""
+    first, best_other = scores[..., 0], scores[..., 1:].max(2)
+    if first.min() > 0.99:
+        return True
+    if first.max() > _HIGH_SCORE:
+        return bool(np.median(best_other[first > _HIGH_SCORE]) > _HIGH_SCORE)
+    # Training leaves the classes of an empty box free only if an objectness silences it.
+    return bool(np.median(best_other) > _LOW_SCORE)
 
 
 def _follows_cells(boxes: Array, cells: Cells) -> bool:

@@ -107,15 +107,16 @@ class Detection(Task[Matches]):
         return 5
 
     def signs_of_sense(self, outputs: Sequence[Array], mirrored: Sequence[Array], items: Items) -> list[float]:
-        """Each picture's best box is confident, and is found again in the mirror image."""
+        """Each picture's best box is confident, lies about within it, and is found again in the mirror image."""
         strengths = []
         for candidates, again in zip(self.candidates(outputs), self.candidates(mirrored), strict=True):
             best = candidates.take(candidates.scores.argmax(0, keepdims=True))
             flipped = again.corners[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (1, 0, 1, 0)
-            is_same = (overlaps(Frame().clip(best.corners), Frame().clip(flipped))[0] > 0.5) & (
-                again.classes == best.classes
-            )
-            strengths.append(best.scores[0] * again.scores[is_same].max(initial=0))
+            is_in_place = overlaps(Frame().clip(best.corners), Frame().clip(flipped))[0] > 0.5
+            is_same = is_in_place & (again.classes == best.classes)
+            # Inputs that are far too large saturate the scores, and blow the boxes up.
+            is_within = np.abs(best.corners - 0.5).max() < 1
+            strengths.append(is_within * best.scores[0] * again.scores[is_same].max(initial=0))
         return [float(np.mean(strengths))]
 
     def telling_values(self, outputs: Sequence[Array], items: Items) -> list[Array]:
