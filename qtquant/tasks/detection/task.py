@@ -63,7 +63,7 @@ class Detection(Task[Matches]):
 
     @property
     def thresholds(self) -> Thresholds:
-        return Thresholds(95, 70)
+        return Thresholds(90, 70)
 
     def candidates(self, outputs: Sequence[Array]) -> list[Found]:
         by_item = zip(*(outputs[index] for index in self.outputs), strict=True)
