@@ -51,6 +51,7 @@ class Code(Enum):
     CLASS_ORDER = "class_order"
     INPUT_RANGE = "input_range"
     PREPROCESSING = "preprocessing"
+    NARROW_CALIBRATION = "narrow_calibration"
     INPUTS_SPARED = "inputs_spared"
     RANDOM_SAMPLES = "random_samples"
 

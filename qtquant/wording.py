@@ -38,3 +38,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 def printable(text: str) -> str:
     """On one line, and without the control characters by which a name could drive a terminal."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def capitalized(text: str) -> str:
+    """For the start of a sentence. A word such as "mAP50", which has capitals of its own, stays as it is."""
+    return text if text[1:2].isupper() else text[:1].upper() + text[1:]

@@ -12,6 +12,7 @@ from qtquant.gui import theme
 from qtquant.gui.widgets import button, configured, label, row, tip
 from qtquant.measure.task_score import Grade
 from qtquant.recipe.assignments import remedy_text
+from qtquant.wording import capitalized
 from qtquant.workspace.document import Change, Document
 
 _COLOURS = {Grade.GOOD: theme.GREEN, Grade.DOUBTFUL: theme.ORANGE, Grade.BAD: theme.RED, Grade.UNMEASURED: theme.GREY}
@@ -70,8 +71,7 @@ class VerdictBar(QWidget):
         verdict = run.verdict
         self.badge.show_grade(verdict.grade)
         # The badge says the sentence's first word.
-        rest = verdict.text.removeprefix(verdict.grade.title).lstrip(":, ")
-        self.sentence.setText(rest if rest.startswith("mAP") else rest[0].upper() + rest[1:])
+        self.sentence.setText(capitalized(verdict.after_grade))
         questions = [finding for finding in run.findings if finding.code in (Code.UNSURE_TASK, Code.UNKNOWN_TASK)]
         self._ask(questions)
         remedies = verdict.cause.remedies if verdict.cause and verdict.cause not in questions else ()

@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 from qtquant.errors import RecipeError
 from qtquant.findings import Code, Finding, Remedy
 from qtquant.recipe import Recipe
-from qtquant.wording import listed
+from qtquant.wording import capitalized, listed
 
-# The rules' effects that narrow a layer.
-_NARROWING = ("weight_bits", "quantizer", "sparsity", "clusters")
 _MENDING_CODES = (Code.RUINED, Code.UNLIKE_RANGES)
 _MOST_NAMED = 2
 
@@ -46,7 +44,7 @@ def explain_loss(recipe: Recipe, findings: Sequence[Finding]) -> Explanation:
 
 def _as_remedy(causes: Sequence[Cause]) -> Remedy:
     advice = listed((cause.advice for cause in causes), _MOST_NAMED)
-    return Remedy(advice[0].upper() + advice[1:], {key: new for cause in causes for key, new in cause.values.items()})
+    return Remedy(capitalized(advice), {key: new for cause in causes for key, new in cause.values.items()})
 
 
 def _possible(recipe: Recipe, causes: Iterable[Cause]) -> list[Cause]:
@@ -104,9 +102,8 @@ def _weight_choices(recipe: Recipe) -> Iterator[Cause]:
         clusters = 16 if compress.clusters < 16 else 0
         advice = f"use {clusters} clusters" if clusters else "do not cluster"
         yield Cause(f"the weights are in {compress.clusters} clusters", advice, {"compress.clusters": clusters})
-    rules = recipe.to_dict()["layers"]
-    if any(rule.get(key) and rule.get(key) != 8 for rule in rules for key in _NARROWING):
-        kept = [rule for rule in rules if not rule.keys() & set(_NARROWING)]
+    if any(rule.narrows for rule in recipe.layers):
+        kept = [rule.model_dump(exclude_none=True) for rule in recipe.layers if not rule.narrows]
         yield Cause("layer rules narrow some weights", "drop those rules", {"layers": kept})
     if quantize.has_integer_weights and not quantize.per_channel:
         yield Cause("each layer's weights share one scale", "scale each channel", {"quantize.per_channel": True})
@@ -119,11 +116,13 @@ def _wider_forms(recipe: Recipe) -> Iterator[Cause]:
     unquantized |= {"quantize.qnoise_factor": 1.0, "compress.lookup_tables": False}
     if quantize.mode == "integer" and quantize.activation_bits == 8:
         values = {"quantize.activation_bits": 16, "quantize.io_type": "auto"}
-        yield Cause("8 bits are too few for its activations", "use 16-bit activations", values)
+        yield Cause("8 bits are probably too few for its activations", "use 16-bit activations", values)
     if quantize.mode in ("integer", "dynamic"):
         values = unquantized | {"quantize.mode": "weight_only"}
-        yield Cause("rounding its activations harms it", "quantize only the weights", values)
+        yield Cause("rounding its activations probably harms it", "quantize only the weights", values)
     if quantize.has_integer_weights:
-        yield Cause("8 bits are too few for its weights", "use float16", unquantized | {"quantize.mode": "float16"})
+        yield Cause(
+            "8 bits are probably too few for its weights", "use float16", unquantized | {"quantize.mode": "float16"}
+        )
     if quantize.mode != "none":
         yield Cause("it is sensitive to any rounding", "stay in float", unquantized | {"quantize.mode": "none"})

@@ -9,7 +9,8 @@ import numpy as np
 
 from qtquant.backends.choice import runs_on_micro
 from qtquant.data import Samples
-from qtquant.errors import ModelError
+from qtquant.errors import ModelError, RecipeError
+from qtquant.findings import Subject
 from qtquant.formats.tflite import TfliteFile
 from qtquant.importers import Original
 from qtquant.measure.interval import Interval, paired_spread
@@ -25,11 +26,10 @@ from qtquant.wording import shape_text
 
 
 @dataclass
-class _Paper:
+class _Marks:
     """What one model did on the samples."""
 
-    # For each task.
-    marks: list[list[Any]]
+    by_task: list[list[Any]]
     # Of the classifier, if there is one.
     classes: list[int] = field(default_factory=list)
     # For each chunk: outputs × (signal, error) × samples.
@@ -41,58 +41,58 @@ class Exam:
         self.original, self.samples, self.job, self._settings = original, samples, job, settings
         classifiers = (task for task in job.tasks if isinstance(task, Classification) and len(task.outputs) == 1)
         self._classifier = next(classifiers, None)
-        self._original_paper: _Paper | None = None
+        self._original_marks: _Marks | None = None
 
     def on(self, samples: Samples) -> "Exam":
         """The same job, on some of the samples."""
         return Exam(self.original, samples, self.job, self._settings)
 
     def score_original(self, progress: Progress = SILENT) -> Scores:
-        paper = self._originals(progress)
-        scores = tuple(self._score(index, paper, is_original=True) for index in range(len(self.job.tasks)))
-        return Scores(scores, self._answers(paper, [EXACT_DB] * len(self.samples)), [])
+        marked = self._originals(progress)
+        scores = tuple(self._score(index, marked, is_original=True) for index in range(len(self.job.tasks)))
+        return Scores(scores, self._answers(marked, [EXACT_DB] * len(self.samples)), [])
 
     def score_file(self, file: TfliteFile, progress: Progress = SILENT) -> Scores:
         self._originals(progress)
         aligned = AlignedFile(file, self.original.model, progress)
-        paper = self._sit(aligned.outputs, progress, large=runs_on_micro(file))
-        by_output = np.concatenate(paper.energies, axis=2)
+        marked = self._mark(aligned.outputs, progress, large=runs_on_micro(file))
+        by_output = np.concatenate(marked.energies, axis=2)
         by_sample = [decibels(*pair) for pair in by_output.sum(0).T]
-        scores = tuple(self._score(index, paper, is_original=False) for index in range(len(self.job.tasks)))
-        return Scores(scores, self._answers(paper, by_sample), [decibels(*pair) for pair in by_output.sum(2)])
+        scores = tuple(self._score(index, marked, is_original=False) for index in range(len(self.job.tasks)))
+        return Scores(scores, self._answers(marked, by_sample), [decibels(*pair) for pair in by_output.sum(2)])
 
-    def _originals(self, progress: Progress = SILENT) -> _Paper:
-        if self._original_paper is None:
-            self._original_paper = self._sit(None, progress)
-        return self._original_paper
+    def _originals(self, progress: Progress = SILENT) -> _Marks:
+        if self._original_marks is None:
+            self._original_marks = self._mark(None, progress)
+        return self._original_marks
 
-    def _sit(self, run: Callable[[Samples], list[Array]] | None, progress: Progress, *, large: bool = False) -> _Paper:
-        """Without a way to run a file, the original sits it."""
-        paper, done = _Paper([[] for _ in self.job.tasks]), 0
+    def _mark(self, run: Callable[[Samples], list[Array]] | None, progress: Progress, *, large: bool = False) -> _Marks:
+        """Without a way to run a file, the original is marked."""
+        marked, done = _Marks([[] for _ in self.job.tasks]), 0
         for chunk in self.samples.chunks(large=large):
             progress.advance(done, len(self.samples))
             items, batches = Items(chunk), self.original.outputs(chunk)
             actual = expected = items.split(batches)
             if run:
                 results = _in_shapes_of(batches, run(chunk))
-                paper.energies.append(np.array(list(map(energies, batches, results))))
+                marked.energies.append(np.array(list(map(energies, batches, results))))
                 actual = items.split(results)
-            for task, marks in zip(self.job.tasks, paper.marks, strict=True):
+            for task, marks in zip(self.job.tasks, marked.by_task, strict=True):
                 if run or _has_own_score(task):
                     marks += task.mark(actual, expected, items)
             if self._classifier:
-                paper.classes += self._classifier.picks(actual).ravel().tolist()
+                marked.classes += self._classifier.picks(actual).ravel().tolist()
             done += len(chunk)
-        return paper
+        return marked
 
-    def _answers(self, paper: _Paper, sqnr_db: list[float]) -> Answers:
+    def _answers(self, marked: _Marks, sqnr_db: list[float]) -> Answers:
         if self._classifier is None:
             return Answers(sqnr_db, None, None, None)
         labels = Items(self.samples).classes if self._classifier.labelled and self._classifier.steps == 1 else None
-        return Answers(sqnr_db, paper.classes, self._originals().classes, None if labels is None else labels.tolist())
+        return Answers(sqnr_db, marked.classes, self._originals().classes, None if labels is None else labels.tolist())
 
-    def _score(self, index: int, paper: _Paper, *, is_original: bool) -> TaskScore:
-        task, marks, originals = self.job.tasks[index], paper.marks[index], self._originals().marks[index]
+    def _score(self, index: int, marked: _Marks, *, is_original: bool) -> TaskScore:
+        task, marks, originals = self.job.tasks[index], marked.by_task[index], self._originals().by_task[index]
         perfect = None if task.metric.in_decibels else 100.0
         original = _known(task.score(originals)) if _has_own_score(task) else perfect
         result = original if is_original else _known(task.score(marks))
@@ -112,18 +112,25 @@ class Exam:
             original=original,
             result=result,
             interval=interval,
-            levels=self._levels(task, original),
+            levels=self._levels(task, original, result),
             figures=figures,
             by_class=_class_scores(task, originals, marks, self.samples.class_names),
         )
 
-    def _levels(self, task: Task[Any], original: float | None) -> Levels:
+    def _levels(self, task: Task[Any], original: float | None, result: float | None) -> Levels:
         settings = self._settings
-        if task.labelled or task.thresholds is None:
-            return Levels.within(settings.tolerance, original or 0.0)
-        if settings.good_above is not None and settings.bad_below is not None and task is self.job.tasks[0]:
+        takes_thresholds = task is self.job.tasks[0] and (not task.labelled or original is None)
+        if takes_thresholds and settings.good_above is not None and settings.bad_below is not None:
             return Levels.between(settings.good_above, settings.bad_below)
-        return Levels.between(*task.thresholds)
+        if task.thresholds and not task.labelled:
+            return Levels.between(*task.thresholds)
+        if original is None and result is not None:
+            raise RecipeError(
+                f"the original's {task.metric.name_in_text} is not finite, so no loss can be taken; "
+                "set task.good_above and task.bad_below",
+                subject=Subject.setting("task.good_above"),
+            )
+        return Levels.within(settings.tolerance, original or 0.0)
 
     def _output_names(self, task: Task[Any]) -> tuple[str, ...]:
         if len(self.job.tasks) == 1:

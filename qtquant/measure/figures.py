@@ -112,9 +112,8 @@ def _of_task(metric: Metric, unit: Unit, better: Better = Better.HIGHER, *, is_s
         values = [score.figures[metric] for score in scores if metric in score.figures]
         return (max if better is Better.LOWER else min)(values, default=None)
 
-    name = metric.name_in_text
-    title = name if name.startswith("mAP") else name[0].upper() + name[1:]
-    return Figure(title, of, unit, f"{metric.explanation} Without labels, against the original's answers.", better)
+    explanation = f"{metric.explanation} Without labels, against the original's answers."
+    return Figure(metric.title, of, unit, explanation, better)
 
 
 SIZE = _of_model("Size", lambda m: m.bytes, Unit.BYTES, "The size of the .tflite file.")
@@ -146,6 +145,7 @@ SCORES = (
     _of_task(Metric.NEIGHBOURS, Unit.PERCENT, is_score=True),
     _of_task(Metric.PSNR, Unit.DECIBELS, is_score=True),
     _of_task(Metric.SI_SNR, Unit.DECIBELS, is_score=True),
+    _of_task(Metric.SNR, Unit.DECIBELS, is_score=True),
 )
 _BESIDE_SCORES = (
     _of_task(Metric.TOP5, Unit.PERCENT),

@@ -26,9 +26,20 @@ _NEEDED = {
 @dataclass(frozen=True)
 class Verdict:
     grade: Grade
-    text: str
+    # What follows the grade.
+    body: str
     # What keeps it from being good, with the remedies. None where nothing does, or nothing was measured.
     cause: Finding | None = None
+    # What the grade depends on, such as "if it is a detector".
+    proviso: str = ""
+
+    @property
+    def text(self) -> str:
+        return f"{self.grade.title}{', ' if self.proviso else ': '}{self.after_grade}"
+
+    @property
+    def after_grade(self) -> str:
+        return f"{self.proviso}: {self.body}" if self.proviso else self.body
 
     @property
     def own_finding(self) -> Finding | None:
@@ -51,7 +62,7 @@ def judge(
     """`findings` are all that were made of the file and the samples. Another tool's file has no `recipe`."""
     size = f"in {size_text(measurement.bytes)} instead of {size_text(original.bytes)}"
     if obstacle := _does_not_run(measurement, findings):
-        return Verdict(Grade.BAD, f"Bad: {obstacle.reason}; {obstacle.advice}.", obstacle.finding)
+        return Verdict(Grade.BAD, f"{obstacle.reason}; {obstacle.advice}.", obstacle.finding)
     score = measurement.task
     if score is None:
         return _unmeasured(measurement, findings, size)
@@ -61,27 +72,27 @@ def judge(
         # On samples that do not suit the model, the loss says little of the recipe.
         is_misfed = doubt and doubt.finding.code is Code.PREPROCESSING
         obstacle = doubt if doubt and is_misfed else _loss(score, findings, recipe)
-        text = f"Bad: {figures}, {'and' if is_misfed else 'because'} {obstacle.reason}; {obstacle.advice}."
+        text = f"{figures}, {'and' if is_misfed else 'because'} {obstacle.reason}; {obstacle.advice}."
         return Verdict(Grade.BAD, text, obstacle.finding)
     if obstacle := doubt or (None if score.grade is Grade.GOOD else _unsettled(score, findings, recipe)):
-        text = f"Doubtful: {figures}, but {obstacle.reason}; {obstacle.advice}."
+        text = f"{figures}, but {obstacle.reason}; {obstacle.advice}."
         return Verdict(Grade.DOUBTFUL, text, obstacle.finding)
-    proviso = f", if it is {measurement.scores[0].kind.doer}" if _first(findings, Code.UNSURE_TASK) else ""
-    return Verdict(Grade.GOOD, f"Good{proviso}: {figures}.")
+    proviso = f"if it is {measurement.scores[0].kind.doer}" if _first(findings, Code.UNSURE_TASK) else ""
+    return Verdict(Grade.GOOD, f"{figures}.", proviso=proviso)
 
 
 def judge_original(original: Measurement, findings: Sequence[Finding]) -> Verdict:
     """It loses nothing, so only its samples can be in doubt."""
     score, size = original.task, size_text(original.bytes)
     if score is None:
-        return Verdict(Grade.UNMEASURED, f"Unmeasured: the original, in {size}.")
+        return Verdict(Grade.UNMEASURED, f"the original, in {size}.")
     figures = f"the original, in {size}"
     if score.labelled and score.result is not None:
         figures = f"the original has {score.metric.name_in_text} {_points(score, score.result)}, in {size}"
     if misfed := _first(findings, Code.PREPROCESSING):
         obstacle = _misfed(misfed)
-        return Verdict(Grade.DOUBTFUL, f"Doubtful: {figures}, but {obstacle.reason}; {obstacle.advice}.", misfed)
-    return Verdict(Grade.GOOD, f"Good: {figures}.")
+        return Verdict(Grade.DOUBTFUL, f"{figures}, but {obstacle.reason}; {obstacle.advice}.", misfed)
+    return Verdict(Grade.GOOD, f"{figures}.")
 
 
 def score_text(score: TaskScore) -> str:
@@ -134,14 +145,12 @@ def _does_not_run(measurement: Measurement, findings: Sequence[Finding]) -> _Obs
 
 def _unmeasured(measurement: Measurement, findings: Sequence[Finding], size: str) -> Verdict:
     if measurement.samples:
-        text = f"Doubtful: it is {size}, but was saved without a score at its task; run it again."
+        text = f"it is {size}, but was saved without a score at its task; run it again."
         return Verdict(Grade.DOUBTFUL, text)
     not_run = _first(findings, Code.NOT_RUN)
     if not_run and measurement.samples_id:
-        return Verdict(
-            Grade.UNMEASURED, f"Unmeasured: it is {size}, and was {not_run.text.removeprefix('the result was ')}."
-        )
-    return Verdict(Grade.UNMEASURED, f"Unmeasured: it is {size}; give samples to see whether it still does its job.")
+        return Verdict(Grade.UNMEASURED, f"it is {size}; {not_run.text}.")
+    return Verdict(Grade.UNMEASURED, f"it is {size}; give samples to see whether it still does its job.")
 
 
 def _misfed(finding: Finding) -> _Obstacle:
@@ -175,6 +184,9 @@ def _loss(score: TaskScore, findings: Sequence[Finding], recipe: Recipe | None) 
         reason, advice = "of how it was converted", "convert the original here with int8, on real samples"
     elif _first(findings, Code.RANDOM_SAMPLES):
         reason, advice = "it was calibrated on random numbers", "give real calibration samples"
+    elif _first(findings, Code.NARROW_CALIBRATION):
+        reason = "it clips values that the calibration samples never reached"
+        advice = "calibrate on samples like those that it will get"
     elif _first(findings, Code.FLOAT_MISMATCH):
         reason, advice = "it differs from the source even in float", "report that as a bug"
     else:

@@ -75,6 +75,11 @@ class LayerRule(Section):
         return self.model_dump(exclude={"match", "op", "tuned"}, exclude_none=True)
 
     @property
+    def narrows(self) -> bool:
+        """Whether it leaves the weights fewer values than 8 bits hold."""
+        return bool((self.weight_bits or 8) < 8 or self.quantizer or self.sparsity or self.clusters)
+
+    @property
     def summary(self) -> str:
         subject = self.match
         if self.op:

@@ -1,4 +1,4 @@
-"""The `[task]` table: the job that the model is judged at. It never changes a conversion."""
+"""The `[task]` table: the job that the model is judged at. Only a search for the best fit goes by it."""
 
 from typing import Literal, Self, TypeAlias
 

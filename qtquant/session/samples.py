@@ -44,17 +44,22 @@ class SampleSet:
     name: str
     # Of the files that the samples name, when they were read.
     stamps: tuple[object, ...]
-    _jobs: dict[tuple[TaskSettings, OwnMetric | None], Job] = field(default_factory=dict)
+    _jobs: dict[tuple[TaskSettings, OwnMetric | None, object], Job] = field(default_factory=dict)
     _findings: dict[TaskSettings, tuple[Finding, ...]] = field(default_factory=dict)
 
-    def job(self, original: Original, settings: TaskSettings, metric: OwnMetric | None = None) -> Job:
-        if (settings, metric) not in self._jobs:
+    def job(
+        self, original: Original, settings: TaskSettings, metric: OwnMetric | None = None, part: Samples | None = None
+    ) -> Job:
+        """As all the samples show it, or only a `part` of them."""
+        samples = part or self.samples
+        key = settings, metric, samples.fingerprint
+        if key not in self._jobs:
             try:
-                self._jobs[settings, metric] = recognize_job(original, self.samples, settings, metric)
+                self._jobs[key] = recognize_job(original, samples, settings, metric)
             except RunError:
                 # Measuring says why the model does not run.
                 return Job(())
-        return self._jobs[settings, metric]
+        return self._jobs[key]
 
     def findings(self, original: Original, settings: TaskSettings, progress: Progress) -> tuple[Finding, ...]:
         """Doubts about the samples."""

@@ -140,7 +140,9 @@ class Session:
         """What the model does, as the role's samples and their labels show it. `by_import` loads no framework."""
         source = self.runnable
         original = Original(source.model, lambda: source.file, None) if by_import else source.original
-        return self._roles.whole(role).job(original, self.recipe.task, self.metric)
+        # The calibration samples' job steers a search, so those that are held out have no say in it.
+        part = self.samples(role) if role is Role.CALIBRATION else None
+        return self._roles.whole(role).job(original, self.recipe.task, self.metric, part)
 
     @property
     def measuring_role(self) -> Role:
@@ -360,8 +362,9 @@ class Session:
             checksums = [*run.calibration_checksums, *(calibration.checksums.tolist() if calibration else ())]
             is_alone = Role.EVALUATION not in self.data
             findings += caveats.of_overlap(samples, checksums, can_hold_out=is_alone and not run.recipe.data.holdout)
-            if calibration and not is_alone and (mismatch := unlike_ranges(calibration, samples)):
-                findings.append(mismatch)
+            if calibration and not is_alone:
+                clips = run.recipe.quantize.mode == "integer"
+                findings += unlike_ranges(calibration, samples, clips=clips)
         measurement = replace(run.measurement, samples_id=self.measuring_id(samples))
         return replace(
             run, measurement=measurement, measuring_findings=tuple(findings), measured_on=samples.description

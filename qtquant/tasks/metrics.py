@@ -3,6 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
+from qtquant.wording import capitalized
+
 
 class TaskKind(Enum):
     """The values appear in recipes, reports and projects."""
@@ -54,6 +56,7 @@ class Metric(Enum):
     PSNR = "psnr"
     SSIM = "ssim"
     SI_SNR = "si_snr"
+    SNR = "snr"
     CUSTOM = "custom"
 
     @property
@@ -61,12 +64,16 @@ class Metric(Enum):
         return _WORDING[self].name
 
     @property
+    def title(self) -> str:
+        return capitalized(self.name_in_text)
+
+    @property
     def explanation(self) -> str:
         return _WORDING[self].explanation
 
     @property
     def in_decibels(self) -> bool:
-        return self in (Metric.PSNR, Metric.SI_SNR)
+        return self in (Metric.PSNR, Metric.SI_SNR, Metric.SNR)
 
 
 class _Wording(NamedTuple):
@@ -91,5 +98,6 @@ _WORDING = {
     Metric.PSNR: _Wording("PSNR", "Peak signal to noise, over all samples' pixels."),
     Metric.SSIM: _Wording("SSIM", "Structural similarity, from 0 to 1."),
     Metric.SI_SNR: _Wording("SI-SNR", "Signal to noise whatever the gain, averaged over the samples."),
+    Metric.SNR: _Wording("SNR", "Signal to noise of a state or an unknown output, averaged over the samples."),
     Metric.CUSTOM: _Wording("own score", "By the function that was given."),
 }

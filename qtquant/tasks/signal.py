@@ -14,8 +14,7 @@ from qtquant.tasks.items import Items
 from qtquant.tasks.metrics import Metric, TaskKind
 
 # An error this far down is none. Without a limit, one exact sample would make a mean infinite.
-EXACT_DB = 100.0
-_LEAST_SHARE = 10 ** (-EXACT_DB / 10)
+_LEAST_SHARE = 1e-10
 # The usual ranges of pixels. A network overshoots them a little.
 _PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255))
 _OVERSHOOT = 0.4
@@ -72,9 +71,11 @@ class Picture(Task[_PictureMark]):
 
 @dataclass(frozen=True, kw_only=True)
 class Waveform(Task[float]):
-    """A mark is the item's SI-SNR."""
+    """A mark is the item's signal to noise."""
 
     kind = TaskKind.SIGNAL
+    # An ear does not mind the gain. Whatever reads a state, or values of unknown meaning, may.
+    is_heard: bool = True
 
     @classmethod
     def recognize(cls, evidence: Evidence) -> Iterator[Guess]:
@@ -82,7 +83,8 @@ class Waveform(Task[float]):
             labelled = not output.is_state and evidence.values_fit(output.size)
             is_long = output.size >= _SHORTEST_SOUND
             is_sound = is_long and (labelled or evidence.is_reconstruction(output))
-            task = cls(outputs=(output.index,), labelled=labelled and is_long)
+            is_heard = not output.is_state and (is_sound or evidence.settings.kind == "signal")
+            task = cls(outputs=(output.index,), labelled=labelled and is_long, is_heard=is_heard)
             if output.is_state or (is_sound and labelled):
                 yield Guess(task, Confidence.SURE)
             else:
@@ -90,16 +92,17 @@ class Waveform(Task[float]):
 
     @property
     def metric(self) -> Metric:
-        return Metric.SI_SNR
+        return Metric.SI_SNR if self.is_heard else Metric.SNR
 
     @property
     def thresholds(self) -> Thresholds:
         return Thresholds(20, 10)
 
     def mark(self, actual: Sequence[Array], expected: Sequence[Array], items: Items) -> list[float]:
+        decibels = _si_snr if self.is_heard else _snr
         # Silence has no signal to set the noise against.
         return [
-            _si_snr(sound.ravel(), truth.ravel())
+            decibels(sound.ravel(), truth.ravel())
             for sound, truth in _pairs(self, actual, expected, items)
             if truth.any()
         ]
@@ -120,13 +123,15 @@ def _pairs(
 
 
 def _si_snr(sound: Array, truth: Array) -> float:
-    if np.ptp(truth):
-        sound, truth = sound - sound.mean(), truth - truth.mean()
-        target = truth * (sound @ truth) / (truth @ truth)
-    else:
+    if not np.ptp(truth):
         # A constant is nothing but its level.
-        target = truth
-    share = np.nan_to_num(ratio(np.square(sound - target).sum(), target @ target), nan=1 / _LEAST_SHARE)
+        return _snr(sound, truth)
+    sound, truth = sound - sound.mean(), truth - truth.mean()
+    return _snr(sound, truth * (sound @ truth) / (truth @ truth))
+
+
+def _snr(values: Array, truth: Array) -> float:
+    share = np.nan_to_num(ratio(np.square(values - truth).sum(), truth @ truth), nan=1 / _LEAST_SHARE)
     return float(-10 * np.log10(np.clip(share, _LEAST_SHARE, 1 / _LEAST_SHARE)))
 
 

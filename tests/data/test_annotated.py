@@ -14,6 +14,7 @@ from qtquant.findings import Code
 from qtquant.tasks import Items
 from tests import trained
 from tests.data.loading import codes, load
+from tests.nets import finding
 from tests.trained import CLASS_NAMES
 
 # Twice as wide as it is high, with a red and a blue object.
@@ -138,6 +139,20 @@ def test_bad_labels_get_a_message_that_names_the_place(tmp_path, save, file, tex
         _boxes(tmp_path)
 
 
+@pytest.mark.parametrize(("given", "measuring"), [("", False), ("images", False), ("images", True)])
+def test_bad_labels_that_are_not_needed_or_were_not_given_stop_nothing(tmp_path, given, measuring):
+    (trained.save_yolo(tmp_path, [IMAGE], [ROWS]) / "labels/0.txt").write_text("0 5 5 10 10")
+    samples = load(tmp_path / given, measuring=measuring)
+    assert (len(samples), samples.truth.boxes) == (1, None)
+    assert "in pixels" in finding(samples, Code.UNUSABLE_LABELS).text
+
+
+def test_a_coco_class_may_have_any_name(tmp_path):
+    index = _save_coco(tmp_path, [IMAGE], [ROWS]) / "instances.json"
+    index.write_text(index.read_text().replace(CLASS_NAMES[0], "caption"))
+    assert load(tmp_path, measuring=True).class_names[0] == "caption"
+
+
 @pytest.mark.parametrize("given", ["", "data.yaml"])
 @pytest.mark.parametrize(
     "paths", ["train: train/images\nval: valid/images", "train: ../train/images\nval: C:\\set\\valid\\images"]
@@ -187,7 +202,7 @@ def _mask(folder, image, name="0.png", **settings):
     trained.save_pictures(folder / "images", [IMAGE])
     (folder / "masks").mkdir()
     image.save(folder / "masks" / name)
-    return Items(load(folder, **settings)).masks[0]
+    return Items(load(folder, measuring=True, **settings)).masks[0]
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,13 @@ import pytest
 import qtquant
 from qtquant.errors import RecipeError
 from qtquant.graph import DType
+from qtquant.importers import Source
+from qtquant.measure.causes import explain_loss
 from qtquant.measure.interval import Interval
 from qtquant.measure.task_score import Grade, Levels, TaskScore
 from qtquant.measure.verdict import score_text
+from qtquant.recipe import Recipe
+from qtquant.session import Role, Session
 from qtquant.tasks import Metric, TaskKind
 from tests import trained
 from tests.nets import Net, random_batch, small_cnn
@@ -186,6 +190,12 @@ def test_each_cause_is_named_and_its_remedy_wins_back_most_of_the_loss(values, c
     assert after < before / 2
 
 
+def test_the_remedy_drops_only_the_rules_that_narrow():
+    protective = {"match": "stem", "weight_bits": 8}
+    recipe = Recipe(layers=[{"match": "head", "clusters": 8}, protective])
+    assert explain_loss(recipe, []).remedies[0].values == {"layers": [protective]}
+
+
 def test_a_model_that_8_bits_harm_is_sent_to_wider_activations():
     net = Net()
     # The answer is a small difference between large inputs.
@@ -197,3 +207,60 @@ def test_a_model_that_8_bits_harm_is_sent_to_wider_activations():
     assert harmed.verdict.grade == "bad"
     mended = qtquant.convert(model, values | harmed.verdict.remedies[0], x[:200], evaluation=x[200:])
     assert mended.verdict.grade == "good"
+
+
+def test_calibration_samples_of_too_narrow_a_range_are_named_as_the_cause():
+    case = trained.regression()
+    narrow = qtquant.convert(case.model, "int8", 0.15 * case.calibration[0], evaluation=case.evaluation)
+    assert narrow.verdict.grade == "bad"
+    assert "clips values that the calibration samples never reached" in narrow.verdict.text
+
+
+def test_a_second_output_of_unknown_meaning_must_keep_its_gain():
+    def model(gain):
+        net = Net()
+        x = net.input(1, 12)
+        classes = net.op("SOFTMAX", net.dense(x, 5), beta=1.0)
+        features = net.dense(x, 350, weights=gain * net.random(350, 12), bias=np.zeros(350))
+        return net.model(classes, net.op("RESHAPE", features, np.int32([1, 5, 7, 10])))
+
+    _, same, louder = qtquant.compare([model(1), model(1), model(10)], random_batch(model(1), 600))
+    assert (same.verdict.grade, louder.verdict.grade) == ("good", "bad")
+
+
+def test_a_metric_that_gives_the_original_infinity_needs_thresholds():
+    def psnr(outputs, labels):
+        with np.errstate(divide="ignore"):
+            return -10 * np.log10(np.mean((outputs - labels) ** 2) / np.ptp(labels) ** 2)
+
+    def verdict(values):
+        case = trained.regression()
+        return qtquant.convert(
+            case.model, values, case.calibration[0], evaluation=case.evaluation[0], metric=psnr
+        ).verdict
+
+    assert verdict(RUINOUS).grade == "unmeasured"
+    assert "set task.good_above" in verdict(RUINOUS).text
+    thresholds = {"task.good_above": 35.0, "task.bad_below": 30.0}
+    assert [verdict(values | thresholds).grade for values in ({}, RUINOUS)] == ["good", "bad"]
+
+
+def test_held_out_samples_have_no_say_in_the_job_that_steers_a_search():
+    net = Net()
+    source = Source(net.model(net.dense(net.input(1, 4), 1, weights=np.full((1, 4), 0.25), bias=np.zeros(1))))
+    recipe = Recipe().with_values({"data.holdout": 0.25, "task.kind": "classification"})
+    plain = np.random.default_rng(0).random((400, 4), "f4")
+    louder = plain.copy()
+    louder[Session(source, recipe, {Role.CALIBRATION: plain}).samples(Role.EVALUATION).positions] *= -40
+    first, second = (Session(source, recipe, {Role.CALIBRATION: x}).job(Role.CALIBRATION) for x in (plain, louder))
+    assert first.tasks == second.tasks
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_modest_model_that_is_fed_properly_is_good(seed):
+    rng, net = np.random.default_rng(seed), Net()
+    weights = net.random(2, 12)
+    model = net.model(net.op("SOFTMAX", net.dense(net.input(1, 12), 2, weights=weights, bias=np.zeros(2)), beta=1.0))
+    x = rng.normal(size=(2000, 12)).astype("f4")
+    labels = (x @ weights.T).argmax(1) ^ (rng.random(2000) < 0.27)
+    assert qtquant.convert(model, "int8", x[:200], evaluation=(x[200:], labels[200:])).verdict.grade == "good"

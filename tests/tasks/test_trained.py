@@ -49,8 +49,11 @@ def test_without_labels_the_originals_answers_stand_for_them(name):
     case, (kind, metric, _) = getattr(trained, name)(), CASES[name]
     # Two values from a layer could as well be two classes' logits.
     settings = {"task.kind": kind} if name == "regression" else {}
-    # Many changed answers are only doubtful without labels, so two classes need a harsher ruin.
-    ruin = RUINOUS | {"compress.sparsity": 0.85, "compress.spare_sensitive_layers": False}
+    # Many changed answers are only doubtful without labels, so the ruin must be harsher.
+    ruin = RUINOUS | {
+        "compress.sparsity": 0.95 if name == "segmenter" else 0.85,
+        "compress.spare_sensitive_layers": False,
+    }
     sound = _check(case.model, case.calibration[0], case.evaluation[0], (kind, metric, False), settings, ruin)
     assert sound.figures.task.original == 100
 

@@ -10,14 +10,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from qtquant.data.class_names import ClassIndex, read_json
 from qtquant.data.images import upright_size
 from qtquant.data.label_table import FileIndex
+from qtquant.data.text import read_text
 from qtquant.data.truth import Boxes, Standing
 from qtquant.errors import DataError
 from qtquant.wording import listed
 
 _MOST_BYTES = 1 << 30
-_KEYS = (b'"images"', b'"annotations"', b'"categories"')
-# The keys may stand at either end of a large file, with the last of them after nearly all of it.
-_SNIFFED_BYTES = 1 << 20
+_KEYS = ('"images"', '"annotations"', '"categories"')
 
 
 class _Entry(BaseModel):
@@ -52,21 +51,24 @@ class _Index(_Entry):
 
 
 def is_index(path: Path) -> bool:
-    """Judged by its two ends, since a folder may hold thousands of other JSON files, or one of a gigabyte."""
-    with path.open("rb") as file:
-        ends = file.read(_SNIFFED_BYTES)
-        is_whole = len(ends) < _SNIFFED_BYTES
-        file.seek(max(path.stat().st_size - _SNIFFED_BYTES, len(ends)))
-        ends = (ends + file.read()).replace(b"\0", b"")
-    return sum(key in ends for key in _KEYS) >= (len(_KEYS) if is_whole else 2) and b'"caption"' not in ends
+    """Judged without parsing, so that a damaged one is still taken, and its damage named."""
+    try:
+        text = read_text(path, _MOST_BYTES)
+    except DataError:
+        return False
+    return all(key in text for key in _KEYS)
 
 
-def choose_index(folder: Path, names: Sequence[str]) -> str:
-    """COCO's own download has keypoints beside the instances."""
-    candidates = [name for name in names if "instances" in name.lower()] or names
-    if len(candidates) > 1:
-        raise DataError(f"{folder}: has several COCO files ({listed(candidates)}); give the one to use as the samples")
-    return candidates[0]
+def indexes_among(folder: Path, names: Sequence[str]) -> list[str]:
+    """COCO's own download has captions and keypoints beside the instances, which are too large to read for this."""
+    instances = [name for name in names if Path(name).name.lower().startswith("instances_")]
+    return instances or [name for name in names if is_index(folder / name)]
+
+
+def only_index(folder: Path, names: Sequence[str]) -> str:
+    if len(names) > 1:
+        raise DataError(f"{folder}: has several COCO files ({listed(names)}); give the one to use as the samples")
+    return names[0]
 
 
 def read_boxes(

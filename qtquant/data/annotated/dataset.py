@@ -42,9 +42,19 @@ class Dataset:
     @property
     def files(self) -> list[Path]:
         """All that is read, and the folders in which a new file would count."""
-        labels = [*self.yolo_files.values(), *self.voc_files.values(), *self.mask_files.values()]
-        files = [*self.images, *labels, *filter(None, (self.coco_file, self.names_file))]
-        return [*files, *dict.fromkeys(file.parent for file in (*self.images, *labels))]
+        by_image = [*self.images, *self._label_files]
+        folders = dict.fromkeys(file.parent for file in by_image)
+        return [*by_image, *filter(None, (self.coco_file, self.names_file)), *folders]
+
+    def has_labels_in(self, origin: Path) -> bool:
+        """Whether giving that index or folder gave the labels too."""
+        if origin.is_file() or self.coco_file:
+            return True
+        return any(file.resolve().is_relative_to(origin.resolve()) for file in self._label_files)
+
+    @property
+    def _label_files(self) -> list[Path]:
+        return [*self.yolo_files.values(), *self.voc_files.values(), *self.mask_files.values()]
 
 
 def dataset_in(folder: Path, files: Sequence[str], *, measuring: bool) -> Dataset | None:
@@ -53,9 +63,9 @@ def dataset_in(folder: Path, files: Sequence[str], *, measuring: bool) -> Datase
         if name.lower().startswith("data") and "/" not in name and _lists_splits(folder / name):
             return _from_yaml(folder / name, measuring=measuring)
     images = _pictures(with_suffix(files, *IMAGE_SUFFIXES))
-    indexes = [name for name in with_suffix(files, ".json") if name.count("/") < 2 and coco.is_index(folder / name)]
+    indexes = coco.indexes_among(folder, [name for name in with_suffix(files, ".json") if name.count("/") < 2])
     if indexes and images:
-        index = coco.choose_index(folder, _of_one_split(indexes, measuring=measuring))
+        index = coco.only_index(folder, _of_one_split(indexes, measuring=measuring))
         return _from_coco(folder, index, images)
     dataset = _with_labels([folder / name for name in _of_one_split(images, measuring=measuring)])
     return dataset if dataset.is_annotated else None

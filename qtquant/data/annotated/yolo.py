@@ -19,13 +19,14 @@ _FORM = "'class x y width height'"
 
 def read_boxes(path: Path) -> Boxes:
     rows: list[list[float]] = []
-    for number, line in enumerate(read_text(path, _MOST_BYTES).splitlines(), 1):
+    text = read_text(path, _MOST_BYTES)
+    for number, line in enumerate(text.splitlines(), 1):
         cells = _cells(line)
         values = [to_number(cell) for cell in cells]
         is_title = not rows and cells and all(value is None for value in values)
         if cells and not is_title and not cells[0].startswith("#"):
             rows.append(_row(values, f"{path}: line {number}"))
-    if not rows and any(map(str.isalpha, read_text(path).partition("#")[0])):
+    if not rows and any(map(str.isalpha, text.partition("#")[0])):
         raise DataError(f"{path}: has no line of the form {_FORM}")
     return Boxes.of(rows)
 

@@ -8,12 +8,15 @@ from qtquant.data import Samples
 from qtquant.data.labels import UNLABELLED, class_numbers, renumbered
 from qtquant.findings import Finding
 from qtquant.measure.diagnosis.case import Case, Changes
+from qtquant.measure.interval import Interval, paired_spread
 from qtquant.recipe.data import ClassOrder
 from qtquant.tasks import Classification, Items, TaskKind
 
 _SAMPLES = 64
 # A picture with boxes or a mask has many labels, and takes long to run.
 _PICTURES = 16
+# A poor score is taken again on this many times as many.
+_SECOND_LOOK = 8
 # Among this many classes, a few right answers already rule out chance.
 _MANY_CLASSES, _GLANCE = 50, 6
 # Other settings must win this share of the points that are left, unless they make the model work outright.
@@ -46,6 +49,7 @@ def diagnose_by_labels(case: Case) -> Finding | None:
     score = trials[0].score
     if np.isnan(score):
         return None
+    is_poor = score < working and _is_surely_under(working, case, case.samples.at_most(_SECOND_LOOK * count))
     if score < working or case.is_off_scale(judged):
         for changes, samples in case.alternatives(count, swap_colours=True):
             trials += [_Trial(trial.score, changes | trial.changes) for trial in _trials(case, samples)]
@@ -57,12 +61,20 @@ def diagnose_by_labels(case: Case) -> Finding | None:
     name, samples_judged = task.metric.name_in_text, len(Items(judged))
     problem = f"the original's {name} is only {score:.0f} on {samples_judged} samples"
     clearly_better = max(score + _CLEAR_GAIN * (100 - max(score, 0)), score + 2 * _BGR_DOUBT, working / 2)
-    if best.score >= clearly_better or score + _BGR_DOUBT < working <= best.score:
+    if best.score >= clearly_better or (is_poor and score + _BGR_DOUBT < working <= best.score):
         return case.finding(problem, best.changes, f"it is {best.score:.0f}")
-    if score < working:
+    if is_poor:
         hint = _HINTS.get(task.kind, "the labels' units")
         return case.finding(f"{problem}, and no usual preprocessing helps: check the mean, the std and {hint}")
     return None
+
+
+def _is_surely_under(level: float, case: Case, samples: Samples) -> bool:
+    """A modest model falls under any level by chance on a few samples."""
+    task, outputs = case.task, case.outputs(samples)
+    marks = task.mark(outputs, outputs, Items(samples))
+    interval = Interval(len(marks), paired_spread(task.scorer(marks), None, len(marks)), 0.0)
+    return task.score(marks) + interval.margin < level
 
 
 def _score(case: Case, samples: Samples) -> float:

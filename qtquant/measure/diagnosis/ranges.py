@@ -9,8 +9,12 @@ _SAMPLES = 16
 # Samples of one kind differ far less than this in their typical size. Pixels of 0 to 1 and of 0 to 255 do far more.
 _GROSS_FACTOR = 10
 
+# A quarter of the measuring samples must pass the calibration samples' very largest value by this factor.
+_CLIPPING_FACTOR = 1.25
 
-def unlike_ranges(calibration: Samples, measuring: Samples) -> Finding | None:
+
+def unlike_ranges(calibration: Samples, measuring: Samples, *, clips: bool) -> list[Finding]:
+    """`clips` is whether the file holds its input to the calibration samples' range."""
     ours, theirs = _typical_peaks(calibration), _typical_peaks(measuring)
     for name in ours.keys() & theirs.keys():
         smaller, larger = sorted((ours[name], theirs[name]))
@@ -20,8 +24,16 @@ def unlike_ranges(calibration: Samples, measuring: Samples) -> Finding | None:
                 f"the values{where} typically reach {ours[name]:.3g} in the calibration samples and {theirs[name]:.3g} "
                 "in the measuring samples; prepare both sets in the same way"
             )
-            return Finding(Code.PREPROCESSING, text, Subject(SubjectKind.SAMPLES))
-    return None
+            return [Finding(Code.PREPROCESSING, text, Subject(SubjectKind.SAMPLES))]
+    # Only the first input's whole range is known.
+    reached, largest = theirs.get(next(iter(calibration.shapes)), 0), max(map(abs, calibration.value_range))
+    if clips and reached > _CLIPPING_FACTOR * largest:
+        text = (
+            f"the measuring samples typically reach {reached:.3g}, and the calibration samples never pass "
+            f"{largest:.3g}, where the file clips; calibrate on samples like those that it will get"
+        )
+        return [Finding(Code.NARROW_CALIBRATION, text, Subject(SubjectKind.SAMPLES))]
+    return []
 
 
 def _typical_peaks(samples: Samples) -> dict[str, float]:
