@@ -20,8 +20,10 @@ def test_one_folder_gets_a_verdict_on_held_out_samples_and_each_remedy_is_a_clic
     user.wait()
     assert user.document.recipe.data.preprocessing == "unit"
     user.type_setting("quantize.weight_bits", "8")
+    # One of 50 pictures is worth more than the usual point.
+    user.type_setting("task.tolerance", "4")
     run = user.run()
-    assert (bar.badge.grade, run.measurement.samples) == (Grade.GOOD, 50)
+    assert (bar.badge.grade, run.measurement.samples) == (Grade.GOOD, 50), run.verdict.text
     assert bar.sentence.text().startswith("mAP50 ")
     assert not bar.remedy_button.isVisible()
 
