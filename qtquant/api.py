@@ -107,5 +107,5 @@ def _as_source(model: ModelLike | Result, recipe: Recipe) -> Source:
 def _warn(findings: Iterable[Finding]) -> None:
     for finding in findings:
         # What the model's task may be is no doubt about the samples, and the verdict names it.
-        if finding.code not in (Code.UNSURE_TASK, Code.UNKNOWN_TASK):
+        if finding.code not in (Code.HEAD_RECOGNIZED, Code.UNSURE_TASK, Code.UNKNOWN_TASK):
             warnings.warn(finding.text, stacklevel=3)

@@ -67,6 +67,8 @@ class Code(Enum):
     SETTING_NOT_HONOURED = "setting_not_honoured"
     UNCOMPENSATED = "uncompensated"
     LAYERS_SPARED = "layers_spared"
+    TILED = "tiled"
+    SEARCH_STOPPED = "search_stopped"
     TRAINING_INCOMPLETE = "training_incomplete"
     TRAINING_NO_GAIN = "training_no_gain"
     CONVERSION_FAILED = "conversion_failed"
@@ -79,6 +81,9 @@ class Code(Enum):
     NOT_RUN = "not_run"
     RUN_FAILED = "run_failed"
     MISSING_RUNTIME = "missing_runtime"
+    FITS = "fits"
+    FIT_UNKNOWN = "fit_unknown"
+    DOES_NOT_FIT = "does_not_fit"
 
     # The figures.
     MEASURED_ON_CALIBRATION = "measured_on_calibration"
@@ -88,6 +93,7 @@ class Code(Enum):
     OTHER_MODEL = "other_model"
 
     # The verdict.
+    HEAD_RECOGNIZED = "head_recognized"
     UNSURE_TASK = "unsure_task"
     UNKNOWN_TASK = "unknown_task"
     CANNOT_RUN = "cannot_run"

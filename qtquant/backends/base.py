@@ -1,7 +1,7 @@
 """What a backend is: the runtime or compiler that a target's files are for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 from qtquant.errors import RecipeError
@@ -9,6 +9,7 @@ from qtquant.findings import Finding, Subject
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.graph.kernel_rules import kernel_problems
+from qtquant.graph.memory import peak_activation_bytes
 from qtquant.numerics.arrays import Array
 from qtquant.progress import Progress
 from qtquant.recipe.targets import Target
@@ -19,6 +20,17 @@ class Runner(Protocol):
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """Real values in and out, in the file's order, with a leading axis that counts the samples."""
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The bytes that a file takes on a device."""
+
+    flash: int
+    # The arena on a 32-bit core, which errs high if at all. On LiteRT, only the activations at their peak.
+    ram: int
+    # By node, in the order that they run: the activations and scratch that are alive meanwhile.
+    in_use: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,7 @@ class DeviceFigures:
 @dataclass(frozen=True)
 class Sizing:
     figures: DeviceFigures = DeviceFigures()
+    footprint: Footprint | None = None
     # The nodes that a compiler really left to the CPU, where one ran.
     on_cpu: tuple[str, ...] | None = None
     # Why a figure is missing.
@@ -55,6 +68,10 @@ class Backend:
     def refusals(self, model: Model) -> list[str]:
         """What in a written model it would compute wrongly or crash on, each naming its node."""
         return kernel_problems(model)
+
+    def footprint(self, file: TfliteFile, progress: Progress) -> Footprint:
+        """Of a file whose sizes are all fixed. It runs nothing."""
+        return Footprint(file.size, peak_activation_bytes(file.model.main))
 
     def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
         """`inputs` are a few samples, as a `Runner` takes them."""

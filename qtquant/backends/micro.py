@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qtquant.backends.base import Backend, DeviceFigures, Sizing
+from qtquant.backends.arena import Build, arena_of, device_arena, device_builds
+from qtquant.backends.base import Backend, DeviceFigures, Footprint, Sizing
 from qtquant.backends.executor import to_real, to_stored
 from qtquant.backends.litert import LiteRTRunner
 from qtquant.errors import RunError
-from qtquant.findings import Code, Finding
+from qtquant.findings import Code, Finding, Severity
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.lookup import with_plain_weights
 from qtquant.graph import Model
@@ -72,16 +73,23 @@ class MicroBackend(Backend):
     def refusals(self, model: Model) -> list[str]:
         return kernel_problems(model, micro=True)
 
+    def footprint(self, file: TfliteFile, progress: Progress) -> Footprint:
+        arena = device_arena(file.model, device_builds(helium=self.target.helium))
+        return Footprint(file.size, arena.needed, arena.in_use)
+
     def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
-        if not is_installed():
-            text = f"for Micro's arena size and a run on its interpreter, {HOW_TO_INSTALL}"
-            return Sizing(findings=(Finding(Code.MISSING_RUNTIME, text),))
         if Shortfall.LACKING in shortfalls(file.model, self.target).values():
             return Sizing(findings=(Finding(Code.NOT_RUN, "not run on Micro, which lacks some of its operators"),))
+        footprint = self.footprint(file, progress)
+        if not is_installed():
+            figures = DeviceFigures(micro_arena_bytes=arena_of(file.model, Build.HOST).used)
+            text = f"Micro's arena was computed, and the file was not run on it. For that, {HOW_TO_INSTALL}"
+            return Sizing(figures, footprint, findings=(Finding(Code.MISSING_RUNTIME, text, severity=Severity.NOTE),))
         run = MicroRunner(file, progress).run_in_arena(inputs)
         on_litert = LiteRTRunner(with_plain_weights(file), kernels="reference").run(inputs)
         same = [ours.argmax() == theirs.argmax() for ours, theirs in zip(run.outputs[0], on_litert[0], strict=True)]
-        return Sizing(DeviceFigures(micro_arena_bytes=run.arena_bytes, micro_agreement=float(100 * np.mean(same))))
+        agreement = float(100 * np.mean(same))
+        return Sizing(DeviceFigures(micro_arena_bytes=run.arena_bytes, micro_agreement=agreement), footprint)
 
 
 @contextmanager

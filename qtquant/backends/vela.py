@@ -10,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from qtquant.backends.base import DeviceFigures, Sizing
+from qtquant.backends.base import DeviceFigures, Footprint, Sizing
 from qtquant.backends.micro import MicroBackend
 from qtquant.errors import RunError
 from qtquant.findings import Code, Finding
 from qtquant.formats.tflite import TfliteFile, write_tflite
 from qtquant.formats.tflite.lookup import has_lookup_tables
+from qtquant.formats.tflite.memory_plan import plan_of, without_plan
 from qtquant.graph import DType, Graph
 from qtquant.graph.model import ETHOS_U
 from qtquant.numerics.arrays import Array
@@ -46,6 +47,10 @@ def is_installed() -> bool:
 class VelaBackend(MicroBackend):
     """An Ethos-U leaves what it cannot run to Micro, so Micro's rules hold too."""
 
+    def footprint(self, file: TfliteFile, progress: Progress) -> Footprint:
+        """That of the compiled file, whose arena holds the NPU's tensors too."""
+        return super().footprint(self.compile(file, progress), progress)
+
     def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
         if not is_installed():
             text = f"for Vela's flash, SRAM and time, {HOW_TO_INSTALL}"
@@ -62,7 +67,7 @@ class VelaBackend(MicroBackend):
             for graph, node in file.model.nodes()
             if node.outputs and graph.tensors[node.output].file_name in cpu_results
         ]
-        return Sizing(figures, tuple(on_cpu))
+        return Sizing(figures, super().footprint(compiled, progress), tuple(on_cpu))
 
     def check_compiles(self) -> None:
         if not is_installed():
@@ -76,8 +81,10 @@ class VelaBackend(MicroBackend):
         model, content = file.model, file.content
         if has_lookup_tables(model) or "COMPRESSION_METADATA" in model.metadata:
             raise RunError("Vela does not know lookup-table weights, and would compile them wrongly")
-        if any(tensor.dtype is DType.INT4 for graph in model.graphs for tensor in graph.tensors.values()):
-            content = write_tflite(model.map_graphs(_unpacked))
+        has_int4 = any(tensor.dtype is DType.INT4 for graph in model.graphs for tensor in graph.tensors.values())
+        if has_int4 or (plan_of(model) and not model.is_compiled):
+            # Vela would keep a plan that it finds, in place of its own.
+            content = write_tflite(without_plan(model).map_graphs(_unpacked))
         with Worker() as worker:
             compilation = worker.run(_run_vela, content, self.target.accelerator, progress=progress)
         return TfliteFile.read(compilation.content, "Vela's result"), compilation.figures

@@ -15,7 +15,7 @@ from qtquant.cli.terminal import TerminalProgress, show, show_error
 from qtquant.errors import QtquantError
 from qtquant.logs import log_to_terminal
 from qtquant.progress import Stopped
-from qtquant.search.budget import Budget, Limit
+from qtquant.search.limits import Limit, Measure
 from qtquant.version import __version__
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,6 +30,15 @@ _output = click.option(
 )
 _allow_code = click.option("--allow-code", is_flag=True, help="Let the model run its own code, such as a Lambda layer.")
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _size(text: str) -> int:
+    from qtquant.recipe.boards import parse_size
+
+    size = parse_size(text.removeprefix("+").replace("_", ""))
+    if not isinstance(size, int) or size < 1:
+        raise ValueError("should be at least one byte")
+    return size
 
 
 def _log_if(context: click.Context, option: click.Parameter, verbose: bool) -> None:
@@ -122,18 +131,31 @@ def convert(**options: Any) -> None:
 
 @commands.command()
 @_conversion_options
-@click.option("--max-bytes", type=click.IntRange(1), help="The largest size to allow.")
+@click.option("--max-bytes", type=_size, metavar="SIZE", help="The most flash to allow, as 307200 or 300KiB.")
+@click.option("--max-ram", type=_size, metavar="SIZE", help="The most RAM to allow, on Micro or an Ethos-U.")
 @click.option("--min-sqnr", type=float, metavar="DB", help="The least SQNR to allow.")
 @click.option("--max-drop", type=float, metavar="POINTS", help="The most of the task's score to lose.")
-def tune(max_bytes: int | None, min_sqnr: float | None, max_drop: float | None, **options: Any) -> None:
-    """Search the layers' widths for the best result within a budget."""
-    limits = {Limit.MAX_BYTES: max_bytes, Limit.MIN_SQNR: min_sqnr, Limit.MAX_DROP: max_drop}
-    budgets = [Budget(limit, value) for limit, value in limits.items() if value is not None]
-    if len(budgets) != 1:
-        raise click.UsageError("give one of --max-bytes, --min-sqnr and --max-drop")
+def tune(
+    max_bytes: int | None, max_ram: int | None, min_sqnr: float | None, max_drop: float | None, **options: Any
+) -> None:
+    """Find the most accurate result that fits, or the smallest that is accurate enough.
+
+    Give any of the limits together. The device's flash and RAM stand in for those that are left out.
+    """
+    values = {Measure.FLASH: max_bytes, Measure.RAM: max_ram, Measure.SQNR: min_sqnr, Measure.DROP: max_drop}
     if not options["data"]:
         raise click.UsageError("tuning needs --data")
-    _perform(ConvertRequest(**options, budget=budgets[0]))
+    limits = tuple(Limit(measure, value) for measure, value in values.items() if value is not None)
+    _perform(ConvertRequest(**options, limits=limits))
+
+
+@commands.command()
+@_as_json
+def boards(as_json: bool) -> None:
+    """List the boards that device.board knows."""
+    from qtquant.cli.boards import list_boards
+
+    show(list_boards(as_json=as_json))
 
 
 @commands.command()

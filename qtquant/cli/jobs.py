@@ -34,8 +34,8 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
     _spare_recipe_file(request, destinations)
 
     session = Session.open(request.model, recipe, data, allow_code=request.allow_code, progress=progress)
-    if request.budget:
-        run = session.tune(request.budget, Detail.LAYERS if request.report else Detail.FIGURES)
+    if request.limits is not None:
+        run = session.tune(request.limits, Detail.LAYERS if request.report else Detail.FIGURES)
     else:
         run = session.convert(Detail.LAYERS if request.report else Detail.FILE)
     files = export(session, run, destinations)
@@ -43,7 +43,7 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
     findings, recipe_used = run.findings_beside_verdict, run.recipe or recipe
     lines = [f"Measured on {run.measured_on}." if run.measurement.samples else _NOT_MEASURED]
     lines += _notes(findings, recipe_used)
-    if request.budget and run.recipe:
+    if request.limits is not None and run.recipe:
         lines += _tuned_settings(run.recipe, recipe)
     lines += [f"Wrote {path}" for path in files.contents]
     return Outcome(
@@ -82,7 +82,9 @@ def _spare_recipe_file(request: ConvertRequest, destinations: Sequence[Destinati
 def _tuned_settings(tuned: Recipe, given: Recipe) -> list[str]:
     changes = [assignment(key, value) for key, value in tuned.differences(given).items() if key != "before_tuning"]
     if not changes:
-        return ["Tuning changed no setting. It leaves alone the layers that your own rules give a width."]
+        has_widths = any(rule.weight_bits or rule.quantizer for rule in given.layers)
+        spared = " It leaves alone the layers that your own rules give a width." if has_widths else ""
+        return [f"Tuning changed no setting.{spared}"]
     return ["Tuned settings:", *(f"  {change}" for change in changes)]
 
 
@@ -90,7 +92,9 @@ def compare(request: CompareRequest, progress: Progress) -> Outcome:
     values = parse_assignments(request.settings)
     recipe = Recipe().with_values(values)
     if idle := [key for key in values if key.partition(".")[0] not in SITUATION]:
-        raise RecipeError(f"{idle[0]}: has no effect on a comparison; only target and the data and task keys do")
+        raise RecipeError(
+            f"{idle[0]}: has no effect on a comparison; only target and the device, data and task keys do"
+        )
     first, *others = request.models
     data = {Role.EVALUATION: request.data}
     session = Session.open(first, recipe, data, allow_code=request.allow_code, progress=progress)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from qtquant.bundled import EXAMPLE
 from qtquant.files import FileSet
-from qtquant.search.budget import Budget
+from qtquant.search.limits import Limits
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class ConvertRequest:
     allow_code: bool = False
     # Whether anything but a good verdict fails the command.
     check: bool = False
-    # With a budget, it tunes.
-    budget: Budget | None = None
+    # With limits, it tunes. If they are empty, it goes by the device's.
+    limits: Limits | None = None
 
     @classmethod
     def for_example(cls) -> ConvertRequest:

@@ -8,7 +8,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from qtquant.findings import Finding, SubjectKind
+from qtquant.findings import Code, Finding, SubjectKind
 from qtquant.measure.confusion import Confusion
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.measurement import Measurement
@@ -88,6 +88,25 @@ class ConfusionEntry:
 
 
 @dataclass(frozen=True)
+class FitEntry:
+    # A board's title, or empty for bare budgets.
+    board: str
+    fits: bool
+    flash_budget: int | None
+    ram_budget: int | None
+    flash_reserved: int
+    ram_reserved: int
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> Self | None:
+        budgets = measurement.budgets
+        if budgets is None:
+            return None
+        fits = any(finding.code is Code.FITS for finding in measurement.findings)
+        return cls(budgets.board, fits, budgets.flash, budgets.ram, budgets.flash_reserved, budgets.ram_reserved)
+
+
+@dataclass(frozen=True)
 class Figures:
     verdict: VerdictEntry
     task: TaskEntry | None
@@ -114,11 +133,15 @@ class Figures:
     remarks: tuple[str, ...]
     tasks: tuple[TaskEntry, ...]
     confusion: ConfusionEntry | None
+    flash_bytes: int | None
+    ram_bytes: int | None
+    ram_by_operator: dict[str, int]
+    fit: FitEntry | None
 
     @classmethod
     def of(cls, measurement: Measurement, verdict: Verdict, recipe: Recipe) -> Self:
         """`recipe` is the one that the verdict's remedies change."""
-        device, task = measurement.device, measurement.task
+        device, task, footprint = measurement.device, measurement.task, measurement.footprint
         return cls(
             verdict=VerdictEntry.of(verdict, recipe),
             task=TaskEntry.of(task) if task else None,
@@ -145,6 +168,10 @@ class Figures:
             remarks=tuple(finding.text for finding in measurement.findings),
             tasks=tuple(map(TaskEntry.of, measurement.scores)),
             confusion=ConfusionEntry.of(measurement),
+            flash_bytes=footprint.flash if footprint else None,
+            ram_bytes=footprint.ram if footprint else None,
+            ram_by_operator=dict(footprint.in_use) if footprint else {},
+            fit=FitEntry.of(measurement),
         )
 
 

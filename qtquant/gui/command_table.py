@@ -165,11 +165,11 @@ def _run_commands(bench: CommandTarget) -> dict[str, Command]:
         ),
         "tune": Command(
             "&Tune…",
-            runs.ask_budget,
+            runs.ask_limits,
             lambda: can_run() and Role.CALIBRATION in document.data,
             shortcut="Ctrl+T",
             icon="tune",
-            explanation="Search the layers' widths under a budget.",
+            explanation="Find the most accurate result that fits, or the smallest that is accurate enough.",
         ),
         "outside": Command(
             "&Add a .tflite…",

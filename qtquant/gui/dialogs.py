@@ -1,7 +1,6 @@
 """The questions that the window asks. None blocks the event loop: each calls back with its answer."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import (
     QDialog,
     QDialogButtonBox,
-    QDoubleSpinBox,
     QFileDialog,
     QFormLayout,
     QInputDialog,
@@ -18,8 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from qtquant.gui.widgets import column, configured, label, row, titled_choice
-from qtquant.search.budget import Budget, Limit
+from qtquant.gui.widgets import column, configured, label, row
 
 _Button = QDialogButtonBox.StandardButton
 # The usual side of an image classifier's input.
@@ -83,7 +80,9 @@ def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], objec
     _ask(box)
 
 
-def _ask_form(parent: QWidget, title: str, explanation: str, form: QFormLayout, accepted: Callable[[], None]) -> None:
+def ask_form(
+    parent: QWidget, title: str, explanation: str, form: QFormLayout, accepted: Callable[[], None]
+) -> QDialogButtonBox:
     dialog = configured(QDialog(parent), windowTitle=title)
     buttons = QDialogButtonBox(_Button.Ok | _Button.Cancel)
     buttons.accepted.connect(dialog.accept)
@@ -92,6 +91,7 @@ def _ask_form(parent: QWidget, title: str, explanation: str, form: QFormLayout, 
     dialog.setMinimumWidth(400)
     dialog.setLayout(column(label(explanation, wrap=True), form, buttons, margin=12, spacing=10))
     _ask(dialog)
+    return buttons
 
 
 def _size_box(input_name: str, axis: int, size: int, proposed: int) -> QSpinBox:
@@ -120,40 +120,4 @@ def choose_shapes(
     explanation = (
         "The model leaves these sizes open, and a converted one needs them. Cancel takes them from the samples."
     )
-    _ask_form(parent, "Input shapes", explanation, form, accept)
-
-
-@dataclass(frozen=True)
-class _BudgetOption:
-    limit: Limit
-    title: str
-    unit: str
-    proposed: float
-    # From the unit that is shown to the budget's own.
-    factor: float = 1
-
-
-def choose_budget(parent: QWidget, model_bytes: int, chosen: Callable[[Budget], None]) -> None:
-    options = (
-        _BudgetOption(Limit.MAX_BYTES, "Size at most", "KiB", proposed=model_bytes / 1024 * 0.75, factor=1024),
-        _BudgetOption(Limit.MIN_SQNR, "SQNR at least", "dB", proposed=20),
-        _BudgetOption(Limit.MAX_DROP, "Score lost at most", "points", proposed=1),
-    )
-    kind = titled_choice("Kind of budget", {option: option.title for option in options})
-    amount = configured(QDoubleSpinBox(decimals=1, maximum=1e7), accessibleName="Budget")
-
-    def propose() -> None:
-        option: _BudgetOption = kind.currentData()
-        amount.setSuffix(f" {option.unit}")
-        amount.setValue(option.proposed)
-
-    def accept() -> None:
-        option: _BudgetOption = kind.currentData()
-        chosen(Budget(option.limit, amount.value() * option.factor))
-
-    kind.currentIndexChanged.connect(propose)
-    propose()
-    form = QFormLayout()
-    form.addRow(kind, amount)
-    explanation = "Searches each layer's weight width on the calibration samples, and ends in an ordinary recipe."
-    _ask_form(parent, "Tune", explanation, form, accept)
+    ask_form(parent, "Input shapes", explanation, form, accept)

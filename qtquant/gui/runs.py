@@ -9,10 +9,11 @@ from PySide6.QtWidgets import QWidget
 
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.gui import dialogs
+from qtquant.gui.limits import choose_limits
 from qtquant.gui.runner import Runner
 from qtquant.measure.run import Run
 from qtquant.recipe.recipe import PRESETS
-from qtquant.search.budget import Budget
+from qtquant.search.limits import Limits
 from qtquant.search.sensitivity import Sensitivity
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
@@ -67,17 +68,22 @@ class Runs:
     def add_outside(self, path: Path) -> None:
         self._runner.submit(jobs.add_outside, self._document.inputs(), path, done=self._add)
 
-    def ask_budget(self) -> None:
+    def ask_limits(self) -> None:
         document = self._document
-        size = document.current.measurement.bytes if document.current else document.original.bytes // 4
-        dialogs.choose_budget(self._window, size, self.tune)
+        original = document.original
+        at_8_bits = replace(original, bytes=original.bytes // 4, footprint=None)
+        known = document.current.measurement if document.current else at_8_bits
+        try:
+            choose_limits(self._window, document.recipe, known, self.tune)
+        except RecipeError as error:
+            self._tell(str(error))
 
-    def tune(self, budget: Budget) -> None:
+    def tune(self, limits: Limits) -> None:
         def tuned(run: Run) -> None:
             self._add(run)
             self.restore_settings()
 
-        self._runner.submit(jobs.convert, self._document.inputs(), budget, done=tuned)
+        self._runner.submit(jobs.convert, self._document.inputs(), limits, done=tuned)
 
     def rank_layers(self, then: Callable[[], None]) -> None:
         run = self._current()

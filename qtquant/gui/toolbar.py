@@ -38,9 +38,7 @@ class Toolbar(QToolBar):
         self.addSeparator()
         self._add_with_menu(commands, "export_model", menus["export"], "Export")
         self.preset.activated.connect(lambda: self._set(lambda: document.with_preset(self.preset.currentData())))
-        self.target.activated.connect(
-            lambda: self._set(lambda: document.recipe.with_values({"target": self.target.currentData()}))
-        )
+        self.target.activated.connect(lambda: self._set(self._with_chosen_target))
         document.listen(self._refresh, Change.RECIPE)
         self._refresh()
 
@@ -51,6 +49,13 @@ class Toolbar(QToolBar):
         assert isinstance(widget, QToolButton)
         widget.setMenu(menu)
         widget.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)
+
+    def _with_chosen_target(self) -> Recipe:
+        """A board that does not run it is dropped."""
+        recipe, target = self._document.recipe, self.target.currentData()
+        board = recipe.device.found_board()
+        dropped = {"device.board": None} if board and target not in board.targets else {}
+        return recipe.with_values({"target": target, **dropped})
 
     def _set(self, make: Callable[[], Recipe]) -> None:
         try:

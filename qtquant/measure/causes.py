@@ -9,6 +9,8 @@ from qtquant.recipe import Recipe
 from qtquant.wording import capitalized, listed
 
 _MENDING_CODES = (Code.RUINED, Code.UNLIKE_RANGES)
+# Each says that some values need more than 8 bits.
+_WIDER_CODES = (*_MENDING_CODES, Code.MENDED, Code.LEFT_IN_FLOAT)
 _MOST_NAMED = 2
 
 
@@ -69,7 +71,7 @@ def _harsh_choices(recipe: Recipe, findings: Sequence[Finding]) -> Iterator[Caus
     if any(finding.code in _MENDING_CODES for finding in findings):
         yield Cause("rounding ruins some layers", "let them be mended", {"quantize.mend": True})
     if quantize.io_type in ("int8", "uint8") and (
-        quantize.activation_bits == 16 or any(finding.code in (*_MENDING_CODES, Code.MENDED) for finding in findings)
+        quantize.activation_bits == 16 or any(finding.code in _WIDER_CODES for finding in findings)
     ):
         yield Cause("the inputs and outputs are held to 8 bits", "let them be wider", {"quantize.io_type": "auto"})
     yield from _weight_choices(recipe)
@@ -104,7 +106,10 @@ def _weight_choices(recipe: Recipe) -> Iterator[Cause]:
         yield Cause(f"the weights are in {compress.clusters} clusters", advice, {"compress.clusters": clusters})
     if any(rule.narrows for rule in recipe.layers):
         kept = [rule.model_dump(exclude_none=True) for rule in recipe.layers if not rule.narrows]
-        yield Cause("layer rules narrow some weights", "drop those rules", {"layers": kept})
+        if all(rule.tuned for rule in recipe.layers if rule.narrows):
+            yield Cause("tuning has narrowed some weights", "widen them again", {"layers": kept})
+        else:
+            yield Cause("layer rules narrow some weights", "drop those rules", {"layers": kept})
     if quantize.has_integer_weights and not quantize.per_channel:
         yield Cause("each layer's weights share one scale", "scale each channel", {"quantize.per_channel": True})
 

@@ -166,18 +166,24 @@ LATENCY = _of_model(
 VELA_FLASH = _of_model(
     "Vela flash", lambda m: m.device.vela_flash_bytes, Unit.BYTES, "Flash that the compiled model needs."
 )
-HEADLINE_FIGURES = (SIZE, *SCORES, SQNR, LATENCY, VELA_FLASH)
+RAM = _of_model(
+    "RAM",
+    lambda m: m.footprint.ram if m.footprint else None,
+    Unit.BYTES,
+    "The arena that Micro needs on a 32-bit core, which errs high if at all. On LiteRT, only the activations.",
+)
+HEADLINE_FIGURES = (SIZE, RAM, *SCORES, SQNR, LATENCY, VELA_FLASH)
 MODEL_FIGURES = (
-    *(SIZE, *SCORES, *_BESIDE_SCORES, SQNR, _MEAN_SQNR, LATENCY),
+    *(SIZE, RAM, *SCORES, *_BESIDE_SCORES, SQNR, _MEAN_SQNR, LATENCY),
     _of_model("Deflated", lambda m: m.deflated_bytes, Unit.BYTES, "The file compressed, as in an app's package."),
     _of_model("Peak activations", lambda m: m.peak_activation_bytes, Unit.BYTES, "An estimate of the working memory."),
     _of_model("Operators", lambda m: m.operators, Unit.NUMBER, "Operators in the file."),
     _of_model("In float", lambda m: m.float_operators, Unit.NUMBER, "Operators that compute in float.", Better.NEITHER),
     _of_model(
-        "Micro arena",
+        "Micro arena here",
         lambda m: m.device.micro_arena_bytes,
         Unit.BYTES,
-        "Measured here, where pointers are wider than on a device.",
+        "On this computer, whose pointers are wider than a device's.",
     ),
     _of_model(
         "Micro agrees",

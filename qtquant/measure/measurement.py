@@ -1,11 +1,12 @@
 """The figures of one file. Each comes from its bytes: read back, or run on a stock runtime."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from qtquant.backends import micro
-from qtquant.backends.base import DeviceFigures
+from qtquant.backends.base import DeviceFigures, Footprint
 from qtquant.backends.choice import backend_for, litert_runner_for
 from qtquant.data import Samples, random_samples
 from qtquant.errors import DataError, RecipeError, RunError
@@ -25,6 +26,7 @@ from qtquant.numerics.arrays import Array
 from qtquant.passes.compress.encoding import deflate
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
+from qtquant.recipe.device import Budgets
 from qtquant.recipe.support import Shortfall, shortfalls
 from qtquant.recipe.targets import Target
 
@@ -58,6 +60,9 @@ class Measurement:
     # On this computer, with one thread.
     latency_ms: float | None = None
     device: DeviceFigures = field(default_factory=DeviceFigures)
+    footprint: Footprint | None = None
+    # Those that the footprint was set against.
+    budgets: Budgets | None = None
     findings: tuple[Finding, ...] = ()
     answers: Answers | None = None
     # Figures from different samples must not be compared.
@@ -119,11 +124,11 @@ def measure_file(
         if exam:
             result = with_file_scores(result, file, exam, progress)
     except (RunError, DataError, RecipeError) as error:
-        return result.with_findings(_not_run(error))
+        return _with_footprint(result, file, recipe, progress).with_findings(_not_run(error))
     if samples and has_lookup_tables(file.model) and not micro.is_installed():
         text = f"measured on LiteRT with the lookup tables written out; {micro.HOW_TO_INSTALL}"
         result = result.with_findings(Finding(Code.MISSING_RUNTIME, text))
-    return _sized(result, file, inputs, recipe.profile, progress)
+    return _with_footprint(_sized(result, file, inputs, recipe.profile, progress), file, recipe, progress)
 
 
 def with_file_scores(measurement: Measurement, file: TfliteFile, exam: Exam, progress: Progress) -> Measurement:
@@ -167,7 +172,23 @@ def measure_original(source: Source, exam: Exam | None, recipe: Recipe, progress
         return result.with_findings(_not_run(error))
     # A source that computes in integers could go on the device as it is.
     if any(compute_of(graph, node) in (Compute.INT8, Compute.INT16) for graph, node in source.model.nodes()):
-        return _sized(result, source.file, inputs, recipe.profile, progress)
+        result = _sized(result, source.file, inputs, recipe.profile, progress)
+    # Compiling a float model would take long, and leave all of it to the CPU.
+    return result if recipe.profile.accelerator else _with_footprint(result, source.file, recipe, progress)
+
+
+def _with_footprint(result: Measurement, file: TfliteFile, recipe: Recipe, progress: Progress) -> Measurement:
+    """Counted without a run, where no run gave it. LiteRT's only repeats other figures, so it needs a device."""
+    backend = backend_for(recipe.profile)
+    if result.footprint or result.peak_activation_bytes is None or Shortfall.LACKING in result.shortfalls.values():
+        return result
+    if not backend.sizes_models:
+        footprint = Footprint(file.size, result.peak_activation_bytes)
+        return replace(result, footprint=footprint if recipe.device.has_budgets else None)
+    # The finding of `_sized` or of the run says why it fails.
+    with suppress(RunError):
+        if not open_inputs(file.model.main):
+            return replace(result, footprint=backend.footprint(file, progress))
     return result
 
 
@@ -204,4 +225,4 @@ def _sized(
     if sizing.on_cpu is not None:
         on_cpu = {name: result.shortfalls.get(name, Shortfall.ON_CPU) for name in sizing.on_cpu}
         result = replace(result, shortfalls=on_cpu)
-    return replace(result, device=device).with_findings(*sizing.findings)
+    return replace(result, device=device, footprint=sizing.footprint).with_findings(*sizing.findings)

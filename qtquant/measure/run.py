@@ -23,7 +23,9 @@ class Run:
     # What made it: "int4 for micro".
     title: str
     file: TfliteFile
-    # The graph that was written, with what a file cannot hold, such as its weights' grids. It is shown, not measured.
+    # If the file has tiles, the same without them. It gives the same values, and has one node for each layer.
+    untiled: TfliteFile | None = None
+    # The graph before any tiles, with what a file cannot hold, such as its weights' grids. It is shown, not measured.
     model: Model
     # The fused and equalized model whose tensors and weights the result's stand for.
     float_model: Model
@@ -57,6 +59,11 @@ class Run:
         return self.name if self.given_name or self.id is None else f"Run {self.id}"
 
     @property
+    def by_layer(self) -> Model:
+        """The model that figures by layer are taken from."""
+        return (self.untiled or self.file).model
+
+    @property
     def steps(self) -> tuple[Step, ...]:
         """The records with their models. A run from a project has none."""
         return tuple(record for record in self.records if isinstance(record, Step))
@@ -67,7 +74,7 @@ class Run:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return judge(self.measurement, self.original, self.findings_beside_verdict, self.recipe)
+        return judge(self.measurement, self.original, self._all_found, self.recipe)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -76,6 +83,10 @@ class Run:
     @property
     def findings_beside_verdict(self) -> tuple[Finding, ...]:
         """All but the one that would only repeat its sentence."""
+        return tuple(finding for finding in self._all_found if finding is not self.verdict.own_finding)
+
+    @property
+    def _all_found(self) -> tuple[Finding, ...]:
         return distinct(
             [*self.input_findings, *self.pass_findings, *self.measuring_findings, *self.measurement.findings]
         )

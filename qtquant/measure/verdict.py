@@ -15,6 +15,9 @@ from qtquant.tasks import Metric, TaskKind
 from qtquant.wording import counted, listed, size_text
 
 _SAMPLES = Subject(SubjectKind.SAMPLES)
+# Nobody gathers more than this many times the samples that they have.
+_MOST_FACTOR = 30
+_OWN_CODES = (Code.CANNOT_RUN, Code.DOES_NOT_FIT, Code.ACCURACY_LOST, Code.UNSETTLED)
 # By task, what samples must show for there to be a score.
 _NEEDED = {
     TaskKind.DETECTION: "show objects that the original finds",
@@ -44,7 +47,7 @@ class Verdict:
     @property
     def own_finding(self) -> Finding | None:
         """The cause, if it says no more than the sentence does."""
-        is_own = self.cause and self.cause.code in (Code.CANNOT_RUN, Code.ACCURACY_LOST, Code.UNSETTLED)
+        is_own = self.cause and self.cause.code in _OWN_CODES
         return self.cause if is_own else None
 
 
@@ -61,7 +64,9 @@ def judge(
 ) -> Verdict:
     """`findings` are all that were made of the file and the samples. Another tool's file has no `recipe`."""
     size = f"in {size_text(measurement.bytes)} instead of {size_text(original.bytes)}"
-    if obstacle := _does_not_run(measurement, findings):
+    if measurement.budgets:
+        size += f", which fits {measurement.budgets.device}"
+    if obstacle := _does_not_run(measurement, findings, recipe) or _does_not_fit(measurement, recipe):
         return Verdict(Grade.BAD, f"{obstacle.reason}; {obstacle.advice}.", obstacle.finding)
     score = measurement.task
     if score is None:
@@ -82,8 +87,12 @@ def judge(
 
 
 def judge_original(original: Measurement, findings: Sequence[Finding]) -> Verdict:
-    """It loses nothing, so only its samples can be in doubt."""
+    """It loses nothing, so only its fit and its samples can be in doubt."""
+    if obstacle := _does_not_fit(original, recipe=None):
+        return Verdict(Grade.BAD, f"{obstacle.reason}; {obstacle.advice}.", obstacle.finding)
     score, size = original.task, size_text(original.bytes)
+    if original.budgets:
+        size += f", which fits {original.budgets.device}"
     if score is None:
         return Verdict(Grade.UNMEASURED, f"the original, in {size}.")
     figures = f"the original, in {size}"
@@ -113,7 +122,7 @@ def score_text(score: TaskScore) -> str:
 
 
 def _points(score: TaskScore, value: float) -> str:
-    return _number(score, value) + (" dB" if score.metric.in_decibels else "")
+    return _number(score, value) + (" dB" if score.metric.in_decibels else "%" if score.metric is Metric.R2 else "")
 
 
 def _number(score: TaskScore, value: float, sign: str = "") -> str:
@@ -129,9 +138,9 @@ def _first(findings: Sequence[Finding], code: Code) -> Finding | None:
     return next((finding for finding in findings if finding.code is code), None)
 
 
-def _does_not_run(measurement: Measurement, findings: Sequence[Finding]) -> _Obstacle | None:
+def _does_not_run(measurement: Measurement, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle | None:
     lacking = [name for name, shortfall in measurement.shortfalls.items() if shortfall is Shortfall.LACKING]
-    on_litert = (Remedy("Convert it for LiteRT", {"target": "litert"}),)
+    on_litert = () if recipe and recipe.device.board else (Remedy("Convert it for LiteRT", {"target": "litert"}),)
     if lacking:
         reason = f"the target has no kernel for {listed(map(repr, lacking), 3)}"
         advice = f"replace {'that layer' if len(lacking) == 1 else 'those layers'}, or choose another target"
@@ -143,20 +152,35 @@ def _does_not_run(measurement: Measurement, findings: Sequence[Finding]) -> _Obs
     return None
 
 
+def _does_not_fit(measurement: Measurement, recipe: Recipe | None) -> _Obstacle | None:
+    finding = _first(measurement.findings, Code.DOES_NOT_FIT)
+    if finding is None:
+        return None
+    advice = "tune it to the device" if recipe else "tune the original to the device"
+    return _Obstacle(finding.text, _as_advice(finding.remedies[0]) if finding.remedies else advice, finding)
+
+
+def _as_advice(remedy: Remedy) -> str:
+    return remedy.title[0].lower() + remedy.title[1:]
+
+
 def _unmeasured(measurement: Measurement, findings: Sequence[Finding], size: str) -> Verdict:
+    takes = f"it takes {size.removeprefix('in ')}"
     if measurement.samples:
-        text = f"it is {size}, but was saved without a score at its task; run it again."
+        text = f"{takes}, but was saved without a score at its task; run it again."
         return Verdict(Grade.DOUBTFUL, text)
     not_run = _first(findings, Code.NOT_RUN)
     if not_run and measurement.samples_id:
-        return Verdict(Grade.UNMEASURED, f"it is {size}; {not_run.text}.")
-    return Verdict(Grade.UNMEASURED, f"it is {size}; give samples to see whether it still does its job.")
+        return Verdict(Grade.UNMEASURED, f"{takes}; {not_run.text}.")
+    return Verdict(Grade.UNMEASURED, f"{takes}; give samples to see whether it still does its job.")
 
 
 def _misfed(finding: Finding) -> _Obstacle:
-    advice = "check the preprocessing and the labels"
-    if finding.remedies:
-        advice = finding.remedies[0].title[0].lower() + finding.remedies[0].title[1:]
+    advice = (
+        _as_advice(finding.remedies[0])
+        if finding.remedies
+        else "check the preprocessing, the labels and the classes' order"
+    )
     return _Obstacle("the samples do not seem to suit the model", advice, finding)
 
 
@@ -168,6 +192,8 @@ def _doubt(findings: Sequence[Finding]) -> _Obstacle | None:
         return _misfed(finding)
     if finding := _first(findings, Code.OTHER_PREPROCESSING):
         return _Obstacle("it was made for other preprocessing", "run it again", finding)
+    if finding := _first(findings, Code.FIT_UNKNOWN):
+        return _Obstacle("it is not known whether it fits", "see the findings for why", finding)
     if finding := _first(findings, Code.UNKNOWN_TASK):
         return _Obstacle("its task is not known", "set task.kind, or give a metric of your own", finding)
     if finding := _first(findings, Code.MEASURED_ON_CALIBRATION):
@@ -209,9 +235,12 @@ def _unsettled(score: TaskScore, findings: Sequence[Finding], recipe: Recipe | N
     else:
         loss = _loss(score, findings, recipe)
         remedies = loss.finding.remedies
-        if score.result < score.levels.bad:
+        if score.result < score.levels.bad and (not more or more > _MOST_FACTOR * score.interval.samples):
+            reason = "the loss lies at about what is tolerated"
+            settle = "raise task.tolerance if that will do" if score.labelled else "give labels to settle it"
+        elif score.result < score.levels.bad:
             reason = f"{samples} cannot tell whether that loss is real"
-            settle = f"add about {_roughly(more)} more to settle it" if more else "add far more to settle it"
+            settle = f"add about {_roughly(more or 0)} more to settle it"
         else:
             reason = (
                 f"good starts at {_points(score, score.levels.good)}, and changed answers may be as right as before"

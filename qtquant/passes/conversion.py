@@ -25,6 +25,16 @@ class Conversion:
         """Fused and equalized: its tensors and weights are what the result's stand for."""
         return model_before(self.steps, Stage.QUANTIZE)
 
+    @property
+    def untiled_model(self) -> Model:
+        return model_before(self.steps, Stage.MEMORY)
+
+    @cached_property
+    def untiled_file(self) -> TfliteFile | None:
+        """None if the file has no tiles."""
+        has_tiles = len(self.model.main.nodes) != len(self.untiled_model.main.nodes)
+        return TfliteFile.write(self.untiled_model) if has_tiles else None
+
     @cached_property
     def file(self) -> TfliteFile:
         """The very bytes that were verified, unless the passes stopped short of that."""

@@ -28,6 +28,9 @@ class PassId(Enum):
     PACK = "Pack"
     ENCODE_WEIGHTS = "Encode weights"
     LOOKUP_TABLES = "Lookup tables"
+    ORDER_BRANCHES = "Order branches"
+    TILE = "Cut tiles"
+    PLAN_MEMORY = "Plan memory"
     VERIFY = "Verify"
 
     @property
@@ -48,4 +51,6 @@ class Stage(IntEnum):
     FIT_WEIGHTS = auto()
     FINETUNE = auto()
     LOWER = auto()
+    # From here on, a layer may be many nodes.
+    MEMORY = auto()
     VERIFY = auto()

@@ -11,6 +11,9 @@ from qtquant.passes.finetune import FINETUNE
 from qtquant.passes.fuse import FUSE_PASSES
 from qtquant.passes.fuse.limits import LOWER_LIMITS
 from qtquant.passes.lower import LOWER
+from qtquant.passes.memory.order import ORDER_BRANCHES
+from qtquant.passes.memory.plan import PLAN_MEMORY
+from qtquant.passes.memory.tiles import TILE
 from qtquant.passes.prepare import PREPARE
 from qtquant.passes.protect.gated import EQUALIZE_GATED
 from qtquant.passes.protect.separate import SEPARATE
@@ -42,5 +45,8 @@ PASSES: tuple[Pass[Any], ...] = (
     PACK,
     ENCODE_WEIGHTS,
     LOOKUP_TABLES,
+    ORDER_BRANCHES,
+    TILE,
+    PLAN_MEMORY,
     VERIFY,
 )

@@ -66,7 +66,7 @@ def identity_of(settings: object) -> object:
     if isinstance(settings, Samples):
         return settings.fingerprint
     if isinstance(settings, Target):
-        return settings.name
+        return settings.name, settings.accelerator, settings.helium
     if is_dataclass(settings):
         return [(field.name, identity_of(getattr(settings, field.name))) for field in fields(settings)]
     return settings

@@ -14,11 +14,13 @@ from qtquant.errors import ConversionError, ModelError, RecipeError, RunError
 from qtquant.findings import Code, Remedy, Subject
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.lookup import decoded, with_plain_weights
+from qtquant.formats.tflite.memory_plan import plan_of
 from qtquant.graph import Model
 from qtquant.numerics.arrays import Array, sqnr_between
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
+from qtquant.passes.memory.overlaps import plan_problems
 from qtquant.passes.quantize.damage import Gauge
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
@@ -84,6 +86,7 @@ def _verify(model: Model, context: Context[VerifySettings]) -> Model:
     if problems := backend_for(context.settings.target).refusals(plain):
         raise ConversionError(f"the result would compute wrongly: {problems[0]}", "\n".join(problems))
     context.changed("The file follows the kernels' rules")
+    _check_plan(file.model, context)
     lacks_kernels = Shortfall.LACKING in _report_shortfalls(file.model, context)
     for index in model.entries:
         if foreign := unrunnable_nodes(plain, index):
@@ -104,6 +107,13 @@ def _check_read_back(model: Model, file: TfliteFile) -> None:
             same_form = (tensor.dtype, tensor.shape, tensor.quantization) == (copy.dtype, copy.shape, copy.quantization)
             if not same_form or (tensor.size and tensor.data != copy.data):
                 raise ConversionError(f"the written model does not hold '{name}' as it was given")
+
+
+def _check_plan(model: Model, context: Context[VerifySettings]) -> None:
+    if problems := list(plan_problems(model)):
+        raise ConversionError(f"the memory plan is wrong: {problems[0]}", "\n".join(problems))
+    if plan_of(model):
+        context.changed("No live tensors overlap in the memory plan")
 
 
 def _report_shortfalls(model: Model, context: Context[VerifySettings]) -> set[Shortfall]:
@@ -184,7 +194,9 @@ def _report_far(
     far: Mapping[str, float], file: TfliteFile, index: int, samples: Samples, context: Context[VerifySettings]
 ) -> None:
     gauge = Gauge(context.model_before(Stage.QUANTIZE), index, samples)
-    plain = file.model.map_graphs(decoded)
+    # Tiles give the same values, and would hide the layers' own names.
+    untiled = context.model_before(Stage.MEMORY)
+    plain = (file.model if len(untiled.main.nodes) == len(file.model.main.nodes) else untiled).map_graphs(decoded)
     damage = gauge.damage(plain)
     for name, sqnr in far.items():
         suspects = damage.suspects(name)[:_SUSPECTS] if name in damage.graph.tensors else []

@@ -58,6 +58,9 @@ class LayerRule(Section):
         "float leaves the layer unquantized; int8 and int16 set the width of its activations.",
     )
     weight_bits: int | None = setting(None, "Weight bits", "The width of the layer's weights.", ge=2, le=8)
+    per_channel: bool | None = setting(
+        None, "Per channel", "Whether each of the layer's output channels has its own scale."
+    )
     quantizer: Annotated[str, AfterValidator(_storable)] | None = setting(
         None, "Quantizer", 'A QKeras weight quantizer, such as "ternary(alpha=\'auto\')" or "quantized_bits(4, 0, 1)".'
     )
@@ -77,7 +80,8 @@ class LayerRule(Section):
     @property
     def narrows(self) -> bool:
         """Whether it leaves the weights fewer values than 8 bits hold."""
-        return bool((self.weight_bits or 8) < 8 or self.quantizer or self.sparsity or self.clusters)
+        has_fewer_bits = (self.weight_bits or 8) < 8 or self.per_channel is False
+        return bool(has_fewer_bits or self.quantizer or self.sparsity or self.clusters)
 
     @property
     def summary(self) -> str:

@@ -38,6 +38,8 @@ def explain(error: ValidationError, root: type[BaseModel]) -> RecipeError:
     elif problem["type"] == "value_error":
         raised = problem["ctx"]["error"]
         key, cause = raised.key if isinstance(raised, Conflict) else key, str(raised)
+    elif problem["type"] == "missing":
+        cause = "is missing"
     elif problem["type"] == "model_type":
         cause = f"should be a table, not {problem['input']!r}"
     else:

@@ -16,12 +16,15 @@ from pydantic import ValidationError, field_validator, model_validator
 from qtquant.bundled import RESOURCES
 from qtquant.errors import RecipeError
 from qtquant.files import write_atomically
-from qtquant.findings import Remedy
+from qtquant.findings import Remedy, Subject
+from qtquant.recipe.boards import Board
 from qtquant.recipe.compress import CompressSettings
 from qtquant.recipe.data import DataSettings
+from qtquant.recipe.device import DeviceSettings
 from qtquant.recipe.finetune import FinetuneSettings
 from qtquant.recipe.fuse import FuseSettings
 from qtquant.recipe.layers import LayerRule, PerLayer
+from qtquant.recipe.memory import MemorySettings
 from qtquant.recipe.messages import explain
 from qtquant.recipe.quantize import QuantizeSettings
 from qtquant.recipe.section import Conflict, FromList, Section, setting
@@ -30,27 +33,33 @@ from qtquant.recipe.task import TaskSettings
 
 T = TypeVar("T")
 FORMAT_VERSION = 1
+_DEFAULT_TARGET = "litert"
 PRESETS = ("int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only", "float16", "float", "tvm")
 # The parts that describe the model, its samples and its device. A preset leaves them as they are.
-SITUATION = ("target", "data", "task")
+SITUATION = ("target", "device", "data", "task")
 # What Tune may change, besides adding layer rules.
-TUNED_KEYS = ("quantize.activation_bits", "quantize.solver_samples", "compress.strip_names")
+TUNED_KEYS = (
+    *("quantize.activation_bits", "quantize.solver_samples", "quantize.mend", "compress.strip_names"),
+    *("memory.plan", "memory.tiles", "memory.tiled_through", "task.tolerance"),
+)
 
 
 class Recipe(Section):
     """`Recipe()` is the `int8` preset. Every way to make one raises `RecipeError` for a bad key or value."""
 
-    target: str = setting("litert", "Target", "The runtime or accelerator that must run the result.")
+    target: str = setting(_DEFAULT_TARGET, "Target", "The runtime or accelerator that must run the result.")
+    device: DeviceSettings = setting(DeviceSettings(), "Device", "The flash and RAM that the result must fit.")
     data: DataSettings = setting(DataSettings(), "Data", "How samples become the model's inputs.")
     task: TaskSettings = setting(TaskSettings(), "Task", "The job that the result is judged at.")
     fuse: FuseSettings = setting(FuseSettings(), "Fuse", "Rewrites that keep the outputs and remove operators.")
     quantize: QuantizeSettings = setting(QuantizeSettings(), "Quantize", "Widths, ranges and rounding.")
     compress: CompressSettings = setting(CompressSettings(), "Compress", "Pruning, clustering and packing.")
     finetune: FinetuneSettings = setting(FinetuneSettings(), "Fine-tune", "Training after quantization.")
+    memory: MemorySettings = setting(MemorySettings(), "Memory", "Less RAM on Micro, with the same outputs.")
     layers: Annotated[tuple[LayerRule, ...], FromList] = setting(
         (), "Layer rules", "Exceptions for some layers. Later rules win."
     )
-    before_tuning: dict[str, bool | int] = setting(
+    before_tuning: dict[str, bool | int | float | str] = setting(
         {}, "Before tuning", "The keys that Tune changed, with the values that the next Tune starts from."
     )
 
@@ -59,7 +68,7 @@ class Recipe(Section):
         if version != FORMAT_VERSION:
             raise RecipeError(f"version: this qtquant reads recipes of version {FORMAT_VERSION}, not {version!r}")
         try:
-            super().__init__(**tables)
+            super().__init__(**_with_target_of_board(tables))
         except ValidationError as error:
             raise explain(error, type(self)) from None
 
@@ -148,7 +157,12 @@ class Recipe(Section):
         if "before_tuning" not in values:
             # A key that is set anew is the user's choice, which no later Tune undoes.
             tables["before_tuning"] = {key: value for key, value in self.before_tuning.items() if key not in values}
-        return type(self)(**tables)
+        if "target" not in values and _board_in(tables) not in (None, self.device.found_board()):
+            del tables["target"]
+        recipe = type(self)(**tables)
+        if "target" in values and recipe.target != values["target"].lower():
+            raise RecipeError(f"target: {recipe._only_targets()}", subject=Subject.setting("target"))
+        return recipe
 
     def remedy_values(self, remedy: Remedy) -> dict[str, Any]:
         """The dotted keys that a remedy changes in this recipe, with their new values."""
@@ -170,7 +184,7 @@ class Recipe(Section):
             elif not rule.get("tuned"):
                 merged |= rule
             elif "weight_bits" not in effects:
-                # The width stays Tune's to take back, unless the user has chosen another.
+                # The rule stays Tune's to take back, unless the user has chosen another width.
                 others.append(rule)
         merged |= {**effects, "match": None, "tuned": None}
         kept = {key: value for key, value in merged.items() if value is not None}
@@ -188,15 +202,17 @@ class Recipe(Section):
 
     @property
     def preset_title(self) -> str:
-        """The nearest preset, and whether more than the data, the task and the target differ from it."""
+        """The nearest preset, and whether more than its `SITUATION` differs from it."""
         name, differences = self.nearest_preset()
         edited = any(key.partition(".")[0] not in SITUATION for key in differences)
         return f"{name} (edited)" if edited else name
 
     @property
     def title(self) -> str:
-        """The preset's title, with the target unless that is the default."""
-        if self.target == Recipe().target:
+        """The preset's title, with the board, or else the target unless that is the default."""
+        if self.device.board:
+            return f"{self.preset_title} for {self.device.name}"
+        if self.target == _DEFAULT_TARGET:
             return self.preset_title
         return f"{self.preset_title} for {self.target}"
 
@@ -210,7 +226,14 @@ class Recipe(Section):
 
     @property
     def profile(self) -> Target:
-        return targets()[self.target]
+        """The target, with the device's own core and NPU."""
+        target, board = targets()[self.target], self.device.found_board()
+        changes: dict[str, Any] = {}
+        if board:
+            changes = {"helium": board.has_helium, "accelerator": board.npu if target.accelerator else ""}
+        if self.device.helium is not None:
+            changes["helium"] = self.device.helium
+        return target.model_copy(update=changes) if changes else target
 
     @property
     def prunes_or_clusters(self) -> bool:
@@ -229,13 +252,20 @@ class Recipe(Section):
 
     @field_validator("before_tuning")
     @classmethod
-    def _tunable_keys(cls, values: dict[str, bool | int]) -> dict[str, bool | int]:
+    def _tunable_keys(cls, values: dict[str, bool | int | float | str]) -> dict[str, bool | int | float | str]:
         if unknown := [key for key in values if key not in TUNED_KEYS]:
             raise ValueError(f"Tune does not change '{unknown[0]}'")
         return values
 
+    def _only_targets(self) -> str:
+        board = self.device.found_board()
+        assert board is not None
+        return f"the {board.title} runs only {' or '.join(board.targets)}; leave the target out, or device.board"
+
     @model_validator(mode="after")
     def _runs_on_target(self) -> Self:
+        if (board := self.device.found_board()) and self.target not in board.targets:
+            raise Conflict("target", self._only_targets())
         if reason := self.profile.refused_modes.get(self.quantize.mode):
             raise Conflict("quantize.mode", f"'{self.quantize.mode}' does not run on {self.target}: {reason}")
         if self.compress.lookup_tables and not self.profile.lookup_tables:
@@ -252,7 +282,23 @@ class Recipe(Section):
             if rule.precision in ("int8", "int16") and mode != "integer":
                 idle.append("precision")
             if not self.quantize.has_integer_weights:
-                idle += [key for key in ("weight_bits", "quantizer") if key in rule.effects]
+                idle += [key for key in ("weight_bits", "per_channel", "quantizer") if key in rule.effects]
             if idle:
                 raise Conflict(f"layers[{index}].{idle[0]}", f"has no effect in mode '{mode}'")
         return self
+
+
+def _board_in(tables: Mapping[str, Any]) -> Board | None:
+    """None for a table that is not valid, too, which the recipe's own check then explains."""
+    try:
+        return DeviceSettings.model_validate(tables.get("device", {})).found_board()
+    except ValidationError:
+        return None
+
+
+def _with_target_of_board(tables: dict[str, Any]) -> dict[str, Any]:
+    """A saved recipe names the default target too, so that one yields to a board as a missing one does."""
+    board = _board_in(tables)
+    if board and str(tables.get("target", _DEFAULT_TARGET)).lower() == _DEFAULT_TARGET:
+        return tables | {"target": board.targets[0]}
+    return tables

@@ -31,6 +31,8 @@ class Target(BaseModel):
     # Vela's name for the NPU, and whether its weight encoder can be called alone.
     accelerator: str = ""
     encodes_weights: bool = False
+    # Whether its CPU has Arm's vector extension for microcontrollers.
+    helium: bool = False
     # Values of `quantize.mode` that it cannot run, each with the reason.
     refused_modes: dict[str, str] = {}
     # The operators that its CPU and its NPU run, by the way to compute. With no CPU list, all that LiteRT has.

@@ -1,14 +1,18 @@
 """The order in which to narrow layers: by the bytes that each step saves for what it costs at the outputs."""
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from qtquant.data import Samples
-from qtquant.graph import Editor, Model, Node, Op
-from qtquant.graph.layers import weighted_layers
+from qtquant.graph import Compute, Editor, Model, Node, Op, Tensor
+from qtquant.graph.layers import weighted_layers, weights_of
 from qtquant.graph.scaling import layout_of
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.solver import fit_nearest
 from qtquant.passes.conversion import Conversion
+from qtquant.passes.identifiers import Stage
+from qtquant.passes.records import model_before
 from qtquant.passes.weights.matrix import LayerMatrix
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
@@ -18,53 +22,132 @@ from qtquant.tasks import Job
 
 # Each layer's cost is measured at this width, and scaled to the others.
 _PROBED_BITS = 4
+# For each channel, of the weights and of the bias. Their zero points are stored once.
+_SCALE_BYTES = 8
+# One scale for a layer is only measured where it saves this share of the layer's bytes, or lets it be packed.
+_WORTHWHILE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Rung:
     # The name by which a rule finds the layer.
     layer: str
-    bits: int
+    # Of the layer's rule, from this rung on.
+    effects: Mapping[str, Any]
     saved_bytes: float
     # Noise in what the task takes its answers from, as a share of the signal.
     cost: float
 
 
-def build_ladder(source: Model, widest: Conversion, samples: Samples, job: Job, progress: Progress) -> list[Rung]:
-    """`widest` has 8-bit weights wherever the recipe's own rules give no width."""
+class _Form(NamedTuple):
+    """One way to store a layer's weights."""
+
+    bits: int
+    has_one_scale: bool
+    bytes: float
+
+
+def build_ladder(
+    source: Model,
+    widest: Conversion,
+    samples: Samples,
+    job: Job,
+    progress: Progress,
+    *,
+    can_unpack: Callable[[Node, Tensor], bool],
+) -> list[Rung]:
+    """`widest` has 8-bit weights wherever the recipe's own rules give no width.
+
+    `can_unpack` says whether there is RAM for a layer's weights, which Micro widens to 8 bits before it uses them.
+    """
     float_model, recipe = widest.float_model, widest.recipe
-    lowered = {node.name: node for node in widest.model.main.nodes}
-    editor, layers = Editor(float_model.main), []
+    fitted = model_before(widest.steps, Stage.LOWER).main
+    planned = {node.name: node for node in fitted.nodes}
+    choices: list[tuple[Node, list[_Form]]] = []
     for node, weights in weighted_layers(float_model.main):
-        rule = rule_for(recipe.layers, node)
-        if node.name not in lowered or lowered[node.name].float_reason or rule.weight_bits or rule.quantizer:
+        rule, twin = rule_for(recipe.layers, node), planned.get(node.name)
+        if twin is None or twin.float_reason or rule.weight_bits or rule.quantizer:
             continue
-        if widths := _smaller_widths(lowered[node.name], recipe):
-            _round_weights(editor, node, Constraints(Grid(_PROBED_BITS, recipe.quantize.per_channel)))
-            layers.append((node, weights.size, widths))
-    rounded = float_model.with_graph(0, editor.finish())
-    found = sensitivities(float_model, rounded, samples, job, progress, centred=True)
-    rungs = []
-    for node, size, widths in layers:
-        noise = 10 ** (-found[node.name].sqnr_db / 10) if node.name in found else 1.0
-        for wider, bits in zip((8, *widths), widths, strict=False):
-            # Each bit less quadruples the error.
-            cost = noise * (4.0 ** (_PROBED_BITS - bits) - 4.0 ** (_PROBED_BITS - wider))
-            rungs.append(Rung(rule_name(node, source), bits, size * (wider - bits) / 8, cost))
+        stored = weights_of(fitted, twin)
+        if stored and stored.constraints and (grid := stored.constraints.grid):
+            forms = _forms(twin, weights.size, grid, recipe, may_share_scale=rule.per_channel is None)
+            forms = [form for form in forms if form.bits == 8 or can_unpack(node, weights)]
+            choices.append((node, _worthwhile(forms)))
+
+    noises = {}
+    for has_one_scale in (False, True):
+        probed = [node for node, forms in choices if len(forms) > 1 and has_one_scale in _scalings(forms)]
+        progress.begin("Rank the layers by their scales" if has_one_scale else "Rank the layers")
+        noises[has_one_scale] = _noises(float_model, probed, samples, job, progress, has_one_scale=has_one_scale)
+    rungs = [rung for node, forms in choices for rung in _descent(rule_name(node, source), node, forms, noises)]
     return sorted(rungs, key=lambda rung: rung.cost / rung.saved_bytes)
 
 
-def _round_weights(editor: Editor, node: Node, constraints: Constraints) -> None:
-    index = layout_of(node).index
-    node = editor.set_input(node, index, replace(editor.tensors[node.inputs[index]], constraints=constraints))
-    matrix = LayerMatrix(editor, node)
-    editor.set_input(node, index, matrix.fitted(fit_nearest(matrix.weights(), constraints, matrix.scale_floor())))
+def _forms(node: Node, size: int, grid: Grid, recipe: Recipe, *, may_share_scale: bool) -> list[_Form]:
+    """The layer's present one first, and then those that take less flash on the target."""
+    target, scalings = recipe.profile, {not grid.per_channel: _SCALE_BYTES * len(grid.scales or ())}
+    is_sound = node.compute is Compute.FLOAT or node.compute in layout_of(node).per_tensor
+    # An NPU stores a multiplier for each channel in any case, and a table's rows have a rule of their own.
+    if may_share_scale and is_sound and not target.accelerator and node.op is not Op.EMBEDDING_LOOKUP:
+        scalings.setdefault(True, _SCALE_BYTES)
+    forms = []
+    for has_one_scale, scale_bytes in scalings.items():
+        widths = [8]
+        if target.encodes_weights or recipe.compress.lookup_tables:
+            widths += [6, 5, 4, 3, 2]
+        elif target.packs_int4(node.op, node.compute, per_channel=not has_one_scale):
+            widths.append(4)
+        forms += [_Form(bits, has_one_scale, size * bits / 8 + scale_bytes) for bits in widths]
+    return forms
 
 
-def _smaller_widths(node: Node, recipe: Recipe) -> tuple[int, ...]:
-    """The widths at which the layer takes less flash on the target."""
-    target, settings = recipe.profile, recipe.quantize
-    if target.encodes_weights or recipe.compress.lookup_tables:
-        return 6, 5, 4, 3, 2
-    per_channel = settings.per_channel and (settings.per_channel_dense or node.op is not Op.FULLY_CONNECTED)
-    return (4,) if target.packs_int4(node.op, node.compute, per_channel=per_channel) else ()
+def _worthwhile(forms: Sequence[_Form]) -> list[_Form]:
+    own = [form for form in forms if form.has_one_scale == forms[0].has_one_scale]
+    saved = min(form.bytes for form in own) - min(form.bytes for form in forms)
+    return list(forms) if saved >= _WORTHWHILE_SHARE * forms[0].bytes else own
+
+
+def _scalings(forms: Sequence[_Form]) -> set[bool]:
+    return {form.has_one_scale for form in forms}
+
+
+def _noises(
+    float_model: Model, nodes: Sequence[Node], samples: Samples, job: Job, progress: Progress, *, has_one_scale: bool
+) -> dict[str, float]:
+    """For each node, the noise at the outputs when its weights alone have `_PROBED_BITS`."""
+    if not nodes:
+        return {}
+    editor = Editor(float_model.main)
+    constraints = Constraints(Grid(_PROBED_BITS, per_channel=not has_one_scale))
+    for node in nodes:
+        index = layout_of(node).index
+        marked = editor.set_input(node, index, replace(editor.tensors[node.inputs[index]], constraints=constraints))
+        matrix = LayerMatrix(editor, marked)
+        editor.set_input(marked, index, matrix.fitted(fit_nearest(matrix.weights(), constraints, matrix.scale_floor())))
+    rounded = float_model.with_graph(0, editor.finish())
+    found = sensitivities(float_model, rounded, samples, job, progress, centred=True)
+    return {name: 10 ** (-sensitivity.sqnr_db / 10) for name, sensitivity in found.items()}
+
+
+def _descent(
+    layer: str, node: Node, forms: Sequence[_Form], noises: Mapping[bool, Mapping[str, float]]
+) -> Iterator[Rung]:
+    """From the first form, always to the smaller one that costs least for each byte. So each rung is dearer."""
+
+    def noise(form: _Form) -> float:
+        probed = noises[form.has_one_scale].get(node.name, 1.0)
+        if form.has_one_scale:
+            # One scale is never the better, whatever a few samples say.
+            probed = max(probed, noises[False].get(node.name, 0.0))
+        # Each bit less quadruples the error.
+        return float(probed * 4.0 ** (_PROBED_BITS - form.bits))
+
+    here = forms[0]
+    while steps := [
+        (form, here.bytes - form.bytes, noise(form) - noise(here)) for form in forms if form.bytes < here.bytes
+    ]:
+        here, saved_bytes, cost = min(steps, key=lambda step: step[2] / step[1])
+        effects: dict[str, Any] = {"weight_bits": here.bits} if here.bits < 8 else {}
+        if here.has_one_scale != forms[0].has_one_scale:
+            effects["per_channel"] = False
+        yield Rung(layer, effects, saved_bytes, cost)

@@ -8,6 +8,7 @@ from qtquant.findings import Finding, distinct
 from qtquant.formats.tflite import TfliteFile
 from qtquant.importers import Source
 from qtquant.measure.exam import Exam
+from qtquant.measure.fit import with_fit, with_remedies
 from qtquant.measure.layers import with_activation_errors
 from qtquant.measure.measurement import (
     Measurement,
@@ -46,24 +47,27 @@ class Measuring:
 
     def of_original(self) -> Measurement:
         source = self.source
-        key = source.id, source.original.findings, self.exam, self.recipe.data.shapes, self.recipe.target
+        key = source.id, source.original.findings, self.exam, self.recipe.data.shapes, self.recipe.profile
         if self.cache.measurement is None or self.cache.measurement[0] != key:
             self.progress.begin("Measure the original")
             self.cache.measurement = key, measure_original(source, self.exam, self.recipe, self.progress)
-        return self.cache.measurement[1]
+        return with_fit(self.cache.measurement[1], self.recipe)
 
     def of_file(self, file: TfliteFile, name: str, recipe: Recipe | None = None) -> Measurement:
         """`recipe` is the file's own, if it has one."""
         self.progress.begin(f"Measure {name}")
-        return measure_file(file, self.source.original, self.exam, recipe or self.recipe, self.progress)
+        recipe = recipe or self.recipe
+        return with_fit(measure_file(file, self.source.original, self.exam, recipe, self.progress), recipe)
 
     def of_run(self, run: Run) -> Run:
         """The run with all figures that depend on the samples, and the findings that go with them."""
         original, measurement = self.of_original(), self.of_file(run.file, run.name, run.recipe)
+        if run.recipe:
+            measurement = with_remedies(measurement, run.by_layer, run.recipe, self.progress)
         layers = [layer.without_errors() for layer in run.layers]
         if layers and self.samples:
             self.progress.begin("Compare layers")
-            layers = with_activation_errors(layers, run.float_model, run.file.model, self.samples, self.progress)
+            layers = with_activation_errors(layers, run.float_model, run.by_layer, self.samples, self.progress)
         return self._with(replace(run, layers=tuple(layers)), measurement, original)
 
     def scores_of(self, run: Run) -> Run:

@@ -32,9 +32,9 @@ from qtquant.passes.records import WeightSizes, product_of
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.task import TaskSettings
-from qtquant.search.budget import Budget
+from qtquant.search.limits import Limits, limits_text
 from qtquant.search.sensitivity import Sensitivity, sensitivities
-from qtquant.search.tune import tune
+from qtquant.search.tune import check_tunable, tune
 from qtquant.session import caveats
 from qtquant.session.measuring import Measuring, OriginalCache
 from qtquant.session.outside import under_our_names
@@ -173,13 +173,15 @@ class Session:
             input_findings += caveats.of_calibration(samples)
         return self._measure_conversion(self.recipe.title, source, conversion, input_findings, detail)
 
-    def tune(self, budget: Budget, detail: Detail = Detail.FIGURES) -> Run:
+    def tune(self, limits: Limits, detail: Detail = Detail.FIGURES) -> Run:
+        check_tunable(self.recipe, limits)
         samples = self.required_samples(Role.CALIBRATION)
         source, input_findings = self._prepare()
         exam = Exam(source.original, samples, self.job(Role.CALIBRATION), self.recipe.task)
-        conversion = tune(source, self._honoured, exam, budget, self.progress, self.caches.steps)
-        title = f"tuned to {budget.text(budget.value)}"
-        return self._measure_conversion(title, source, conversion, input_findings, detail)
+        tuned = tune(source, self._honoured, exam, limits, self.progress, self.caches.steps)
+        title = f"tuned to {limits_text(limits) or self.recipe.device.name}"
+        judging = replace(self, recipe=self.recipe.with_values({"task": tuned.conversion.recipe.to_dict()["task"]}))
+        return judging._measure_conversion(title, source, tuned.conversion, [*input_findings, *tuned.findings], detail)
 
     def adopt(self, other: Source) -> Run:
         """A file that another tool made, as a run whose layers are matched to ours."""
@@ -241,6 +243,7 @@ class Session:
         return self
 
     def _compare(self, others: Sequence[Source]) -> Comparison:
+        self.recipe.device.budgets()
         samples = self.required_samples(Role.EVALUATION)
         source = self._traced()
         measuring = self._measuring(source, samples)
@@ -268,14 +271,15 @@ class Session:
         own = self.at_shapes_of(run)
         samples, job = own.required_samples(self.steering_role), own.job(self.steering_role)
         self.progress.begin("Rank the layers")
-        return sensitivities(run.float_model, run.file.model, samples, job, self.progress)
+        return sensitivities(run.float_model, run.by_layer, samples, job, self.progress)
 
     def _traced(self) -> Source:
         samples = self.samples(self.steering_role)
         return self.caches.traces.traced_for(self.laid_out, self.recipe, samples, self.progress)
 
     def _prepare(self) -> tuple[Source, list[Finding]]:
-        """The source to convert, and what was found of the inputs. Bad samples of either role end the work here."""
+        """The source to convert, and what was found of the inputs. Bad samples or a bad board end the work here."""
+        self.recipe.device.budgets()
         findings = list(self.sample_findings(Role.CALIBRATION))
         if Role.EVALUATION in self.data:
             self.job(Role.EVALUATION)
@@ -294,11 +298,13 @@ class Session:
         file, float_model, target = conversion.file, conversion.float_model, self.recipe.profile
         calibration, layers = self.samples(Role.CALIBRATION), []
         if detail is Detail.LAYERS:
-            layers = static_figures(float_model, file.model, product_of(conversion.steps, WeightSizes))
+            by_layer = (conversion.untiled_file or file).model
+            layers = static_figures(float_model, by_layer, product_of(conversion.steps, WeightSizes))
         run = Run(
             title=title,
             file=file,
-            model=conversion.model,
+            untiled=conversion.untiled_file,
+            model=conversion.untiled_model,
             float_model=float_model,
             measurement=describe(file, target),
             original=describe(source.file, target),
@@ -325,7 +331,8 @@ class Session:
 
     def _glanced(self, run: Run, source: Source) -> Run:
         """Scored on a few calibration samples, to catch a ruined file. Only a device's backend takes other figures."""
-        samples, sizes_models = self.samples(Role.CALIBRATION), backend_for(self.recipe.profile).sizes_models
+        samples = self.samples(Role.CALIBRATION)
+        sizes_models = backend_for(self.recipe.profile).sizes_models or self.recipe.device.has_budgets
         if samples is None:
             return self._measured(run, source) if sizes_models else run
         for count in (_GLANCE, _SECOND_LOOK):

@@ -62,6 +62,9 @@ def recognize_job(original: Original, samples: Samples, settings: TaskSettings, 
             if all(set(guess.task.outputs).isdisjoint(other.task.outputs) for other in chosen):
                 chosen.append(guess)
     findings = [] if wanted else _questions(chosen[0], guesses, evidence)
+    if isinstance(main := chosen[0].task, Detection) and not findings and settings.head == "auto":
+        text = f"The outputs are read as a detector's, with a {main.head.names[0]} head."
+        findings.append(Finding(Code.HEAD_RECOGNIZED, text, Subject.setting("task.head"), severity=Severity.NOTE))
     if not any(guess.task.labelled for guess in chosen):
         findings += _unused_labels(chosen[0].task, evidence)
     return Job(tuple(guess.task for guess in chosen), tuple(findings))

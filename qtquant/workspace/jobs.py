@@ -12,7 +12,7 @@ from qtquant.measure.measurement import describe
 from qtquant.measure.run import Run
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
-from qtquant.search.budget import Budget
+from qtquant.search.limits import Limits
 from qtquant.search.sensitivity import Sensitivity
 from qtquant.session import Detail, Role, Session, exporting, previews
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel
@@ -74,9 +74,9 @@ def open_all_data(inputs: Inputs, *, progress: Progress) -> dict[Role, DataInfo]
     return {role: open_data(inputs, role, progress=progress) for role in inputs.data}
 
 
-def convert(inputs: Inputs, budget: Budget | None, *, progress: Progress) -> Run:
+def convert(inputs: Inputs, limits: Limits | None, *, progress: Progress) -> Run:
     session = _session(inputs, progress)
-    run = session.tune(budget, Detail.LAYERS) if budget else session.convert(Detail.LAYERS)
+    run = session.convert(Detail.LAYERS) if limits is None else session.tune(limits, Detail.LAYERS)
     session.caches.steps.keep_only(inputs.steps_in_use | {step.key for step in run.steps})
     return run
 

@@ -73,3 +73,35 @@ def test_sets_that_differ_grossly_in_range_are_noticed():
     (finding,) = _doubts(qtquant.convert(case.model, "int8", calibration, evaluation=100 * evaluation))
     assert "prepare both sets in the same way" in finding.text
     assert not _doubts(qtquant.convert(case.model, "int8", calibration, evaluation=2 * evaluation))
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return trained.detector()
+
+
+def _doubts_of(detector, folder, values):
+    recipe = Recipe().with_values({"data.preprocessing": "unit"} | values)
+    findings = Session(Source(detector.model), recipe, {Role.EVALUATION: folder}).sample_findings(Role.EVALUATION)
+    return [finding for finding in findings if finding.code is Code.PREPROCESSING]
+
+
+def test_a_detector_that_half_works_on_the_wrong_scale_is_noticed(detector, tmp_path):
+    folder = trained.save_yolo(tmp_path, detector.images, detector.boxes)
+    assert _doubts_of(detector, folder, {}) == []
+    (finding,) = _doubts_of(detector, folder, {"data.preprocessing": "auto", "data.std": 200})
+    assert finding.remedies[0].values == {"data.preprocessing": "unit", "data.std": None}
+
+
+def test_a_detector_that_finds_the_objects_under_other_classes_is_noticed(detector, tmp_path):
+    swapped = [np.hstack([1 - rows[:, :1], rows[:, 1:]]) if at % 4 else rows for at, rows in enumerate(detector.boxes)]
+    (finding,) = _doubts_of(detector, trained.save_yolo(tmp_path, detector.images, swapped), {})
+    assert "gives many another class" in finding.text
+
+
+def test_a_detector_that_needs_its_images_letterboxed_is_noticed(detector, tmp_path):
+    # Half as wide as the input, so that stretching doubles the width of each object.
+    tall = [image[:, : trained.SIDE // 2] for image in detector.images]
+    boxes = [rows[rows[:, 3] <= trained.SIDE // 2] for rows in detector.boxes]
+    (finding,) = _doubts_of(detector, trained.save_yolo(tmp_path, tall, boxes), {})
+    assert finding.remedies[0].values["data.resize"].startswith("letterbox")

@@ -402,3 +402,12 @@ def test_what_feeds_a_logarithm_near_zero_stays_in_float_with_it():
     )
     batch = random_batch(model)
     assert sqnr(model, convert(model, "int8", batch), batch) > 30
+
+
+def test_a_handful_of_weights_keeps_8_bits_and_a_rule_that_selects_no_weights_says_so():
+    net = Net()
+    shares = net.op("SOFTMAX", net.dense(net.input(1, 16), 16), beta=1.0, name="mean")
+    model = net.model(net.dense(shares, 1, weights=np.arange(16.0)[None], name="mean_of"))
+    result = convert(model, "int4", random_batch(model), layers=[{"match": "mean", "weight_bits": 6}])
+    assert [weights_named(result.model, name).dtype for name in ("dense", "mean_of")] == [DType.INT4, DType.INT8]
+    assert any("selects none; did you mean 'mean_of'" in finding.text for finding in result.findings)

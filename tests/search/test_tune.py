@@ -6,7 +6,7 @@ from qtquant.errors import RecipeError
 from qtquant.findings import Code
 from qtquant.importers import Source
 from qtquant.recipe import Recipe
-from qtquant.search.budget import Budget, Limit
+from qtquant.search.limits import Limit, Measure
 from qtquant.search.tune import tune
 from qtquant.session import Role, Session
 from qtquant.tasks import Metric
@@ -23,35 +23,36 @@ def _scores(conversion):
 
 
 def _tuned(limit, value, recipe=None, samples=SAMPLES):
-    return tune(SOURCE, recipe or Recipe(), exam_of(SOURCE, samples), Budget(limit, value))
+    return tune(SOURCE, recipe or Recipe(), exam_of(SOURCE, samples), (Limit(limit, value),)).conversion
 
 
 def test_tuning_to_a_floor_narrows_some_layers_and_keeps_the_floor():
-    widest, narrowest = (_scores(convert(SOURCE.model, preset, BATCH)).sqnr_db for preset in ("int8", "int4"))
-    result = _tuned(Limit.MIN_SQNR, (widest + narrowest) / 2)
-    assert 0 < len(result.recipe.layers) < 4
+    ends = [convert(SOURCE.model, preset, BATCH) for preset in ("int8", "int4")]
+    (widest, narrowest), sizes = (_scores(end).sqnr_db for end in ends), [end.file.size for end in ends]
+    result = _tuned(Measure.SQNR, (widest + narrowest) / 2)
+    assert sizes[0] > result.file.size > sizes[1]
     assert _scores(result).sqnr_db >= (widest + narrowest) / 2
-    assert _tuned(Limit.MIN_SQNR, widest + 2).recipe.quantize.activation_bits == 16
+    assert _tuned(Measure.SQNR, widest + 2).recipe.quantize.activation_bits == 16
 
 
 def test_a_budget_that_cannot_be_met_names_the_nearest_figure():
     with pytest.raises(RecipeError, match=r"90.0 dB cannot be met; the nearest is \d\d\.\d dB") as caught:
-        _tuned(Limit.MIN_SQNR, 90)
+        _tuned(Measure.SQNR, 90)
     assert caught.value.finding.code is Code.BUDGET_NOT_MET
 
 
 def test_a_budget_in_points_goes_by_the_labels_or_else_by_the_originals_answers():
-    assert _scores(_tuned(Limit.MAX_DROP, 3)).answers.top1 >= 97
-    assert _scores(_tuned(Limit.MAX_DROP, 3, samples=replace(SAMPLES, source_labels=None))).answers.agreement >= 97
+    assert _scores(_tuned(Measure.DROP, 3)).answers.top1 >= 97
+    assert _scores(_tuned(Measure.DROP, 3, samples=replace(SAMPLES, source_labels=None))).answers.agreement >= 97
 
 
 def test_a_second_tune_widens_what_the_first_narrowed_and_keeps_the_users_own_rules():
     own = Recipe(layers=[{"match": "stem", "weight_bits": 6}])
-    widest = _tuned(Limit.MAX_BYTES, 10**6, own)
-    narrow = _tuned(Limit.MAX_BYTES, widest.file.size - 1100, own)
+    widest = _tuned(Measure.FLASH, 10**6, own)
+    narrow = _tuned(Measure.FLASH, widest.file.size - 1100, own)
     assert len(narrow.recipe.layers) > 1
     # As the window and --save-recipe hand it on.
-    again = _tuned(Limit.MAX_BYTES, 10**6, Recipe.from_toml(narrow.recipe.to_toml()))
+    again = _tuned(Measure.FLASH, 10**6, Recipe.from_toml(narrow.recipe.to_toml()))
     assert again.recipe == own
     assert again.file.content == widest.file.content
 
@@ -67,17 +68,19 @@ def test_what_the_user_sets_after_a_tune_is_theirs():
 
 def test_a_second_tune_takes_back_the_wider_activations_of_the_first():
     floor = _scores(convert(SOURCE.model, "int8", BATCH)).sqnr_db
-    wide = _tuned(Limit.MIN_SQNR, floor + 2)
+    wide = _tuned(Measure.SQNR, floor + 2)
     assert wide.recipe.quantize.activation_bits == 16
-    assert _tuned(Limit.MIN_SQNR, floor - 3, wide.recipe).recipe == _tuned(Limit.MIN_SQNR, floor - 3).recipe
+    assert _tuned(Measure.SQNR, floor - 3, wide.recipe).recipe == _tuned(Measure.SQNR, floor - 3).recipe
 
 
 def test_a_budget_in_points_is_of_the_tasks_own_score():
     case = trained.regression()
     data = {Role.CALIBRATION: case.evaluation, Role.EVALUATION: case.calibration}
-    tight, loose = (Session(Source(case.model), data=data).tune(Budget(Limit.MAX_DROP, drop)) for drop in (0.05, 5))
+    tight, loose = (Session(Source(case.model), data=data).tune((Limit(Measure.DROP, drop),)) for drop in (0.05, 5))
     assert loose.measurement.task.metric is Metric.R2
-    assert len(tight.recipe.layers) < len(loose.recipe.layers)
+    assert tight.file.size > loose.file.size
+    assert loose.measurement.task.levels.good == pytest.approx(loose.measurement.task.original - 5)
+    assert loose.recipe.untuned().task.tolerance == 1
     assert tight.measurement.task.loss < loose.measurement.task.loss < 5
 
 

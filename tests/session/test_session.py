@@ -80,7 +80,7 @@ def _boxes_beside_scores():
 @pytest.mark.parametrize(
     ("model", "values", "code"),
     [
-        (_boxes_beside_scores(), {}, Code.UNLIKE_RANGES),
+        (_boxes_beside_scores(), {"quantize.mend": False}, Code.UNLIKE_RANGES),
         (SOURCE.model, {"compress.sparsity": 0.5}, Code.LAYERS_SPARED),
     ],
 )

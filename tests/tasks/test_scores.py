@@ -17,7 +17,7 @@ from qtquant.recipe import Recipe
 from qtquant.tasks import Classification, Items, Metric
 from qtquant.tasks.anomaly import Anomaly
 from qtquant.tasks.detection.boxes import Found, suppressed
-from qtquant.tasks.detection.precision import OVERLAPS, Ranking, match
+from qtquant.tasks.detection.precision import OVERLAPS, Matches, Ranking, match
 from qtquant.tasks.embedding import Embedding
 from qtquant.tasks.multilabel import MultiLabel
 from qtquant.tasks.regression import Regression
@@ -202,3 +202,12 @@ def test_suppression_keeps_the_best_of_each_class_within_the_picture():
     kept = suppressed(found, Frame(bottom=0.5))
     assert kept.scores.tolist() == [0.9, 0.5, 0.4]
     assert kept.corners[2].tolist() == [0.5, 0.3, 0.9, 0.5]
+
+
+def test_boxes_with_equal_scores_give_the_same_map_in_any_order():
+    right, wrong = (
+        Matches(np.zeros(1, int), np.ones(1), np.full((1, len(OVERLAPS)), is_right), np.zeros(is_right, int))
+        for is_right in (1, 0)
+    )
+    for pictures in ([right, wrong, wrong, wrong], [wrong, wrong, wrong, right]):
+        assert Ranking(pictures).precisions(np.ones((1, 4))).item() == pytest.approx(25)

@@ -41,8 +41,10 @@ def _from_yolo(
     if not bare:
         return BoxLabels(boxes, class_names)
     text = f"{origin}: {counted(len(bare), 'image')} without a label file, taken to show nothing: {listed(bare)}"
-    note = Finding(Code.UNLABELLED_SAMPLES, text, Subject.samples(origin), severity=Severity.NOTE)
-    return BoxLabels(boxes, class_names, (note,))
+    # A set has a few pictures of the background. Where most lack a file, the labels are more likely incomplete.
+    severity = Severity.WARNING if 2 * len(bare) > len(images) else Severity.NOTE
+    finding = Finding(Code.UNLABELLED_SAMPLES, text, Subject.samples(origin), severity=severity)
+    return BoxLabels(boxes, class_names, (finding,))
 
 
 def _from_voc(files: Mapping[Path, Path], class_names: Mapping[int, str], origin: str) -> BoxLabels:

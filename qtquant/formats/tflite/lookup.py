@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qtquant.formats.tflite.file import TfliteFile
+from qtquant.formats.tflite.memory_plan import without_plan
 from qtquant.graph import Constant, Editor, Graph, Model, Tensor
 from qtquant.numerics.arrays import Array
 
@@ -48,7 +49,9 @@ def has_lookup_tables(model: Model) -> bool:
 
 def with_plain_weights(file: TfliteFile) -> TfliteFile:
     """The file itself or, if it has lookup tables, one with them written out."""
-    return TfliteFile.write(file.model.map_graphs(decoded)) if has_lookup_tables(file.model) else file
+    if not has_lookup_tables(file.model):
+        return file
+    return TfliteFile.write(without_plan(file.model).map_graphs(decoded))
 
 
 def decoded(graph: Graph) -> Graph:

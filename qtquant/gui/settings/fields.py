@@ -1,13 +1,13 @@
 """An editor for one recipe key, chosen by the key's type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPalette, QStandardItemModel, QWheelEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSizePolicy, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QCompleter, QLineEdit, QSizePolicy, QWidget
 
 from qtquant.gui import theme
 from qtquant.gui.widgets import configured, silenced, tip
@@ -58,7 +58,7 @@ def _parse(text: str, annotation: Any) -> Any:
     if origin is tuple:
         return parse_value(text if bracketed else f"[{text}]")
     if not text:
-        return None
+        return None if NoneType in alternatives else text
     if str in alternatives:
         return text
     allows_list = any(get_origin(alternative) is tuple for alternative in alternatives)
@@ -86,8 +86,29 @@ def _choice_box(choices: list[Any]) -> QComboBox:
     return box
 
 
+def _open_choice_box(titles: Mapping[str, str], edited: Callable[[], None]) -> QComboBox:
+    """For a text that is usually one of some known ones."""
+    box = configured(_choice_box([None]), editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
+    for value, title in titles.items():
+        box.addItem(title, value)
+    box.view().setMinimumWidth(box.view().sizeHintForColumn(0) + 24)
+    line, completer = box.lineEdit(), box.completer()
+    assert line is not None
+    assert completer is not None
+    line.setPlaceholderText("none")
+    completer.setFilterMode(Qt.MatchFlag.MatchContains)
+    completer.setCompletionMode(QCompleter.CompletionMode.PopupCompletion)
+    box.activated.connect(edited)
+    line.editingFinished.connect(edited)
+    return box
+
+
 class Field:
-    def __init__(self, key: str, info: FieldInfo, edited: Callable[[str, Any], None]) -> None:
+    def __init__(
+        self, key: str, info: FieldInfo, edited: Callable[[str, Any], None], titles: Mapping[str, str] | None = None
+    ) -> None:
+        """`titles` are those of the values to offer for a text."""
+        self._titles = titles
         self.key = key
         self.title = info.title or key
         self._annotation = info.annotation
@@ -102,6 +123,8 @@ class Field:
             check = QCheckBox(self.title)
             check.clicked.connect(edited)
             return check
+        if self._titles:
+            return _open_choice_box(self._titles, edited)
         if choices := choices_of(self._annotation):
             box = _choice_box(choices)
             box.activated.connect(edited)
@@ -114,7 +137,9 @@ class Field:
         if isinstance(self.widget, QCheckBox):
             return self.widget.isChecked()
         if isinstance(self.widget, QComboBox):
-            return self.widget.currentData()
+            text = self.widget.currentText().strip()
+            is_typed = self._titles and text != self.widget.itemText(self.widget.currentIndex())
+            return text or None if is_typed else self.widget.currentData()
         assert isinstance(self.widget, QLineEdit)
         return _parse(self.widget.text().strip(), self._annotation)
 
@@ -124,9 +149,16 @@ class Field:
                 self.widget.setChecked(value)
             elif isinstance(self.widget, QComboBox):
                 self.widget.setCurrentIndex(max(self.widget.findData(value), 0))
+                if self._titles and (line := self.widget.lineEdit()):
+                    line.setText(self._titles.get(value, value or ""))
+                    line.setCursorPosition(0)
             elif isinstance(self.widget, QLineEdit):
                 self.widget.setText(_editable_text(value))
                 self.widget.setCursorPosition(0)
+
+    def set_placeholder(self, text: str) -> None:
+        assert isinstance(self.widget, QLineEdit)
+        self.widget.setPlaceholderText(text)
 
     def mark(self, *, invalid: bool) -> None:
         palette = QPalette()

@@ -22,10 +22,13 @@ from qtquant.gui.settings.fields import Field, offer
 from qtquant.gui.settings.rules import Rules
 from qtquant.gui.widgets import ElidedLabel, column, label, pane
 from qtquant.recipe import Recipe
+from qtquant.recipe.boards import boards
 from qtquant.session import Role
+from qtquant.wording import size_text
 from qtquant.workspace.document import Change, Document
 
-_SECTIONS = ("data", "task", "fuse", "quantize", "compress", "finetune")
+_SECTIONS = ("device", "data", "task", "fuse", "quantize", "compress", "memory", "finetune")
+_UNFOLDED = ("device", "quantize")
 
 
 def _problem_label() -> QLabel:
@@ -81,7 +84,9 @@ class SettingsPanel(QWidget):
             fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow,
         )
         for name, info in type(getattr(self._document.recipe, section)).model_fields.items():
-            field = Field(f"{section}.{name}", info, self.edit)
+            key = f"{section}.{name}"
+            titles = {name: board.title for name, board in boards().items()} if key == "device.board" else None
+            field = Field(key, info, self.edit, titles)
             self.fields[field.key] = field
             if isinstance(field.widget, QCheckBox):
                 form.addRow(field.widget)
@@ -109,7 +114,7 @@ class SettingsPanel(QWidget):
         header.clicked.connect(lambda: set_unfolded(body.isHidden()))
         # Without a parent, showing the body would open it as a window.
         body.setParent(self)
-        set_unfolded(bool(self._settings.value(f"unfolded/{name}", defaultValue=name == "quantize", type=bool)))
+        set_unfolded(bool(self._settings.value(f"unfolded/{name}", defaultValue=name in _UNFOLDED, type=bool)))
         self.headers[name] = header
         return layout
 
@@ -155,6 +160,7 @@ class SettingsPanel(QWidget):
         for key, field in self.fields.items():
             field.show(self._document.recipe.get(key))
         self._offer_what_the_target_runs()
+        self._show_what_the_board_leaves()
         self._show_problem(None)
 
     def _offer_what_the_target_runs(self) -> None:
@@ -164,6 +170,11 @@ class SettingsPanel(QWidget):
         refusals = {mode: f"{profile.title} cannot run this: {why}." for mode, why in profile.refused_modes.items()}
         offer(modes, refusals)
         self.fields["compress.lookup_tables"].widget.setEnabled(profile.lookup_tables)
+
+    def _show_what_the_board_leaves(self) -> None:
+        board = self._document.recipe.device.found_board()
+        self.fields["device.flash"].set_placeholder(size_text(board.flash_for_model) if board else "none")
+        self.fields["device.ram"].set_placeholder(size_text(board.ram_for_model) if board else "none")
 
     def _show_data(self) -> None:
         calibrated_on = measured_on = "no samples yet"

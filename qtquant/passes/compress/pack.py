@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from qtquant.data import Samples
+from qtquant.formats.tflite import memory_plan
 from qtquant.graph import Graph, Model
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
@@ -13,7 +14,7 @@ from qtquant.recipe import Recipe
 from qtquant.wording import counted, listed, size_text
 
 # These describe the source's operators, tensor indices or memory plan, and would mislead about the result's.
-_STALE_METADATA = ("min_runtime_version", "CONVERSION_METADATA", "OfflineMemoryAllocation", "reduced_precision_support")
+_STALE_METADATA = ("min_runtime_version", "CONVERSION_METADATA", memory_plan.METADATA_NAME, "reduced_precision_support")
 _WORTH_TELLING_BYTES = 256
 
 

@@ -57,6 +57,7 @@ def _is_undone_by_recipe(separator: Separator, separation: Separation, context: 
     remedy = Remedy("Let the output be wider", {} if is_allowed else settings.limit.remedy(separation.slowdown).values)
     if cramped:
         text += f"; quantize.io_type keeps {_quoted(cramped)} at {settings.io_type}"
+        text += ", which would do if the model gave them as separate outputs, or its boxes in fractions"
         remedy = replace(remedy, values={**remedy.values, "quantize.io_type": "auto"})
     if pinned:
         text += f"; a layer rule keeps {_quoted(node.name for node in pinned)} at int8"
@@ -102,7 +103,9 @@ def _report_mended(separator: Separator, separation: Separation, context: Contex
     if ports and context.settings.io_type == "auto":
         text += f", so {listed(ports)}"
     changed = [node for node in graph.nodes if node.name in widths or node.name not in kept]
-    remedy = Remedy(f"Keep to {context.settings.activation_bits} bits", {"quantize.mend": False})
+    remedy = Remedy(
+        f"Keep to {context.settings.activation_bits} bits, and lose the small values", {"quantize.mend": False}
+    )
     context.warn(Code.MENDED, text, *changed, remedies=[remedy])
 
 

@@ -7,6 +7,7 @@ from qtquant.errors import RecipeError
 from qtquant.findings import Code, Remedy, Subject
 from qtquant.graph import Compute, Editor, Graph, Model, Node
 from qtquant.graph.lstm import is_lstm
+from qtquant.graph.operators import operator_of
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
@@ -17,7 +18,7 @@ from qtquant.passes.quantize.plan import Choice, Reason, plan, planned
 from qtquant.passes.quantize.settings import AnnotateSettings
 from qtquant.passes.quantize.tables import as_lookup, is_embedding
 from qtquant.passes.records import widths_so_far
-from qtquant.wording import counted, listed
+from qtquant.wording import counted, listed, suggestion
 
 _IO_BITS = {"int8": 8, "uint8": 8, "int16": 16}
 
@@ -27,6 +28,7 @@ def _annotate(model: Model, context: Context[AnnotateSettings]) -> Model:
     _check_rules_by_operator(model, context)
     if settings.mode == "none":
         return model
+    _warn_of_rules_without_weights(model, context)
     for index in model.entries:
         model = annotated(model, index, context, widened={})
     return model
@@ -79,6 +81,21 @@ def _check_rules_by_operator(model: Model, context: Context[AnnotateSettings]) -
                 f"layers[{index}]: matches no layer; the model's operators are {kinds}",
                 subject=Subject.setting("layers"),
             )
+
+
+def _warn_of_rules_without_weights(model: Model, context: Context[AnnotateSettings]) -> None:
+    """A layer may have become several nodes, and its plain name may have gone to one without weights."""
+    settings, layers = (
+        context.settings,
+        [node for _, node in model.nodes() if operator_of(node).weights or is_lstm(node)],
+    )
+    layers += [node for graph, node in model.nodes() if is_embedding(graph, node)]
+    rules = (*settings.layer_weight_bits.values, *settings.layer_per_channel.values, *settings.layer_quantizer.values)
+    for selector in dict.fromkeys(selector for selector, _ in rules):
+        if not any(map(selector.selects, layers)):
+            hint = suggestion(selector.match, (node.name for node in layers))
+            text = f"the rule for '{selector.op or selector.match}' sets how weights are stored, and selects none{hint}"
+            context.warn(Code.SETTING_NOT_HONOURED, text, subject=Subject.setting("layers"))
 
 
 def _report(graph: Graph, choices: Mapping[str, Choice], context: Context[object]) -> None:

@@ -15,6 +15,8 @@ from qtquant.passes.quantize.settings import AnnotateSettings
 _DEAD_ZONE = 0.05
 # A row's scale and zero point take 12 bytes, which would add more than a quarter to a shorter row.
 _LONG_ROW_BYTES = 48
+# Such as the 0 to 15 by which a YOLOv8 takes the mean of a distribution.
+_FEW_WEIGHTS = 32
 
 
 def attach_grids(graph: Graph, context: Context[AnnotateSettings]) -> Graph:
@@ -40,7 +42,7 @@ def _constraints(
         context.warn(Code.LEFT_IN_FLOAT, text, node)
     if quantizer := settings.layer_quantizer.of(node):
         return Constraints(parse_quantizer(quantizer).grid(weights.array.swapaxes(axis, -1), per_channel))
-    bits = _bits(graph, node, context, is_outer=is_outer)
+    bits = _bits(graph, node, weights, context, is_outer=is_outer)
     if weights.constraints and weights.constraints.learned and (learned := weights.constraints.grid):
         scales = len(learned.scales or ())
         if learned.bits <= bits and (scales == 1 or (per_channel and scales == weights.shape[axis])):
@@ -53,12 +55,15 @@ def _constraints(
     return Constraints(Grid(bits, per_channel, settings.weight_scale, dead_zone=dead_zone))
 
 
-def _bits(graph: Graph, node: Node, context: Context[AnnotateSettings], *, is_outer: bool) -> int:
+def _bits(graph: Graph, node: Node, weights: Tensor, context: Context[AnnotateSettings], *, is_outer: bool) -> int:
     settings = context.settings
     if bits := settings.layer_weight_bits.of(node):
         return bits
     if settings.spare_sensitive_layers and settings.weight_bits < 8 and is_depthwise(graph, node):
         context.declined("Depthwise weights stay at 8 bits: they are few and sensitive", node)
+        return 8
+    if settings.spare_sensitive_layers and settings.weight_bits < 8 and weights.size <= _FEW_WEIGHTS:
+        context.declined("So few weights stay at 8 bits: they save nothing, and are often exact constants", node)
         return 8
     if settings.spare_sensitive_layers and settings.weight_bits < 4 and is_outer:
         context.declined("The first and last layers stay at 8 bits: they are sensitive", node)
@@ -68,7 +73,9 @@ def _bits(graph: Graph, node: Node, context: Context[AnnotateSettings], *, is_ou
 
 def _per_channel(node: Node, weights: Tensor, context: Context[AnnotateSettings]) -> bool:
     settings, layout = context.settings, layout_of(node)
-    wanted = settings.per_channel and (settings.per_channel_dense or node.op is not Op.FULLY_CONNECTED)
+    wanted = settings.layer_per_channel.of(node)
+    if wanted is None:
+        wanted = settings.per_channel and (settings.per_channel_dense or node.op is not Op.FULLY_CONNECTED)
     if node.op is Op.EMBEDDING_LOOKUP:
         row_bytes = weights.shape[-1] // 2 if settings.packs_table(node) else weights.shape[-1]
         return wanted and row_bytes >= _LONG_ROW_BYTES

@@ -235,10 +235,12 @@ def _report(
     text = f"{problem}, so {counted(len(widened), 'operator')} widened to {widths}, which takes the outputs {gain}"
     for name in graph.inputs:
         if any(node.name in best.widths for node in _first_readers(graph, name)):
-            text += f"; the input '{name}' is read at that width"
+            text += f"; the input '{name}' is read in {widths}"
     for node in widened:
         context.changed(f"Compute in {node.compute}", node)
-    context.warn(Code.MENDED, text, *widened, remedies=[Remedy(f"Keep to {bits} bits", {"quantize.mend": False})])
+    context.warn(
+        Code.MENDED, text, *widened, remedies=[Remedy(f"Keep to {bits} bits, at that loss", {"quantize.mend": False})]
+    )
 
 
 def _first_readers(graph: Graph, tensor: str) -> list[Node]:

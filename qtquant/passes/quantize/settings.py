@@ -30,6 +30,7 @@ class AnnotateSettings:
     selectors: tuple[Selector, ...]
     layer_precision: PerLayer[Precision]
     layer_weight_bits: PerLayer[int]
+    layer_per_channel: PerLayer[bool]
     layer_quantizer: PerLayer[str]
 
     @classmethod
@@ -52,6 +53,7 @@ class AnnotateSettings:
             selectors=tuple(rule.selector for rule in recipe.layers),
             layer_precision=recipe.per_layer(lambda rule: rule.precision),
             layer_weight_bits=recipe.per_layer(lambda rule: rule.weight_bits),
+            layer_per_channel=recipe.per_layer(lambda rule: rule.per_channel),
             layer_quantizer=recipe.per_layer(lambda rule: rule.quantizer),
         )
 

@@ -1,4 +1,4 @@
-"""Average precision, as COCO defines it."""
+"""Average precision, as COCO defines it but for ties."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -56,10 +56,10 @@ class Ranking:
     """All pictures' boxes by class, the best first."""
 
     def __init__(self, pictures: Sequence[Matches]) -> None:
-        classes, scores, self._outcomes, required = (np.concatenate(part) for part in zip(*pictures, strict=True))
+        classes, self._scores, self._outcomes, required = map(np.concatenate, zip(*pictures, strict=True))
         self._pictures = np.repeat(np.arange(len(pictures)), [len(picture.scores) for picture in pictures])
         owners = np.repeat(np.arange(len(pictures)), [len(picture.required) for picture in pictures])
-        order = np.argsort(-scores, kind="stable")
+        order = np.argsort(-self._scores, kind="stable")
         self.classes: list[int] = np.unique(required).tolist()
         self._boxes = [order[classes[order] == label] for label in self.classes]
         self._owners = [owners[required == label] for label in self.classes]
@@ -70,15 +70,16 @@ class Ranking:
         for column, (boxes, owners) in enumerate(zip(self._boxes, self._owners, strict=True)):
             boxes = boxes[self._outcomes[boxes, overlap] != _Outcome.IGNORED]
             is_right = self._outcomes[boxes, overlap] == _Outcome.RIGHT
-            table[:, column] = _average_precision(
-                weights[:, self._pictures[boxes]], is_right, weights[:, owners].sum(1)
-            )
+            counts, objects = weights[:, self._pictures[boxes]], weights[:, owners].sum(1)
+            table[:, column] = _average_precision(counts, self._scores[boxes], is_right, objects)
         return 100 * table
 
 
-def _average_precision(counts: Array, is_right: Array, objects: Array) -> Array:
+def _average_precision(counts: Array, scores: Array, is_right: Array, objects: Array) -> Array:
     """`counts` has a row for each way to count the boxes, and `objects` the number to find in each. NaN for none."""
-    right, seen = counts[:, is_right].cumsum(1), counts.cumsum(1)[:, is_right]
+    # Quantized scores tie often. No threshold parts such boxes, so they count together, whatever the files' order.
+    ends = np.unique(np.searchsorted(-scores, -scores[is_right], side="right") - 1)
+    right, seen = (counts * is_right).cumsum(1)[:, ends], counts.cumsum(1)[:, ends]
     precision = right / np.maximum(seen, 1)
     best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
     reached = np.searchsorted(_RECALLS, right / np.maximum(objects, 1)[:, None], side="right")

@@ -24,6 +24,7 @@ _CONFIDENT = 0.3
 _NEARLY_CONFIDENT = 0.6
 # Another reading of the outputs must score this many points more on the labels to displace a likelier one.
 _CLEAR_GAIN = 3.0
+_FEWEST_OBJECTS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +102,18 @@ class Detection(Task[Matches]):
     def by_class(self, marks: Sequence[Matches]) -> dict[int, float]:
         ranking = Ranking(marks)
         return dict(zip(ranking.classes, ranking.precisions(np.ones((1, len(marks))))[0].tolist(), strict=True))
+
+    def share_misnamed(self, outputs: Sequence[Array], items: Items) -> float:
+        """Of the labelled objects that a confident box lies on, those that none gives the label's class."""
+        are_named: list[bool] = []
+        for found, truth in zip(self.detect(outputs, items), items.boxes or (), strict=True):
+            if truth is not None:
+                is_on = (overlaps(found.corners, truth.corners) >= OVERLAPS[0]) & (found.scores >= self.confident)[
+                    :, None
+                ]
+                is_named = is_on & (found.classes[:, None] == truth.classes)
+                are_named += is_named.any(0)[is_on.any(0)].tolist()
+        return 1 - float(np.mean(are_named)) if len(are_named) >= _FEWEST_OBJECTS else 0.0
 
     @property
     def working_score(self) -> float:

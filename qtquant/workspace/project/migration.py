@@ -93,5 +93,14 @@ def _from_version_2(index: Json) -> Json:
     return index | {"version": 3, "runs": runs}
 
 
+def _from_version_3(index: Json) -> Json:
+    """Version 3 knows no devices and no tiles."""
+    runs = []
+    for run in index["runs"]:
+        unfitted = {side: run[side] | {"footprint": None, "budgets": None} for side in ("measurement", "original")}
+        runs.append(run | unfitted | {"untiled": None})
+    return index | {"version": 4, "runs": runs}
+
+
 # By the version that each reads. It gives the next.
-STEPS: dict[int, Callable[[Json], Json]] = {1: _from_version_1, 2: _from_version_2}
+STEPS: dict[int, Callable[[Json], Json]] = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}

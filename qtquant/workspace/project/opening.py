@@ -86,13 +86,15 @@ def _find_model(
 
 def _run(stored: schema.StoredRun, members: Mapping[str, bytes]) -> Run:
     file = _file(stored.result, members)
+    untiled = _file(stored.untiled, members) if stored.untiled else None
     return Run(
         id=RunId(stored.id),
         title=stored.title,
         given_name=stored.given_name,
         recipe=Recipe(**stored.recipe) if stored.recipe else None,
         file=file,
-        model=file.model,
+        untiled=untiled,
+        model=(untiled or file).model,
         float_model=_file(stored.float_model, members).model,
         measurement=stored.measurement.restored(),
         original=stored.original.restored(),

@@ -46,6 +46,7 @@ def _stored_run(run: Run, members: dict[str, bytes]) -> schema.StoredRun:
         given_name=run.given_name,
         recipe=run.recipe.to_dict() if run.recipe else None,
         result=_stored_model(run.file, members),
+        untiled=_stored_model(run.untiled, members) if run.untiled else None,
         float_model=_stored_model(TfliteFile.write(run.float_model), members),
         measurement=schema.StoredMeasurement.of(run.measurement),
         original=schema.StoredMeasurement.of(run.original),

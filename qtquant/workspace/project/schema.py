@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from qtquant.backends.base import DeviceFigures
+from qtquant.backends.base import DeviceFigures, Footprint
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject, SubjectKind
 from qtquant.measure.interval import Interval
 from qtquant.measure.layers import LayerFigures
@@ -13,11 +13,12 @@ from qtquant.measure.scores import Answers
 from qtquant.measure.task_score import ClassScore, Levels, TaskScore
 from qtquant.passes.identifiers import PassId
 from qtquant.passes.records import Note, NoteKind, Record, Training
+from qtquant.recipe.device import Budgets
 from qtquant.recipe.support import Shortfall
 from qtquant.session import Role
 from qtquant.tasks import Metric, TaskKind
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class _Stored(BaseModel):
@@ -140,6 +141,20 @@ class StoredDeviceFigures(_Stored):
     vela_ms: float | None
 
 
+class StoredFootprint(_Stored):
+    flash: int
+    ram: int
+    in_use: dict[str, int]
+
+
+class StoredBudgets(_Stored):
+    board: str
+    flash: int | None
+    ram: int | None
+    flash_reserved: int
+    ram_reserved: int
+
+
 class StoredMeasurement(_Stored):
     bytes: int
     deflated_bytes: int | None
@@ -157,6 +172,8 @@ class StoredMeasurement(_Stored):
     output_sqnr_db: list[float]
     latency_ms: float | None
     device: StoredDeviceFigures
+    footprint: StoredFootprint | None
+    budgets: StoredBudgets | None
     answers: StoredAnswers | None
     findings: list[StoredFinding]
 
@@ -166,9 +183,11 @@ class StoredMeasurement(_Stored):
 
     def restored(self) -> Measurement:
         return Measurement(
-            **self.model_dump(exclude={"scores", "device", "answers", "findings"}),
+            **self.model_dump(exclude={"scores", "device", "footprint", "budgets", "answers", "findings"}),
             scores=tuple(score.restored() for score in self.scores),
             device=DeviceFigures(**self.device.model_dump()),
+            footprint=Footprint(**self.footprint.model_dump()) if self.footprint else None,
+            budgets=Budgets(**self.budgets.model_dump()) if self.budgets else None,
             answers=Answers(**self.answers.model_dump()) if self.answers else None,
             findings=restored_findings(self.findings),
         )
@@ -239,6 +258,7 @@ class StoredRun(_Stored):
     given_name: str
     recipe: dict[str, Any] | None
     result: StoredModel
+    untiled: StoredModel | None
     float_model: StoredModel
     measurement: StoredMeasurement
     original: StoredMeasurement

@@ -63,7 +63,7 @@ def test_a_float16_model_becomes_float32_and_is_measured_against_itself(tmp_path
     )
     assert {tensor.dtype for tensor in result.model.main.tensors.values()} <= {"float32", "int32"}
     assert 50 < result.figures.sqnr_db < 100
-    assert codes(result) == ["channels_last"]
+    assert codes(result) == ["channels_last", "unsure_task", "unsettled"]
 
 
 def test_functions_are_written_out_with_their_callers_attributes_and_names(tmp_path):

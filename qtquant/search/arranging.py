@@ -1,0 +1,62 @@
+"""Making a recipe fit by the changes that leave its outputs as they are: tiles, shorter names, and no plan."""
+
+from collections.abc import Mapping
+
+from qtquant.backends.arena import device_builds
+from qtquant.passes.memory.settings import plans_memory
+from qtquant.passes.memory.tiles.search import all_tilings, by_ram, tilings_within
+from qtquant.recipe import Recipe
+from qtquant.search.limits import Limit
+from qtquant.search.trials import Trial, Trials
+
+
+def retuned(recipe: Recipe, values: Mapping[str, bool | int | float | str]) -> Recipe:
+    """The recipe with these keys changed, and a record of what they were."""
+    before = {key: recipe.get(key) for key, value in values.items() if value != recipe.get(key)}
+    return recipe.with_values({**values, "before_tuning": before | recipe.before_tuning})
+
+
+def arranged(trial: Trial, flash: Limit | None, ram: Limit | None, trials: Trials) -> Trial:
+    """It is within the RAM if it can be, and otherwise as near as it gets. It may still take too much flash."""
+    if trial.excess(flash):
+        trial = _with_short_names(trial, trials)
+    if ram is None or not trial.excess(ram) or not plans_memory(trial.recipe):
+        return trial
+    trial = trials.run(retuned(trial.recipe, {"memory.plan": True}), "with a plan")
+    if not trial.excess(ram):
+        return trial
+    tiled = _with_tiles(trial, ram, trials, fewest_nodes=False)
+    if tiled.excess(flash) and not tiled.excess(ram):
+        # Each tile's nodes take flash, which the weights would have to make up for.
+        tiled = _with_short_names(tiled, trials)
+        if tiled.excess(flash):
+            return _with_tiles(tiled, ram, trials, fewest_nodes=True)
+    return tiled
+
+
+def without_idle_plan(trial: Trial, flash: Limit | None, ram: Limit | None, trials: Trials) -> Trial:
+    """The plan takes four bytes a tensor, which may be all that is lacking. Otherwise, the trial itself."""
+    plan_bytes = 4 * len(trial.conversion.model.main.tensors)
+    if not (plans_memory(trial.recipe) and trial.recipe.memory.plan and 0 < trial.excess(flash) <= plan_bytes):
+        return trial
+    unplanned = trials.run(retuned(trial.recipe, {"memory.plan": False}), "without a plan")
+    return trial if unplanned.excess(flash) or unplanned.excess(ram) else unplanned
+
+
+def _with_short_names(trial: Trial, trials: Trials) -> Trial:
+    if trial.recipe.compress.strip_names:
+        return trial
+    return trials.run(retuned(trial.recipe, {"compress.strip_names": True}), "with short names")
+
+
+def _with_tiles(trial: Trial, ram: Limit, trials: Trials, *, fewest_nodes: bool) -> Trial:
+    model, progress = trial.conversion.untiled_model, trials.progress
+    builds = device_builds(helium=trial.recipe.profile.helium)
+    progress.begin("Look for tiles that fit")
+    found = all_tilings(model, builds, progress)
+    tiling = next(tilings_within(found, int(ram.value), builds, progress, fewest_nodes=fewest_nodes), None)
+    tiling = tiling or min(found, key=by_ram, default=None)
+    if tiling is None:
+        return trial
+    tiled = trials.run(retuned(trial.recipe, tiling.recipe_values), f"in {tiling.grid_text} tiles")
+    return min(tiled, trial, key=lambda one: one.excess(ram))
