@@ -20,6 +20,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from qtquant.findings import Finding, Severity
+
 W = TypeVar("W", bound=QWidget)
 
 
@@ -44,6 +46,10 @@ def sentence(text: str) -> str:
     if not first_word.isalpha():
         return text
     return text[0].upper() + text[1:]
+
+
+def finding_text(finding: Finding) -> str:
+    return sentence(finding.text) if finding.severity is Severity.NOTE else f"⚠ {sentence(finding.text)}"
 
 
 def label(text: str = "", *, quiet: bool = False, bold: bool = False, wrap: bool = False, larger: float = 1) -> QLabel:

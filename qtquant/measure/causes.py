@@ -29,7 +29,7 @@ class Explanation(NamedTuple):
     remedies: tuple[Remedy, ...]
 
 
-def explain_loss(recipe: Recipe, findings: Sequence[Finding]) -> Explanation:
+def explain_loss(recipe: Recipe, findings: Sequence[Finding], *, may_widen: bool = True) -> Explanation:
     """The first remedy takes one step back on each choice that is harsher than `int8`'s.
 
     One at a time would often show nothing, since any of them may ruin a model alone.
@@ -38,7 +38,7 @@ def explain_loss(recipe: Recipe, findings: Sequence[Finding]) -> Explanation:
         singly = [_as_remedy([cause]) for cause in harsh] if len(harsh) > 1 else []
         reasons = listed([cause.reason for cause in harsh[:_MOST_NAMED]])
         return Explanation(reasons, listed(cause.advice for cause in harsh), (_as_remedy(harsh), *singly))
-    if wider := _possible(recipe, _wider_forms(recipe))[:_MOST_NAMED]:
+    if may_widen and (wider := _possible(recipe, _wider_forms(recipe))[:_MOST_NAMED]):
         return Explanation(wider[0].reason, wider[0].advice, tuple(_as_remedy([cause]) for cause in wider))
     reason = "the model is sensitive even to the rounding that this target needs"
     return Explanation(reason, "rank its layers, and fine-tune or retrain the worst", ())

@@ -77,6 +77,12 @@ class Measurement:
     def worst_sqnr_db(self) -> float | None:
         return min(self.output_sqnr_db, default=None)
 
+    @property
+    def has_ram_to_double(self) -> bool:
+        """Whether the device would hold activations of twice the width."""
+        budget = self.budgets.ram if self.budgets else None
+        return budget is None or self.footprint is None or 2 * self.footprint.ram <= budget
+
     def without_scores(self) -> Self:
         return replace(
             self, samples=0, scores=(), top1=None, agreement=None, sqnr_db=None, output_sqnr_db=[], answers=None

@@ -76,10 +76,10 @@ def judge(
     if score.grade is Grade.BAD:
         # On samples that do not suit the model, the loss says little of the recipe.
         is_misfed = doubt and doubt.finding.code is Code.PREPROCESSING
-        obstacle = doubt if doubt and is_misfed else _loss(score, findings, recipe)
+        obstacle = doubt if doubt and is_misfed else _loss(measurement, findings, recipe)
         text = f"{figures}, {'and' if is_misfed else 'because'} {obstacle.reason}; {obstacle.advice}."
         return Verdict(Grade.BAD, text, obstacle.finding)
-    if obstacle := doubt or (None if score.grade is Grade.GOOD else _unsettled(score, findings, recipe)):
+    if obstacle := doubt or (None if score.grade is Grade.GOOD else _unsettled(measurement, findings, recipe)):
         text = f"{figures}, but {obstacle.reason}; {obstacle.advice}."
         return Verdict(Grade.DOUBTFUL, text, obstacle.finding)
     proviso = f"if it is {measurement.scores[0].kind.doer}" if _first(findings, Code.UNSURE_TASK) else ""
@@ -204,7 +204,9 @@ def _doubt(findings: Sequence[Finding]) -> _Obstacle | None:
     return None
 
 
-def _loss(score: TaskScore, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
+def _loss(measurement: Measurement, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
+    score = measurement.task
+    assert score is not None
     remedies: tuple[Remedy, ...] = ()
     if recipe is None:
         reason, advice = "of how it was converted", "convert the original here with int8, on real samples"
@@ -216,14 +218,16 @@ def _loss(score: TaskScore, findings: Sequence[Finding], recipe: Recipe | None) 
     elif _first(findings, Code.FLOAT_MISMATCH):
         reason, advice = "it differs from the source even in float", "report that as a bug"
     else:
-        reason, advice, remedies = explain_loss(recipe, findings)
+        reason, advice, remedies = explain_loss(recipe, findings, may_widen=measurement.has_ram_to_double)
         if _first(findings, Code.UNCOMPENSATED):
             advice += ", or give calibration samples"
     text = f"{score_text(score)}, because {reason}"
     return _Obstacle(reason, advice, Finding(Code.ACCURACY_LOST, text, remedies=remedies))
 
 
-def _unsettled(score: TaskScore, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
+def _unsettled(measurement: Measurement, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
+    score = measurement.task
+    assert score is not None
     samples, more = counted(score.interval.samples, "sample"), score.samples_to_settle
     remedies: tuple[Remedy, ...] = ()
     if score.result is None:
@@ -233,7 +237,7 @@ def _unsettled(score: TaskScore, findings: Sequence[Finding], recipe: Recipe | N
         reason = f"{samples} cannot rule out a larger loss"
         advice = f"about {_roughly(more)} more would settle it" if more else "only far more would settle it"
     else:
-        loss = _loss(score, findings, recipe)
+        loss = _loss(measurement, findings, recipe)
         remedies = loss.finding.remedies
         if score.result < score.levels.bad and (not more or more > _MOST_FACTOR * score.interval.samples):
             reason = "the loss lies at about what is tolerated"

@@ -29,6 +29,7 @@ VERSION_1 = Path(__file__).with_name("version_1.qtquant")
 VERSION_1_THREE_RUNS = Path(__file__).with_name("version_1_three_runs.qtquant")
 VERSION_2 = Path(__file__).with_name("version_2.qtquant")
 VERSION_3 = Path(__file__).with_name("version_3.qtquant")
+VERSION_4 = Path(__file__).with_name("version_4.qtquant")
 
 
 def _open(path):
@@ -103,17 +104,28 @@ def test_a_project_of_version_2_opens_whole(tmp_path):
             run.pop("calibration_checksums") == run["measurement"].pop("scores") == run["original"].pop("scores") == []
         )
         assert {layer.pop("output_score") for layer in run["layers"]} == {None}
+        # And version 4.
+        added = [run[side].pop(key) for side in ("measurement", "original") for key in ("footprint", "budgets")]
+        assert {run.pop("untiled"), *added} == {None}
     assert saved == _lasting_runs(path)
 
 
-def test_a_project_of_version_3_opens_whole_and_is_written_as_it_was(tmp_path):
-    path = Path(shutil.copy(VERSION_3, tmp_path))
-    sound, ruined = _open(path).runs
+def test_a_project_of_version_3_opens_whole():
+    sound, ruined = _open(VERSION_3).runs
     assert (sound.verdict.grade, ruined.verdict.grade) == (Grade.DOUBTFUL, Grade.BAD)
     assert ruined.verdict.cause.remedies[0].values["quantize.weight_bits"] == 4
     assert (sound.measurement.task.metric, len(sound.calibration_checksums)) == (Metric.TOP1, 72)
     assert sound.measurement.task.by_class[0].original == 100
     assert max(layer.output_score for layer in ruined.layers) == 100
+
+
+def test_a_project_of_version_4_opens_whole_and_is_written_as_it_was(tmp_path):
+    path = Path(shutil.copy(VERSION_4, tmp_path))
+    too_large, tiled = _open(path).runs
+    assert too_large.verdict.cause.remedies[0].values["memory.tiles"] == tiled.recipe.memory.tiles
+    assert tiled.measurement.footprint.ram <= tiled.measurement.budgets.ram < too_large.measurement.footprint.ram
+    assert "which fits the Raspberry Pi Pico" in tiled.verdict.text
+    assert len(tiled.file.model.main.nodes) > len(tiled.model.main.nodes) == len(too_large.model.main.nodes)
     assert _runs_saved_again(path) == _lasting_runs(path)
 
 
@@ -130,7 +142,9 @@ def _lasting_runs(path):
     return runs
 
 
-@pytest.mark.parametrize("sample", [VERSION_1, VERSION_1_THREE_RUNS, VERSION_2, VERSION_3], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "sample", [VERSION_1, VERSION_1_THREE_RUNS, VERSION_2, VERSION_3, VERSION_4], ids=lambda path: path.stem
+)
 def test_saving_loses_nothing(tmp_path, sample):
     project = _open(sample)
     assert _contents(_saved_and_opened(project, tmp_path)) == _contents(project)
@@ -168,7 +182,7 @@ def test_a_run_that_is_measured_against_a_stand_in_says_so():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda index: index | {"version": 4}, "version 4; this qtquant reads up to version 3"),
+        (lambda index: index | {"version": 5}, "version 5; this qtquant reads up to version 4"),
         (lambda index: index | {"runs": [None]}, "damaged"),
         (lambda index: index | {"recipe": {"target": "toaster"}}, "a recipe that this qtquant cannot read: target"),
         (lambda index: [index], "damaged"),

@@ -13,6 +13,8 @@ from qtquant.gui import theme
 from qtquant.gui.widgets import configured, silenced, tip
 from qtquant.recipe.assignments import parse_value, value_text
 
+_SIZE_KEYS = ("device.flash", "device.ram")
+
 
 class _Choice(QComboBox):
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -76,6 +78,10 @@ def _editable_text(value: Any) -> str:
     if isinstance(value, tuple | dict):
         return value_text(value)[1:-1]
     return value_text(value)
+
+
+def _size_text(size: int | None) -> str:
+    return f"{size >> 10} KiB" if size and size % 1024 == 0 else _editable_text(size)
 
 
 def _choice_box(choices: list[Any]) -> QComboBox:
@@ -153,7 +159,7 @@ class Field:
                     line.setText(self._titles.get(value, value or ""))
                     line.setCursorPosition(0)
             elif isinstance(self.widget, QLineEdit):
-                self.widget.setText(_editable_text(value))
+                self.widget.setText(_size_text(value) if self.key in _SIZE_KEYS else _editable_text(value))
                 self.widget.setCursorPosition(0)
 
     def set_placeholder(self, text: str) -> None:

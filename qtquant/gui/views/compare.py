@@ -8,11 +8,12 @@ from PySide6.QtCore import QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPlainTextEdit
 
+from qtquant.findings import Severity
 from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import (
+from qtquant.gui.widgets import finding_text, (
     ElidedLabel,
     choice,
     column,
@@ -124,12 +125,13 @@ def _columns(entries: list[Entry]) -> list[Column]:
 def _notes_text(run: Run | None) -> str:
     if run is None:
         return "Press Run, or try all presets.\n\nSelect two runs to see them side by side."
-    warnings = [finding.text for finding in run.findings_beside_verdict]
-    count = counted(len(warnings), "warning") if warnings else "no warnings"
+    findings = sorted(run.findings_beside_verdict, key=lambda finding: finding.severity is Severity.NOTE)
+    warnings = sum(finding.severity is not Severity.NOTE for finding in findings)
+    count = counted(warnings, "warning") if warnings else "no warnings"
     versions = ", ".join(f"{op} {version}" for op, version in run.measurement.operator_versions.items())
     paragraphs = [
         f"{run.name}, {count}",
-        *(f"⚠ {sentence(warning)}" for warning in warnings),
+        *map(finding_text, findings),
         f"Needs these operator versions: {versions}",
     ]
     return "\n\n".join(paragraphs)

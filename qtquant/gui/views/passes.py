@@ -6,10 +6,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QIcon, QPixmap
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
+from qtquant.findings import Severity
 from qtquant.gui import theme
 from qtquant.gui.runner import Runner
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import column, configured, sentence, silenced, tip
+from qtquant.gui.widgets import column, configured, finding_text, sentence, silenced, tip
 from qtquant.passes.base import Pass
 from qtquant.passes.identifiers import PassId
 from qtquant.passes.order import PASSES
@@ -30,7 +31,7 @@ class _Line(NamedTuple):
 
 
 def _lines_of(record: Record) -> list[_Line]:
-    lines = [_Line(f"⚠ {sentence(finding.text)}", finding.layers) for finding in record.findings]
+    lines = [_Line(finding_text(finding), finding.layers) for finding in record.findings]
     for kind, sign in ((NoteKind.CHANGED, ""), (NoteKind.DECLINED, "– ")):
         for note in record.notes_of(kind):
             subject = f"{listed(note.nodes, 2)}: " if note.nodes else ""
@@ -94,11 +95,12 @@ class Passes(Pane):
     def _fill(self, pass_id: PassId, record: Record | None) -> None:
         item = self.items[pass_id]
         changes = time = ""
+        warns = record is not None and any(finding.severity is not Severity.NOTE for finding in record.findings)
         if record:
-            changes = f"{'⚠ ' if record.findings else ''}{len(record.notes_of(NoteKind.CHANGED))}"
+            changes = f"{'⚠ ' if warns else ''}{len(record.notes_of(NoteKind.CHANGED))}"
             time = "reused" if record.reused else f"{record.seconds:.2f} s"
         item.setText(_CHANGES, changes)
-        item.setForeground(_CHANGES, QColor(theme.RED) if record and record.findings else theme.text())
+        item.setForeground(_CHANGES, QColor(theme.RED) if warns else theme.text())
         item.setText(_TIME, time)
         item.setForeground(_TIME, theme.quiet())
         if self._shown.get(pass_id) is not record:
