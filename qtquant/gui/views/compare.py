@@ -13,14 +13,14 @@ from qtquant.gui import theme
 from qtquant.gui.plots import Plot, pen
 from qtquant.gui.table import Column, Table
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import finding_text, (
+from qtquant.gui.widgets import (
     ElidedLabel,
     choice,
     column,
     command_button,
     configured,
+    finding_text,
     row,
-    sentence,
     silenced,
     split,
 )
