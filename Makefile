@@ -8,13 +8,28 @@ LOWEST ?= build/lowest
 LOWEST_TESTS ?= tests/recipe tests/data tests/numerics/test_quantizers.py tests/passes/test_finetune.py \
 	tests/importers tests/workspace/test_project.py tests/released tests/cli tests/gui/test_window.py
 
-.PHONY: run test fuzz test-lowest lint docs wheel-check bench installer
+.PHONY: run test fuzz test-android test-arm fit-timing test-lowest lint docs wheel-check bench installer
 
 run: $(READY)
 	$(BIN)/qtquant --example
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-android: $(READY)
+	$(PYTHON) -m venv build/mediapipe
+	build/mediapipe/bin/python -m pip install --quiet mediapipe
+	MEDIAPIPE_PYTHON=$(CURDIR)/build/mediapipe/bin/python $(BIN)/python -m pytest tests/export/test_android.py
+
+# The checkouts are arguments: make test-arm TFLM=… CMSIS_NN=… FLATBUFFERS=… GEMMLOWP=… RUY=… LIBRARIES="a.zip b.zip"
+ARM = $(BIN)/python -m scripts.arm --tflm $(TFLM) --cmsis-nn $(CMSIS_NN) --flatbuffers $(FLATBUFFERS) \
+	--gemmlowp $(GEMMLOWP) --ruy $(RUY)
+
+test-arm: $(READY)
+	$(ARM) self-test $(LIBRARIES)
+
+fit-timing: $(READY)
+	$(ARM) fit
 
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)

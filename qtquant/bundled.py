@@ -24,15 +24,14 @@ EXAMPLE = Example(_DIGITS / "digits.keras", _DIGITS / "calibration.npz", _DIGITS
 
 def template(name: str) -> "Template":
     """One of `resources/templates`. Whatever goes into an HTML one is escaped."""
-    from jinja2 import StrictUndefined, Template
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    text = (RESOURCES / "templates" / f"{name}.jinja").read_text("utf-8")
-    loaded: Template = Template(
-        text,
+    environment = Environment(
+        loader=FileSystemLoader(RESOURCES / "templates"),
         autoescape=name.endswith(".html"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    return loaded
+    return environment.get_template(f"{name}.jinja")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from qtquant.backends import micro
 from qtquant.backends.base import Backend, Runner
+from qtquant.backends.edgetpu import EdgeTpuBackend
 from qtquant.backends.interpreter import Kernels
 from qtquant.backends.litert import LiteRTRunner
 from qtquant.backends.vela import VelaBackend
@@ -18,6 +19,7 @@ _BACKENDS: Mapping[BackendId, type[Backend]] = {
     BackendId.LITERT: Backend,
     BackendId.MICRO: micro.MicroBackend,
     BackendId.VELA: VelaBackend,
+    BackendId.EDGE_TPU: EdgeTpuBackend,
 }
 
 

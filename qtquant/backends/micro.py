@@ -74,7 +74,7 @@ class MicroBackend(Backend):
         return kernel_problems(model, micro=True)
 
     def footprint(self, file: TfliteFile, progress: Progress) -> Footprint:
-        arena = device_arena(file.model, device_builds(helium=self.target.helium))
+        arena = device_arena(file.model, device_builds(self.target))
         return Footprint(file.size, arena.needed, arena.in_use)
 
     def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:

@@ -26,8 +26,13 @@ _settings = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a recipe key. VALUE is TOML or a bare word."
 )
 _output = click.option(
-    "-o", "--output", type=_PATH, required=True, help="A .tflite, or a .c or .cc for a C array with its header."
+    "-o",
+    "--output",
+    type=_PATH,
+    required=True,
+    help="A .tflite, a .zip for a firmware library, or a .c or .cc for a C array.",
 )
+_snippet = click.option("--snippet", type=_PATH, help="Also write code that calls the model: .py, .cc or .kt.")
 _allow_code = click.option("--allow-code", is_flag=True, help="Let the model run its own code, such as a Lambda layer.")
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -67,6 +72,7 @@ def _conversion_options(function: F) -> F:
         click.option("--eval", "evaluation", type=_PATH, help="Samples that measure the result."),
         click.option("--report", type=_PATH, help="Also write a report: .html, .json, or .csv for the layers."),
         click.option("--save-recipe", type=_PATH, help="Also write the recipe that gives this result."),
+        _snippet,
         click.option("--vela", "compiled", is_flag=True, help="Write the model as Vela compiles it for the target."),
         click.option("--check", is_flag=True, help="Exit with 1, after writing the files, unless the verdict is good."),
         _allow_code,
@@ -173,6 +179,7 @@ def compare(**options: Any) -> None:
 @commands.command()
 @click.argument("model", type=_PATH)
 @_output
+@_snippet
 @_settings
 @_verbose
 def export(**options: Any) -> None:

@@ -8,7 +8,7 @@ from qtquant.errors import RecipeError
 from qtquant.export.destination import Content, Destination
 from qtquant.export.schema import Figures, FindingEntry, document
 from qtquant.files import check_destination
-from qtquant.findings import Finding, Severity
+from qtquant.findings import Finding, Severity, distinct
 from qtquant.importers.sniff import model_path
 from qtquant.measure.figures import MODEL_FIGURES, available_figures
 from qtquant.measure.measurement import Measurement
@@ -22,6 +22,10 @@ from qtquant.session import Detail, Role, Session
 from qtquant.session.exporting import check_destinations, export
 from qtquant.session.packaging import package
 
+_EXPORT_KEYS = (
+    *("target", "task.kind", "task.classes", "data.preprocessing", "data.mean", "data.std", "data.bgr"),
+    *("data.preprocessed_inputs", "data.resize"),
+)
 _NOT_MEASURED = "Accuracy was not measured; --eval takes samples for that."
 
 
@@ -38,9 +42,10 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
         run = session.tune(request.limits, Detail.LAYERS if request.report else Detail.FIGURES)
     else:
         run = session.convert(Detail.LAYERS if request.report else Detail.FILE)
-    files = export(session, run, destinations)
+    exported = export(session, run, destinations)
 
-    findings, recipe_used = run.findings_beside_verdict, run.recipe or recipe
+    files, recipe_used = exported.files, run.recipe or recipe
+    findings = distinct([*run.findings_beside_verdict, *exported.findings])
     lines = [f"Measured on {run.measured_on}." if run.measurement.samples else _NOT_MEASURED]
     lines += _notes(findings, recipe_used)
     if request.limits is not None and run.recipe:
@@ -67,6 +72,7 @@ def _destinations(request: ConvertRequest) -> list[Destination]:
         Content.COMPILED_MODEL if request.compiled else Content.MODEL: request.output,
         Content.REPORT: request.report,
         Content.RECIPE: request.save_recipe,
+        Content.SNIPPET: request.snippet,
     }
     return [Destination(path, content) for content, path in paths.items() if path]
 
@@ -80,7 +86,9 @@ def _spare_recipe_file(request: ConvertRequest, destinations: Sequence[Destinati
 
 
 def _tuned_settings(tuned: Recipe, given: Recipe) -> list[str]:
-    changes = [assignment(key, value) for key, value in tuned.differences(given).items() if key != "before_tuning"]
+    values = tuned.differences(given)
+    changes = [assignment(key, value) for key, value in values.items() if key not in ("before_tuning", "layers")]
+    changes += [rule.summary for rule in tuned.layers if rule.tuned]
     if not changes:
         has_widths = any(rule.weight_bits or rule.quantizer for rule in given.layers)
         spared = " It leaves alone the layers that your own rules give a width." if has_widths else ""
@@ -126,9 +134,9 @@ def compare(request: CompareRequest, progress: Progress) -> Outcome:
 def export_file(request: ExportRequest, progress: Progress) -> Outcome:
     values = parse_assignments(request.settings)
     recipe = Recipe().with_values(values)
-    if idle := [key for key in values if key != "target"]:
-        raise RecipeError(f"{idle[0]}: has no effect on an export, which leaves the file as it is; only target does")
-    packaged = package(request.model, request.output, recipe, progress)
+    if idle := [key for key in values if key not in _EXPORT_KEYS and not key.startswith("device.")]:
+        raise RecipeError(f"{idle[0]}: has no effect on an export, which leaves the file as it is")
+    packaged = package(request.model, request.output, recipe, progress, snippet_path=request.snippet)
     lines = [*_notes(packaged.findings, recipe), *(f"Wrote {path}" for path in packaged.files.contents)]
     return Outcome(lines, _warnings(packaged.findings, recipe), packaged.files)
 

@@ -23,6 +23,7 @@ class ConvertRequest:
     evaluation: Path | None = None
     report: Path | None = None
     save_recipe: Path | None = None
+    snippet: Path | None = None
     compiled: bool = False
     allow_code: bool = False
     # Whether anything but a good verdict fails the command.
@@ -49,6 +50,7 @@ class ExportRequest:
     model: Path
     output: Path
     settings: Sequence[str]
+    snippet: Path | None
 
 
 @dataclass(frozen=True)

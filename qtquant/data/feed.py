@@ -10,11 +10,13 @@ from qtquant.data.preprocessing import (
     RealInput,
     channel_axis,
     check_input_names,
+    holds_pixels,
     inputs_to_preprocess,
     leaves_preprocessing_open,
     recipe_convention,
     takes_real_values,
 )
+from qtquant.data.samples import Preprocessing
 from qtquant.data.shapes import fits, shape_pattern
 from qtquant.data.source import Noun, RawSamples
 from qtquant.errors import DataError
@@ -60,6 +62,10 @@ class Feed:
             values = np.moveaxis(values, *self.layout.channels)
         values = values.reshape(len(positions), *self.layout.shape)
         return self._preprocess(values) if takes_real_values(self.port) else self._cast_exactly(values)
+
+    def preprocessing(self, noun: Noun) -> Preprocessing:
+        is_of_pixels = noun is Noun.IMAGE or holds_pixels(self.layout.shape, self.column)
+        return Preprocessing(self.convention, self.channel_axis, is_of_pixels)
 
     def _preprocess(self, values: Array) -> Array:
         mean, std, bgr = self.convention

@@ -196,6 +196,7 @@ def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, wanted: Wanted, 
         source_names=raw.names[::batch_size],
         class_names=class_names(model) or own_class_names or wanted.class_names,
         class_spellings={index + settings.label_offset: name for index, name in raw.class_spellings.items()},
+        preprocessing={feed.port.tensor.name: feed.preprocessing(raw.noun) for feed in feeds},
         findings=findings,
         files=raw.files,
     )

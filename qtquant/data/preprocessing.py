@@ -1,15 +1,16 @@
 """Which inputs the recipe's mean, std and colour order are for, and along which of their axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from qtquant.data.column import Column
-from qtquant.data.samples import choice
+from qtquant.data.samples import Preprocessing, choice
 from qtquant.data.shapes import is_channels_first
 from qtquant.errors import DataError, RecipeError
+from qtquant.formats.tflite.metadata import normalization
 from qtquant.graph import Model, Port
 from qtquant.numerics.arrays import Array
 from qtquant.recipe.data import CONVENTIONS, Convention, DataSettings
@@ -28,6 +29,28 @@ class RealInput:
     port: Port
     shape: tuple[int, ...]
     column: Column
+
+
+def without_samples(model: Model, settings: DataSettings) -> Iterator[Preprocessing]:
+    """For each input of the main graph. Of several, only those named or shaped like images get the recipe's."""
+    ports = [port for port in model.ports if port.graph == 0]
+    for position, port in enumerate(ports):
+        shape, convention = port.tensor.shape, recipe_convention(settings)
+        is_image = len(shape) == 4 and shape[_usual_axis(shape)] in (1, 3, 4)
+        is_chosen = len(ports) == 1 or is_image
+        if settings.preprocessed_inputs:
+            is_chosen = bool(set(port.aliases) & set(settings.preprocessed_inputs))
+        if leaves_preprocessing_open(settings) and (mean_and_std := normalization(model, position)):
+            convention, is_chosen = Convention(*mean_and_std, bgr=convention.bgr), True
+        if is_chosen and takes_real_values(port):
+            is_given = convention != CONVENTIONS["none"] or settings.preprocessing == "none"
+            yield Preprocessing(convention, channel_axis(convention, port, shape), is_image and is_given)
+        else:
+            yield Preprocessing()
+
+
+def holds_pixels(shape: tuple[int, ...], column: Column) -> bool:
+    return _are_pixels(shape, column.read(choice(column.shape[0], _FEWEST_JUDGED)))
 
 
 def leaves_preprocessing_open(settings: DataSettings) -> bool:

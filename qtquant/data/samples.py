@@ -13,6 +13,7 @@ from qtquant.data.truth import Frame, Truth
 from qtquant.findings import Finding
 from qtquant.graph import Graph
 from qtquant.numerics.arrays import Array
+from qtquant.recipe.data import CONVENTIONS, Convention
 
 # A chunk has about this many bytes of float32 values, within these limits on its number of samples.
 _CHUNK_BYTES = 16 << 20
@@ -26,6 +27,17 @@ _LONGEST_ROW = 4096
 def choice(total: int, count: int) -> Array:
     """Up to `count` positions, ascending. The choice is random but fixed, since samples often come sorted by class."""
     return np.sort(np.random.default_rng(0).permutation(total)[:count])
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What was done to the values of one input, and so what a caller must do to them."""
+
+    convention: Convention = CONVENTIONS["none"]
+    # Counted from the end.
+    channel_axis: int = -1
+    # Whether they were 0 to 255 before, and an image.
+    is_of_pixels: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +68,8 @@ class Samples:
     class_names: Mapping[int, str] = field(default_factory=dict)
     # How the source spells each label. Empty where the labels have no other order, as one-hot rows do not.
     class_spellings: Mapping[int, str] = field(default_factory=dict)
+    # By input. Empty for samples that were not read from a source.
+    preprocessing: Mapping[str, Preprocessing] = field(default_factory=dict)
     description: str = ""
     value_range: tuple[float, float] = (0.0, 0.0)
     random: bool = False

@@ -1,58 +1,46 @@
 """The bytes of each file that a run is exported as."""
 
-import logging
+from contextlib import suppress
 from pathlib import Path
 
-from qtquant.backends.choice import backend_for
+from qtquant.backends import micro
+from qtquant.backends.executor import to_stored
 from qtquant.backends.litert import LiteRTRunner
 from qtquant.errors import RecipeError, RunError
-from qtquant.export.c_array import c_sources
-from qtquant.export.destination import Content, Destination
+from qtquant.export.c_array import c_sources, lacking_kinds
+from qtquant.export.destination import Destination
+from qtquant.export.firmware import firmware_zip
 from qtquant.export.report import html_report, layers_csv
 from qtquant.export.schema import report_json
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.lookup import with_plain_weights
-from qtquant.graph import Compute, Op
 from qtquant.measure.run import Run
 from qtquant.numerics.arrays import Array
-from qtquant.progress import Progress
-from qtquant.recipe import Recipe
-from qtquant.recipe.targets import targets
-
-_log = logging.getLogger(__name__)
+from qtquant.recipe.targets import Target
+from qtquant.tasks.usage import Usage
 
 
-def model_files(
-    run: Run, destination: Destination, sample: list[Array] | None, progress: Progress
+def micro_files(
+    file: TfliteFile, target: Target, destination: Destination, usage: Usage, stored: list[Array] | None
 ) -> dict[Path, bytes]:
-    """`sample` is a batch of one, for the self-test in a C header."""
-    file = run.file
-    if destination.content is Content.COMPILED_MODEL:
-        file = backend_for((run.recipe or Recipe()).profile).compile(file, progress)
-    if not destination.is_c_source:
-        return {destination.path: file.content}
-    stored = None
-    try:
-        stored = run_for_header(run.file, sample) if sample else None
-    except RunError as error:
-        # Verification has already said why the model does not run here.
-        _log.info("The header has no sample: %s", error)
-    return c_files(file, destination, stored)
-
-
-def c_files(file: TfliteFile, destination: Destination, stored: list[Array] | None) -> dict[Path, bytes]:
-    """The source and its header. `stored` is what `run_for_header` gave."""
-    micro = targets()["micro"]
-    builtins = [node for _, node in file.model.nodes() if node.op is not Op.CUSTOM]
-    lacking = [node.kind for node in builtins if not micro.has_kernel(node.kind, Compute.FLOAT)]
+    """A firmware library, or C source and its header. `stored` is what `run_for_header` gave."""
+    if destination.is_firmware:
+        return {destination.path: firmware_zip(file, target, destination.path.stem, usage, stored)}
     source_path, header_path = destination.paths()
-    source, header = c_sources(file.model, file.content, header_path.name, stored, lacking)
+    source, header = c_sources(file, target, header_path.name, stored)
     return {source_path: source.encode(), header_path: header.encode()}
 
 
 def run_for_header(file: TfliteFile, sample: list[Array]) -> list[Array]:
-    """The stored inputs and then outputs of one run on the reference kernels, which Micro's follow."""
-    return LiteRTRunner(with_plain_weights(file), kernels="reference").run_stored(sample)
+    """The stored inputs and then outputs of one run: on Micro, or else on the reference kernels, which it follows."""
+    stored = LiteRTRunner(with_plain_weights(file), kernels="reference").run_stored(sample)
+    if not micro.is_installed() or lacking_kinds(file.model):
+        return stored
+    with suppress(RunError):
+        graph, outputs = file.model.main, micro.MicroRunner(file).run(sample)
+        tensors = [graph.tensors[name] for name in graph.outputs]
+        return [*stored[: len(graph.inputs)], *map(to_stored, (values[0] for values in outputs), tensors)]
+    return stored
 
 
 def report_file(source_name: str, run: Run, destination: Destination) -> bytes:

@@ -123,6 +123,8 @@ def _export_commands(bench: CommandTarget) -> dict[str, Command]:
         "export_model": Command(
             "Export .&tflite…", partial(files.export, exports.MODEL), has_run, shortcut="Ctrl+E", icon="export"
         ),
+        "export_firmware": Command("Export &firmware library…", partial(files.export, exports.FIRMWARE), has_run),
+        "snippets": Command("&How to call it…", files.show_snippets, has_run),
         "export_c": Command("Export &C array…", partial(files.export, exports.C_ARRAY), has_run),
         "export_vela": Command("Export compiled by &Vela…", partial(files.export, exports.COMPILED), can_compile),
         "export_report": Command("Export &report…", partial(files.export, exports.REPORT), has_run),

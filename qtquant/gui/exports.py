@@ -15,6 +15,7 @@ class Export(NamedTuple):
 
 MODEL = Export(Content.MODEL, "TFLite model (*.tflite)", ".tflite")
 C_ARRAY = Export(Content.MODEL, "C++ source and header (*.cc);;C source and header (*.c)", ".cc")
+FIRMWARE = Export(Content.MODEL, "Firmware library for CMake and Arduino (*.zip)", ".zip")
 COMPILED = Export(Content.COMPILED_MODEL, "Compiled model (*.tflite);;C++ source and header (*.cc)", "_vela.tflite")
 REPORT = Export(Content.REPORT, "Web page (*.html);;JSON (*.json)", ".html")
 LAYERS = Export(Content.REPORT, "CSV (*.csv)", ".csv")

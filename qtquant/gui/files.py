@@ -10,13 +10,15 @@ from qtquant.bundled import EXAMPLE
 from qtquant.data.shapes import shape_pattern
 from qtquant.errors import QtquantError
 from qtquant.export.destination import Destination
+from qtquant.export.snippets import Language
 from qtquant.files import INDEX_SUFFIXES, write_atomically
-from qtquant.findings import Code, Severity
+from qtquant.findings import Code, Finding, Severity
 from qtquant.gui import dialogs
 from qtquant.gui.banner import Offer
 from qtquant.gui.exports import Export
 from qtquant.gui.notices import Notices
 from qtquant.gui.runner import Runner
+from qtquant.gui.snippets import show_snippets
 from qtquant.gui.window import Window
 from qtquant.importers import Source
 from qtquant.measure.sizes import open_inputs
@@ -234,7 +236,9 @@ class Files:
         run = self._document.current
         assert run is not None
 
-        def written(paths: list[Path]) -> None:
+        def written(outcome: tuple[list[Path], tuple[Finding, ...]]) -> None:
+            paths, findings = outcome
+            self._notices.show(findings)
             self._window.statusBar().showMessage(f"Wrote {listed(map(str, paths))}", 8000)
 
         def write(path: Path) -> None:
@@ -243,6 +247,14 @@ class Files:
 
         word = re.sub(r"\W+", "_", run.given_name or run.title).strip("_")
         self.choose("Export", export.filters, write, f"{self._stem()}_{word}{export.ending}")
+
+    def show_snippets(self) -> None:
+        run = self._document.current
+        assert run is not None
+        first = Language.for_target((run.recipe or self._document.recipe).profile)
+        self._runner.submit(
+            jobs.snippets, self._document.inputs(), run, done=partial(show_snippets, self._window, first)
+        )
 
     def export_bytes(self, title: str, filters: str, suffix: str, content: Callable[[Path], bytes]) -> None:
         sources = self._document.input_paths()

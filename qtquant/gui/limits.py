@@ -8,7 +8,6 @@ from qtquant.gui.dialogs import ask_form
 from qtquant.gui.widgets import configured, tip
 from qtquant.measure.measurement import Measurement
 from qtquant.recipe import Recipe
-from qtquant.recipe.targets import BackendId
 from qtquant.search.limits import Limit, Limits, Measure
 from qtquant.wording import listed, size_text
 
@@ -48,7 +47,7 @@ def choose_limits(parent: QWidget, recipe: Recipe, known: Measurement, chosen: C
     form = QFormLayout()
     for row in rows.values():
         form.addRow(row.check, row.amount)
-    if recipe.profile.backend is BackendId.LITERT:
+    if not recipe.profile.is_micro:
         for widget in (rows[Measure.RAM].check, rows[Measure.RAM].amount):
             configured(widget, enabled=False, toolTip=tip("Choose a board, or Micro or an Ethos-U as the target."))
 

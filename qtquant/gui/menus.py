@@ -16,7 +16,10 @@ from qtquant.gui.views.inspector import PRECISIONS, WIDTHS
 from qtquant.gui.window import Window
 from qtquant.recipe.layers import LayerRule
 
-_EXPORTS = "export_model export_c export_vela | export_report export_layers export_graph | export_recipe copy_command"
+_EXPORTS = (
+    "export_model export_firmware export_c export_vela snippets | export_report export_layers export_graph "
+    "| export_recipe copy_command"
+)
 _DATA = "calibration_folder calibration_file | evaluation_folder evaluation_file | forget_evaluation"
 
 

@@ -51,10 +51,10 @@ class Toolbar(QToolBar):
         widget.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)
 
     def _with_chosen_target(self) -> Recipe:
-        """A board that does not run it is dropped."""
+        """A device that does not run it is dropped."""
         recipe, target = self._document.recipe, self.target.currentData()
-        board = recipe.device.found_board()
-        dropped = {"device.board": None} if board and target not in board.targets else {}
+        suited = recipe.device.targets
+        dropped: dict[str, object] = {"device": {}} if suited and target not in suited else {}
         return recipe.with_values({"target": target, **dropped})
 
     def _set(self, make: Callable[[], Recipe]) -> None:

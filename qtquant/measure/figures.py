@@ -164,7 +164,7 @@ LATENCY = _of_model(
     "The best of many runs on one thread here. It says little of a device.",
 )
 VELA_FLASH = _of_model(
-    "Vela flash", lambda m: m.device.vela_flash_bytes, Unit.BYTES, "Flash that the compiled model needs."
+    "Vela flash", lambda m: m.device.vela_flash_bytes, Unit.BYTES, "What the NPU reads of the compiled model."
 )
 RAM = _of_model(
     "RAM",
@@ -176,7 +176,12 @@ HEADLINE_FIGURES = (SIZE, RAM, *SCORES, SQNR, LATENCY, VELA_FLASH)
 MODEL_FIGURES = (
     *(SIZE, RAM, *SCORES, *_BESIDE_SCORES, SQNR, _MEAN_SQNR, LATENCY),
     _of_model("Deflated", lambda m: m.deflated_bytes, Unit.BYTES, "The file compressed, as in an app's package."),
-    _of_model("Peak activations", lambda m: m.peak_activation_bytes, Unit.BYTES, "An estimate of the working memory."),
+    _of_model(
+        "Peak activations",
+        lambda m: None if m.footprint and m.footprint.in_use else m.peak_activation_bytes,
+        Unit.BYTES,
+        "An estimate of the working memory, where the RAM is not known.",
+    ),
     _of_model("Operators", lambda m: m.operators, Unit.NUMBER, "Operators in the file."),
     _of_model("In float", lambda m: m.float_operators, Unit.NUMBER, "Operators that compute in float.", Better.NEITHER),
     _of_model(
@@ -191,6 +196,12 @@ MODEL_FIGURES = (
         Unit.PERCENT,
         "Samples on which Micro picks the class that LiteRT does.",
         Better.HIGHER,
+    ),
+    _of_model(
+        "Compiled size",
+        lambda m: m.footprint.flash if m.footprint and m.device.vela_flash_bytes else None,
+        Unit.BYTES,
+        "The file as Vela compiles it, which is what goes into flash.",
     ),
     VELA_FLASH,
     _of_model("Vela weights", lambda m: m.device.vela_weight_bytes, Unit.BYTES, "The weights as Vela encodes them."),

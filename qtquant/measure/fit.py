@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from qtquant.backends.arena import device_builds
+from qtquant.backends.arena import device_arena, device_builds
 from qtquant.backends.base import Footprint
 from qtquant.errors import RecipeError
 from qtquant.findings import WHOLE_MODEL, Code, Finding, Remedy, Severity, Subject
+from qtquant.formats.tflite.memory_plan import without_plan
 from qtquant.graph import Model
 from qtquant.measure.measurement import Measurement
+from qtquant.passes.memory.plan import planned
 from qtquant.passes.memory.settings import plans_memory
+from qtquant.passes.memory.tiles.cutting import layer_of
 from qtquant.passes.memory.tiles.search import all_tilings, tilings_within
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.device import Budgets
-from qtquant.recipe.targets import BackendId
+from qtquant.recipe.targets import Target
 from qtquant.wording import listed, size_text
 
 # An operator is at the peak if it has this share of the most that is in use.
@@ -34,19 +37,22 @@ def with_fit(measurement: Measurement, recipe: Recipe) -> Measurement:
     if footprint is None:
         text = f"whether it fits {budgets.device} is not known, because its memory could not be counted"
         return measurement.with_findings(Finding(Code.FIT_UNKNOWN, text))
-    findings = [_misfit(footprint, budgets) or _room_left(footprint, budgets)]
-    if budgets.ram is not None and recipe.profile.backend is BackendId.LITERT:
-        text = "device.ram was set against the activations alone, since LiteRT's own memory is not known"
-        remedy = Remedy("Convert it for Micro", {"target": "micro"})
-        findings.append(Finding(Code.SETTING_NOT_HONOURED, text, Subject.setting("device.ram"), (remedy,)))
-    return replace(measurement, budgets=budgets).with_findings(*findings)
+    return replace(measurement, budgets=budgets).with_findings(
+        _misfit(footprint, budgets) or _room_left(footprint, budgets)
+    )
 
 
 def peak_layers(footprint: Footprint) -> list[str]:
-    """The nodes at which the most is in use, the fullest first."""
+    """The layers at which the most is in use, the fullest first."""
     in_use = footprint.in_use
     at_peak = [name for name, size in in_use.items() if size >= _NEAR_PEAK * max(in_use.values())]
-    return sorted(at_peak, key=in_use.__getitem__, reverse=True)
+    return list(dict.fromkeys(map(layer_of, sorted(at_peak, key=in_use.__getitem__, reverse=True))))
+
+
+def ram_with_cmsis_nn(model: Model, target: Target) -> int:
+    """Without the reference kernels' scratch, which for a transposed convolution or packed weights is large."""
+    builds = device_builds(target.model_copy(update={"has_cmsis_nn": True}))
+    return device_arena(planned(without_plan(model), builds), builds).needed
 
 
 def _excess(needed: int, budget: int | None) -> int:
@@ -73,7 +79,7 @@ def _room_left(footprint: Footprint, budgets: Budgets) -> Finding:
     text = f"It fits {budgets.device}, in {listed(taken)}."
     reserves = (("flash", budgets.flash_reserved), ("RAM", budgets.ram_reserved))
     if kept := [f"{size_text(size)} of {memory}" for memory, size in reserves if size]:
-        text += f" That leaves another {listed(kept)} for the runtime and the application."
+        text += f" Beyond those budgets, {listed(kept)} are set aside for the runtime and the application."
     return Finding(Code.FITS, text, severity=Severity.NOTE)
 
 
@@ -102,10 +108,12 @@ def _remedies(
         yield Remedy("Use 8-bit activations", {"quantize.activation_bits": 8, "quantize.io_type": "auto"})
     if _excess(footprint.flash, budgets.flash) or budgets.ram is None or not plans_memory(recipe):
         return
+    if recipe.memory.plan and not recipe.memory.tiles and ram_with_cmsis_nn(model, recipe.profile) <= budgets.ram:
+        yield Remedy("Count on CMSIS-NN, if the firmware has it", {"device.cmsis_nn": True})
     if not recipe.memory.plan:
         yield Remedy("Store a memory plan", {"memory.plan": True})
         return
     progress.begin("Look for tiles that fit")
-    builds = device_builds(helium=recipe.profile.helium)
+    builds = device_builds(recipe.profile)
     if tiling := next(tilings_within(all_tilings(model, builds, progress), budgets.ram, builds, progress), None):
         yield Remedy(f"Run the first layers in {tiling.grid_text} tiles", tiling.recipe_values)

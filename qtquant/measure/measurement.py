@@ -188,7 +188,7 @@ def _with_footprint(result: Measurement, file: TfliteFile, recipe: Recipe, progr
     backend = backend_for(recipe.profile)
     if result.footprint or result.peak_activation_bytes is None or Shortfall.LACKING in result.shortfalls.values():
         return result
-    if not backend.sizes_models:
+    if not recipe.profile.is_micro:
         footprint = Footprint(file.size, result.peak_activation_bytes)
         return replace(result, footprint=footprint if recipe.device.has_budgets else None)
     # The finding of `_sized` or of the run says why it fails.

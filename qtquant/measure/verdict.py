@@ -63,7 +63,10 @@ def judge(
     measurement: Measurement, original: Measurement, findings: Sequence[Finding], recipe: Recipe | None
 ) -> Verdict:
     """`findings` are all that were made of the file and the samples. Another tool's file has no `recipe`."""
-    size = f"in {size_text(measurement.bytes)} instead of {size_text(original.bytes)}"
+    flash = measurement.footprint.flash if measurement.footprint else measurement.bytes
+    size = (
+        f"in {size_text(flash)}{' once compiled' * (flash != measurement.bytes)} instead of {size_text(original.bytes)}"
+    )
     if measurement.budgets:
         size += f", which fits {measurement.budgets.device}"
     if obstacle := _does_not_run(measurement, findings, recipe) or _does_not_fit(measurement, recipe):
@@ -140,7 +143,7 @@ def _first(findings: Sequence[Finding], code: Code) -> Finding | None:
 
 def _does_not_run(measurement: Measurement, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle | None:
     lacking = [name for name, shortfall in measurement.shortfalls.items() if shortfall is Shortfall.LACKING]
-    on_litert = () if recipe and recipe.device.board else (Remedy("Convert it for LiteRT", {"target": "litert"}),)
+    on_litert = () if recipe and recipe.device.targets else (Remedy("Convert it for LiteRT", {"target": "litert"}),)
     if lacking:
         reason = f"the target has no kernel for {listed(map(repr, lacking), 3)}"
         advice = f"replace {'that layer' if len(lacking) == 1 else 'those layers'}, or choose another target"

@@ -7,7 +7,7 @@ from qtquant.findings import Finding
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.passes.identifiers import Stage
-from qtquant.passes.records import Step, model_before, product_of
+from qtquant.passes.records import Step, has_tiles, model_before, product_of
 from qtquant.recipe import Recipe
 
 
@@ -32,8 +32,7 @@ class Conversion:
     @cached_property
     def untiled_file(self) -> TfliteFile | None:
         """None if the file has no tiles."""
-        has_tiles = len(self.model.main.nodes) != len(self.untiled_model.main.nodes)
-        return TfliteFile.write(self.untiled_model) if has_tiles else None
+        return TfliteFile.write(self.untiled_model) if has_tiles(self.steps) else None
 
     @cached_property
     def file(self) -> TfliteFile:

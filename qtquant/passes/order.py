@@ -7,6 +7,7 @@ from qtquant.passes.compress.constrain import PRUNE_AND_CLUSTER
 from qtquant.passes.compress.encode import ENCODE_WEIGHTS
 from qtquant.passes.compress.lookup_tables import LOOKUP_TABLES
 from qtquant.passes.compress.pack import PACK
+from qtquant.passes.describe import DESCRIBE
 from qtquant.passes.finetune import FINETUNE
 from qtquant.passes.fuse import FUSE_PASSES
 from qtquant.passes.fuse.limits import LOWER_LIMITS
@@ -45,6 +46,7 @@ PASSES: tuple[Pass[Any], ...] = (
     PACK,
     ENCODE_WEIGHTS,
     LOOKUP_TABLES,
+    DESCRIBE,
     ORDER_BRANCHES,
     TILE,
     PLAN_MEMORY,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TypeAlias, TypeVar
 
-from qtquant.findings import Finding
+from qtquant.findings import Code, Finding
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Compute, Constant, Model
 from qtquant.passes.identifiers import PassId, Stage
@@ -106,6 +106,10 @@ def product_of(records: Iterable[Record], kind: type[P]) -> P | None:
 def widths_so_far(records: Iterable[Record]) -> Mapping[str, Compute]:
     widened = product_of(records, Widened)
     return widened.nodes if widened else {}
+
+
+def has_tiles(records: Iterable[Record]) -> bool:
+    return any(finding.code is Code.TILED for record in records for finding in record.findings)
 
 
 def model_before(steps: Iterable[Step], stage: Stage) -> Model:

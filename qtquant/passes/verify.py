@@ -22,6 +22,7 @@ from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.memory.overlaps import plan_problems
 from qtquant.passes.quantize.damage import Gauge
+from qtquant.passes.records import has_tiles
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
 from qtquant.recipe.support import Shortfall, shortfalls
@@ -195,8 +196,7 @@ def _report_far(
 ) -> None:
     gauge = Gauge(context.model_before(Stage.QUANTIZE), index, samples)
     # Tiles give the same values, and would hide the layers' own names.
-    untiled = context.model_before(Stage.MEMORY)
-    plain = (file.model if len(untiled.main.nodes) == len(file.model.main.nodes) else untiled).map_graphs(decoded)
+    plain = (context.model_before(Stage.MEMORY) if has_tiles(context.history) else file.model).map_graphs(decoded)
     damage = gauge.damage(plain)
     for name, sqnr in far.items():
         suspects = damage.suspects(name)[:_SUSPECTS] if name in damage.graph.tensors else []

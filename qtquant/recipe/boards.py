@@ -6,18 +6,16 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import BeforeValidator, ByteSize, Field, TypeAdapter, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, TypeAdapter, ValidationError, model_validator
 
 from qtquant.bundled import RESOURCES
 from qtquant.errors import RecipeError
 from qtquant.findings import Subject
+from qtquant.recipe.hardware import Core, MemoryMode, NpuName, target_of
 from qtquant.recipe.messages import explain
 from qtquant.recipe.section import Conflict, FromList, Section
 from qtquant.wording import suggestion
 
-_NPU_SIZES = {"ethos-u55": (32, 64, 128, 256), "ethos-u65": (256, 512), "ethos-u85": (128, 256, 512, 1024, 2048)}
-_NPUS = [f"{family}-{size}" for family, sizes in _NPU_SIZES.items() for size in sizes]
-_HELIUM_CORE = re.compile(r"m(52|55|85)\b", re.IGNORECASE)
 _MOST_FILE_BYTES = 1 << 16
 
 
@@ -27,6 +25,8 @@ def parse_size(value: object) -> object:
         return int(value)
     if not isinstance(value, str):
         return value
+    if re.fullmatch(r"\s*0x[\da-f]+\s*", value, re.IGNORECASE):
+        return int(value, 16)
     # A datasheet's "256 KB" is binary and a standard's is not. Nor is "1,500" the same number everywhere.
     if match := re.fullmatch(r"\s*([\d.]+)\s*([kmg])b?\s*", value, re.IGNORECASE):
         number, prefix = match[1], match[2].upper()
@@ -46,8 +46,8 @@ class Board(Section):
     clock_mhz: float | None = Field(None, gt=0)
     flash: Size
     ram: Size
-    # Vela's name for it, such as "ethos-u55-128".
-    npu: str = ""
+    npu: NpuName = ""
+    memory_mode: MemoryMode = "shared_sram"
     # For Micro with its kernels, and for the application with its stack.
     flash_reserved: Size = 192 << 10
     ram_reserved: Size = 32 << 10
@@ -64,25 +64,20 @@ class Board(Section):
 
     @property
     def has_helium(self) -> bool:
-        return bool(_HELIUM_CORE.search(self.core))
+        return Core.of(self.core) is Core.HELIUM
 
     @property
     def targets(self) -> tuple[str, ...]:
         """Those that it runs, the best first."""
-        return (self.npu.rpartition("-")[0], "micro") if self.npu else ("micro",)
-
-    @field_validator("npu")
-    @classmethod
-    def _known_npu(cls, name: str) -> str:
-        if name and name.lower() not in _NPUS:
-            raise ValueError(f"'{name}' is unknown; choose from {', '.join(_NPUS)}")
-        return name.lower()
+        return (target_of(self.npu), "micro") if self.npu else ("micro",)
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
         for key, size, reserved in (("flash", self.flash, self.flash_reserved), ("ram", self.ram, self.ram_reserved)):
             if size <= reserved:
-                raise Conflict(key, f"{size:,} bytes leave nothing beside {key}_reserved, which is {reserved:,}")
+                raise Conflict(
+                    key, f"{size:,} bytes leave nothing beside a reserve of {reserved:,}; set a lesser {key}_reserved"
+                )
         return self
 
 
@@ -115,7 +110,7 @@ def read_board(path: Path) -> Board:
         if path.stat().st_size > _MOST_FILE_BYTES:
             raise _bad_file(path, "is too large for a board's file")
         keys: dict[str, Any] = tomllib.loads(path.read_text("utf-8-sig"))
-        return Board.model_validate({"title": path.stem} | keys)
+        return Board.model_validate({"title": f"board in {path.name}"} | keys)
     except OSError as error:
         raise _bad_file(path, error.strerror) from error
     except UnicodeDecodeError as error:

@@ -8,6 +8,7 @@ from pydantic import field_validator
 
 from qtquant.errors import RecipeError
 from qtquant.recipe.boards import Board, Size, board_name, boards, is_board_file, read_board
+from qtquant.recipe.hardware import NPU_TARGETS, MemoryMode, NpuName, target_of
 from qtquant.recipe.section import Section, setting
 
 
@@ -35,13 +36,38 @@ class DeviceSettings(Section):
         "A name from `qtquant boards`, or a board's .toml file. It sets the target, and the budgets that are left out.",
     )
     flash: Size | None = setting(None, "Flash", 'The bytes that the model\'s file may take, as 307200 or "300 KiB".')
-    ram: Size | None = setting(None, "RAM", "The bytes that the model's arena may take.")
-    helium: bool | None = setting(
-        None,
-        "Helium",
-        "Whether the core has Helium, as the Cortex-M55 and M85 do, whose kernels need more scratch. "
-        "Otherwise the board says, or the target.",
+    ram: Size | None = setting(
+        None, "RAM", "The bytes that the model's arena may take. Without a board, it sets the target to micro."
     )
+    core: str | None = setting(
+        None,
+        "Core",
+        'Such as "Cortex-M4". It chooses the kernels whose scratch and time are counted. Otherwise the board\'s, '
+        "or a Cortex-M4, or beside an NPU a Cortex-M55.",
+    )
+    cmsis_nn: bool = setting(
+        False, "CMSIS-NN only", "The firmware has CMSIS-NN, so the reference kernels' scratch need not be counted."
+    )
+    clock_mhz: float | None = setting(None, "Clock, MHz", "For the time on the device. Otherwise the board's.", gt=0)
+    npu: NpuName | None = setting(
+        None, "NPU", 'An Ethos-U with its multiply-adds a cycle, such as "ethos-u55-64". It sets the target.'
+    )
+    memory_mode: MemoryMode | None = setting(
+        None,
+        "NPU memory",
+        "shared_sram: weights in flash, the arena in SRAM. sram_only: both in SRAM. dedicated_sram, for the U65 and "
+        "U85: both in DRAM, with a cache in SRAM. Otherwise the board's, or Vela's default.",
+    )
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """Those that suit it, the best first. Empty if any does."""
+        if self.npu:
+            return target_of(self.npu), "micro"
+        if board := self.found_board():
+            return board.targets
+        # Only a microcontroller's RAM can be counted.
+        return ("micro", *NPU_TARGETS) if self.ram is not None else ()
 
     @property
     def name(self) -> str:
@@ -63,6 +89,10 @@ class DeviceSettings(Section):
             flash_reserved=board.flash_reserved if self.flash is None else 0,
             ram_reserved=board.ram_reserved if self.ram is None else 0,
         )
+
+    def check_board(self) -> None:
+        """Raises if its file cannot be read, before any work is wasted."""
+        self._read_board()
 
     def found_board(self) -> Board | None:
         """None for a file that cannot be read, too: a project must open without it. A run then says what is wrong."""

@@ -14,7 +14,7 @@ class MemorySettings(Section):
     tiles: int = setting(
         0,
         "Tiles a side",
-        "For the target micro: run the first layers in this many tiles a side, for less RAM and more arithmetic.",
+        "For Micro and the Ethos-U: run the first layers in this many tiles a side, for less RAM and more arithmetic.",
         ge=0,
         le=MOST_TILES,
     )

@@ -29,7 +29,8 @@ _TVM_OPTIONS = {
 
 
 def explain(error: ValidationError, root: type[BaseModel]) -> RecipeError:
-    problem = error.errors()[0]
+    # A misspelt key explains one that is missing.
+    problem = min(error.errors(), key=lambda problem: problem["type"] == "missing")
     key, table = _locate(problem["loc"], root)
     if problem["type"] == "extra_forbidden":
         name = str(problem["loc"][-1])

@@ -17,16 +17,17 @@ from qtquant.bundled import RESOURCES
 from qtquant.errors import RecipeError
 from qtquant.files import write_atomically
 from qtquant.findings import Remedy, Subject
-from qtquant.recipe.boards import Board
+from qtquant.recipe.boards import is_board_file
 from qtquant.recipe.compress import CompressSettings
 from qtquant.recipe.data import DataSettings
 from qtquant.recipe.device import DeviceSettings
 from qtquant.recipe.finetune import FinetuneSettings
 from qtquant.recipe.fuse import FuseSettings
+from qtquant.recipe.hardware import Core
 from qtquant.recipe.layers import LayerRule, PerLayer
 from qtquant.recipe.memory import MemorySettings
 from qtquant.recipe.messages import explain
-from qtquant.recipe.quantize import QuantizeSettings
+from qtquant.recipe.quantize import IoType, QuantizeSettings
 from qtquant.recipe.section import Conflict, FromList, Section, setting
 from qtquant.recipe.targets import Target, targets
 from qtquant.recipe.task import TaskSettings
@@ -68,7 +69,7 @@ class Recipe(Section):
         if version != FORMAT_VERSION:
             raise RecipeError(f"version: this qtquant reads recipes of version {FORMAT_VERSION}, not {version!r}")
         try:
-            super().__init__(**_with_target_of_board(tables))
+            super().__init__(**_with_target_of_device(tables))
         except ValidationError as error:
             raise explain(error, type(self)) from None
 
@@ -82,13 +83,22 @@ class Recipe(Section):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         try:
-            return cls.from_toml(Path(path).read_text("utf-8-sig"))
+            return cls.from_toml(Path(path).read_text("utf-8-sig"))._with_board_beside(Path(path))
         except OSError as error:
             raise RecipeError(f"{path}: {error.strerror}") from error
         except UnicodeDecodeError as error:
             raise RecipeError(f"{path}: a recipe must be UTF-8 text; save it with that encoding") from error
         except RecipeError as error:
             raise RecipeError(f"{path}: {error}", subject=error.finding.subject) from error
+
+    def _with_board_beside(self, recipe_file: Path) -> Self:
+        """A recipe is used from many folders, so a board's file may also be found from the recipe's own."""
+        board = Path(self.device.board or "")
+        if not is_board_file(board.name) or board.expanduser().exists():
+            return self
+        found = [path for path in (recipe_file.parent / board, recipe_file.parent / board.name) if path.is_file()]
+        tables = self.to_dict()
+        return type(self)(**tables | {"device": tables["device"] | {"board": str(found[0])}}) if found else self
 
     @classmethod
     def from_toml(cls, text: str) -> Self:
@@ -157,7 +167,9 @@ class Recipe(Section):
         if "before_tuning" not in values:
             # A key that is set anew is the user's choice, which no later Tune undoes.
             tables["before_tuning"] = {key: value for key, value in self.before_tuning.items() if key not in values}
-        if "target" not in values and _board_in(tables) not in (None, self.device.found_board()):
+        device = _device_in(tables)
+        has_new_hardware = (device.board or device.npu) and device.targets not in ((), self.device.targets)
+        if "target" not in values and has_new_hardware:
             del tables["target"]
         recipe = type(self)(**tables)
         if "target" in values and recipe.target != values["target"].lower():
@@ -227,13 +239,26 @@ class Recipe(Section):
     @property
     def profile(self) -> Target:
         """The target, with the device's own core and NPU."""
-        target, board = targets()[self.target], self.device.found_board()
-        changes: dict[str, Any] = {}
-        if board:
-            changes = {"helium": board.has_helium, "accelerator": board.npu if target.accelerator else ""}
-        if self.device.helium is not None:
-            changes["helium"] = self.device.helium
-        return target.model_copy(update=changes) if changes else target
+        target, device, board = targets()[self.target], self.device, self.device.found_board()
+        if device == DeviceSettings():
+            return target
+        core = device.core or (board.core if board else None)
+        changes: dict[str, Any] = {
+            "core": target.core if core is None else Core.of(core),
+            "has_cmsis_nn": device.cmsis_nn,
+            "clock_mhz": device.clock_mhz or (board.clock_mhz if board else None),
+        }
+        if target.accelerator:
+            changes["accelerator"] = device.npu or (board.npu if board else target.accelerator)
+            changes["memory_mode"] = device.memory_mode or (board.memory_mode if board else None)
+            changes["arena_bytes"] = device.ram or (board.ram_for_model if board else None)
+        return target.model_copy(update=changes)
+
+    @property
+    def io_type(self) -> IoType:
+        """`quantize.io_type`, with "auto" settled where the target has a say."""
+        allowed = self.profile.io_types
+        return allowed[0] if allowed and self.quantize.io_type == "auto" else self.quantize.io_type
 
     @property
     def prunes_or_clusters(self) -> bool:
@@ -258,16 +283,24 @@ class Recipe(Section):
         return values
 
     def _only_targets(self) -> str:
-        board = self.device.found_board()
-        assert board is not None
-        return f"the {board.title} runs only {' or '.join(board.targets)}; leave the target out, or device.board"
+        device = self.device
+        key = "device.npu" if device.npu else "device.board" if device.board else "device.ram"
+        return f"{key} needs the target {' or '.join(device.targets)}; leave out one of the two"
 
     @model_validator(mode="after")
     def _runs_on_target(self) -> Self:
-        if (board := self.device.found_board()) and self.target not in board.targets:
+        if self.device.targets and self.target not in self.device.targets:
             raise Conflict("target", self._only_targets())
+        if self.profile.memory_mode == "dedicated_sram" and self.target == "ethos-u55":
+            raise Conflict("device.memory_mode", "an Ethos-U55 cannot keep its arena in DRAM")
         if reason := self.profile.refused_modes.get(self.quantize.mode):
             raise Conflict("quantize.mode", f"'{self.quantize.mode}' does not run on {self.target}: {reason}")
+        if self.quantize.activation_bits not in self.profile.activation_bits:
+            raise Conflict(
+                "quantize.activation_bits", f"{self.target} has no {self.quantize.activation_bits}-bit kernels"
+            )
+        if self.profile.io_types and self.io_type not in self.profile.io_types:
+            raise Conflict("quantize.io_type", f"{self.target} takes only {' or '.join(self.profile.io_types)}")
         if self.compress.lookup_tables and not self.profile.lookup_tables:
             raise Conflict("compress.lookup_tables", f"only the micro target loads them, and {self.target} does not")
         if self.compress.lookup_tables and not self.quantize.computes_in_integers:
@@ -288,17 +321,17 @@ class Recipe(Section):
         return self
 
 
-def _board_in(tables: Mapping[str, Any]) -> Board | None:
-    """None for a table that is not valid, too, which the recipe's own check then explains."""
+def _device_in(tables: Mapping[str, Any]) -> DeviceSettings:
+    """An empty one for a table that is not valid, which the recipe's own check then explains."""
     try:
-        return DeviceSettings.model_validate(tables.get("device", {})).found_board()
+        return DeviceSettings.model_validate(tables.get("device", {}))
     except ValidationError:
-        return None
+        return DeviceSettings()
 
 
-def _with_target_of_board(tables: dict[str, Any]) -> dict[str, Any]:
-    """A saved recipe names the default target too, so that one yields to a board as a missing one does."""
-    board = _board_in(tables)
-    if board and str(tables.get("target", _DEFAULT_TARGET)).lower() == _DEFAULT_TARGET:
-        return tables | {"target": board.targets[0]}
+def _with_target_of_device(tables: dict[str, Any]) -> dict[str, Any]:
+    """A saved recipe names the default target too, so that one yields to a device as a missing one does."""
+    suited = _device_in(tables).targets
+    if suited and str(tables.get("target", _DEFAULT_TARGET)).lower() == _DEFAULT_TARGET:
+        return tables | {"target": suited[0]}
     return tables

@@ -32,6 +32,6 @@ def _shortfall(graph: Graph, node: Node, target: Target) -> Shortfall | None:
     if not target.has_kernel(node.kind, Compute.FLOAT if typeless else compute):
         return Shortfall.LACKING
     touches_floats = any(graph.tensors[name].is_float for name in (*node.inputs, *node.outputs) if name)
-    if target.accelerator and (touches_floats or not target.accelerates(node.kind, compute)):
+    if target.npu_kernels and (touches_floats or not target.accelerates(node.kind, compute)):
         return Shortfall.ON_CPU
     return None

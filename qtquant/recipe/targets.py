@@ -9,6 +9,9 @@ from pydantic import BaseModel, ConfigDict
 
 from qtquant.bundled import RESOURCES
 from qtquant.graph import Compute, Op
+from qtquant.recipe.hardware import Core, MemoryMode
+from qtquant.recipe.quantize import IoType
+from qtquant.recipe.runtimes import micro_operators
 
 
 class BackendId(Enum):
@@ -17,6 +20,7 @@ class BackendId(Enum):
     LITERT = "litert"
     MICRO = "micro"
     VELA = "vela"
+    EDGE_TPU = "edgetpu"
 
 
 class Target(BaseModel):
@@ -28,11 +32,21 @@ class Target(BaseModel):
     # Whether an input's first dimension may stay open. Otherwise every size is fixed before the file is written.
     dynamic_batch: bool = False
     lookup_tables: bool = False
+    per_channel_dense: bool = True
+    activation_bits: tuple[int, ...] = (8, 16)
+    # The types that its inputs and outputs may have, the one for "auto" first. Empty if any will do.
+    io_types: tuple[IoType, ...] = ()
+    # Whether its files carry the metadata of Android's libraries.
+    describes_itself: bool = False
     # Vela's name for the NPU, and whether its weight encoder can be called alone.
     accelerator: str = ""
     encodes_weights: bool = False
-    # Whether its CPU has Arm's vector extension for microcontrollers.
-    helium: bool = False
+    # The device's, where the recipe has one. Without a memory mode or an arena's size, Vela chooses.
+    core: Core = Core.DSP
+    has_cmsis_nn: bool = False
+    clock_mhz: float | None = None
+    memory_mode: MemoryMode | None = None
+    arena_bytes: int | None = None
     # Values of `quantize.mode` that it cannot run, each with the reason.
     refused_modes: dict[str, str] = {}
     # The operators that its CPU and its NPU run, by the way to compute. With no CPU list, all that LiteRT has.
@@ -41,6 +55,18 @@ class Target(BaseModel):
     # The ways to compute in which an operator takes packed INT4 weights, with one scale a channel or one in all.
     int4_per_channel: dict[str, frozenset[Compute]] = {}
     int4_per_tensor: dict[str, frozenset[Compute]] = {}
+
+    @property
+    def helium(self) -> bool:
+        return self.core is Core.HELIUM
+
+    @property
+    def is_micro(self) -> bool:
+        """Whether Micro runs it, alone or beside an NPU."""
+        return self.backend in (BackendId.MICRO, BackendId.VELA)
+
+    def on(self, core: Core) -> "Target":
+        return self.model_copy(update={"core": core})
 
     def has_kernel(self, kind: str, compute: Compute) -> bool:
         """`kind` is a node's, so that custom operators count too."""
@@ -60,11 +86,14 @@ class Target(BaseModel):
 def _table(name: str) -> dict[str, Any]:
     """A profile's keys replace those of the one that it `extends`."""
     table = tomllib.loads((RESOURCES / "targets" / f"{name}.toml").read_text("utf-8"))
+    if table.get("backend") == BackendId.MICRO.value:
+        # Every operator that Micro has computes in float, or has no type of its own.
+        table["kernels"]["float"] = list(micro_operators())
     return _table(table.pop("extends")) | table if "extends" in table else table
 
 
 @cache
 def targets() -> dict[str, Target]:
     profiles = [Target(name=file.stem, **_table(file.stem)) for file in (RESOURCES / "targets").glob("*.toml")]
-    profiles.sort(key=lambda profile: (bool(profile.accelerator), profile.name))
+    profiles.sort(key=lambda profile: (bool(profile.npu_kernels), profile.name != "litert", profile.name))
     return {profile.name: profile for profile in profiles}

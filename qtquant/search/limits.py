@@ -21,7 +21,7 @@ class Measure(Enum):
     def text(self, figure: float) -> str:
         match self:
             case Measure.FLASH:
-                return f"{figure:,.0f} bytes"
+                return f"{figure:,.0f} bytes of flash"
             case Measure.RAM:
                 return f"{figure:,.0f} bytes of RAM"
             case Measure.SQNR:

@@ -5,16 +5,13 @@ each rung narrows one more layer. Real conversions find the rung to stop at.
 """
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from qtquant.data.samples import choice
 from qtquant.errors import RecipeError
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject
-from qtquant.graph import Node, Tensor
 from qtquant.importers import Source
 from qtquant.measure.exam import Exam
 from qtquant.passes.cache import StepCache
@@ -22,9 +19,8 @@ from qtquant.passes.conversion import Conversion
 from qtquant.passes.memory.settings import plans_memory
 from qtquant.progress import SILENT, Progress, Stopped
 from qtquant.recipe import Recipe
-from qtquant.recipe.targets import BackendId
-from qtquant.search.arranging import arranged, retuned, without_idle_plan
-from qtquant.search.ladder import Rung, build_ladder
+from qtquant.search.arranging import arranged, retuned, with_room_for, with_short_names, without_idle_plan
+from qtquant.search.descent import Descent
 from qtquant.search.limits import Limit, Limits, Measure, limits_text
 from qtquant.search.obstacles import impossible
 from qtquant.search.trials import Trial, Trials
@@ -65,8 +61,8 @@ def tune(
     search = _Search(Trials(source, samples, exam, progress, cache or StepCache()), _with_device(limits, recipe))
     wants_smallest = bool(limits) and not any(limit.measure.is_size for limit in limits)
     try:
-        best = search.most_accurate(widest)
-        return Tuned((search.smallest(best) if wants_smallest else best).conversion)
+        best, descent = search.most_accurate(widest)
+        return Tuned((search.smallest(best, descent) if wants_smallest else best).conversion)
     except Stopped:
         kept = search.best_so_far
         if kept is None:
@@ -87,7 +83,7 @@ def check_tunable(recipe: Recipe, limits: Limits) -> None:
     for limit in limits:
         if not math.isfinite(limit.value):
             raise RecipeError(f"the budget must be a number, not {limit.value}")
-        if limit.measure is Measure.RAM and recipe.profile.backend is BackendId.LITERT:
+        if limit.measure is Measure.RAM and not recipe.profile.is_micro:
             raise RecipeError(
                 f"target: a budget of RAM needs micro or an Ethos-U, since {recipe.profile.title} lays out its own",
                 subject=Subject.setting("target"),
@@ -96,11 +92,12 @@ def check_tunable(recipe: Recipe, limits: Limits) -> None:
 
 
 def _with_device(limits: Limits, recipe: Recipe) -> Limits:
-    """The device's budgets stand in for the limits on size that are left out."""
-    budgets = recipe.device.budgets()
-    sizes = {Measure.FLASH: budgets.flash, Measure.RAM: budgets.ram} if budgets else {}
-    given = {limit.measure for limit in limits}
-    return *limits, *(Limit(one, size) for one, size in sizes.items() if size is not None and one not in given)
+    """Of a limit and the device's budget for the same, the lesser holds."""
+    budgets, values = recipe.device.budgets(), {limit.measure: limit.value for limit in limits}
+    for measure, size in ({Measure.FLASH: budgets.flash, Measure.RAM: budgets.ram} if budgets else {}).items():
+        if size is not None:
+            values[measure] = min(size, values.get(measure, size))
+    return tuple(Limit(measure, value) for measure, value in values.items())
 
 
 def _stopped(broken: Limits) -> Finding:
@@ -118,124 +115,82 @@ class _Search:
         self._sizes = tuple(limit for limit in limits if limit.measure.is_size)
         # The latest that kept to all limits.
         self._sound: Trial | None = None
-        # The ladder from the present activations, and the trial at its top.
-        self._ladder: list[Rung] | None = None
-        self._top: Trial
 
     @property
     def best_so_far(self) -> Trial | None:
         """Until one keeps to the limits, each trial comes nearer than the last."""
         return self._sound or self._trials.latest
 
-    def most_accurate(self, recipe: Recipe) -> Trial:
-        trial = self._fitted(recipe, "8-bit weights")
-        misses = [trial]
-        for purpose, other in self._other_activations(trial, recipe):
+    def most_accurate(self, recipe: Recipe) -> tuple[Trial, Descent]:
+        """With the descent that it is on."""
+        misses: list[Trial] = []
+        attempt: tuple[str, Recipe] | None = "8-bit weights", recipe
+        while attempt:
+            purpose, recipe = attempt
+            trial, descent = self._fitted(recipe, purpose)
             if not trial.broken(self.limits):
-                break
-            trial = self._fitted(other, purpose)
+                self._sound = trial
+                return trial, descent
             misses.append(trial)
-        if trial.broken(self.limits):
-            raise impossible(min(misses, key=self._distance), self.limits)
-        self._sound = trial
-        return trial
+            attempt = self._other_activations(trial, recipe)
+        raise impossible(min(misses, key=self._distance), self.limits)
 
-    def smallest(self, best: Trial) -> Trial:
+    def smallest(self, best: Trial, descent: Descent) -> Trial:
         """A bisection: `low` rungs keep to the limits, and `high` do not. Each rung only makes it fit better."""
-        if best.recipe.quantize.activation_bits > best.recipe.untuned().quantize.activation_bits:
-            # It took wider activations to be accurate enough, so there is no accuracy to spare.
-            return best
-        ladder = self._rungs()
+        # If it took wider activations to be accurate enough, there is no accuracy to spare.
+        is_widened = best.recipe.quantize.activation_bits > best.recipe.untuned().quantize.activation_bits
+        ladder = [] if is_widened else descent.rungs
         low, high = 0, len(ladder) + 1
         while high - low > 1:
             middle = (low + high) // 2
-            trial = self._at(ladder[:middle])
+            trial = descent.at(ladder[:middle])
             if trial.excess(self._flash):
                 low = middle
             elif trial.broken(self.limits):
                 high = middle
             else:
                 low, best, self._sound = middle, trial, trial
-        return best
+        return with_short_names(best, self._trials)
 
     def _distance(self, trial: Trial) -> tuple[float, ...]:
         """Sizes count first, by their share of the budget."""
         too_large = sum(trial.excess(limit) / max(limit.value, 1) for limit in self._sizes)
         return (too_large,) if too_large else (0, *map(trial.excess, self.limits))
 
-    def _other_activations(self, trial: Trial, start: Recipe) -> Iterator[tuple[str, Recipe]]:
-        """Narrower ones where it lacks RAM, and wider ones where it fits and lacks accuracy."""
-        settings = start.quantize
+    def _other_activations(self, miss: Trial, recipe: Recipe) -> tuple[str, Recipe] | None:
+        """Narrower ones where it is too large, and wider ones where it fits and lacks accuracy. Never back again."""
+        settings, is_changed = recipe.quantize, "quantize.activation_bits" in recipe.before_tuning
         if settings.mode != "integer":
-            return
-        if trial.excess(self._ram):
-            if settings.activation_bits == 16 and settings.io_type != "int16":
-                start = retuned(start, {"quantize.activation_bits": 8})
-                yield "8-bit activations", start
-            if any(finding.code is Code.MENDED for finding in trial.conversion.findings):
-                yield "nothing mended", retuned(start, {"quantize.mend": False})
-        elif not trial.excess(self._flash) and settings.activation_bits == 8:
-            yield "16-bit activations", retuned(start, {"quantize.activation_bits": 16})
+            return None
+        if not miss.broken(self._sizes):
+            may_widen = settings.activation_bits == 8 and 16 in recipe.profile.activation_bits and not is_changed
+            return ("16-bit activations", retuned(recipe, {"quantize.activation_bits": 16})) if may_widen else None
+        if settings.activation_bits == 16:
+            may_narrow = settings.io_type != "int16" and not is_changed
+            return ("8-bit activations", retuned(recipe, {"quantize.activation_bits": 8})) if may_narrow else None
+        if any(finding.code is Code.MENDED for finding in miss.conversion.findings):
+            return "nothing mended", retuned(recipe, {"quantize.mend": False})
+        return None
 
-    def _fitted(self, recipe: Recipe, purpose: str) -> Trial:
+    def _fitted(self, recipe: Recipe, purpose: str) -> tuple[Trial, Descent]:
         """The most accurate trial with these activations that keeps to the sizes, or else the nearest."""
-        self._ladder = None
-        self._top = arranged(self._trials.run(recipe, purpose), self._flash, self._ram, self._trials)
-        if self._top.excess(self._ram):
+        trials, flash, ram = self._trials, self._flash, self._ram
+        top = arranged(trials.run(recipe, purpose), flash, ram, trials)
+        descent = Descent(trials, top, ram)
+        if top.excess(ram):
             # Fewer bits only add to the RAM.
-            return self._top
-        trial = without_idle_plan(self._top, self._flash, self._ram, self._trials)
-        return self._first_that_fits(self._rungs()) if trial.excess(self._flash) else trial
-
-    def _rungs(self) -> list[Rung]:
-        if self._ladder is None:
-            trials, top = self._trials, self._top
-            model, job = trials.source.model, trials.exam.job
-            can_unpack = partial(_has_room_to_unpack, top, self._ram)
-            self._ladder = build_ladder(
-                model, top.conversion, trials.samples, job, trials.progress, can_unpack=can_unpack
-            )
-        return self._ladder
-
-    def _at(self, rungs: Sequence[Rung]) -> Trial:
-        recipe, effects = self._top.recipe, {rung.layer: rung.effects for rung in rungs}
-        rules = [{"match": layer, **values, "tuned": True} for layer, values in effects.items()]
-        narrowed = recipe.with_values({"layers": [*recipe.to_dict()["layers"], *rules]})
-        return self._trials.run(narrowed, f"{len(rules)} narrowed")
-
-    def _first_that_fits(self, ladder: list[Rung]) -> Trial:
-        """Sizes add up, so each trial tells how many more rungs are needed."""
-        assert self._flash is not None
-        saved = np.cumsum([0, *(rung.saved_bytes for rung in ladder)])
-        trial, count = self._top, 0
-        while (excess := trial.excess(self._flash)) and count < len(ladder):
-            count = min(int(np.searchsorted(saved, saved[count] + excess)), len(ladder))
-            trial = self._at(ladder[:count])
-        if trial.broken(self._sizes):
-            return trial
-        if not trial.broken(self.limits):
-            self._sound = trial
-        needed = _without_overshoot(ladder[:count], self._flash.value - trial.footprint.flash)
-        wider = self._at(needed) if len(needed) < count else trial
-        return trial if wider.broken(self._sizes) else wider
-
-
-def _has_room_to_unpack(top: Trial, ram: Limit | None, layer: Node, weights: Tensor) -> bool:
-    if ram is None or not plans_memory(top.recipe):
-        return True
-    in_use, nodes = top.footprint.in_use, top.conversion.model.main.nodes
-    # A tiled layer is many nodes.
-    at_layer = max((in_use[node.name] for node in nodes if layer.name in (node.name, *node.origins)), default=0)
-    lasting = top.footprint.ram - max(in_use.values())
-    return at_layer + weights.size + lasting <= ram.value
-
-
-def _without_overshoot(rungs: Sequence[Rung], spare_bytes: float) -> list[Rung]:
-    """The last rung may have saved far more than was lacking. That room takes back others, the dearest first."""
-    kept: list[Rung] = []
-    for rung in reversed(rungs):
-        if rung.saved_bytes <= spare_bytes and all(later.layer != rung.layer for later in kept):
-            spare_bytes -= rung.saved_bytes
-        else:
-            kept.append(rung)
-    return kept[::-1]
+            return top, descent
+        trial = without_idle_plan(top, flash, ram, trials)
+        if flash is None or not trial.excess(flash):
+            return trial, descent
+        trial = descent.first_within(flash)
+        if ram is None or not trial.broken(self._sizes) or not plans_memory(recipe):
+            return trial, descent
+        # Tiles that the 8-bit weights do not need may make room to unpack narrower ones.
+        unlimited = Descent(trials, top, ram=None)
+        narrowest = unlimited.at(unlimited.rungs)
+        if narrowest.excess(flash):
+            return trial, descent
+        roomy, has_room_for_all = with_room_for(narrowest, top, ram, trials)
+        tiled = Descent(trials, roomy, None if has_room_for_all else ram)
+        return min((trial, descent), (tiled.first_within(flash), tiled), key=lambda pair: self._distance(pair[0]))

@@ -1,21 +1,28 @@
 """Checking where files are to go, and making them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from qtquant.backends import vela
 from qtquant.backends.choice import backend_for
 from qtquant.data import random_samples
-from qtquant.errors import DataError, FileError, RecipeError
+from qtquant.errors import DataError, FileError, RecipeError, RunError
 from qtquant.export.destination import Content, Destination
-from qtquant.export.files import model_files, recipe_file, report_file
+from qtquant.export.files import micro_files, recipe_file, report_file, run_for_header
+from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileSet, check_destination
+from qtquant.findings import Code, Finding, Remedy, Severity, Subject
 from qtquant.graph import Model
 from qtquant.measure.outputs import inputs_for_model
 from qtquant.measure.run import Run
 from qtquant.numerics.arrays import Array
 from qtquant.recipe import Recipe
+from qtquant.recipe.support import Shortfall, shortfalls
+from qtquant.recipe.targets import Target, targets
 from qtquant.session.samples import path_of
 from qtquant.session.session import Session
+from qtquant.wording import listed
 
 
 def check_destinations(destinations: Sequence[Destination], recipe: Recipe, inputs: Sequence[Path]) -> None:
@@ -29,11 +36,19 @@ def check_destinations(destinations: Sequence[Destination], recipe: Recipe, inpu
         backend_for(recipe.profile).check_compiles()
 
 
-def export(session: Session, run: Run, destinations: Sequence[Destination]) -> FileSet:
-    """The files, not yet written."""
+@dataclass(frozen=True)
+class Export:
+    # Not yet written.
+    files: FileSet
+    findings: tuple[Finding, ...]
+
+
+def export(session: Session, run: Run, destinations: Sequence[Destination]) -> Export:
     inputs = [path for path in (*session.source.files, *map(path_of, session.data.values())) if path]
     check_destinations(destinations, run.recipe or Recipe(), inputs)
+    models = [one for one in destinations if one.content in (Content.MODEL, Content.COMPILED_MODEL)]
     files: dict[Path, bytes] = {}
+    findings: list[Finding] = []
     for destination in destinations:
         session.progress.begin(f"Export {destination.path.name}")
         match destination.content:
@@ -41,10 +56,50 @@ def export(session: Session, run: Run, destinations: Sequence[Destination]) -> F
                 files[destination.path] = report_file(session.source.name, run, destination)
             case Content.RECIPE:
                 files[destination.path] = recipe_file(run)
+            case Content.SNIPPET:
+                model_name = models[0].path if models else Path("model.tflite")
+                code = snippet(run.file, session.usage(run), Language.of(destination.suffix), model_name)
+                files[destination.path] = code.encode()
             case Content.MODEL | Content.COMPILED_MODEL:
-                sample = _header_sample(session, run) if destination.is_c_source else None
-                files |= model_files(run, destination, sample, session.progress)
-    return FileSet(files, inputs)
+                files |= _model_files(session, run, destination, findings)
+    return Export(FileSet(files, inputs), tuple(findings))
+
+
+def _model_files(session: Session, run: Run, destination: Destination, findings: list[Finding]) -> dict[Path, bytes]:
+    file, target = run.file, (run.recipe or session.recipe).profile
+    wants_compiled = destination.is_for_micro and target.accelerator and not file.model.is_compiled
+    if destination.content is Content.COMPILED_MODEL or (wants_compiled and vela.is_installed()):
+        file = backend_for(target).compile(file, session.progress)
+    elif wants_compiled:
+        text = f"{destination.path.name} holds the plain model, which the NPU does not run; {vela.HOW_TO_INSTALL}"
+        findings.append(Finding(Code.MISSING_RUNTIME, text))
+    if not destination.is_for_micro:
+        return {destination.path: file.content}
+    if destination.is_firmware and not target.is_micro:
+        findings += kernel_findings(file.model, targets()["micro"])
+        text = f"{destination.path.name} is for Micro, and the model was converted for {target.title}"
+        remedy = Remedy("Convert it for Micro", {"target": "micro"})
+        findings.append(Finding(Code.OTHER_TARGET, text, Subject.setting("target"), (remedy,)))
+    stored = None
+    try:
+        sample = _header_sample(session, run)
+        stored = run_for_header(run.file, sample) if sample else None
+    except RunError as error:
+        findings.append(no_sample(error))
+    return micro_files(file, target, destination, session.usage(run), stored)
+
+
+def no_sample(error: RunError) -> Finding:
+    return Finding(Code.NOT_RUN, f"The header has no test sample: {error}", severity=Severity.NOTE)
+
+
+def kernel_findings(model: Model, target: Target) -> list[Finding]:
+    found = shortfalls(model, target)
+    nodes = [node for _, node in model.nodes() if found.get(node.name) is Shortfall.LACKING]
+    if not nodes:
+        return []
+    text = f"{target.title} has no kernel for {listed(sorted({node.kind for node in nodes}))}, as this file uses it"
+    return [Finding(Code.NO_KERNEL, text, Subject.layers(node.name for node in nodes))]
 
 
 def _header_sample(session: Session, run: Run) -> list[Array] | None:

@@ -1,64 +1,58 @@
 """Exporting a finished `.tflite` as it is. No pass touches it, so it may hold anything."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from qtquant.errors import FileError, ModelError, RunError
+from qtquant.errors import ModelError, RunError
 from qtquant.export.destination import Content, Destination
-from qtquant.export.files import c_files, run_for_header
+from qtquant.export.files import micro_files, run_for_header
+from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileSet
-from qtquant.findings import Code, Finding, Severity, Subject
+from qtquant.findings import Code, Finding
 from qtquant.formats.tflite import TfliteFile
-from qtquant.graph import Model
 from qtquant.importers.sniff import Kind, identify
 from qtquant.measure.sizes import open_inputs
 from qtquant.numerics.arrays import Array
 from qtquant.process.worker import Worker
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
-from qtquant.recipe.support import Shortfall, shortfalls
-from qtquant.recipe.targets import Target
-from qtquant.session.exporting import check_destinations, random_inputs
+from qtquant.recipe.targets import targets
+from qtquant.session.exporting import Export, check_destinations, kernel_findings, no_sample, random_inputs
 from qtquant.session.session import Session
-from qtquant.wording import listed
+from qtquant.tasks.usage import Usage, read_classes, task_by_form
 
 
-@dataclass(frozen=True)
-class Package:
-    # Not yet written.
-    files: FileSet
-    findings: tuple[Finding, ...]
+def package(
+    path: Path, output: Path, recipe: Recipe, progress: Progress = SILENT, *, snippet_path: Path | None = None
+) -> Export:
+    """The suffix of `output` chooses among a copy, C source and a firmware library.
 
-
-def package(path: Path, output: Path, recipe: Recipe, progress: Progress = SILENT) -> Package:
-    """The suffix of `output` chooses between a copy and C source. Of the recipe, only the target counts."""
+    Of the recipe, the target counts, and what a caller must know: the preprocessing and the classes.
+    """
     destination = Destination(output, Content.MODEL)
-    if destination.suffix == ".zip":
-        raise FileError(f"{output}: cannot be an archive; give a .tflite, .c or .cc")
-    check_destinations([destination], recipe, [path])
+    snippets = [Destination(snippet_path, Content.SNIPPET)] if snippet_path else []
+    check_destinations([destination, *snippets], recipe, [path])
     # Told before it is opened, since importing it would take seconds and might be refused for another reason.
     if path.exists() and identify(path)[0] is not Kind.TFLITE:
         raise ModelError(f"{path}: is no finished .tflite; 'qtquant convert' makes one of it")
-    file = Session.open(path, recipe, progress=progress).source.file
-    findings = _kernel_findings(file.model, recipe.profile)
+    file, target = Session.open(path, recipe, progress=progress).source.file, recipe.profile
+    findings = kernel_findings(
+        file.model, targets()["micro"] if destination.is_firmware and not target.is_micro else target
+    )
     progress.begin(f"Export {output.name}")
-    if not destination.is_c_source:
-        return Package(FileSet({output: file.content}, [path]), tuple(findings))
+    names = read_classes(recipe.task.classes, model=path)
+    usage = Usage.of(file.model, recipe.data, task=task_by_form(file.model, recipe.task, names), class_names=names)
+    files = {one.path: snippet(file, usage, Language.of(one.suffix), output).encode() for one in snippets}
+    if not destination.is_for_micro:
+        return Export(FileSet({output: file.content} | files, [path]), tuple(findings))
+    if target.accelerator and not file.model.is_compiled:
+        text = f"Vela has not compiled {path.name}, so the NPU will not run it; 'qtquant convert' does that"
+        findings.append(Finding(Code.ON_CPU, text))
     try:
         sample = _header_sample(file, progress)
     except RunError as error:
         sample = None
-        findings.append(Finding(Code.NOT_RUN, f"The header has no test sample: {error}", severity=Severity.NOTE))
-    return Package(FileSet(c_files(file, destination, sample), [path]), tuple(findings))
-
-
-def _kernel_findings(model: Model, target: Target) -> list[Finding]:
-    found = shortfalls(model, target)
-    nodes = [node for _, node in model.nodes() if found.get(node.name) is Shortfall.LACKING]
-    if not nodes:
-        return []
-    text = f"{target.title} has no kernel for {listed(sorted({node.kind for node in nodes}))}, as this file uses it"
-    return [Finding(Code.NO_KERNEL, text, Subject.layers(node.name for node in nodes))]
+        findings.append(no_sample(error))
+    return Export(FileSet(micro_files(file, target, destination, usage, sample) | files, [path]), tuple(findings))
 
 
 def _header_sample(file: TfliteFile, progress: Progress) -> list[Array]:

@@ -9,16 +9,16 @@ from os import PathLike
 from pathlib import Path
 
 from qtquant.data import DataSource, Samples, load_samples
-from qtquant.data.class_names import read_class_names
 from qtquant.data.column import stamp
-from qtquant.errors import RecipeError, RunError
-from qtquant.findings import Finding, Subject
+from qtquant.errors import RunError
+from qtquant.findings import Finding
 from qtquant.importers import Original, Source
 from qtquant.measure.diagnosis import Case, diagnose
 from qtquant.progress import Progress
 from qtquant.recipe.data import DataSettings
 from qtquant.recipe.task import TaskSettings
 from qtquant.tasks import Job, OwnMetric, recognize_job
+from qtquant.tasks.usage import read_classes
 
 # One for each role, and one for an earlier run's own shapes.
 _KEPT_SETS = 3
@@ -87,7 +87,7 @@ class SampleCache:
         progress: Progress,
     ) -> SampleSet:
         path = path_of(data)
-        classes = read_class_names(_find_classes(classes_file, path, source.path)) if classes_file else {}
+        classes = read_classes(classes_file, samples=path, model=source.path)
         # The set holds on to arrays that it was given, so their identity stays theirs.
         identity = _stamps(_files_in(path)) if path else id(data)
         key = source.id, role, settings.model_dump_json(exclude={"holdout"}), tuple(classes.items()), identity
@@ -105,22 +105,6 @@ class SampleCache:
 
 def path_of(data: DataSource) -> Path | None:
     return Path(data) if isinstance(data, str | PathLike) else None
-
-
-def _find_classes(name: str, samples: Path | None, model: Path | None) -> Path:
-    """A recipe is used from many folders, so a relative path may also start at the samples or at the model."""
-    folders = [Path()]
-    if samples:
-        folders += [samples, *samples.absolute().parents[:2]]
-    if model:
-        folders.append(model.parent)
-    for folder in folders:
-        if (folder / name).is_file():
-            return folder / name
-    raise RecipeError(
-        f"task.classes: there is no file '{name}' here, or beside the samples or the model",
-        subject=Subject.setting("task.classes"),
-    )
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -43,6 +43,7 @@ from qtquant.session.samples import Role, SampleCache, path_of
 from qtquant.session.shapes import with_shapes_of, with_shapes_of_model
 from qtquant.session.tracing import TraceCache
 from qtquant.tasks import Job, OwnMetric
+from qtquant.tasks.usage import Usage, read_classes, task_by_form
 
 _log = logging.getLogger(__name__)
 # So many samples have been run already, to recognize the task.
@@ -243,7 +244,7 @@ class Session:
         return self
 
     def _compare(self, others: Sequence[Source]) -> Comparison:
-        self.recipe.device.budgets()
+        self.recipe.device.check_board()
         samples = self.required_samples(Role.EVALUATION)
         source = self._traced()
         measuring = self._measuring(source, samples)
@@ -273,13 +274,25 @@ class Session:
         self.progress.begin("Rank the layers")
         return sensitivities(run.float_model, run.by_layer, samples, job, self.progress)
 
+    def usage(self, run: Run) -> Usage:
+        """What a caller of the run's file must know. It is by the preprocessing that the run was made for."""
+        own = self.at_shapes_of(run)
+        if run.recipe:
+            own = replace(own, recipe=own.recipe.with_values({"data": run.recipe.to_dict()["data"]}))
+        samples, model = own.samples(own.steering_role), own.laid_out.model
+        names = samples.class_names if samples else read_classes(own.recipe.task.classes, model=self.source.path)
+        # Labels tell best how a detector's outputs are to be read, and the measuring samples often have some.
+        tasks = own.job(own.measuring_role).tasks if samples else ()
+        task = tasks[0] if tasks else task_by_form(model, own.recipe.task, names)
+        return Usage.of(model, own.recipe.data, samples, task, names)
+
     def _traced(self) -> Source:
         samples = self.samples(self.steering_role)
         return self.caches.traces.traced_for(self.laid_out, self.recipe, samples, self.progress)
 
     def _prepare(self) -> tuple[Source, list[Finding]]:
         """The source to convert, and what was found of the inputs. Bad samples or a bad board end the work here."""
-        self.recipe.device.budgets()
+        self.recipe.device.check_board()
         findings = list(self.sample_findings(Role.CALIBRATION))
         if Role.EVALUATION in self.data:
             self.job(Role.EVALUATION)

@@ -5,7 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from qtquant.export.destination import Destination
+from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileVersion
+from qtquant.findings import Finding
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.measure.measurement import describe
@@ -105,7 +107,15 @@ def view_activations(
     return previews.view_activations(_session(inputs, progress), before, after, tensor)
 
 
-def export(inputs: Inputs, run: Run, destination: Destination, *, progress: Progress) -> list[Path]:
-    files = exporting.export(_session(inputs, progress), run, [destination])
-    files.write()
-    return list(files.contents)
+def export(
+    inputs: Inputs, run: Run, destination: Destination, *, progress: Progress
+) -> tuple[list[Path], tuple[Finding, ...]]:
+    """The files that it wrote, and what is to be said of them."""
+    exported = exporting.export(_session(inputs, progress), run, [destination])
+    exported.files.write()
+    return list(exported.files.contents), exported.findings
+
+
+def snippets(inputs: Inputs, run: Run, *, progress: Progress) -> dict[Language, str]:
+    usage = _session(inputs, progress).usage(run)
+    return {language: snippet(run.file, usage, language, Path("model.tflite")) for language in Language}

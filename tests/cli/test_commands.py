@@ -299,7 +299,7 @@ def test_tune_ends_in_a_recipe_that_gives_the_same_bytes(files, tmp_path):
     done = qtquant(
         "tune", *common, "-o", tmp_path / "tuned", "--max-bytes", budget, "--save-recipe", tmp_path / "r.toml"
     )
-    assert "weight_bits = 4" in done.stdout
+    assert "weight bits 4" in done.stdout
     qtquant("convert", *common, "-o", tmp_path / "again", "--recipe", tmp_path / "r.toml")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "tuned").read_bytes()
     assert (tmp_path / "tuned").stat().st_size <= budget

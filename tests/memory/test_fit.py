@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from qtquant.search.limits import Limit, Measure
 from qtquant.session import Detail, Role, Session
 from tests.command import qtquant
 from tests.memory.graphs import wide_then_narrow
-from tests.nets import ops, random_batch, save
+from tests.nets import Net, ops, random_batch, save
 
 SOURCE = Source(wide_then_narrow())
 DATA = {Role.CALIBRATION: random_batch(SOURCE.model, 16)["x"][:, 0]}
@@ -74,13 +75,13 @@ def test_the_arena_is_known_without_the_wheel_and_without_samples(whole, monkeyp
     assert Code.FITS in _codes(mended)
 
 
-def test_litert_has_only_its_activations_counted_and_says_so():
-    run = _session({"target": "litert", "device.ram": 1000}).convert()
-    assert run.verdict.grade is Grade.BAD
-    assert run.measurement.footprint.ram == run.measurement.peak_activation_bytes
-    assert Code.SETTING_NOT_HONOURED in _codes(run)
+def test_only_a_microcontroller_has_a_budget_of_ram():
+    assert Recipe().with_values({"device.ram": 1000}).target == "micro"
+    with pytest.raises(RecipeError, match=r"device\.ram needs the target micro"):
+        _session({"target": "litert", "device.ram": 1000})
     with pytest.raises(RecipeError, match="a budget of RAM needs micro"):
         _session({"target": "litert"}).tune(_limits(ram=1000))
+    assert _session({"target": "litert", "device.flash": 1000}).convert().verdict.cause.code is Code.DOES_NOT_FIT
 
 
 @pytest.mark.skipif(not vela.is_installed(), reason="ethos-u-vela is not installed")
@@ -89,6 +90,23 @@ def test_an_npu_board_counts_the_compiled_file():
     footprint, device = run.measurement.footprint, run.measurement.device
     assert 0 < footprint.flash - device.vela_flash_bytes < 4096
     assert 0 < footprint.ram - device.vela_sram_bytes < 4096
+
+
+@pytest.mark.skipif(not vela.is_installed(), reason="ethos-u-vela is not installed")
+def test_tiles_help_an_npu_too():
+    session = _session({"target": "ethos-u55"})
+    limit = 0.7 * session.convert().measurement.footprint.ram
+    assert session.tune(_limits(ram=limit)).measurement.footprint.ram <= limit
+
+
+def test_scratch_that_only_the_reference_kernels_need_is_named_and_can_be_left_out():
+    net = Net()
+    model = net.model(net.transpose_conv(net.input(1, 32, 32, 4), 16))
+    session = Session(Source(model), Recipe(device={"ram": 150_000}), {Role.CALIBRATION: random_batch(model, 16)})
+    (remedy,) = session.convert().verdict.cause.remedies
+    assert Code.FITS in _codes(replace(session, recipe=session.recipe.with_remedy(remedy)).convert())
+    with pytest.raises(RecipeError, match=r"with CMSIS-NN it needs .*, so set device\.cmsis_nn"):
+        session.tune(())
 
 
 def test_tuning_changes_nothing_that_fits_already(whole):
@@ -114,18 +132,52 @@ def test_tuning_keeps_to_flash_ram_and_accuracy_at_once():
         _session({}).tune(_limits(flash=flash, ram=48_000, sqnr=30))
 
 
-def test_a_layer_is_not_packed_where_unpacking_it_would_break_the_ram(whole):
-    ram = whole.measurement.footprint.ram
-    run = _session({"device.ram": ram}).tune(_limits(sqnr=-20))
+def _with_large_weights_at_the_peak(values):
+    net = Net()
+    x = net.conv(net.conv(net.input(1, 32, 32, 1), 48, activation="RELU"), 48, 5, stride=2, name="large")
+    model = net.model(net.dense(net.op("RESHAPE", net.pool(x, size=8, stride=8), [1, 192]), 4))
+    recipe = Recipe.preset("int8-fast").with_values({"target": "micro"} | values)
+    return Session(Source(model), recipe, {Role.CALIBRATION: random_batch(model, 16)})
+
+
+def test_a_layer_is_not_packed_where_unpacking_it_would_break_the_ram():
+    run = _with_large_weights_at_the_peak({"device.ram": 80_000}).tune(_limits(sqnr=-20))
     assert Code.FITS in _codes(run)
-    assert run.file.size < 0.7 * whole.file.size
+    assert {rule.match for rule in run.recipe.layers if rule.weight_bits} == {"conv", "dense"}
+
+
+def test_tiles_are_cut_to_make_room_for_unpacking():
+    values = {"quantize.weight_bits": 4, "memory.tiles": 3, "compress.strip_names": True}
+    known = _with_large_weights_at_the_peak(values).convert().measurement.footprint
+    run = _with_large_weights_at_the_peak({"device.flash": known.flash + 500, "device.ram": known.ram + 500}).tune(())
+    assert {Code.FITS, Code.TILED} <= set(_codes(run))
+
+
+@pytest.mark.parametrize("limits", [_limits(flash=16_000), _limits(ram=40_000)])
+def test_16_bit_activations_give_way_where_nothing_else_fits(limits):
+    assert _session({"quantize.activation_bits": 16}).tune(limits).recipe.quantize.activation_bits == 8
+
+
+def test_the_plan_gives_way_where_its_few_bytes_are_all_that_is_lacking():
+    size = _session({"compress.strip_names": True}).convert().file.size
+    recipe = _session({}).tune(_limits(flash=size - 16)).recipe
+    assert (recipe.memory.plan, recipe.layers) == (False, ())
+
+
+def test_a_looser_limit_does_not_lift_the_devices():
+    assert Code.FITS in _codes(_session({"device.ram": 40_000}).tune(_limits(ram=200_000)))
+
+
+def test_the_peak_of_a_tiled_file_is_named_by_its_layers(whole):
+    cause = _session({"device.ram": 20_000, "memory.tiles": 2}).convert().verdict.cause
+    assert set(cause.layers) <= {node.name for node in whole.model.main.nodes}
 
 
 @pytest.mark.parametrize(
     ("limits", "obstacle"),
     [
         (_limits(ram=9000), r"bytes of RAM\. .* are in use at '\w+', even with \d tiles a side; the input alone takes"),
-        (_limits(flash=5000), r"bytes\. The weights take .*, the most in 'late'"),
+        (_limits(flash=5000), r"bytes of flash\. The weights take .*, the most in 'late'"),
     ],
 )
 def test_where_nothing_fits_it_says_how_near_it_came_what_is_in_the_way_and_which_boards_would_do(limits, obstacle):
@@ -166,8 +218,8 @@ def test_the_command_tunes_to_a_board_of_the_users_own(tmp_path):
     np.save(tmp_path / "data.npy", DATA[Role.CALIBRATION])
     options = "--data", tmp_path / "data.npy", "--set", f"device.board={board}"
     done = qtquant("tune", model, "-o", tmp_path / "out.tflite", *options, "--report", tmp_path / "r.json")
-    assert "which fits the My board" in done.stdout.splitlines()[0]
-    assert "another 192.0 KiB of flash and 32.0 KiB of RAM for the runtime" in done.stdout
+    assert "which fits the board in My board.toml" in done.stdout.splitlines()[0]
+    assert "192.0 KiB of flash and 32.0 KiB of RAM are set aside for the runtime" in done.stdout
     result = json.loads((tmp_path / "r.json").read_text())["result"]
     assert result["fit"]["fits"]
     assert max(result["ram_by_operator"].values()) < result["ram_bytes"] <= result["fit"]["ram_budget"] == 48 << 10

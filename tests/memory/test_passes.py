@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from qtquant.importers import Source
 from qtquant.passes.identifiers import PassId
 from qtquant.passes.memory.overlaps import plan_problems
 from qtquant.passes.memory.plan import PLAN_MEMORY
+from qtquant.passes.memory.sharing import IN_PLACE
 from qtquant.passes.order import PASSES
 from qtquant.passes.pipeline import run_pipeline
 from qtquant.recipe import Recipe
@@ -47,7 +49,7 @@ def _head(conversion):
 
 
 def _on_device(conversion):
-    return device_arena(conversion.file.model, device_builds(helium=False)).needed
+    return device_arena(conversion.file.model, device_builds(conversion.recipe.profile)).needed
 
 
 def _finding(conversion, code):
@@ -77,10 +79,24 @@ def test_planned_and_tiled_files_give_the_bits_of_plain_ones_in_the_computed_are
 
 @needs_micro
 def test_lookup_tables_and_tiles_go_together():
-    model, values = wide_then_narrow(), {"compress__lookup_tables": True, "compress__clusters": 4}
+    net = Net()
+    x = net.conv(net.conv(net.conv(net.input(1, 64, 64, 8), 32), 32, stride=2), 32, stride=2)
+    model, values = net.model(net.pool(x, size=8, stride=8)), {"compress__lookup_tables": True, "compress__clusters": 4}
     plain, tiled = _for_micro(model, **values, **PLAIN), _for_micro(model, **values, memory__tiles=2)
     assert {"TFLM_DECODE", "SLICE"} <= set(ops(tiled.model))
     assert _same_bits(_on_micro(plain), _on_micro(tiled))
+    # Firmware may have Micro unpack every table into one buffer.
+    nodes = tiled.model.main.nodes
+    assert all(node.output in reader.inputs for node, reader in pairwise(nodes) if node.kind == "TFLM_DECODE")
+
+
+@needs_micro
+@pytest.mark.parametrize("op", sorted(op.name for op in IN_PLACE if op.name in BUILDERS))
+def test_each_operator_that_writes_in_place_gives_the_same_bits(op):
+    model, batch = case_for(op, 4)
+    planned, plain = (convert(model, "int8-fast", batch, target="micro", **values) for values in ({}, PLAIN))
+    assert _head(planned) < _head(plain)
+    assert _same_bits(_on_micro(planned), _on_micro(plain))
 
 
 def test_only_micro_gets_a_plan_and_only_unless_it_is_turned_off():
@@ -141,7 +157,7 @@ def test_tiles_lower_the_peak_and_report_their_extra_arithmetic():
 @pytest.mark.parametrize(
     ("model", "values", "reason"),
     [
-        (wide_then_narrow(), {"target": "litert"}, "only the target micro"),
+        (wide_then_narrow(), {"target": "litert"}, "only Micro and the Ethos-U"),
         (wide_then_narrow(), {"target": "micro", "memory__tiled_through": "dense"}, "up to 'dense' cannot be cut"),
         (small_cnn(), {"target": "micro"}, "would need"),
     ],

@@ -34,7 +34,7 @@ def test_a_new_board_brings_its_own_target_and_a_target_that_it_cannot_run_is_re
     on_cpu = npu.with_values({"target": "micro"}).with_values({"quantize.weight_bits": 4})
     assert (on_cpu.profile.accelerator, on_cpu.profile.helium, _on("pico").profile.helium) == ("", True, False)
     for target in ("litert", "ethos-u55"):
-        with pytest.raises(RecipeError, match="target: the Raspberry Pi Pico runs only micro"):
+        with pytest.raises(RecipeError, match=r"target: device\.board needs the target micro"):
             Recipe().with_values({"device.board": "pico", "target": target})
 
 
@@ -44,7 +44,9 @@ def test_a_budget_that_is_given_has_no_reserve_taken_off():
     assert budgets.flash + budgets.flash_reserved == 2 << 20
 
 
-@pytest.mark.parametrize("size", [1_572_864, 1.572864e6, "1572864", "1536KiB", " 1536 kib ", "1.5 MiB", "1572864 B"])
+@pytest.mark.parametrize(
+    "size", [1_572_864, 1.572864e6, "1572864", "1536KiB", " 1536 kib ", "1.5 MiB", "1572864 B", "0x180000"]
+)
 def test_a_size_is_bytes_or_has_a_binary_unit(size):
     assert Recipe(device={"flash": size}).device.flash == 1_572_864
 
@@ -69,9 +71,13 @@ def test_bad_device_keys_are_named(device, message):
     [
         (None, "No such file"),
         ('flash = "1 MiB"', "ram: is missing"),
-        ('flash = "1 MiB"\nram = "20 KiB"', "ram: 20,480 bytes leave nothing beside ram_reserved"),
+        (
+            'flash = "1 MiB"\nram = "20 KiB"',
+            "ram: 20,480 bytes leave nothing beside a reserve of 32,768; set a lesser ram_reserved",
+        ),
         ('flash = "1 MiB"\nram = "1 MiB"\nnpu = "ethos-u55"', "npu: 'ethos-u55' is unknown"),
         ('flash = "1 MiB"\nram = "1 MiB"\nclock = 3', "did you mean 'clock_mhz'"),
+        ('flash = "1 MiB"\nsram = "1 MiB"', "sram: unknown key; did you mean 'ram'"),
         ("flash = 1 MiB", "not valid TOML"),
     ],
 )
@@ -81,3 +87,10 @@ def test_a_bad_board_file_leaves_the_recipe_readable_and_is_named_when_it_is_nee
     recipe = _on(tmp_path / "mine.toml")
     with pytest.raises(RecipeError, match=rf"device.board: .*mine.toml: .*{message}"):
         recipe.device.budgets()
+
+
+def test_a_board_file_is_found_beside_its_recipe(tmp_path):
+    (tmp_path / "mine.toml").write_text('flash = "1 MiB"\nram = "1 MiB"\ncore = "Arm Cortex-M55F"')
+    (tmp_path / "recipe.toml").write_text('[device]\nboard = "project/mine.toml"')
+    profile = Recipe.load(tmp_path / "recipe.toml").profile
+    assert (profile.name, profile.helium) == ("micro", True)

@@ -147,7 +147,7 @@ HEADS = [
 ]
 
 
-def _guesses(outputs, head="auto"):
+def guesses_for(outputs, head="auto"):
     items = Items(samples_of({"x": np.zeros((1, 1, HEIGHT, WIDTH, 3), np.float32)}))
     node = SimpleNamespace(op=Op.CONCATENATION)
     found = [Output(index, values, node, is_state=False) for index, values in enumerate(outputs)]
@@ -159,7 +159,7 @@ def test_a_head_is_recognized_and_decoded(head):
     name, outputs = head()
     outputs = [np.asarray(values, np.float32)[None] for values in outputs]
     for chosen in ("auto", name):
-        ((task, confidence),), items = _guesses(outputs, chosen)
+        ((task, confidence),), items = guesses_for(outputs, chosen)
         assert (task.head.names[0], confidence >= Confidence.LIKELY) == (name, True)
         (found,) = task.detect(outputs, items)
         found = found.take(np.flatnonzero(found.scores > 0.5))
@@ -171,5 +171,5 @@ def test_a_head_is_recognized_and_decoded(head):
 
 def test_offsets_from_unknown_anchors_are_not_taken_for_boxes():
     rng = np.random.default_rng(0)
-    guesses, _ = _guesses([rng.normal(size=(1, 1917, 4)), rng.uniform(size=(1, 1917, CLASSES))])
+    guesses, _ = guesses_for([rng.normal(size=(1, 1917, 4)), rng.uniform(size=(1, 1917, CLASSES))])
     assert not [guess for guess in guesses if 0 in guess.task.outputs or guess.confidence > Confidence.POSSIBLE]

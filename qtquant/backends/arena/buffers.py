@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qtquant.backends.arena.builds import Build, aligned
 from qtquant.backends.arena.scratch import scratch_buffers
-from qtquant.graph import Graph, Model, Node, Op
+from qtquant.graph import Graph, Model, Node, Op, Tensor
 
 # The options that name the graphs which an operator runs.
 _CALLS = {
@@ -57,7 +57,7 @@ class Timeline:
         return [
             Buffer(aligned(tensor.nbytes), self.tensors.get((index, tensor.name), _NEVER), position)
             for position, (index, tensor) in enumerate(tensors)
-            if tensor.nbytes and not (tensor.is_constant or tensor.variable)
+            if takes_arena(tensor)
         ]
 
     def scratch_buffers(self, build: Build) -> list[Buffer]:
@@ -87,6 +87,10 @@ class Timeline:
         for name in names:
             known = self.tensors.get((index, name))
             self.tensors[index, name] = Span(known.first if known else self.step, self.step)
+
+
+def takes_arena(tensor: Tensor) -> bool:
+    return bool(tensor.nbytes) and not (tensor.is_constant or tensor.variable)
 
 
 def _called_graphs(node: Node) -> list[int]:

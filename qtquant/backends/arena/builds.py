@@ -2,6 +2,8 @@
 
 from enum import Enum, auto
 
+from qtquant.recipe.targets import Target
+
 # Of every buffer in the arena.
 ALIGNMENT = 16
 
@@ -25,9 +27,10 @@ class Build(Enum):
         return self in (Build.CMSIS, Build.HELIUM)
 
 
-def device_builds(*, helium: bool) -> tuple[Build, ...]:
+def device_builds(target: Target) -> tuple[Build, ...]:
     """All that a device's firmware may be."""
-    return (Build.REFERENCE, Build.CMSIS, Build.HELIUM) if helium else (Build.REFERENCE, Build.CMSIS)
+    cmsis = (Build.CMSIS, Build.HELIUM) if target.helium else (Build.CMSIS,)
+    return cmsis if target.has_cmsis_nn else (Build.REFERENCE, *cmsis)
 
 
 def aligned(size: int, alignment: int = ALIGNMENT) -> int:

@@ -8,6 +8,7 @@ from flatbuffers.table import Table
 
 from qtquant.graph import Model
 
+METADATA_NAME = "TFLITE_METADATA"
 # Field numbers in metadata_schema.fbs, each named after its table.
 _MODEL_SUBGRAPHS = 3
 _SUBGRAPH_INPUT_TENSORS = 2
@@ -25,7 +26,7 @@ _MOST_ENTRIES = 64
 def normalization(model: Model, position: int) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
     """The mean and std of one of the first graph's inputs. None if the metadata is absent, damaged or lacks them."""
     try:
-        options = _normalization_options(model.metadata.get("TFLITE_METADATA", b""), position)
+        options = _normalization_options(model.metadata.get(METADATA_NAME, b""), position)
         if options is None:
             return None
         mean = _floats(options, _NORMALIZATION_MEAN)

@@ -23,7 +23,7 @@ class LowerSettings:
         return cls(
             target=recipe.profile,
             mode=recipe.quantize.mode,
-            io_type=recipe.quantize.io_type,
+            io_type=recipe.io_type,
             simulates=recipe.quantize.do_simulation,
             noise=recipe.quantize.qnoise_factor,
         )

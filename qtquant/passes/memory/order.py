@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from qtquant.backends.arena.buffers import takes_arena
 from qtquant.backends.arena.builds import Build, aligned
 from qtquant.graph import Graph, Model, Node
 from qtquant.graph.operators import CONTROL_FLOW, STATEFUL
@@ -11,7 +12,7 @@ from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.memory.settings import builds_setting, plans_memory
-from qtquant.passes.memory.sharing import least_in_use, scratch_bytes, shared_inputs, takes_arena
+from qtquant.passes.memory.sharing import least_in_use, scratch_bytes, shared_inputs
 from qtquant.wording import size_text
 
 # The search is exact while no more sets of finished nodes than this have one size. A chain has one.
@@ -30,13 +31,13 @@ class _State(NamedTuple):
 
 def best_order(graph: Graph, builds: Sequence[Build]) -> Graph:
     """The graph itself, unless another order has a lower peak."""
-    if _order_matters(graph):
+    if _must_keep_order(graph):
         return graph
     candidate = replace(graph, nodes=_Search(graph, builds).nodes())
     return min(graph, candidate, key=lambda one: max(least_in_use(one, builds), default=0))
 
 
-def _order_matters(graph: Graph) -> bool:
+def _must_keep_order(graph: Graph) -> bool:
     shares_state = any(tensor.variable and len(graph.consumers(name)) > 1 for name, tensor in graph.tensors.items())
     return shares_state or any(node.op in STATEFUL | CONTROL_FLOW for node in graph.nodes)
 

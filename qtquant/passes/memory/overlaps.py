@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import combinations
 
+from qtquant.backends.arena.buffers import takes_arena
 from qtquant.backends.arena.builds import ALIGNMENT
 from qtquant.formats.tflite.memory_plan import METADATA_NAME, UNPLANNED, plan_of
 from qtquant.graph import Graph, Model
-from qtquant.passes.memory.sharing import shared_inputs, takes_arena
+from qtquant.passes.memory.sharing import shared_inputs
 
 
 def plan_problems(model: Model) -> Iterator[str]:

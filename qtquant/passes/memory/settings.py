@@ -12,4 +12,4 @@ def plans_memory(recipe: Recipe) -> bool:
 
 
 def builds_setting(recipe: Recipe, samples: Samples | None = None) -> tuple[Build, ...]:
-    return device_builds(helium=recipe.profile.helium)
+    return device_builds(recipe.profile)

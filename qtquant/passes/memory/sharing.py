@@ -4,7 +4,7 @@ import math
 from collections.abc import Container, Iterable
 from itertools import accumulate
 
-from qtquant.backends.arena.buffers import Timeline
+from qtquant.backends.arena.buffers import Timeline, takes_arena
 from qtquant.backends.arena.builds import ALIGNMENT, Build, aligned
 from qtquant.backends.arena.scratch import scratch_buffers
 from qtquant.graph import Graph, Model, Node, Op, Tensor
@@ -12,16 +12,12 @@ from qtquant.graph.operators import operator_of
 
 # Every kernel of these reads a value before it writes the one in its place, and never reads it again. Convolutions
 # could overlap too, but how far depends on the order of a vendor's loops.
-_IN_PLACE = frozenset(
+IN_PLACE = frozenset(
     {
         *(Op.ADD, Op.SUB, Op.MUL, Op.MAXIMUM, Op.MINIMUM, Op.QUANTIZE),
         *(Op.RELU, Op.RELU6, Op.LEAKY_RELU, Op.PRELU, Op.ELU, Op.HARD_SWISH, Op.LOGISTIC, Op.TANH),
     }
 )
-
-
-def takes_arena(tensor: Tensor) -> bool:
-    return bool(tensor.nbytes) and not (tensor.is_constant or tensor.variable)
 
 
 def shared_inputs(graph: Graph, node: Node, dying: Container[str]) -> dict[str, int]:
@@ -34,7 +30,7 @@ def shared_inputs(graph: Graph, node: Node, dying: Container[str]) -> dict[str, 
         return _parts_in_place(graph, node, spare)
     if operator_of(node).reshapes:
         return {node.inputs[0]: 0} if node.inputs[0] in spare else {}
-    if node.op in _IN_PLACE:
+    if node.op in IN_PLACE:
         alike = (name for name in spare if _form(graph.tensors[name]) == _form(result))
         return {name: 0} if (name := next(alike, "")) else {}
     return {}

@@ -32,7 +32,7 @@ class SeparateSettings:
             limit=TimeLimit.of(recipe),
             target=recipe.profile,
             activation_bits=recipe.quantize.activation_bits,
-            io_type=recipe.quantize.io_type,
+            io_type=recipe.io_type,
             layer_precision=recipe.per_layer(lambda rule: rule.precision),
             layer_quantizer=recipe.per_layer(lambda rule: rule.quantizer),
             numbers_layers=bool(recipe.quantize.skip_conv_layers),

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from qtquant.numerics.arrays import Array, sigmoid
 from qtquant.tasks.base import Confidence
-from qtquant.tasks.detection.boxes import Found, from_centres
-from qtquant.tasks.detection.head import Cells, Head, Size, around_cells, cell_count
+from qtquant.tasks.detection.head import Head
+from qtquant.tasks.detection.reading import BoxForm, Columns, Level, Reading, Size, Squash
 from qtquant.tasks.evidence import Output, within_unit
 
 _STRIDES = (8, 16, 32, 64)
@@ -28,7 +25,7 @@ def level_heads(outputs: Sequence[Output], size: Size) -> Iterator[Head]:
 
 def _at_stride(outputs: Sequence[Output], size: Size, stride: int) -> list[Output]:
     """Those that have a row, or a place in a map, for each cell."""
-    cells = cell_count(size, stride)
+    cells = Level.at(size, stride).boxes
     return [one for one in outputs if one.values.ndim > 2 and one.size == cells * one.values.shape[-1]]
 
 
@@ -46,40 +43,55 @@ def _distances(outputs: Sequence[Output], size: Size) -> Iterator[Head]:
             scores.append(max(others, key=lambda one: one.size))
     if len(strides) < 2 or any(len({one.values.shape[-1] for one in part}) > 1 for part in (scores, sides)):
         return
-    cells, are_logits = Cells.of(size, tuple(strides)), not all(within_unit(one.values) for one in scores)
-
-    def decode(*values: Array) -> Found:
-        rows = [level.reshape(-1, level.shape[-1]) for level in values]
-        class_scores = np.vstack(rows[: len(strides)])
-        corners = around_cells(np.vstack(rows[len(strides) :]), cells, centre=0.5)
-        return Found.of(corners, sigmoid(class_scores) if are_logits else class_scores)
-
+    reading = Reading(
+        boxes=_stacked(sides),
+        form=BoxForm.DISTANCES,
+        levels=tuple(Level.at(size, stride) for stride in strides),
+        scores=_stacked(scores),
+        squash=_squash_for(scores),
+    )
     is_nanodet = sides[0].values.shape[-1] == _NANODET_LOGITS
-    indices = tuple(one.index for one in (*scores, *sides))
-    yield Head(("nanodet",) if is_nanodet else ("yolov8",), indices, decode, Confidence.SURE)
+    yield Head(("nanodet",) if is_nanodet else ("yolov8",), reading, Confidence.SURE)
+
+
+def _stacked(outputs: Sequence[Output]) -> Columns:
+    width = outputs[0].values.shape[-1]
+    return Columns(tuple(one.index for one in outputs), width, 0, width)
+
+
+def _squash_for(scores: Sequence[Output]) -> Squash:
+    return Squash.NONE if all(within_unit(one.values) for one in scores) else Squash.SIGMOID
 
 
 def _anchored(outputs: Sequence[Output], size: Size) -> Iterator[Head]:
     """YOLOv5's three maps, cut off before its own decoding. Training may have chosen other anchors."""
     levels = []
     for stride in _YOLOV5_ANCHORS:
-        cells = cell_count(size, stride)
+        cells = Level.at(size, stride).boxes
         maps = [one for one in _at_stride(outputs, size, stride) if one.values.shape[-1] % 3 == 0]
         stacks = [one for one in outputs if one.values.ndim == 5 and one.size == 3 * cells * one.values.shape[-1]]
         levels += [one for one in (*maps, *stacks) if one.size >= 3 * 6 * cells][:1]
     if len(levels) < len(_YOLOV5_ANCHORS):
         return
-    are_logits = not all(within_unit(level.values) for level in levels)
-
-    def decode(*values: Array) -> Found:
-        corners, scores = [], []
-        for level, (stride, anchors) in zip(values, _YOLOV5_ANCHORS.items(), strict=True):
-            cells, count = Cells.of(size, (stride,)), cell_count(size, stride)
-            by_anchor = level.reshape(3, count, -1) if level.ndim == 4 else level.reshape(count, 3, -1).swapaxes(0, 1)
-            for rows, anchor in zip(sigmoid(by_anchor) if are_logits else by_anchor, anchors, strict=True):
-                centres = (cells.places + 2 * rows[:, :2] - 0.5) * cells.steps
-                corners.append(from_centres(centres, np.square(2 * rows[:, 2:4]) * anchor / size[::-1]))
-                scores.append(rows[:, 4:5] * rows[:, 5:])
-        return Found.of(np.vstack(corners), np.vstack(scores))
-
-    yield Head(("yolov5",), tuple(level.index for level in levels), decode, Confidence.LIKELY)
+    grids: list[Level] = []
+    for output, (stride, pixels) in zip(levels, _YOLOV5_ANCHORS.items(), strict=True):
+        anchors = tuple((width / size[1], height / size[0]) for width, height in pixels)
+        # A stack has a whole grid for each anchor, and a map has all three in each cell.
+        groups = [(anchor,) for anchor in anchors] if output.values.ndim == 5 else [anchors]
+        grids += [Level.at(size, stride)._replace(anchors=group) for group in groups]
+    widths = {
+        one.size // (3 * Level.at(size, stride).boxes) for one, stride in zip(levels, _YOLOV5_ANCHORS, strict=True)
+    }
+    if len(widths) > 1:
+        return
+    (width,) = widths
+    table = Columns(tuple(level.index for level in levels), width, 5, width)
+    reading = Reading(
+        boxes=table._replace(start=0, stop=4),
+        form=BoxForm.YOLOV5,
+        levels=tuple(grids),
+        scores=table,
+        squash=_squash_for(levels),
+        objectness=table._replace(start=4, stop=5),
+    )
+    yield Head(("yolov5",), reading, Confidence.LIKELY)

@@ -45,7 +45,7 @@ class Detection(Task[Matches]):
         if not heads:
             return
         labelled, values = evidence.all.samples.truth.boxes is not None, [one.values for one in evidence.outputs]
-        tasks = [cls(outputs=head.outputs, labelled=labelled, head=head) for head in heads]
+        tasks = [cls(outputs=head.reading.outputs, labelled=labelled, head=head) for head in heads]
         task, works = tasks[0], False
         if labelled and len(tasks) > 1:
             scores = np.nan_to_num([task.score(task.mark(values, values, evidence.few)) for task in tasks])
@@ -68,7 +68,7 @@ class Detection(Task[Matches]):
 
     def candidates(self, outputs: Sequence[Array]) -> list[Found]:
         by_item = zip(*(outputs[index] for index in self.outputs), strict=True)
-        return [self.head.decode(*own) for own in by_item]
+        return [self.head.reading.decode(dict(zip(self.outputs, own, strict=True))) for own in by_item]
 
     def detect(self, outputs: Sequence[Array], items: Items) -> list[Found]:
         return list(map(suppressed, self.candidates(outputs), items.frames))

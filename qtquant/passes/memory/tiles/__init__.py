@@ -15,7 +15,7 @@ from qtquant.graph import Model
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
-from qtquant.passes.memory.settings import builds_setting, plans_memory
+from qtquant.passes.memory.settings import builds_setting
 from qtquant.passes.memory.tiles.search import Tiling, by_ram, least_ram, tilings
 from qtquant.recipe import Recipe
 from qtquant.wording import size_text
@@ -31,13 +31,13 @@ class TileSettings:
 
     @classmethod
     def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
-        return cls(recipe.memory.tiles, recipe.memory.tiled_through, builds_setting(recipe), plans_memory(recipe))
+        return cls(recipe.memory.tiles, recipe.memory.tiled_through, builds_setting(recipe), recipe.profile.is_micro)
 
 
 def _tile(model: Model, context: Context[TileSettings]) -> Model:
     settings = context.settings
     if not settings.is_for_micro:
-        return _left_whole(model, "only the target micro gains by them", context)
+        return _left_whole(model, "only Micro and the Ethos-U gain by them", context)
     found = tilings(model, [settings.count], settings.builds, through=settings.through)
     if not found and settings.through:
         return _left_whole(model, f"the layers up to '{settings.through}' cannot be cut into patches", context)

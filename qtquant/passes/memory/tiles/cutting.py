@@ -1,5 +1,6 @@
 """The graph in which a run of blocks works tile by tile, with stock operators."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -10,7 +11,7 @@ import numpy as np
 from qtquant.graph import Graph, Node, Op, Tensor
 from qtquant.graph.names import Names
 from qtquant.passes.memory.tiles.blocks import Block
-from qtquant.passes.memory.tiles.reach import SIDES, Reach, Trim
+from qtquant.passes.memory.tiles.reach import SIDES, Reach, Trim, is_fixed, maps_of
 
 # Along the height and the width.
 _Patch: TypeAlias = tuple[Trim, ...]
@@ -89,13 +90,21 @@ class _Cutter:
         self._nodes[-1] = replace(self._nodes[-1], outputs=(self._stages[-1].result,))
         place = graph.nodes.index(self._stages[-1].nodes[-1])
         before = [node for node in graph.nodes[:place] if node.name not in layers]
-        nodes = (*before, *self._nodes, *graph.nodes[place + 1 :])
+        after = (*self._nodes, *graph.nodes[place + 1 :])
+        read = {*graph.outputs, *(name for node in (*before, *after) for name in node.inputs)}
+        nodes = (*(node for node in before if not _only_unpacks(graph, node) or node.output in read), *after)
         used = {*graph.inputs, *(name for node in nodes for name in (*node.inputs, *node.outputs, *node.intermediates))}
         return replace(graph, nodes=nodes, tensors={name: one for name, one in self._tensors.items() if name in used})
 
     def _run(self, stage: Block, reaches: Sequence[Reach], source: str, patch: _Patch) -> str:
         names = {stage.source: source}
         for node in stage.nodes:
+            for name in [one for one in node.inputs if one not in maps_of(self._graph, node)]:
+                if unpacker := self._graph.producer(name):
+                    # Micro may unpack every layer's weights into one buffer, so this must come just before its reader.
+                    names[name] = self._add_like(name, self._graph.tensors[name].shape)
+                    copy = self._node_names.claim(f"{unpacker.name}/tile {self._tiles}")
+                    self._nodes.append(replace(unpacker, name=copy, outputs=(names[name],), origins=_origins(node)))
             for name in node.outputs:
                 names[name] = self._add_like(name, self._shape(name, _scaled(patch, reaches, name)))
             self._nodes.append(
@@ -143,6 +152,15 @@ class _Cutter:
         # There are hundreds, so their names in the file are short.
         self._tensors[name] = replace(tensor, name=name, stored_name=f"t{len(self._tensors):x}")
         return name
+
+
+def _only_unpacks(graph: Graph, node: Node) -> bool:
+    return len(node.outputs) == 1 and is_fixed(graph, node.output)
+
+
+def layer_of(node_name: str) -> str:
+    """The layer that a node was made for, if tiles made it."""
+    return re.sub(r"/(tile|crop|join) \d+(#\d+)?$", "", node_name)
 
 
 def _scaled(patch: _Patch, reaches: Sequence[Reach], name: str) -> _Patch:

@@ -1,0 +1,97 @@
+"""How new a runtime must be to run a file, and what would let an older one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from qtquant.findings import Remedy
+from qtquant.formats.tflite.lookup import DECODE
+from qtquant.graph import DType, Graph, Model, Node, Op
+from qtquant.graph.layers import data_input, weights_of
+from qtquant.recipe.runtimes import litert_releases, micro_operators
+
+_ONE_SCALE = Remedy("Give dense layers one scale", {"quantize.per_channel_dense": False})
+_EIGHT_BITS = Remedy("Use 8-bit weights", {"quantize.weight_bits": 8})
+_NO_TABLES = Remedy("Do without lookup tables", {"compress.lookup_tables": False})
+_UNROLLED = Remedy("Unroll it", {"quantize.unroll": True})
+
+
+class _Need(NamedTuple):
+    # A release, as "2.17", or a month, as "2024-09".
+    since: str
+    # Follows "for".
+    cause: str
+    remedy: Remedy | None = None
+
+    @property
+    def age(self) -> list[int]:
+        return [int(part) for part in self.since.replace("-", ".").split(".")]
+
+
+class Requirement(NamedTuple):
+    # A release of TensorFlow Lite, or the month of Micro's source. Empty if nothing in the file tells.
+    since: str
+    # Such as "TensorFlow Lite 2.17 or later".
+    text: str
+    # What in the file needs that, and what an older runtime would do for without it.
+    cause: str = ""
+    remedy: Remedy | None = None
+
+
+def litert_requirement(model: Model) -> Requirement:
+    """Every LiteRT is at least TensorFlow Lite 2.17."""
+    needs = [need for graph, node in model.nodes() for need in _of_litert(graph, node)]
+    return _newest(needs, "TensorFlow Lite {} or later")
+
+
+def micro_requirement(model: Model) -> Requirement:
+    """Micro has no releases, and ignores operators' versions."""
+    needs = [need for graph, node in model.nodes() for need in _of_micro(graph, node)]
+    return _newest(needs, "TensorFlow Lite Micro from {} or later")
+
+
+def _newest(needs: list[_Need], phrase: str) -> Requirement:
+    if not needs:
+        return Requirement("", "")
+    # A remedy helps only if nothing else is as new, so of several, one without any speaks for them.
+    newest = max(needs, key=lambda need: (need.age, need.remedy is None))
+    remedy = newest.remedy
+    if remedy:
+        remedies = [need.remedy for need in needs if need.age == newest.age and need.remedy]
+        values = {key: value for one in remedies for key, value in one.values.items()}
+        rest = max((need for need in needs if need.age != newest.age), key=lambda need: need.age, default=None)
+        remedy = Remedy(f"{remedy.title}, for {rest.since}" if rest else remedy.title, values)
+    return Requirement(newest.since, phrase.format(newest.since), newest.cause, remedy)
+
+
+def _of_litert(graph: Graph, node: Node) -> Iterator[_Need]:
+    weights = weights_of(graph, node)
+    if release := litert_releases().get((node.kind, node.version)):
+        if weights and weights.dtype is DType.INT4:
+            yield _Need(release, "packed 4-bit weights", _EIGHT_BITS)
+        elif not _is_dense_by_channel(graph, node):
+            yield _Need(release, f"version {node.version} of {node.kind}")
+    if _is_dense_by_channel(graph, node):
+        # With integer inputs they raise no version, so an older runtime does not even refuse them.
+        yield _Need("2.17", "dense layers with a scale for each channel", _ONE_SCALE)
+
+
+def _of_micro(graph: Graph, node: Node) -> Iterator[_Need]:
+    if operator := micro_operators().get(node.kind):
+        yield _Need(operator.since, node.kind, _NO_TABLES if node.kind == DECODE else None)
+    if node.op is Op.UNIDIRECTIONAL_SEQUENCE_LSTM:
+        # Until then it had another kernel, with other rules.
+        yield _Need("2023-03", "the fused LSTM", _UNROLLED)
+    if _is_dense_by_channel(graph, node):
+        yield _Need("2024-10", "dense layers with a scale for each channel", _ONE_SCALE)
+    if weights := weights_of(graph, node):
+        if weights.dtype is DType.INT4:
+            yield _Need("2022-12", "packed 4-bit weights", _EIGHT_BITS)
+        if node.op is Op.CONV_2D and weights.shape[-1] != graph.tensors[data_input(node)].shape[-1]:
+            yield _Need("2022-04", "grouped convolutions")
+
+
+def _is_dense_by_channel(graph: Graph, node: Node) -> bool:
+    if node.op is not Op.FULLY_CONNECTED:
+        return False
+    parameters = graph.tensors[node.inputs[1]].quantization
+    return bool(parameters and parameters.per_axis)

@@ -1,0 +1,29 @@
+"""The dialog that shows how to call a run's file."""
+
+from collections.abc import Mapping
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFontDatabase, QGuiApplication
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPlainTextEdit, QTabWidget, QWidget
+
+from qtquant.export.snippets import Language
+from qtquant.gui.widgets import column, configured
+
+
+def show_snippets(parent: QWidget, first: Language, snippets: Mapping[Language, str]) -> None:
+    dialog = configured(QDialog(parent), windowTitle="How to call it")
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    tabs = QTabWidget()
+    for language, code in snippets.items():
+        page = configured(QPlainTextEdit(code, readOnly=True), accessibleName=language.value)
+        page.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        page.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
+        tabs.addTab(page, language.value)
+    tabs.setCurrentIndex(list(snippets).index(first))
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+    buttons.rejected.connect(dialog.reject)
+    copy = buttons.addButton("&Copy", QDialogButtonBox.ButtonRole.ActionRole)
+    copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(list(snippets.values())[tabs.currentIndex()]))
+    dialog.setLayout(column(tabs, buttons, margin=12, spacing=10))
+    dialog.resize(900, 600)
+    dialog.open()

@@ -1,0 +1,202 @@
+"""For Android: the metadata by which MediaPipe Tasks prepare a model's input and name its answers."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from qtquant.data import Samples
+from qtquant.data.samples import Preprocessing
+from qtquant.errors import RunError
+from qtquant.findings import Code, Finding, Remedy, Severity, Subject
+from qtquant.formats.tflite import metadata
+from qtquant.formats.tflite.description import Content, LabelKind, TensorDescription, description_bytes
+from qtquant.graph import DType, Graph, Model, Tensor
+from qtquant.passes.base import Context, Pass
+from qtquant.passes.forms import Form
+from qtquant.passes.identifiers import PassId, Stage
+from qtquant.recipe import Recipe
+from qtquant.recipe.data import DataSettings
+from qtquant.recipe.task import TaskSettings
+from qtquant.tasks import recognize_job
+from qtquant.tasks.detection.reading import BoxForm, Reading
+from qtquant.tasks.usage import Usage, read_classes, task_by_form
+
+_LABELS_FILE = "labels.txt"
+_BOX_COLUMNS = {BoxForm.CORNERS: (0, 1, 2, 3), BoxForm.CORNERS_Y_FIRST: (1, 0, 3, 2)}
+
+
+class MediaPipeTask(NamedTuple):
+    # Of its class; empty if none runs the model.
+    name: str
+    # Why none does.
+    obstacle: str = ""
+    remedies: tuple[Remedy, ...] = ()
+
+
+@dataclass(frozen=True)
+class DescribeSettings:
+    data: DataSettings
+    task: TaskSettings
+    samples: Samples | None
+    # The samples' fingerprint is of their values alone.
+    class_names: tuple[tuple[int, str], ...]
+
+    @classmethod
+    def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
+        samples = None if samples is None or samples.random else samples
+        names = samples.class_names if samples else read_classes(recipe.task.classes)
+        return cls(recipe.data, recipe.task, samples, tuple(names.items()))
+
+
+def mediapipe_task(model: Model, usage: Usage) -> MediaPipeTask:
+    graph = model.main
+    if obstacle := _input_obstacle(graph, usage):
+        return obstacle
+    outputs = [graph.tensors[name] for name in graph.outputs]
+    if reading := usage.reading:
+        if _is_post_processed(reading, graph):
+            return MediaPipeTask("ObjectDetector")
+        return MediaPipeTask(
+            "", "it decodes only the four outputs of TFLite's post-processing; the snippet decodes these"
+        )
+    if len(outputs) != 1:
+        return MediaPipeTask("", "the model has several outputs")
+    shape = outputs[0].shape
+    if usage.segmenter and len(shape) == 4 and outputs[0].is_float:
+        return MediaPipeTask("ImageSegmenter")
+    if usage.classifier and usage.classifier.classes and len(shape) in (2, 4):
+        return MediaPipeTask("ImageClassifier")
+    return MediaPipeTask("", "the model is not known to be a classifier, a segmenter or a detector")
+
+
+def _input_obstacle(graph: Graph, usage: Usage) -> MediaPipeTask | None:
+    tensor, steps = graph.tensors[graph.inputs[0]], usage.preprocessing[0]
+    if len(graph.inputs) != 1 or len(tensor.shape) != 4 or (tensor.shape[0], tensor.shape[3]) != (1, 3):
+        return MediaPipeTask("", "the input is not one colour image with its channels last")
+    if not steps.is_of_pixels:
+        reason = "the mean and std of its pixels are not known; calibrate on images, with data.preprocessing set"
+        return MediaPipeTask("", reason)
+    if steps.convention.bgr:
+        return MediaPipeTask("", "the model takes BGR, and it gives RGB")
+    if tensor.dtype is not DType.FLOAT32 and not _takes_pixels_as_they_are(tensor, steps):
+        reason = "it writes pixels straight into an integer input, whose scale and zero point are not theirs"
+        return MediaPipeTask("", reason, (Remedy("Use a float input", {"quantize.io_type": "auto"}),))
+    return None
+
+
+def _takes_pixels_as_they_are(tensor: Tensor, steps: Preprocessing) -> bool:
+    """Whether black and white each land within a step of where they belong."""
+    if tensor.dtype is not DType.UINT8 or tensor.quantization is None:
+        return False
+    mean, std, _ = steps.convention
+    ends = (np.array([[0], [255]]) - mean) / std
+    return bool(np.abs(ends / tensor.quantization.scale + tensor.quantization.zero_point - [[0], [255]]).max() <= 1)
+
+
+def _is_post_processed(reading: Reading, graph: Graph) -> bool:
+    are_floats = all(graph.tensors[name].is_float for name in graph.outputs)
+    is_whole = reading.count_output is not None and len(graph.outputs) == 4 and not reading.boxes.transposed
+    return are_floats and is_whole and reading.form in _BOX_COLUMNS and reading.extent == (1, 1)
+
+
+def _describe(model: Model, context: Context[DescribeSettings]) -> Model:
+    usage = _usage(context)
+    task = mediapipe_task(model, usage)
+    if task.obstacle:
+        # Most models are called through LiteRT, so this is only a warning where the recipe is in the way.
+        severity = Severity.WARNING if task.remedies else Severity.NOTE
+        text = f"MediaPipe Tasks cannot run this file, so call it through LiteRT: {task.obstacle}"
+        context.findings.append(Finding(Code.NOT_FOR_MEDIAPIPE, text, remedies=task.remedies, severity=severity))
+    else:
+        context.changed(f"Describe it for MediaPipe's {task.name}")
+    if metadata.METADATA_NAME in model.metadata and not (task.name and usage.class_names):
+        context.declined("The source's own metadata is kept")
+        return model
+    labels = _label_lines(usage, context)
+    segmenter = usage.segmenter if task.name else None
+    content = description_bytes(
+        [
+            _input(model.main.tensors[name], steps)
+            for name, steps in zip(model.main.inputs, usage.preprocessing, strict=True)
+        ],
+        _outputs(model.main, usage, has_labels=bool(labels)),
+        segmenter_sigmoid=segmenter.cut == 0 if segmenter else None,
+    )
+    attachments = {_LABELS_FILE: "".join(f"{label}\n" for label in labels).encode()} if labels else {}
+    return replace(model, metadata={**model.metadata, metadata.METADATA_NAME: content}, attachments=attachments)
+
+
+def _usage(context: Context[DescribeSettings]) -> Usage:
+    settings, source, names = context.settings, context.source, dict(context.settings.class_names)
+    task = task_by_form(source.model, settings.task, names)
+    if settings.samples:
+        try:
+            task = recognize_job(source.original, settings.samples, settings.task).tasks[0]
+        except RunError as error:
+            context.declined(f"The task was not recognized: {error}")
+    return Usage.of(source.model, settings.data, settings.samples, task, names)
+
+
+def _label_lines(usage: Usage, context: Context[object]) -> list[str]:
+    """MediaPipe wants exactly one line for each channel."""
+    task = usage.classifier or usage.segmenter
+    if not usage.class_names:
+        if task or usage.reading:
+            text = "The file has no labels; class folders or task.classes give them."
+            context.findings.append(
+                Finding(Code.NO_CLASS_NAMES, text, Subject.setting("task.classes"), severity=Severity.NOTE)
+            )
+        return []
+    lines = [" ".join(name.split()) or str(index) for index, name in enumerate(usage.class_names)]
+    # A single value is the score of the second class.
+    return lines[1:] if task and task.cut is not None else lines
+
+
+def _input(tensor: Tensor, steps: Preprocessing) -> TensorDescription:
+    if not steps.is_of_pixels or len(tensor.shape) != 4 or tensor.shape[3] not in (1, 3) or steps.convention.bgr:
+        return TensorDescription(name=tensor.file_name)
+    mean, std = (part.tolist() for part in np.broadcast_arrays(*map(np.atleast_1d, steps.convention[:2])))
+    return TensorDescription(
+        name="image", content=Content.IMAGE, is_colour=tensor.shape[3] == 3, normalization=(mean, std)
+    )
+
+
+def _outputs(graph: Graph, usage: Usage, *, has_labels: bool) -> list[TensorDescription]:
+    outputs = [TensorDescription(name=graph.tensors[name].file_name) for name in graph.outputs]
+    by_place, by_value = ((_LABELS_FILE, kind) if has_labels else None for kind in LabelKind)
+    if (
+        (reading := usage.reading)
+        and reading.classes
+        and reading.count_output is not None
+        and _is_post_processed(reading, graph)
+    ):
+        # MediaPipe tells them apart by these names.
+        boxes = TensorDescription(
+            name="location", content=Content.BOXES, box_columns=_BOX_COLUMNS[reading.form], axes=(2, 2)
+        )
+        outputs[reading.boxes.outputs[0]] = boxes
+        outputs[reading.classes.outputs[0]] = TensorDescription(name="category", labels=by_value, axes=(2, 2))
+        outputs[reading.scores.outputs[0]] = TensorDescription(name="score", axes=(2, 2))
+        outputs[reading.count_output] = TensorDescription(name="number of detections")
+    elif reading:
+        at = reading.scores.outputs[0]
+        outputs[at] = replace(outputs[at], labels=by_value)
+    elif task := usage.segmenter:
+        at = task.outputs[0]
+        outputs[at] = replace(outputs[at], content=Content.IMAGE, labels=by_place, axes=(1, 2))
+    elif usage.task:
+        at = usage.task.outputs[0]
+        outputs[at] = replace(outputs[at], labels=by_place)
+    return outputs
+
+
+DESCRIBE = Pass(
+    id=PassId.DESCRIBE,
+    stage=Stage.LOWER,
+    run=_describe,
+    settings=DescribeSettings.of,
+    needs=Form.LOWERED,
+    leaves=Form.LOWERED,
+    applies=lambda recipe: recipe.profile.describes_itself,
+)

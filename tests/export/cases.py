@@ -1,0 +1,47 @@
+"""A classifier of colour images with class folders, as its user has it."""
+
+import numpy as np
+from PIL import Image
+
+from qtquant.export.destination import Content, Destination
+from qtquant.importers import Source
+from qtquant.recipe import Recipe
+from qtquant.session import Role, Session
+from qtquant.session.exporting import export
+from tests.nets import Net
+
+SIDE = 16
+# They end a C string, start a trigraph and a Kotlin template, and are not ASCII.
+CLASSES = ("blau $x", "grün??=", "red's")
+
+
+def colour_classifier(spread=1.0, bgr=False):
+    """It names the strongest colour, for values that span about `spread`."""
+    net = Net()
+    weights = np.eye(3)[:: 1 if bgr else -1].reshape(3, 1, 1, 3) * 8 / spread
+    x = net.conv(net.input(1, SIDE, SIDE, 3), 3, weights=weights, bias=np.zeros(3))
+    logits = net.dense(net.op("MEAN", x, [1, 2], keep_dims=False), 3, weights=np.eye(3) + 0.1, bias=np.zeros(3))
+    return net.model(net.op("SOFTMAX", logits, beta=1.0))
+
+
+def save_class_folders(folder, size=(SIDE, SIDE)):
+    """Returns one image of each class."""
+    rng = np.random.default_rng(0)
+    for label, name in enumerate(CLASSES):
+        (folder / name).mkdir(parents=True)
+        for number in range(12):
+            pixels = rng.integers(0, 160, (*size, 3), np.uint8)
+            pixels[..., 2 - label] += 95
+            Image.fromarray(pixels).save(folder / name / f"{number}.png")
+    return [folder / name / "0.png" for name in CLASSES]
+
+
+def exported(model, data, paths, values):
+    """Converts and writes. Returns the session, the run, and what the export found."""
+    session = Session(Source(model), Recipe.preset("int8-fast").with_values(values), {Role.CALIBRATION: data})
+    run = session.convert()
+
+    destinations = [Destination(path, Content.SNIPPET if path.stem == "call" else Content.MODEL) for path in paths]
+    outcome = export(session, run, destinations)
+    outcome.files.write()
+    return session, run, outcome.findings

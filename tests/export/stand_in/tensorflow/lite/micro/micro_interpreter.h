@@ -1,0 +1,56 @@
+// Stands in for Micro where its source is not at hand. A call writes input.bin, and takes its outputs from output.bin.
+// `make test-arm` builds the same libraries against the real one.
+#pragma once
+#include <stdint.h>
+#include <stdio.h>
+
+enum TfLiteStatus { kTfLiteOk, kTfLiteError };
+
+struct TfLiteTensor {
+  struct {
+    void *data;
+  } data;
+};
+
+namespace tflite {
+
+struct Model;
+inline const Model *GetModel(const void *data) { return static_cast<const Model *>(data); }
+
+struct MicroAllocator {
+  static MicroAllocator *Create(uint8_t *, size_t) { return nullptr; }
+};
+
+struct MicroResourceVariables {
+  static MicroResourceVariables *Create(MicroAllocator *, int) { return nullptr; }
+};
+
+class MicroInterpreter {
+ public:
+  // In both files, each tensor has a slot of this size.
+  static constexpr size_t kSlot = 1 << 16, kMostTensors = 4;
+
+  template <typename Resolver>
+  MicroInterpreter(const Model *, const Resolver &, uint8_t *, size_t) {}
+  template <typename Resolver>
+  MicroInterpreter(const Model *, const Resolver &, MicroAllocator *, MicroResourceVariables *) {}
+
+  TfLiteStatus AllocateTensors() { return kTfLiteOk; }
+  TfLiteStatus Reset() { return kTfLiteOk; }
+  size_t arena_used_bytes() const { return 0; }
+  TfLiteTensor *input(size_t index) { return &(tensor_ = {{inputs_[index]}}); }
+  TfLiteTensor *output(size_t index) { return &(tensor_ = {{outputs_[index]}}); }
+
+  TfLiteStatus Invoke() {
+    FILE *inputs = fopen("input.bin", "wb"), *outputs = fopen("output.bin", "rb");
+    fwrite(inputs_, 1, sizeof inputs_, inputs);
+    fclose(inputs);
+    return fread(outputs_, 1, sizeof outputs_, outputs) ? kTfLiteOk : kTfLiteError;
+  }
+
+ private:
+  alignas(16) uint8_t inputs_[kMostTensors][kSlot] = {}, outputs_[kMostTensors][kSlot] = {};
+  TfLiteTensor tensor_ = {};
+};
+
+}  // namespace tflite
