@@ -80,7 +80,7 @@ class Code(Enum):
     NOT_FOR_MEDIAPIPE = "not_for_mediapipe"
     NO_CLASS_NAMES = "no_class_names"
     NOT_RUN_ON_TARGET = "not_run_on_target"
-    NEEDS_RUNTIME = "needs_runtime"
+    PIXEL_INPUT = "pixel_input"
     OTHER_TARGET = "other_target"
     ON_CPU = "on_cpu"
     NOT_RUN = "not_run"

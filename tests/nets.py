@@ -45,12 +45,18 @@ class Net:
         narrow = {"float64": np.float32, "int64": np.int32}.get(values.dtype.name, values.dtype)
         return self.editor.add_constant(name, values.astype(narrow))
 
-    def op(self, op, *inputs, name=None, dtypes=(DType.FLOAT32,), shape=None, **options):
-        """Inputs that are not names become constants. LiteRT infers the shapes unless one is given."""
+    def op(self, op, *inputs, name=None, dtypes=(DType.FLOAT32,), shape=None, table="", **options):
+        """Inputs that are not names become constants. LiteRT infers the shapes unless one is given.
+
+        `table` names the options of an operator that qtquant only carries through.
+        """
         name = name or op.lower()
         inputs = tuple(x if isinstance(x, str) else self.constant(x, f"{name}/constant") for x in inputs)
         outputs = tuple(self.editor.add_tensor(Tensor(name, dtype, shape or ())) for dtype in dtypes)
-        node = self.editor.add_node(Node(outputs[0], Op[op], inputs, outputs, options, origins=outputs[:1]))
+        foreign = {"options_table": table} if table else {}
+        node = self.editor.add_node(
+            Node(outputs[0], Op[op], inputs, outputs, options, origins=outputs[:1], foreign=foreign)
+        )
         if shape is None:
             self._infer(node)
         return outputs[0] if len(outputs) == 1 else outputs

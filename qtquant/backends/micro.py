@@ -1,12 +1,13 @@
 """TensorFlow Lite Micro's interpreter, in a child process because it crashes on what it cannot run."""
 
+import bisect
 import importlib.util
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from qtquant.backends.base import Backend, DeviceFigures, Footprint, Sizing
 from qtquant.backends.executor import to_real, to_stored
 from qtquant.backends.litert import LiteRTRunner
 from qtquant.errors import RunError
-from qtquant.findings import Code, Finding, Severity
+from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.lookup import with_plain_weights
+from qtquant.formats.tflite.memory_plan import without_plan
 from qtquant.graph import Model
 from qtquant.graph.kernel_rules import kernel_problems
 from qtquant.graph.state import is_stateful
@@ -85,11 +87,33 @@ class MicroBackend(Backend):
             figures = DeviceFigures(micro_arena_bytes=arena_of(file.model, Build.HOST).used)
             text = f"Micro's arena was computed, and the file was not run on it. For that, {HOW_TO_INSTALL}"
             return Sizing(figures, footprint, findings=(Finding(Code.MISSING_RUNTIME, text, severity=Severity.NOTE),))
-        run = MicroRunner(file, progress).run_in_arena(inputs)
+        try:
+            run = MicroRunner(file, progress).run_in_arena(inputs)
+        except RunError as error:
+            return Sizing(footprint=footprint, findings=(_failure(error, file, inputs, progress),))
         on_litert = LiteRTRunner(with_plain_weights(file), kernels="reference").run(inputs)
         same = [ours.argmax() == theirs.argmax() for ours, theirs in zip(run.outputs[0], on_litert[0], strict=True)]
         agreement = float(100 * np.mean(same))
         return Sizing(DeviceFigures(micro_arena_bytes=run.arena_bytes, micro_agreement=agreement), footprint)
+
+
+def _failure(error: RunError, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Finding:
+    """With the first node at which it fails. A kernel that aborts says nothing, so ever longer parts are run."""
+    model = without_plan(file.model)
+    graph = model.main
+
+    def fails(count: int) -> bool:
+        last = next((node for node in reversed(graph.nodes[:count]) if node.outputs), None)
+        part = replace(graph, nodes=graph.nodes[:count], outputs=last.outputs if last else graph.inputs)
+        try:
+            MicroRunner(TfliteFile.write(replace(model.with_graph(0, part), signatures=())), progress).run(inputs)
+        except RunError:
+            return True
+        return False
+
+    count = bisect.bisect_left(range(len(graph.nodes)), True, lo=1, key=fails)
+    name = graph.nodes[count - 1].name
+    return Finding(Code.RUN_FAILED, f"at '{name}', {error}", Subject.layers([name]))
 
 
 @contextmanager

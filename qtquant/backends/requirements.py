@@ -8,6 +8,7 @@ from qtquant.formats.tflite.lookup import DECODE
 from qtquant.graph import DType, Graph, Model, Node, Op
 from qtquant.graph.layers import data_input, weights_of
 from qtquant.recipe.runtimes import litert_releases, micro_operators
+from qtquant.recipe.targets import Target
 
 _ONE_SCALE = Remedy("Give dense layers one scale", {"quantize.per_channel_dense": False})
 _EIGHT_BITS = Remedy("Use 8-bit weights", {"quantize.weight_bits": 8})
@@ -32,9 +33,17 @@ class Requirement(NamedTuple):
     since: str
     # Such as "TensorFlow Lite 2.17 or later".
     text: str
-    # What in the file needs that, and what an older runtime would do for without it.
+    # What in the file needs that, and the change that does without it.
     cause: str = ""
     remedy: Remedy | None = None
+
+    @property
+    def sentence(self) -> str:
+        return f"It needs {self.text}, for {self.cause}." if self.since else ""
+
+
+def requirement_of(model: Model, target: Target) -> Requirement:
+    return micro_requirement(model) if target.is_micro else litert_requirement(model)
 
 
 def litert_requirement(model: Model) -> Requirement:

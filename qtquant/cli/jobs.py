@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
+from qtquant.backends.requirements import Requirement
 from qtquant.cli.requests import CompareRequest, ConvertRequest, ExportRequest, Headline, Message, Outcome, Table
 from qtquant.errors import RecipeError
 from qtquant.export.destination import Content, Destination
@@ -50,7 +51,10 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
     lines += _notes(findings, recipe_used)
     if request.limits is not None and run.recipe:
         lines += _tuned_settings(run.recipe, recipe)
+    lines += _runtime_lines(run.requirement)
     lines += [f"Wrote {path}" for path in files.contents]
+    if request.output and not request.snippet and request.output.suffix.lower() != ".zip":
+        lines.append("For code that calls it, add --snippet call.py, call.cc or call.kt.")
     return Outcome(
         parts=[_side_by_side(["Original", "Result"], [run.original, run.measurement]), *lines],
         warnings=_warnings(findings, recipe_used),
@@ -58,6 +62,14 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
         headlines=[_headline(run.verdict, recipe_used)],
         failed_check=request.check and run.verdict.grade is not Grade.GOOD,
     )
+
+
+def _runtime_lines(requirement: Requirement) -> list[str]:
+    remedy = requirement.remedy
+    return [
+        *filter(None, [requirement.sentence]),
+        *([f"  {remedy_text(remedy.title, remedy.values)}"] if remedy else []),
+    ]
 
 
 def _recipe(request: ConvertRequest) -> Recipe:

@@ -8,6 +8,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from qtquant.backends.requirements import Requirement
 from qtquant.findings import Code, Finding, SubjectKind
 from qtquant.measure.confusion import Confusion
 from qtquant.measure.layers import LayerFigures
@@ -253,6 +254,18 @@ class FindingEntry:
 
 
 @dataclass(frozen=True)
+class RuntimeEntry:
+    since: str
+    text: str
+    remedies: tuple[dict[str, Any], ...]
+
+    @classmethod
+    def of(cls, requirement: Requirement, recipe: Recipe) -> Self:
+        remedies = (recipe.remedy_values(requirement.remedy),) if requirement.remedy else ()
+        return cls(requirement.since, requirement.sentence, remedies)
+
+
+@dataclass(frozen=True)
 class NoteEntry:
     kind: str
     text: str
@@ -297,6 +310,7 @@ def report_json(source_name: str, run: Run) -> str:
         recipe=run.recipe.to_dict() if run.recipe else None,
         original=asdict(Figures.of(run.original, judge_original(run.original, run.findings), recipe)),
         result=asdict(Figures.of(run.measurement, run.verdict, recipe)),
+        runtime=asdict(RuntimeEntry.of(run.requirement, recipe)),
         warnings=[finding.text for finding in run.findings],
         findings=[asdict(FindingEntry.of(finding, recipe)) for finding in run.findings],
         passes=[asdict(PassEntry.of(record)) for record in run.records],

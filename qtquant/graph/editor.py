@@ -84,6 +84,11 @@ class Editor:
         """Whatever still reads its outputs needs another producer before `finish`."""
         self._unlink(self._nodes.pop(node.name))
 
+    def rename_node(self, node: Node, name: str) -> None:
+        """To that of a node that has been removed."""
+        self.remove_node(node)
+        self._link(replace(node, name=name))
+
     def set_input(self, node: Node, index: int, tensor: Tensor) -> Node:
         """Gives one node a constant of its own, so that other readers of the old one keep their values."""
         node = self._nodes[node.name]

@@ -48,6 +48,9 @@ def _node_problems(graph: Graph, node: Node, micro: bool) -> Iterator[str]:
     operands = [graph.tensors[node.inputs[index]] for index in data_indices(node)]
     if operator.tied and len({tensor.quantization for tensor in (*operands, *results)}) > 1:
         yield "needs one scale and zero point on its inputs and outputs"
+    if node.op is Op.SOFTMAX and (source.dtype, results[0].dtype) == (DType.INT8, DType.INT16):
+        # This one kernel spends all 16 bits on 0 to 1.
+        return
     parameters = results[0].quantization
     fixed = operator.fixed.get(results[0].dtype.bits) if results[0].dtype is not DType.UINT8 else None
     if parameters and fixed and (parameters.scale, parameters.zero_point) != fixed:

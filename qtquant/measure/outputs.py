@@ -10,6 +10,7 @@ from qtquant.data import Samples
 from qtquant.data.shapes import fits, is_channels_first
 from qtquant.errors import ModelError
 from qtquant.formats.tflite import TfliteFile
+from qtquant.formats.tflite.metadata import as_its_pixels, takes_other_pixels
 from qtquant.graph import Graph, Model
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
@@ -57,7 +58,7 @@ def inputs_for_model(model: Model, original: Model, batch: Batch) -> list[Array]
             values = np.moveaxis(values, -1, -3)
         if not fits(values.shape[1:], pattern):
             raise ModelError(f"the model takes {shape_text(pattern)}, and the original takes {shape_text(shape)}")
-        inputs[position] = values
+        inputs[position] = as_its_pixels(model, values) if takes_other_pixels(model, original) else values
     return [inputs[position] for position in sorted(inputs)]
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NewType, Self
 
+from qtquant.backends.requirements import Requirement, requirement_of
 from qtquant.findings import Finding, distinct
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
@@ -62,6 +63,10 @@ class Run:
     def by_layer(self) -> Model:
         """The model that figures by layer are taken from."""
         return (self.untiled or self.file).model
+
+    @property
+    def requirement(self) -> Requirement:
+        return requirement_of(self.file.model, (self.recipe or Recipe()).profile)
 
     @property
     def steps(self) -> tuple[Step, ...]:

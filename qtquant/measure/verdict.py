@@ -151,7 +151,7 @@ def _does_not_run(measurement: Measurement, findings: Sequence[Finding], recipe:
     if failure := _first(findings, Code.RUN_FAILED):
         reason = f"it does not run on the target ({failure.text})"
         advice = "replace what fails, or choose another target"
-        return _Obstacle(reason, advice, Finding(Code.CANNOT_RUN, reason, remedies=on_litert))
+        return _Obstacle(reason, advice, Finding(Code.CANNOT_RUN, reason, failure.subject, on_litert))
     return None
 
 

@@ -27,7 +27,7 @@ class Conversion:
 
     @property
     def untiled_model(self) -> Model:
-        return model_before(self.steps, Stage.MEMORY)
+        return model_before(self.steps, Stage.PACKAGE)
 
     @cached_property
     def untiled_file(self) -> TfliteFile | None:

@@ -11,12 +11,13 @@ from qtquant.errors import RunError
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject
 from qtquant.formats.tflite import metadata
 from qtquant.formats.tflite.description import Content, LabelKind, TensorDescription, description_bytes
-from qtquant.graph import DType, Graph, Model, Tensor
+from qtquant.graph import DType, Editor, Graph, Model, Node, Op, Tensor
+from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.recipe import Recipe
-from qtquant.recipe.data import DataSettings
+from qtquant.recipe.data import Convention, DataSettings
 from qtquant.recipe.task import TaskSettings
 from qtquant.tasks import recognize_job
 from qtquant.tasks.detection.reading import BoxForm, Reading
@@ -77,8 +78,6 @@ def _input_obstacle(graph: Graph, usage: Usage) -> MediaPipeTask | None:
     if not steps.is_of_pixels:
         reason = "the mean and std of its pixels are not known; calibrate on images, with data.preprocessing set"
         return MediaPipeTask("", reason)
-    if steps.convention.bgr:
-        return MediaPipeTask("", "the model takes BGR, and it gives RGB")
     if tensor.dtype is not DType.FLOAT32 and not _takes_pixels_as_they_are(tensor, steps):
         reason = "it writes pixels straight into an integer input, whose scale and zero point are not theirs"
         return MediaPipeTask("", reason, (Remedy("Use a float input", {"quantize.io_type": "auto"}),))
@@ -87,7 +86,7 @@ def _input_obstacle(graph: Graph, usage: Usage) -> MediaPipeTask | None:
 
 def _takes_pixels_as_they_are(tensor: Tensor, steps: Preprocessing) -> bool:
     """Whether black and white each land within a step of where they belong."""
-    if tensor.dtype is not DType.UINT8 or tensor.quantization is None:
+    if tensor.dtype is not DType.UINT8 or tensor.quantization is None or _is_by_channel(steps.convention):
         return False
     mean, std, _ = steps.convention
     ends = (np.array([[0], [255]]) - mean) / std
@@ -103,6 +102,8 @@ def _is_post_processed(reading: Reading, graph: Graph) -> bool:
 def _describe(model: Model, context: Context[DescribeSettings]) -> Model:
     usage = _usage(context)
     task = mediapipe_task(model, usage)
+    if task.name and _is_by_channel(usage.preprocessing[0].convention):
+        model, usage = _with_own_normalization(model, usage.preprocessing[0].convention, context), usage.of_pixels()
     if task.obstacle:
         # Most models are called through LiteRT, so this is only a warning where the recipe is in the way.
         severity = Severity.WARNING if task.remedies else Severity.NOTE
@@ -110,7 +111,7 @@ def _describe(model: Model, context: Context[DescribeSettings]) -> Model:
         context.findings.append(Finding(Code.NOT_FOR_MEDIAPIPE, text, remedies=task.remedies, severity=severity))
     else:
         context.changed(f"Describe it for MediaPipe's {task.name}")
-    if metadata.METADATA_NAME in model.metadata and not (task.name and usage.class_names):
+    if metadata.METADATA_NAME in model.metadata and not task.name:
         context.declined("The source's own metadata is kept")
         return model
     labels = _label_lines(usage, context)
@@ -125,6 +126,34 @@ def _describe(model: Model, context: Context[DescribeSettings]) -> Model:
     )
     attachments = {_LABELS_FILE: "".join(f"{label}\n" for label in labels).encode()} if labels else {}
     return replace(model, metadata={**model.metadata, metadata.METADATA_NAME: content}, attachments=attachments)
+
+
+def _is_by_channel(convention: Convention) -> bool:
+    return convention.bgr or np.ptp(convention.mean) > 0 or np.ptp(convention.std) > 0
+
+
+def _with_own_normalization(model: Model, convention: Convention, context: Context[object]) -> Model:
+    """MediaPipe gives RGB, and refuses a mean or std for each channel. So the file's first operators see to those."""
+    editor = Editor(model.main)
+    inner = editor.tensors[editor.inputs[0]]
+    pixels = editor.add_tensor(replace(inner, name="pixels"))
+    editor.update_tensor(replace(editor.tensors[pixels], stored_name=inner.file_name))
+    editor.update_tensor(replace(inner, stored_name="normalized"))
+    editor.inputs = [pixels]
+    factor, offset = (
+        np.divide(term, convention.std)
+        for term in (metadata.PIXELS.std, np.subtract(metadata.PIXELS.mean, convention.mean))
+    )
+    steps: list[tuple[Op, Array]] = [(Op.REVERSE_V2, np.array([3], np.int32))] if convention.bgr else []
+    steps += [(Op.MUL, np.full(3, factor, np.float32)), (Op.ADD, np.full(3, offset, np.float32))]
+    for op, operand in steps:
+        name = f"normalize {op.label}"
+        result = inner.name if op is Op.ADD else editor.add_tensor(replace(inner, name=name))
+        editor.add_node(Node(name, op, (pixels, editor.add_constant(f"{name} operand", operand)), (result,)))
+        pixels = result
+    text = "The file takes RGB from −1 to 1 and normalizes each channel itself, which MediaPipe cannot do."
+    context.findings.append(Finding(Code.PIXEL_INPUT, text, Subject.tensor(inner.name), severity=Severity.NOTE))
+    return metadata.with_folded_convention(model.with_graph(0, editor.finish()), convention)
 
 
 def _usage(context: Context[DescribeSettings]) -> Usage:
@@ -193,7 +222,7 @@ def _outputs(graph: Graph, usage: Usage, *, has_labels: bool) -> list[TensorDesc
 
 DESCRIBE = Pass(
     id=PassId.DESCRIBE,
-    stage=Stage.LOWER,
+    stage=Stage.PACKAGE,
     run=_describe,
     settings=DescribeSettings.of,
     needs=Form.LOWERED,

@@ -26,6 +26,7 @@ class PassId(Enum):
     CORRECT_BIASES = "Correct biases"
     FINETUNE = "Fine-tune"
     LOWER = "Lower"
+    KEEP_TO_KERNELS = "Keep to the kernels' limits"
     PACK = "Pack"
     ENCODE_WEIGHTS = "Encode weights"
     LOOKUP_TABLES = "Lookup tables"
@@ -53,6 +54,6 @@ class Stage(IntEnum):
     FIT_WEIGHTS = auto()
     FINETUNE = auto()
     LOWER = auto()
-    # From here on, a layer may be many nodes.
-    MEMORY = auto()
+    # From here on, the graph need not match the float model layer by layer.
+    PACKAGE = auto()
     VERIFY = auto()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from qtquant.passes.adapt import ADAPT, KEEP_TO_KERNELS
 from qtquant.passes.base import Pass
 from qtquant.passes.compress.constrain import PRUNE_AND_CLUSTER
 from qtquant.passes.compress.encode import ENCODE_WEIGHTS
@@ -30,6 +31,7 @@ PASSES: tuple[Pass[Any], ...] = (
     PREPARE,
     *FUSE_PASSES,
     LOWER_LIMITS,
+    ADAPT,
     LEGALIZE,
     EQUALIZE,
     SEPARATE,
@@ -43,11 +45,12 @@ PASSES: tuple[Pass[Any], ...] = (
     CORRECT_BIASES,
     FINETUNE,
     LOWER,
+    KEEP_TO_KERNELS,
     PACK,
     ENCODE_WEIGHTS,
     LOOKUP_TABLES,
-    DESCRIBE,
     ORDER_BRANCHES,
+    DESCRIBE,
     TILE,
     PLAN_MEMORY,
     VERIFY,

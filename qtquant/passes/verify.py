@@ -15,6 +15,7 @@ from qtquant.findings import Code, Remedy, Subject
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.lookup import decoded, with_plain_weights
 from qtquant.formats.tflite.memory_plan import plan_of
+from qtquant.formats.tflite.metadata import as_its_pixels, takes_other_pixels
 from qtquant.graph import Model
 from qtquant.numerics.arrays import Array, sqnr_between
 from qtquant.passes.base import Context, Pass
@@ -161,7 +162,7 @@ def _run_beside_source(model: Model, file: TfliteFile, trial: _Trial, context: C
         context.warn(Code.NOT_RUN, f"the result was not checked, because the source does not run: {error}")
         return
     try:
-        actual = litert_runner_for(file, graph=trial.graph).run(trial.inputs)
+        actual = _run(file, trial.graph, trial.inputs, context)
     except RunError as error:
         raise ConversionError(f"the result does not run: {error}", error.details) from error
     context.changed("The file runs on LiteRT")
@@ -184,10 +185,17 @@ def _run_beside_source(model: Model, file: TfliteFile, trial: _Trial, context: C
         _report_far(far, file, trial.graph, samples, context)
 
 
+def _run(file: TfliteFile, index: int, inputs: Sequence[Array], context: Context[VerifySettings]) -> list[Array]:
+    """On the source's inputs."""
+    if index == 0 and takes_other_pixels(file.model, context.source.model):
+        inputs = [as_its_pixels(file.model, values) for values in inputs]
+    return litert_runner_for(file, graph=index).run(inputs)
+
+
 def _far_outputs(file: TfliteFile, index: int, samples: Samples, context: Context[VerifySettings]) -> dict[str, float]:
     batch = samples.read(samples.positions)
     inputs = [batch[name] for name in context.source.model.graphs[index].inputs]
-    expected, actual = context.source.original.outputs(samples, index), litert_runner_for(file, graph=index).run(inputs)
+    expected, actual = context.source.original.outputs(samples, index), _run(file, index, inputs, context)
     return dict(_departures(file.model.graphs[index].outputs, expected, actual, _FAR_DB))
 
 
@@ -195,8 +203,9 @@ def _report_far(
     far: Mapping[str, float], file: TfliteFile, index: int, samples: Samples, context: Context[VerifySettings]
 ) -> None:
     gauge = Gauge(context.model_before(Stage.QUANTIZE), index, samples)
-    # Tiles give the same values, and would hide the layers' own names.
-    plain = (context.model_before(Stage.MEMORY) if has_tiles(context.history) else file.model).map_graphs(decoded)
+    # Tiles and another input give the same values, and would hide the layers' own.
+    is_repackaged = has_tiles(context.history) or takes_other_pixels(file.model, context.source.model)
+    plain = (context.model_before(Stage.PACKAGE) if is_repackaged else file.model).map_graphs(decoded)
     damage = gauge.damage(plain)
     for name, sqnr in far.items():
         suspects = damage.suspects(name)[:_SUSPECTS] if name in damage.graph.tensors else []

@@ -14,6 +14,7 @@ from qtquant.data import DataSource, Samples, random_samples
 from qtquant.data.shapes import is_channels_first
 from qtquant.errors import DataError, ModelError
 from qtquant.findings import Code, Finding
+from qtquant.formats.tflite.metadata import takes_other_pixels
 from qtquant.importers import Original, Source, open_source
 from qtquant.importers.base import ImportOptions
 from qtquant.measure.diagnosis import unlike_ranges
@@ -284,7 +285,8 @@ class Session:
         # Labels tell best how a detector's outputs are to be read, and the measuring samples often have some.
         tasks = own.job(own.measuring_role).tasks if samples else ()
         task = tasks[0] if tasks else task_by_form(model, own.recipe.task, names)
-        return Usage.of(model, own.recipe.data, samples, task, names)
+        usage = Usage.of(model, own.recipe.data, samples, task, names)
+        return usage.of_pixels() if takes_other_pixels(run.file.model, model) else usage
 
     def _traced(self) -> Source:
         samples = self.samples(self.steering_role)

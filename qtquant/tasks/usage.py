@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,10 @@ class Usage:
             steps = tuple(without_samples(model, settings))
         names = (samples.class_names if samples else None) or class_names or metadata.class_names(model)
         return cls(steps, settings, task, names)
+
+    def of_pixels(self) -> "Usage":
+        """For a file that applies its source's convention itself."""
+        return replace(self, preprocessing=(Preprocessing(metadata.PIXELS, is_of_pixels=True),))
 
     @property
     def classifier(self) -> Classification | None:

@@ -1,5 +1,5 @@
 # The self-test of each library in LIBRARIES, and `profile`, which runs any .tflite. Each is a program for QEMU.
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 3.18)
 project(arm C CXX)
 
 set(TFLM_TARGET tflite_micro)
@@ -21,3 +21,7 @@ endif()
 add_executable(profile profile.cc)
 target_include_directories(profile PRIVATE "${CMAKE_BINARY_DIR}")
 target_link_libraries(profile PRIVATE tflite_micro startup)
+
+# GCC 12 writes a conditional instruction here that its own assembler refuses under Helium.
+set_source_files_properties("${TFLM_DIR}/tensorflow/lite/micro/kernels/resize_nearest_neighbor.cc"
+  TARGET_DIRECTORY tflite_micro PROPERTIES COMPILE_OPTIONS "-fno-if-conversion;-fno-if-conversion2")

@@ -31,7 +31,7 @@ def save_class_folders(folder, size=(SIDE, SIDE)):
         (folder / name).mkdir(parents=True)
         for number in range(12):
             pixels = rng.integers(0, 160, (*size, 3), np.uint8)
-            pixels[..., 2 - label] += 95
+            pixels[..., 2 - label] += 96
             Image.fromarray(pixels).save(folder / name / f"{number}.png")
     return [folder / name / "0.png" for name in CLASSES]
 

@@ -11,7 +11,9 @@ from qtquant.errors import RecipeError
 from qtquant.findings import Code, Severity
 from qtquant.formats.tflite import metadata
 from qtquant.graph import DType
+from qtquant.importers import Source
 from qtquant.recipe import Recipe
+from qtquant.session import Detail, Role, Session
 from tests.export.cases import CLASSES, SIDE, colour_classifier, exported, save_class_folders
 from tests.nets import Net, random_batch
 
@@ -90,10 +92,15 @@ def test_a_classifier_has_float_ends_its_normalization_and_its_labels(tmp_path):
 
 @needs_mediapipe
 @pytest.mark.parametrize(
-    "values", [{"data.preprocessing": "imagenet"}, {"data.preprocessing": "unit", "quantize.io_type": "uint8"}]
+    "values",
+    [
+        {"data.preprocessing": "imagenet"},
+        {"data.std": 255, "data.bgr": True},
+        {"data.preprocessing": "unit", "quantize.io_type": "uint8"},
+    ],
 )
 def test_mediapipe_classifies(tmp_path, values):
-    run, images = _for_android(colour_classifier(), tmp_path, values)
+    run, images = _for_android(colour_classifier(bgr="data.bgr" in values), tmp_path, values)
     assert not _finding(run, Code.NOT_FOR_MEDIAPIPE)
     names, scores = zip(*_on_mediapipe("ImageClassifier", tmp_path / "model.tflite", images), strict=True)
     assert names == CLASSES
@@ -117,7 +124,7 @@ def test_mediapipe_detects(tmp_path):
 @pytest.mark.parametrize(
     ("values", "reason", "severity"),
     [
-        ({"data.preprocessing": "caffe"}, "takes BGR", Severity.NOTE),
+        ({"data.preprocessing": "unit", "task.kind": "regression"}, "not known to be a classifier", Severity.NOTE),
         ({"data.preprocessing": "imagenet", "quantize.io_type": "uint8"}, "straight into", Severity.WARNING),
     ],
 )
@@ -126,6 +133,17 @@ def test_what_mediapipe_would_feed_wrongly_is_said_and_the_snippet_calls_litert(
     finding = _finding(run, Code.NOT_FOR_MEDIAPIPE)
     assert (reason in finding.text, finding.severity) == (True, severity)
     assert 'listOf("blau \\$x"' in (tmp_path / "call.kt").read_text()
+
+
+@pytest.mark.parametrize("preprocessing", ["imagenet", "caffe"])
+def test_a_file_that_normalizes_its_channels_itself_is_measured_against_its_source(tmp_path, preprocessing):
+    save_class_folders(tmp_path / "images")
+    model = colour_classifier(255 if preprocessing == "caffe" else 4, bgr=preprocessing == "caffe")
+    recipe = Recipe(target="android", data={"preprocessing": preprocessing})
+    run = Session(Source(model), recipe, {Role.CALIBRATION: tmp_path / "images"}).convert(Detail.LAYERS)
+    assert metadata.normalization(run.file.model, 0) == ((127.5,), (127.5,))
+    assert _finding(run, Code.PIXEL_INPUT)
+    assert min(run.measurement.sqnr_db, *(layer.accumulated_sqnr_db or 99 for layer in run.layers)) > 30
 
 
 def test_arrays_that_are_normalized_already_get_no_made_up_normalization(tmp_path):

@@ -1,14 +1,21 @@
 """What the TFLite Support library's metadata says of a model's inputs and classes."""
 
+import json
 import struct
+from dataclasses import replace
 
 import numpy as np
 from flatbuffers import encode, number_types, packer
 from flatbuffers.table import Table
 
 from qtquant.graph import Model
+from qtquant.numerics.arrays import Array
+from qtquant.recipe.data import CONVENTIONS, Convention
 
 METADATA_NAME = "TFLITE_METADATA"
+# It holds the convention of the model that a file was made from, where the file takes `PIXELS` and applies that itself.
+_FOLDED_NAME = "qtquant_folded_convention"
+PIXELS = CONVENTIONS["symmetric"]
 # Field numbers in metadata_schema.fbs, each named after its table.
 _MODEL_SUBGRAPHS = 3
 _SUBGRAPH_INPUT_TENSORS = 2
@@ -36,6 +43,21 @@ def normalization(model: Model, position: int) -> tuple[tuple[float, ...], tuple
     if not mean or not std or 0 in std or not np.isfinite(mean + std).all():
         return None
     return mean, std
+
+
+def with_folded_convention(model: Model, convention: Convention) -> Model:
+    return replace(model, metadata={**model.metadata, _FOLDED_NAME: json.dumps(convention).encode()})
+
+
+def takes_other_pixels(model: Model, source: Model) -> bool:
+    return _FOLDED_NAME in model.metadata and _FOLDED_NAME not in source.metadata
+
+
+def as_its_pixels(model: Model, values: Array) -> Array:
+    """Images as the model's source takes them, in the convention `PIXELS`."""
+    mean, std, bgr = json.loads(model.metadata[_FOLDED_NAME])
+    pixels = np.flip(values * std + mean, -1) if bgr else values * std + mean
+    return np.asarray((pixels - PIXELS.mean) / PIXELS.std, np.float32)
 
 
 def class_names(model: Model) -> dict[int, str]:

@@ -132,7 +132,7 @@ def _notes_text(run: Run | None) -> str:
     paragraphs = [
         f"{run.name}, {count}",
         *map(finding_text, findings),
-        f"Needs these operator versions: {versions}",
+        f"{run.requirement.sentence} Its operators' versions are {versions}.".strip(),
     ]
     return "\n\n".join(paragraphs)
 

@@ -10,7 +10,6 @@ from qtquant.passes.fuse import (
     arithmetic,
     dilation,
     fake_quantize,
-    ids,
     layers,
     layout,
     padding,
@@ -39,7 +38,6 @@ _OPERATORS = (
     activations.into_producer,
     layout.shuffle_into_layer,
     arithmetic.into_layer_after,
-    ids.wrap_without_select,
 )
 _FAKE_QUANTIZE = (fake_quantize.add_into_limits, fake_quantize.multiply_into_limits, fake_quantize.relu_into_limits)
 

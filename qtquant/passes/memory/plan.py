@@ -84,7 +84,7 @@ def _plan(model: Model, context: Context[tuple[Build, ...]]) -> Model:
 
 PLAN_MEMORY = Pass(
     id=PassId.PLAN_MEMORY,
-    stage=Stage.MEMORY,
+    stage=Stage.PACKAGE,
     run=_plan,
     settings=builds_setting,
     needs=Form.LOWERED,

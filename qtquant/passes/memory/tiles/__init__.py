@@ -87,7 +87,7 @@ def _check_same_bits(model: Model, tiling: Tiling) -> None:
 
 TILE = Pass(
     id=PassId.TILE,
-    stage=Stage.MEMORY,
+    stage=Stage.PACKAGE,
     run=_tile,
     settings=TileSettings.of,
     needs=Form.LOWERED,

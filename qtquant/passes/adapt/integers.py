@@ -1,0 +1,82 @@
+"""Ids, indices and flags, in the types that Micro's kernels take."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qtquant.graph import DType, Editor, Graph, Node, Op
+from qtquant.graph.operators import data_indices
+from qtquant.passes.adapt.writer import Writer
+
+_WITHOUT_INT32 = frozenset(
+    {
+        *(Op.ABS, Op.NEG, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.ADD_N, Op.CUMSUM, Op.SELECT_V2, Op.EMBEDDING_LOOKUP),
+        *(Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.ARG_MAX, Op.ARG_MIN, Op.GATHER, Op.GATHER_ND),
+        *(Op.TRANSPOSE, Op.MIRROR_PAD, Op.SPACE_TO_DEPTH, Op.DEPTH_TO_SPACE, Op.RESIZE_NEAREST_NEIGHBOR),
+        *(Op.SPACE_TO_BATCH_ND, Op.BATCH_TO_SPACE_ND),
+    }
+)
+_WITHOUT_BOOL = _WITHOUT_INT32 | {
+    Op.PAD,
+    Op.PADV2,
+    Op.PACK,
+    Op.UNPACK,
+    Op.FILL,
+    Op.SPLIT,
+    Op.SPLIT_V,
+    Op.DYNAMIC_UPDATE_SLICE,
+}
+# Those without a row in the table of operators, all of whose inputs are values.
+_ALL_DATA = (Op.FLOOR_DIV, Op.FLOOR_MOD, Op.ADD_N)
+_TYPE_OPTIONS = ("output_type", "out_type", "in_data_type", "out_data_type")
+# float32 holds every whole number up to this.
+_LARGEST_EXACT = 1 << 24
+
+
+def narrowed(graph: Graph) -> Graph:
+    """With int32 for int64, which few of Micro's kernels take. Bounds that stand for "no end" stay beyond any size."""
+    wide = {
+        name: tensor
+        for name, tensor in graph.tensors.items()
+        if tensor.dtype is DType.INT64 and not tensor.quantization
+    }
+    if not wide:
+        return graph
+    editor, limits = Editor(graph), np.iinfo(np.int32)
+    for tensor in wide.values():
+        values = tensor.array.clip(limits.min, limits.max).astype(np.int32) if tensor.data else None
+        editor.update_tensor(replace(tensor, dtype=DType.INT32) if values is None else tensor.holding(values))
+    for node in graph.nodes:
+        if options := {key: "INT32" for key in _TYPE_OPTIONS if node.options.get(key) == "INT64"}:
+            editor.update_node(node.with_options(**options))
+    return editor.finish()
+
+
+def lacks_type(writer: Writer) -> bool:
+    node, places = writer.node, _value_places(writer.node)
+    dtype = writer.tensor(node.inputs[places[0]]).dtype if places else None
+    return node.op in (_WITHOUT_INT32 if dtype is DType.INT32 else _WITHOUT_BOOL if dtype is DType.BOOL else ())
+
+
+def through_floats(writer: Writer) -> list[str] | None:
+    """The node on floats, between casts. None if a constant is too large for that to be exact."""
+    node, places = writer.node, _value_places(writer.node)
+    constants = [values for values in map(writer.values, places) if values is not None]
+    if any(np.abs(values.astype(float)).max(initial=0) > _LARGEST_EXACT for values in constants):
+        return None
+    inputs = [writer.cast(name, DType.FLOAT32) if at in places else name for at, name in enumerate(node.inputs)]
+    dtype = None if node.op in (Op.ARG_MAX, Op.ARG_MIN) else DType.FLOAT32
+    results = [writer.new_tensor(name, writer.shape(name), dtype) for name in node.outputs]
+    writer.add(replace(node, inputs=tuple(inputs), outputs=tuple(results)))
+    return [
+        _cast_back(writer, result, writer.tensor(name).dtype)
+        for result, name in zip(results, node.outputs, strict=True)
+    ]
+
+
+def _cast_back(writer: Writer, name: str, dtype: DType) -> str:
+    return writer.op(Op.GREATER, name, 0.5, dtype=DType.BOOL) if dtype is DType.BOOL else writer.cast(name, dtype)
+
+
+def _value_places(node: Node) -> tuple[int, ...]:
+    return tuple(range(len(node.inputs))) if node.op in _ALL_DATA else data_indices(node)
