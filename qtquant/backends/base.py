@@ -44,6 +44,9 @@ class DeviceFigures:
     vela_sram_bytes: int | None = None
     vela_weight_bytes: int | None = None
     vela_ms: float | None = None
+    # Estimates for one call on a Cortex-M, and that at one instruction a cycle.
+    instructions: int | None = None
+    device_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,10 @@ class Backend:
     def footprint(self, file: TfliteFile, progress: Progress) -> Footprint:
         """Of a file whose sizes are all fixed. It runs nothing."""
         return Footprint(file.size, peak_activation_bytes(file.model.main))
+
+    def instructions_by_node(self, model: Model) -> Mapping[str, int] | None:
+        """Where the target's time can be estimated by them."""
+        return None
 
     def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
         """`inputs` are a few samples, as a `Runner` takes them."""

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,7 @@ from qtquant.backends.arena import Build, arena_of, device_arena, device_builds
 from qtquant.backends.base import Backend, DeviceFigures, Footprint, Sizing
 from qtquant.backends.executor import to_real, to_stored
 from qtquant.backends.litert import LiteRTRunner
+from qtquant.backends.timing import instructions_by_node
 from qtquant.errors import RunError
 from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.formats.tflite import TfliteFile
@@ -82,9 +83,9 @@ class MicroBackend(Backend):
     def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
         if Shortfall.LACKING in shortfalls(file.model, self.target).values():
             return Sizing(findings=(Finding(Code.NOT_RUN, "not run on Micro, which lacks some of its operators"),))
-        footprint = self.footprint(file, progress)
+        footprint, figures = self.footprint(file, progress), self._time(file.model)
         if not is_installed():
-            figures = DeviceFigures(micro_arena_bytes=arena_of(file.model, Build.HOST).used)
+            figures = replace(figures, micro_arena_bytes=arena_of(file.model, Build.HOST).used)
             text = f"Micro's arena was computed, and the file was not run on it. For that, {HOW_TO_INSTALL}"
             return Sizing(figures, footprint, findings=(Finding(Code.MISSING_RUNTIME, text, severity=Severity.NOTE),))
         try:
@@ -94,7 +95,17 @@ class MicroBackend(Backend):
         on_litert = LiteRTRunner(with_plain_weights(file), kernels="reference").run(inputs)
         same = [ours.argmax() == theirs.argmax() for ours, theirs in zip(run.outputs[0], on_litert[0], strict=True)]
         agreement = float(100 * np.mean(same))
-        return Sizing(DeviceFigures(micro_arena_bytes=run.arena_bytes, micro_agreement=agreement), footprint)
+        return Sizing(replace(figures, micro_arena_bytes=run.arena_bytes, micro_agreement=agreement), footprint)
+
+    def instructions_by_node(self, model: Model) -> Mapping[str, int] | None:
+        return instructions_by_node(model, self.target.core)
+
+    def _time(self, model: Model) -> DeviceFigures:
+        counts, clock_mhz = self.instructions_by_node(model), self.target.clock_mhz
+        if counts is None:
+            return DeviceFigures()
+        total = sum(counts.values())
+        return DeviceFigures(instructions=total, device_ms=total / clock_mhz / 1000 if clock_mhz else None)
 
 
 def _failure(error: RunError, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Finding:

@@ -17,7 +17,7 @@ from qtquant.findings import Code, Finding, Subject
 from qtquant.formats.tflite import TfliteFile, write_tflite
 from qtquant.formats.tflite.lookup import has_lookup_tables
 from qtquant.formats.tflite.memory_plan import plan_of, without_plan
-from qtquant.graph import DType, Graph
+from qtquant.graph import DType, Graph, Model
 from qtquant.graph.model import ETHOS_U
 from qtquant.numerics.arrays import Array
 from qtquant.process.worker import Worker
@@ -63,6 +63,9 @@ class VelaBackend(MicroBackend):
         if not is_installed():
             return super().footprint(file, progress)
         return super().footprint(self.compile(file, progress), progress)
+
+    def instructions_by_node(self, model: Model) -> None:
+        """Its time is Vela's."""
 
     def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
         if not is_installed():

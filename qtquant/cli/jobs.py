@@ -11,7 +11,7 @@ from qtquant.export.schema import Figures, FindingEntry, document
 from qtquant.files import check_destination
 from qtquant.findings import Finding, Severity, distinct
 from qtquant.importers.sniff import model_path
-from qtquant.measure.figures import MODEL_FIGURES, available_figures
+from qtquant.measure.figures import MODEL_FIGURES, TIME_LEAVES_OUT, available_figures
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.task_score import Grade
 from qtquant.measure.verdict import Verdict
@@ -51,6 +51,8 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
     lines += _notes(findings, recipe_used)
     if request.limits is not None and run.recipe:
         lines += _tuned_settings(run.recipe, recipe)
+    if run.measurement.device.device_ms is not None:
+        lines.append(f"The device's time is an estimate. {TIME_LEAVES_OUT}")
     lines += _runtime_lines(run.requirement)
     lines += [f"Wrote {path}" for path in files.contents]
     if request.output and not request.snippet and request.output.suffix.lower() != ".zip":

@@ -138,6 +138,8 @@ class Figures:
     ram_bytes: int | None
     ram_by_operator: dict[str, int]
     fit: FitEntry | None
+    instructions: int | None
+    device_ms: float | None
 
     @classmethod
     def of(cls, measurement: Measurement, verdict: Verdict, recipe: Recipe) -> Self:
@@ -173,6 +175,8 @@ class Figures:
             ram_bytes=footprint.ram if footprint else None,
             ram_by_operator=dict(footprint.in_use) if footprint else {},
             fit=FitEntry.of(measurement),
+            instructions=device.instructions,
+            device_ms=device.device_ms,
         )
 
 
@@ -197,6 +201,7 @@ class LayerEntry:
     output_sqnr_db: float | None
     float_reason: str
     output_score: float | None
+    instructions: int | None
 
     @classmethod
     def of(cls, layer: LayerFigures) -> Self:
@@ -218,6 +223,7 @@ class LayerEntry:
             output_sqnr_db=layer.output_sqnr_db,
             float_reason=layer.float_reason,
             output_score=layer.output_score,
+            instructions=layer.instructions,
         )
 
 

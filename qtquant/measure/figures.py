@@ -172,9 +172,25 @@ RAM = _of_model(
     Unit.BYTES,
     "The arena that Micro needs on a 32-bit core, which errs high if at all. On LiteRT, only the activations.",
 )
-HEADLINE_FIGURES = (SIZE, RAM, *SCORES, SQNR, LATENCY, VELA_FLASH)
+TIME_LEAVES_OUT = (
+    "It is for CMSIS-NN, and leaves out wait states, caches, and instructions of more or less than a cycle."
+)
+DEVICE_TIME = _of_model(
+    "Device time, estimated",
+    lambda m: m.device.device_ms,
+    Unit.MILLISECONDS,
+    f"One call on the board. {TIME_LEAVES_OUT}",
+)
+HEADLINE_FIGURES = (SIZE, RAM, *SCORES, SQNR, DEVICE_TIME, LATENCY, VELA_FLASH)
 MODEL_FIGURES = (
-    *(SIZE, RAM, *SCORES, *_BESIDE_SCORES, SQNR, _MEAN_SQNR, LATENCY),
+    *(SIZE, RAM, *SCORES, *_BESIDE_SCORES, SQNR, _MEAN_SQNR, DEVICE_TIME),
+    _of_model(
+        "Instructions, estimated",
+        lambda m: m.device.instructions,
+        Unit.LARGE_NUMBER,
+        "For one call with CMSIS-NN on the device's core, or else on a Cortex-M4.",
+    ),
+    LATENCY,
     _of_model("Deflated", lambda m: m.deflated_bytes, Unit.BYTES, "The file compressed, as in an app's package."),
     _of_model(
         "Peak activations",
@@ -244,6 +260,9 @@ LAYER_FIGURES = (
     _of_layer("Bits", lambda layer: layer.weight_bits, Unit.NUMBER, "The width that its weights need."),
     LAYER_BYTES,
     _of_layer("MACs", lambda layer: layer.macs, Unit.LARGE_NUMBER, "Multiply-accumulates in one run."),
+    _of_layer(
+        "Instructions", lambda layer: layer.instructions, Unit.LARGE_NUMBER, "An estimate for the device's core."
+    ),
     _of_layer(
         "Weight SQNR",
         lambda layer: layer.weight_sqnr_db,

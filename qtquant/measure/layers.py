@@ -1,5 +1,7 @@
 """Figures for each layer of a result, against the float model that it stands for."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,6 +15,7 @@ from qtquant.graph.layers import multiply_accumulates, precision_of, stored_cons
 from qtquant.measure.noise import decibels, energies, sqnr_of
 from qtquant.measure.probe import Probe, layer_nodes
 from qtquant.numerics.arrays import Array
+from qtquant.passes.memory.tiles.cutting import layer_of
 from qtquant.passes.records import WeightSizes
 from qtquant.progress import SILENT, Progress
 
@@ -46,6 +49,8 @@ class LayerFigures:
     # The main task's score then, against the float model's answers.
     output_score: float | None = None
     float_reason: str = ""
+    # An estimate for a Cortex-M, with those of its tiles.
+    instructions: int | None = None
 
     def without_errors(self) -> Self:
         """Without the figures that depend on samples."""
@@ -104,6 +109,15 @@ def static_figures(float_model: Model, model: Model, sizes: WeightSizes | None) 
             )
         )
     return figures
+
+
+def with_instructions(layers: list[LayerFigures], by_node: Mapping[str, int] | None) -> list[LayerFigures]:
+    if by_node is None:
+        return layers
+    totals: Counter[str] = Counter()
+    for name, count in by_node.items():
+        totals[layer_of(name)] += count
+    return [replace(layer, instructions=totals[layer.name]) for layer in layers]
 
 
 def _weight_sqnr(before: Tensor | None, after: Tensor | None) -> float | None:

@@ -19,7 +19,7 @@ from qtquant.importers import Original, Source, open_source
 from qtquant.importers.base import ImportOptions
 from qtquant.measure.diagnosis import unlike_ranges
 from qtquant.measure.exam import Exam
-from qtquant.measure.layers import static_figures
+from qtquant.measure.layers import static_figures, with_instructions
 from qtquant.measure.measurement import Measurement, describe, with_peak_at
 from qtquant.measure.run import Run
 from qtquant.measure.sizes import open_inputs
@@ -315,6 +315,7 @@ class Session:
         if detail is Detail.LAYERS:
             by_layer = (conversion.untiled_file or file).model
             layers = static_figures(float_model, by_layer, product_of(conversion.steps, WeightSizes))
+            layers = with_instructions(layers, backend_for(target).instructions_by_node(file.model))
         run = Run(
             title=title,
             file=file,

@@ -6,6 +6,7 @@ import sys
 from collections import Counter, defaultdict
 
 from qtquant.process.worker import Worker
+from tests.fuzz import micro
 from tests.fuzz.capped import outcomes_of, run_capped
 from tests.fuzz.conversions import EIGHT_BIT, FAULTS, Verdict, presets_for
 from tests.fuzz.mutations import read_mutations
@@ -15,11 +16,14 @@ MOST_REFUSED, MOST_POOR = 0.01, 0.02
 _MODELS_A_WORKER = 40
 
 
-def convert_models(seeds, presets):
+def convert_models(seeds, presets, for_micro):
     outcomes = []
     with Worker() as worker:
         for number, seed in enumerate(seeds, 1):
-            found = outcomes_of(worker, seed, presets_for(seed, presets))
+            if for_micro:
+                found = outcomes_of(worker, seed, ["int8"], micro.judge_seed)
+            else:
+                found = outcomes_of(worker, seed, presets_for(seed, presets))
             alike = defaultdict(list)
             for outcome in found:
                 alike[outcome.verdict, outcome.detail].append(outcome.preset)
@@ -38,10 +42,13 @@ def main():
     parser.add_argument("--models", type=int, default=400)
     parser.add_argument("--presets", type=int, default=5, help="for each model")
     parser.add_argument("--mutations", type=int, default=30_000)
+    parser.add_argument("--micro", action="store_true", help="convert with int8 for Micro, and run on that")
     options = parser.parse_args()
     print(f"From seed {options.first_seed}", flush=True)
 
-    outcomes = convert_models(range(options.first_seed, options.first_seed + options.models), options.presets)
+    outcomes = convert_models(
+        range(options.first_seed, options.first_seed + options.models), options.presets, options.micro
+    )
     counts = Counter(outcome.verdict for outcome in outcomes)
     eight_bit = sum(outcome.preset in EIGHT_BIT for outcome in outcomes)
     print(f"{len(outcomes)} conversions, {eight_bit} of them at 8 bits")

@@ -20,8 +20,8 @@ def run_capped(worker, job, *arguments):
         timer.cancel()
 
 
-def outcomes_of(worker, seed, presets):
+def outcomes_of(worker, seed, presets, judge=judge_seed):
     try:
-        return run_capped(worker, judge_seed, seed, presets)
+        return run_capped(worker, judge, seed, presets)
     except QtquantError as error:
         return [Outcome(seed, preset, Verdict.CRASHED, f"{error}\n{error.details[-600:]}") for preset in presets]

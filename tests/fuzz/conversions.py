@@ -23,12 +23,14 @@ from qtquant.session import Role, Session
 PRESETS = ("float", "float16", "int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only")
 EIGHT_BIT = ("int8", "int8-fast", "int16x8", "dynamic", "weight-only")
 LEAST_DB = {"float": 80, "float16": 30, "int4": 0} | dict.fromkeys(EIGHT_BIT, 10)
-_NAMING = (Code.FAR_FROM_SOURCE, Code.RUINED)
+NAMING_CODES = (Code.FAR_FROM_SOURCE, Code.RUINED)
 
 
 class Verdict(Enum):
     SOUND = "sound"
     REFUSED = "refused"
+    # Graded bad, with the layer that the target cannot run.
+    NOT_FOR_TARGET = "does not run, and said"
     # Under the floor, with a finding that names a layer.
     POOR = "poor, and said"
     SILENTLY_POOR = "poor, and not said"
@@ -90,6 +92,6 @@ def _judge_run(run, preset, case, expected):
     if preset == "float" and not worst >= LEAST_DB[preset]:
         return Verdict.WRONG_IN_FLOAT, detail
     if not worst >= LEAST_DB[preset]:
-        is_named = any(finding.code in _NAMING and finding.layers for finding in run.findings)
+        is_named = any(finding.code in NAMING_CODES and finding.layers for finding in run.findings)
         return Verdict.POOR if is_named else Verdict.SILENTLY_POOR, detail
     return Verdict.SOUND, detail

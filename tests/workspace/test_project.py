@@ -106,6 +106,9 @@ def test_a_project_of_version_2_opens_whole(tmp_path):
         assert {layer.pop("output_score") for layer in run["layers"]} == {None}
         # And version 4.
         added = [run[side].pop(key) for side in ("measurement", "original") for key in ("footprint", "budgets")]
+        for figures in (run["measurement"]["device"], run["original"]["device"]):
+            added += [figures.pop("instructions"), figures.pop("device_ms")]
+        added += [layer.pop("instructions") for layer in run["layers"]]
         assert {run.pop("untiled"), *added} == {None}
     assert saved == _lasting_runs(path)
 

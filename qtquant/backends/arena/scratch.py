@@ -1,6 +1,7 @@
 """The scratch buffers that each kernel asks for, which live only while it runs."""
 
 from qtquant.backends.arena.builds import Build, aligned
+from qtquant.backends.timing.work import REVERSED_CHANNELS
 from qtquant.graph import DType, Graph, Node, Op, lstm
 from qtquant.graph.layers import data_input
 from qtquant.graph.windows import windows_of
@@ -10,8 +11,6 @@ _REDUCTIONS = (Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.REDUCE_ALL)
 _POSTPROCESS = "TFLite_Detection_PostProcess"
 # Helium's depthwise kernel works on this many channels at a time, of four pixels.
 _HELIUM_CHANNELS = 124
-# With more input channels than this, CMSIS-NN runs a transposed convolution as a plain one.
-_REVERSED_CHANNELS = 16
 
 
 def scratch_buffers(graph: Graph, node: Node, build: Build) -> list[int]:
@@ -110,7 +109,7 @@ def _transposed_convolution(graph: Graph, node: Node, build: Build) -> list[int]
     source, weights = graph.tensors[data_input(node)], graph.tensors[node.inputs[1]]
     channels, height, width, depth = weights.shape
     down, across = node.options["stride_h"], node.options["stride_w"]
-    if max(down, across) <= 2 and depth > _REVERSED_CHANNELS:
+    if max(down, across) <= 2 and depth > REVERSED_CHANNELS:
         return [_columns(height * width * depth, source.dtype, build), weights.size]
     # It keeps a band of the output's rows as sums.
     row = (source.shape[2] - 1) * across + max(width, down, across)

@@ -1,6 +1,7 @@
 """Layers that CMSIS-NN or Micro would refuse or get wrong, in forms with the same integer arithmetic."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def dense_as_convolution(writer: Writer) -> str:
     kernel = _with_values(writer, weights, weights.array.reshape(units, 1, 1, depth))
     bias = node.input(2) or _zero_bias(writer, weights, writer.tensor(source))
     image = writer.reshape(source, (1, 1, rows, depth))
-    options = POINTWISE | {"fused_activation_function": node.activation.name}
+    options: dict[str, Any] = POINTWISE | {"fused_activation_function": node.activation.name}
     return writer.op(Op.CONV_2D, image, kernel, bias, shape=(1, 1, rows, units), like=node.output, **options)
 
 

@@ -12,7 +12,12 @@ from qtquant.passes.fuse.affine import ARITHMETIC, affine_of, arithmetic
 from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
 
 # Operators that have no row in the table may have state or effects, except for these.
-_PURE = (*OPERATORS, Op.RANGE, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.ZEROS_LIKE, Op.BROADCAST_ARGS, Op.LOGICAL_NOT, Op.ADD_N)
+_PURE = (
+    *OPERATORS,
+    *(Op.RANGE, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.ZEROS_LIKE, Op.BROADCAST_ARGS, Op.ADD_N, Op.CUMSUM, Op.SIGN, Op.ONE_HOT),
+    *(Op.LOGICAL_NOT, Op.LOGICAL_AND, Op.LOGICAL_OR, Op.REDUCE_ANY, Op.REDUCE_ALL, Op.SCATTER_ND, Op.SPARSE_TO_DENSE),
+    *(Op.UNSORTED_SEGMENT_PROD, Op.UNSORTED_SEGMENT_SUM, Op.MATRIX_DIAG),
+)
 _SMALL_BYTES = 16384
 
 

@@ -94,11 +94,14 @@ def _from_version_2(index: Json) -> Json:
 
 
 def _from_version_3(index: Json) -> Json:
-    """Version 3 knows no devices and no tiles."""
+    """Version 3 knows no boards, no tiles and no time on a device."""
     runs = []
     for run in index["runs"]:
-        unfitted = {side: run[side] | {"footprint": None, "budgets": None} for side in ("measurement", "original")}
-        runs.append(run | unfitted | {"untiled": None})
+        added: Json = {"untiled": None, "layers": [layer | {"instructions": None} for layer in run["layers"]]}
+        for side in ("measurement", "original"):
+            device = run[side]["device"] | {"instructions": None, "device_ms": None}
+            added[side] = run[side] | {"footprint": None, "budgets": None, "device": device}
+        runs.append(run | added)
     return index | {"version": 4, "runs": runs}
 
 

@@ -139,6 +139,8 @@ class StoredDeviceFigures(_Stored):
     vela_sram_bytes: int | None
     vela_weight_bytes: int | None
     vela_ms: float | None
+    instructions: int | None
+    device_ms: float | None
 
 
 class StoredFootprint(_Stored):
@@ -211,6 +213,7 @@ class StoredLayer(_Stored):
     output_sqnr_db: float | None
     output_score: float | None
     float_reason: str
+    instructions: int | None
 
     def restored(self) -> LayerFigures:
         return LayerFigures(**self.model_dump())
