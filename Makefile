@@ -27,6 +27,7 @@ ARM = $(BIN)/python -m scripts.arm --tflm $(TFLM) --cmsis-nn $(CMSIS_NN) --flatb
 
 test-arm: $(READY)
 	$(ARM) self-test $(LIBRARIES)
+	$(ARM) kernels
 
 fit-timing: $(READY)
 	$(ARM) fit

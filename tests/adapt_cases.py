@@ -98,6 +98,9 @@ CASES = {
     "five_split": lambda net: net.op("SPLIT", 2, net.input(*_FIVE), num_splits=2, dtypes=(_FLOAT,) * 2),
     "five_gathered": _unary("GATHER", _FIVE, [2, 0], axis=2),
     "five_multiplied": _binary("BATCH_MATMUL", _FIVE, (1, 3, 4, 5, 3), adj_x=False),
+    "groups": lambda net: net.dense(net.conv(net.input(1, 6, 6, 8), 12, groups=2), 5),
+    "transposed_relu6": lambda net: net.op("RELU6", net.transpose_conv(net.input(1, 4, 4, 3), 4)),
+    "constant_matrices": lambda net: net.op("BATCH_MATMUL", net.input(2, 4, 8), net.random(2, 8, 6), adj_x=False),
     "five_dense": lambda net: net.op("SOFTMAX", net.dense(net.input(*_FIVE), 4), beta=1.0),
 }
 

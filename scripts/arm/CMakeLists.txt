@@ -7,6 +7,9 @@ add_library(startup OBJECT startup.c)
 target_link_options(startup PUBLIC -nostartfiles --specs=rdimon.specs -Wl,--gc-sections
   "-T${CMAKE_CURRENT_SOURCE_DIR}/memory.ld" "-L${CMAKE_CURRENT_SOURCE_DIR}/${MACHINE}")
 
+# Each library holds a copy of this. Included from here, other libraries later need no new build of Micro.
+include(../../resources/templates/firmware/tflite_micro.cmake)
+
 foreach(library ${LIBRARIES})
   get_filename_component(name "${library}" NAME)
   add_subdirectory("${library}" "libraries/${name}")
@@ -15,9 +18,6 @@ foreach(library ${LIBRARIES})
   target_link_libraries(${name}_counted PRIVATE ${name} startup)
 endforeach()
 
-if(NOT TARGET tflite_micro)
-  include(../../resources/templates/firmware/tflite_micro.cmake)
-endif()
 add_executable(profile profile.cc)
 target_include_directories(profile PRIVATE "${CMAKE_BINARY_DIR}")
 target_link_libraries(profile PRIVATE tflite_micro startup)

@@ -1,4 +1,4 @@
-"""Runs exported firmware libraries on an emulated Cortex-M, or fits the time model to one.
+"""Runs libraries' self-tests, Micro's kernels or any .tflite on an emulated Cortex-M, or fits the time model to one.
 
 It needs `cmake`, `gcc-arm-none-eabi` with newlib's C++ library, and `qemu-system-arm`.
 """
@@ -12,6 +12,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from qtquant.recipe.hardware import Core
+from scripts.arm.cases import fitting_files
+from scripts.arm.checks import count, kernels_agree
+from scripts.arm.fitting import fit
 from scripts.arm.machine import Machine
 
 _CHECKOUTS = ("tflm", "cmsis-nn", "flatbuffers", "gemmlowp", "ruy")
@@ -48,25 +51,30 @@ def main() -> None:
     for name in _CHECKOUTS:
         parser.add_argument(f"--{name}", type=Path, required=True, help="a checkout")
     parser.add_argument("--build", type=Path, default=Path("build/arm"))
-    parser.add_argument("--core", type=Core, choices=_CORES, default=Core.DSP, help="for the self-tests")
-    parser.add_argument("action", choices=["self-test", "fit"])
-    parser.add_argument("libraries", type=Path, nargs="*", help="each a .zip, as qtquant exports it")
+    parser.add_argument("--core", type=Core, choices=_CORES, default=Core.DSP, help="for all but fit")
+    parser.add_argument("action", choices=["self-test", "kernels", "count", "fit"])
+    parser.add_argument("files", type=Path, nargs="*", help="each a .zip for self-test, or a .tflite for count")
     options = parser.parse_args()
     names = [name.replace("-", "_") for name in _CHECKOUTS]
     checkouts = {f"{name.upper()}_DIR": getattr(options, name).absolute() for name in names}
+    if bool(options.files) != (options.action in ("self-test", "count")):
+        parser.error("self-test and count take files, and the others none")
 
+    machines = [
+        Machine(core, options.build / core.value) for core in (_CORES if options.action == "fit" else [options.core])
+    ]
     if options.action == "self-test":
-        if not options.libraries:
-            parser.error("name the libraries to test")
-        sys.exit(not self_test(Machine(options.core, options.build / options.core.value), checkouts, options.libraries))
-    from scripts.arm.cases import fitting_files
-    from scripts.arm.fitting import fit
-
-    files = list(fitting_files())
-    for core in _CORES:
-        machine = Machine(core, options.build / core.value)
+        sys.exit(not self_test(machines[0], checkouts, options.files))
+    files = list(fitting_files()) if options.action == "fit" else []
+    for machine in machines:
         machine.build(checkouts)
-        fit(machine, files)
+        match options.action:
+            case "fit":
+                fit(machine, files)
+            case "count":
+                count(machine, options.files)
+            case "kernels":
+                sys.exit(not kernels_agree(machine))
 
 
 main()

@@ -149,3 +149,29 @@ def test_for_an_ethos_u_code_holds_the_compiled_model_and_a_tflite_does_not(tmp_
     monkeypatch.setattr(vela, "is_installed", lambda: False)
     _, run, (finding,) = exported(model, random_batch(model), paths[:1], {"target": "ethos-u55"})
     assert (_array_in(paths[0]), finding.code) == (run.file.content, Code.MISSING_RUNTIME)
+
+
+@needs_vela
+@pytest.mark.parametrize(
+    "device",
+    [{"npu": "ethos-u65-256"}, {"npu": "ethos-u85-128", "memory_mode": "sram_only"}, {"board": "corstone-320"}],
+)
+def test_velas_flash_leaves_out_the_activations_in_every_memory_mode(device):
+    net = Net()
+    model = net.model(net.conv(net.conv(net.input(1, 96, 96, 3), 16), 16))
+    _, run, _ = exported(model, random_batch(model, 4), [], {"device": device})
+    assert 0 < run.measurement.device.vela_flash_bytes <= run.measurement.footprint.flash < 20_000
+    assert run.measurement.footprint.ram > 96 * 96 * 16
+
+
+@needs_vela
+def test_the_npus_size_and_clock_set_its_time_and_what_vela_leaves_to_the_cpu_is_named():
+    net = Net()
+    x = net.transpose_conv(net.conv(net.input(1, 16, 16, 16), 32), 4, stride=3, name="by_three")
+    model, runs = net.model(x), []
+    for npu, clock_mhz in (("ethos-u55-32", 100), ("ethos-u55-32", 400), ("ethos-u55-256", 400)):
+        runs.append(exported(model, random_batch(model, 4), [], {"device": {"npu": npu, "clock_mhz": clock_mhz}})[1])
+    slow, fast, wide = (run.measurement.device.vela_ms for run in runs)
+    assert slow == pytest.approx(4 * fast)
+    assert wide < fast / 2
+    assert [finding.layers for finding in runs[0].findings if finding.code is Code.ON_CPU] == [("by_three",)]

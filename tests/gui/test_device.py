@@ -1,5 +1,7 @@
+import zipfile
+
 import numpy as np
-from PySide6.QtWidgets import QDialog
+from PySide6.QtWidgets import QApplication, QDialog, QPushButton
 
 from qtquant.findings import Code
 from qtquant.measure.task_score import Grade
@@ -36,3 +38,17 @@ def test_a_board_is_chosen_and_a_model_is_made_to_fit_it(user, tmp_path):
 
     user.pick(bench.toolbar.target, "LiteRT")
     assert (document.recipe.device.board, fields["device.board"].widget.currentText()) == (None, "")
+
+
+def test_a_firmware_library_and_its_snippet_come_from_the_window(ready, tmp_path):
+    ready.run("int8-fast")
+    ready.bench.commands["export_firmware"].trigger()
+    ready.choose_file(tmp_path / "net.zip")
+    ready.wait()
+    assert "net/src/net.cpp" in zipfile.ZipFile(tmp_path / "net.zip").namelist()
+    assert "converted for LiteRT" in ready.bench.window.banner.message.text()
+    ready.bench.commands["snippets"].trigger()
+    dialog = ready.dialog(QDialog)
+    ready.click(next(button for button in dialog.findChildren(QPushButton) if "Copy" in button.text()))
+    assert "reshape(1, 12, 12, 3)" in QApplication.clipboard().text()
+    dialog.reject()
