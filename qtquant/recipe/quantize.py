@@ -34,7 +34,7 @@ class QuantizeSettings(Section):
     spare_sensitive_layers: bool = setting(
         True,
         "Spare sensitive layers",
-        "Keep depthwise weights at 8 bits, and below 4 bits the first and last layers too. Layer rules win.",
+        "Keep depthwise and tiny layers at 8 bits, and below 4 bits the first and last too. Layer rules win.",
     )
     io_type: IoType = setting(
         "auto",

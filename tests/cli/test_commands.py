@@ -224,6 +224,7 @@ def test_names_stay_text_in_reports_and_the_terminal(files, tmp_path, hostile):
     page = (tmp_path / "r.html").read_text()
     assert "&lt;script&gt;" in page
     assert "<svg" in page
+    assert "It needs TensorFlow Lite 2." in page
     assert not re.search(r"<script|<b>|src=|href=", page)
     with (tmp_path / "r.csv").open(encoding="utf-8-sig", newline="") as file:
         assert list(csv.DictReader(file))[-1]["name"].startswith("'=1+1")
