@@ -25,7 +25,7 @@ from qtquant.session.packaging import package
 
 _EXPORT_KEYS = (
     *("target", "task.kind", "task.classes", "data.preprocessing", "data.mean", "data.std", "data.bgr"),
-    *("data.preprocessed_inputs", "data.resize"),
+    *("data.preprocessed_inputs", "data.resize", "data.resize_filter", "data.crop_fraction"),
 )
 _NOT_MEASURED = "Accuracy was not measured; --eval takes samples for that."
 
@@ -56,7 +56,8 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
     lines += _runtime_lines(run.requirement)
     lines += [f"Wrote {path}" for path in files.contents]
     if request.output and not request.snippet and request.output.suffix.lower() != ".zip":
-        lines.append("For code that calls it, add --snippet call.py, call.cc or call.kt.")
+        is_array = Destination(request.output, Content.MODEL).is_c_source
+        lines.append(f"For code that calls it, add --snippet {'call.cc' if is_array else 'call.py or call.kt'}.")
     return Outcome(
         parts=[_side_by_side(["Original", "Result"], [run.original, run.measurement]), *lines],
         warnings=_warnings(findings, recipe_used),

@@ -11,9 +11,10 @@ from qtquant.graph import Model, Tensor
 from qtquant.graph.lstm import is_lstm
 from qtquant.graph.state import is_stateful
 from qtquant.measure.sizes import has_open_sizes
+from qtquant.recipe.data import DataSettings
 from qtquant.tasks.usage import Usage
 
-RESIZING = {
+_RESIZING = {
     "stretch": "Stretch the image to that size.",
     "crop": "Scale the image to cover that size, and cut out the centre.",
     "letterbox": "Scale the image to fit, and pad it with 114 at the right and bottom.",
@@ -116,6 +117,12 @@ class End:
 
     def _by_channel(self, values: float | tuple[float, ...]) -> list[float]:
         return [float(value) for value in np.broadcast_to(values, self.channels)]
+
+
+def resizing_text(settings: DataSettings) -> str:
+    if settings.crop_fraction == 1:
+        return _RESIZING[settings.resize]
+    return f"Keep the middle {settings.crop_fraction:.1%} of each side. {_RESIZING[settings.resize]}"
 
 
 def needs_reset_between_calls(model: Model) -> bool:

@@ -9,18 +9,20 @@ from qtquant.backends.requirements import micro_requirement
 from qtquant.bundled import RESOURCES, template
 from qtquant.export.c_array import arena_sizes, c_sources, lacking_kinds, variable_count
 from qtquant.export.c_text import c_float, c_string, c_type, identifier
-from qtquant.export.ends import RESIZING, End, needs_reset_between_calls
+from qtquant.export.ends import End, needs_reset_between_calls, resizing_text
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.numerics.arrays import Array
 from qtquant.recipe.targets import Target
 from qtquant.tasks.usage import Usage
 
-# A header of the library's name would hide the system's.
+# A header of the library's name would hide the system's, or its target one of CMake's.
 _TAKEN_NAMES = (
     *("arduino", "assert", "complex", "ctype", "errno", "features", "fenv", "float", "inttypes", "limits", "locale"),
     *("malloc", "math", "memory", "setjmp", "signal", "stdalign", "stdarg", "stdbool", "stddef", "stdint", "stdio"),
     *("stdlib", "string", "strings", "time", "unistd", "wchar"),
+    *("all", "clean", "depend", "edit_cache", "help", "install", "package", "package_source", "preinstall"),
+    *("rebuild_cache", "test", "tflite_micro"),
 )
 # The Arduino IDE's limit is 63.
 _LONGEST_NAME = 48
@@ -34,7 +36,10 @@ def library_name(stem: str) -> str:
 def firmware_zip(file: TfliteFile, target: Target, stem: str, usage: Usage, sample: Sequence[Array] | None) -> bytes:
     """`sample` holds the stored inputs and then outputs of one run."""
     name = library_name(stem)
-    values = library_values(file, target, name, usage) | {"has_sample": _is_whole(sample, file.model)}
+    values = library_values(file, target, name, usage) | {
+        "has_sample": _is_whole(sample, file.model),
+        "is_quantized": any(tensor.quantization for tensor in file.model.main.tensors.values()),
+    }
     source, header = c_sources(file, target, f"{name}_data.h", sample, name=name)
 
     def rendered(kind: str) -> str:
@@ -79,7 +84,7 @@ def library_values(file: TfliteFile, target: Target, name: str, usage: Usage) ->
         "runtime": micro_requirement(model).text,
         "is_for_npu": model.is_compiled,
         "resets_each_call": needs_reset_between_calls(model),
-        "resizing": RESIZING[usage.settings.resize],
+        "resizing": resizing_text(usage.settings),
     }
 
 

@@ -79,7 +79,7 @@ def _type_key(end: End) -> tuple[int, bool]:
 
 
 def _kotlin_string(text: str) -> str:
-    return json.dumps(text).replace("$", "\\$")
+    return json.dumps(text.replace("\f", " ")).replace("$", "\\$")
 
 
 def _cpp(file: TfliteFile, usage: Usage, exported_as: Path) -> str:
@@ -88,5 +88,4 @@ def _cpp(file: TfliteFile, usage: Usage, exported_as: Path) -> str:
             library_values(file, targets()["micro"], library_name(exported_as.stem), usage)
         )
     values = library_values(file, targets()["micro"], identifier(exported_as.stem), usage)
-    ends = {"c_inputs": values["inputs"], "c_outputs": values["outputs"]}
-    return template("snippets/array.cpp").render(values | ends, header=f"{exported_as.stem}.h")
+    return template("snippets/array.cpp").render(values, header=f"{exported_as.stem}.h")

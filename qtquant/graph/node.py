@@ -23,6 +23,8 @@ class Node:
     options: Mapping[str, Any] = field(default_factory=dict)
     # The opened model's nodes that this one stands for; empty for a conversion that we inserted.
     origins: tuple[str, ...] = ()
+    # The kind of operator that it is a part of, where the target lacks that. Layer rules find it by either kind.
+    stands_for: str = ""
     # How the node is to compute once lowered, and why it stays in float, if the recipe asked for more.
     compute: Compute = Compute.FLOAT
     float_reason: str = ""

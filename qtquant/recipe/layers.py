@@ -27,7 +27,8 @@ class Selector:
     op: str | None
 
     def selects(self, node: Node) -> bool:
-        return (self.op is None or self.op.upper() == node.kind.upper()) and self.names(node)
+        kinds = {kind.upper() for kind in (node.kind, node.stands_for) if kind}
+        return (self.op is None or self.op.upper() in kinds) and self.names(node)
 
     def names(self, node: Node) -> bool:
         return any(name == self.match or fnmatchcase(name, self.match) for name in (node.name, *node.origins))

@@ -13,6 +13,7 @@ from qtquant.export.files import micro_files, recipe_file, report_file, run_for_
 from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileSet, check_destination
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject
+from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.measure.outputs import inputs_for_model
 from qtquant.measure.run import Run
@@ -22,6 +23,7 @@ from qtquant.recipe.support import Shortfall, shortfalls
 from qtquant.recipe.targets import Target, targets
 from qtquant.session.samples import path_of
 from qtquant.session.session import Session
+from qtquant.tasks.usage import Usage
 from qtquant.wording import listed
 
 
@@ -46,7 +48,6 @@ class Export:
 def export(session: Session, run: Run, destinations: Sequence[Destination]) -> Export:
     inputs = [path for path in (*session.source.files, *map(path_of, session.data.values())) if path]
     check_destinations(destinations, run.recipe or Recipe(), inputs)
-    models = [one for one in destinations if one.content in (Content.MODEL, Content.COMPILED_MODEL)]
     files: dict[Path, bytes] = {}
     findings: list[Finding] = []
     for destination in destinations:
@@ -57,12 +58,26 @@ def export(session: Session, run: Run, destinations: Sequence[Destination]) -> E
             case Content.RECIPE:
                 files[destination.path] = recipe_file(run)
             case Content.SNIPPET:
-                model_name = models[0].path if models else Path("model.tflite")
-                code = snippet(run.file, session.usage(run), Language.of(destination.suffix), model_name)
-                files[destination.path] = code.encode()
+                files |= snippet_files(run.file, session.usage(run), destination, destinations, findings)
             case Content.MODEL | Content.COMPILED_MODEL:
                 files |= _model_files(session, run, destination, findings)
     return Export(FileSet(files, inputs), tuple(findings))
+
+
+def snippet_files(
+    file: TfliteFile, usage: Usage, destination: Destination, beside: Sequence[Destination], findings: list[Finding]
+) -> dict[Path, bytes]:
+    """C++ calls a C array or a firmware library, and the other languages a `.tflite` that is not compiled."""
+    language = Language.of(destination.suffix)
+    if language is Language.CPP:
+        called, needed = [one.path for one in beside if one.is_for_micro], Path("model.cc")
+    else:
+        called = [one.path for one in beside if one.content is Content.MODEL and not one.is_for_micro]
+        needed = Path("model.tflite")
+    if not called:
+        text = f"{destination.path.name} calls {needed}, which is not among these files; export the plain model as that"
+        findings.append(Finding(Code.FILE_MISSING, text))
+    return {destination.path: snippet(file, usage, language, called[0] if called else needed).encode()}
 
 
 def _model_files(session: Session, run: Run, destination: Destination, findings: list[Finding]) -> dict[Path, bytes]:
@@ -75,8 +90,9 @@ def _model_files(session: Session, run: Run, destination: Destination, findings:
         findings.append(Finding(Code.MISSING_RUNTIME, text))
     if not destination.is_for_micro:
         return {destination.path: file.content}
-    if destination.is_firmware and not target.is_micro:
+    if not target.is_micro:
         findings += kernel_findings(file.model, targets()["micro"])
+    if destination.is_firmware and not target.is_micro:
         text = f"{destination.path.name} is for Micro, and the model was converted for {target.title}"
         remedy = Remedy("Convert it for Micro", {"target": "micro"})
         findings.append(Finding(Code.OTHER_TARGET, text, Subject.setting("target"), (remedy,)))

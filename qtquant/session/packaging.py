@@ -5,10 +5,9 @@ from pathlib import Path
 from qtquant.errors import ModelError, RunError
 from qtquant.export.destination import Content, Destination
 from qtquant.export.files import micro_files, run_for_header
-from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileSet
 from qtquant.findings import Code, Finding
-from qtquant.formats.tflite import TfliteFile
+from qtquant.formats.tflite import TfliteFile, metadata
 from qtquant.importers.sniff import Kind, identify
 from qtquant.measure.sizes import open_inputs
 from qtquant.numerics.arrays import Array
@@ -16,7 +15,14 @@ from qtquant.process.worker import Worker
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.targets import targets
-from qtquant.session.exporting import Export, check_destinations, kernel_findings, no_sample, random_inputs
+from qtquant.session.exporting import (
+    Export,
+    check_destinations,
+    kernel_findings,
+    no_sample,
+    random_inputs,
+    snippet_files,
+)
 from qtquant.session.session import Session
 from qtquant.tasks.usage import Usage, read_classes, task_by_form
 
@@ -36,12 +42,14 @@ def package(
         raise ModelError(f"{path}: is no finished .tflite; 'qtquant convert' makes one of it")
     file, target = Session.open(path, recipe, progress=progress).source.file, recipe.profile
     findings = kernel_findings(
-        file.model, targets()["micro"] if destination.is_firmware and not target.is_micro else target
+        file.model, targets()["micro"] if destination.is_for_micro and not target.is_micro else target
     )
     progress.begin(f"Export {output.name}")
     names = read_classes(recipe.task.classes, model=path)
     usage = Usage.of(file.model, recipe.data, task=task_by_form(file.model, recipe.task, names), class_names=names)
-    files = {one.path: snippet(file, usage, Language.of(one.suffix), output).encode() for one in snippets}
+    if metadata.normalizes_itself(file.model):
+        usage = usage.of_pixels()
+    files = snippet_files(file, usage, snippets[0], [destination], findings) if snippets else {}
     if not destination.is_for_micro:
         return Export(FileSet({output: file.content} | files, [path]), tuple(findings))
     if target.accelerator and not file.model.is_compiled:

@@ -15,11 +15,15 @@ from qtquant.backends.executor import to_stored
 from qtquant.backends.litert import LiteRTRunner
 from qtquant.findings import Code
 from qtquant.formats.tflite import read_tflite
+from qtquant.graph import DType, Node, Op
+from qtquant.graph.state import made_stateful, variable_handle
 from qtquant.recipe.runtimes import micro_operators
 from qtquant.session import Role
+from tests.adapt_cases import case_named
 from tests.command import qtquant
 from tests.export.cases import CLASSES, SIDE, colour_classifier, exported, save_class_folders
 from tests.nets import Net, ops, random_batch
+from tests.operator_cases import add_lstm
 
 needs_compiler = pytest.mark.skipif(not which("g++"), reason="there is no g++")
 needs_vela = pytest.mark.skipif(not vela.is_installed(), reason="ethos-u-vela is not installed")
@@ -108,6 +112,49 @@ def test_the_self_test_passes_on_the_right_outputs_and_fails_on_others(tmp_path,
     assert b"passed" in _run(tmp_path, [first, second]).stdout
     for wrong in ([first, second[:, ::-1]], [first * 0, second]):
         assert _run(tmp_path, wrong).returncode == 1
+
+
+def _self_test_of(model, folder):
+    """Built. Returns the outputs that it expects."""
+    batch = random_batch(model)
+    _, run, _ = exported(model, batch, [folder / "net.zip"], {"target": "micro"})
+    library = _unzipped(folder / "net.zip")
+    _build(folder, *library.glob("src/*.c*"), library / "extras/self_test.c", includes=[library / "src"])
+    return LiteRTRunner(run.file, kernels="reference").run_stored([batch["x"][:1]])[1:]
+
+
+@needs_compiler
+def test_the_self_test_fails_on_a_class_that_is_merely_near(tmp_path):
+    net = Net()
+    scores = net.dense(net.input(1, 4), 40, bias=np.eye(40)[34] * 50)
+    (best,) = _self_test_of(
+        net.model(net.op("ARG_MAX", scores, 1, dtypes=(DType.INT32,), output_type="INT32")), tmp_path
+    )
+    assert best == 34
+    assert [_run(tmp_path, [best + step]).returncode for step in (0, 1)] == [0, 1]
+
+
+@needs_compiler
+def test_each_call_of_a_fused_lstm_starts_anew(tmp_path):
+    net = Net()
+    outputs = _self_test_of(net.model(add_lstm(net, net.input(1, 7, 4), resets=False)), tmp_path)
+    assert _run(tmp_path, outputs).stderr.split() == b"start reset reset call reset".split()
+
+
+@needs_compiler
+def test_a_reset_gives_variables_their_first_values_by_starting_again(tmp_path):
+    net = Net()
+    x, handle = net.dense(net.input(1, 4), 4), variable_handle(net.editor, "last")
+    net.editor.add_node(Node("keep", Op.ASSIGN_VARIABLE, (handle, x), ()))
+    outputs = _self_test_of(made_stateful(net.model(net.op("TANH", x)), {"last": (1, 4)}), tmp_path)
+    assert _run(tmp_path, outputs).stderr.split() == b"start start call start".split()
+
+
+def test_a_c_array_names_what_micro_lacks_and_a_snippet_the_file_that_is_missing(tmp_path):
+    model, batch = case_named("gelu")
+    _, _, findings = exported(model, batch, [tmp_path / "a.cc", tmp_path / "call.py"], {})
+    assert [finding.code for finding in findings] == [Code.NO_KERNEL, Code.FILE_MISSING]
+    assert "call.py calls model.tflite" in findings[1].text
 
 
 @pytest.mark.skipif(not which("cmake"), reason="there is no cmake")

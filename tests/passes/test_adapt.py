@@ -1,5 +1,6 @@
 """What Micro lacks or limits, rewritten, and run on Micro itself."""
 
+import numpy as np
 import pytest
 
 from qtquant.backends import micro
@@ -108,6 +109,41 @@ def test_an_int64_output_becomes_int32_and_says_so():
     assert [finding.subject.names for finding in result.findings if finding.code is Code.INTEGER_WIDTH] == [
         ("arg_max",)
     ]
+
+
+def test_a_rule_for_an_operator_reaches_the_parts_that_stand_for_it():
+    model, batch = case_named("gelu")
+    graph = convert(model, "int8-fast", batch, target="micro", layers=[{"op": "gelu", "precision": "float"}]).model.main
+    assert {compute_of(graph, node) for node in graph.nodes if node.op in (Op.MUL, Op.LOGISTIC)} == {Compute.FLOAT}
+
+
+def test_one_wide_channel_does_not_blunt_the_gate_of_gelu():
+    net = Net()
+    model = net.model(net.op("GELU", net.input(1, 64), approximate=False))
+    batch = random_batch(model)
+    batch["x"][..., 0] *= 10
+    assert _least_db(model, convert(model, "int8-fast", batch, target="micro"), batch) > 24
+
+
+def test_one_hot_keeps_its_hot_value_beside_a_huge_cold_one():
+    net = Net()
+    ids = net.input(1, 2, dtype=DType.INT32)
+    model = net.model(net.op("ONE_HOT", ids, 3, 1.0, -1e9, axis=-1, table="OneHotOptions"))
+    (actual,) = _on_micro(convert(model, "float", target="micro"), {"x": np.int32([[[0, 2]]])})
+    assert actual.ravel().tolist() == [1, -1e9, -1e9, -1e9, -1e9, 1]
+
+
+def test_a_constant_that_needs_64_bits_is_not_cut_to_32():
+    net = Net()
+    wide, factor = net.input(1, 2, dtype=DType.INT64), net.editor.add_constant("factor", np.int64([2654435761]))
+    result = convert(net.model(net.op("MUL", wide, factor, dtypes=(DType.INT64,))), "float", target="micro")
+    assert outputs_of(result.model, {"x": np.int64([[[1, 2]]])})[0].ravel().tolist() == [2654435761, 5308871522]
+    assert Code.INTEGER_WIDTH not in [finding.code for finding in result.findings]
+
+
+def test_a_constant_matrix_gets_16_bits_beside_16_bit_activations():
+    model, batch = case_named("constant_matrices")
+    assert _least_db(model, convert(model, "int16x8", batch, target="micro"), batch) > 35
 
 
 def test_litert_keeps_the_operators_that_it_has():

@@ -49,8 +49,13 @@ def with_folded_convention(model: Model, convention: Convention) -> Model:
     return replace(model, metadata={**model.metadata, _FOLDED_NAME: json.dumps(convention).encode()})
 
 
+def normalizes_itself(model: Model) -> bool:
+    """Whether it takes `PIXELS`, and its first operators turn them into what it was trained on."""
+    return _FOLDED_NAME in model.metadata
+
+
 def takes_other_pixels(model: Model, source: Model) -> bool:
-    return _FOLDED_NAME in model.metadata and _FOLDED_NAME not in source.metadata
+    return normalizes_itself(model) and not normalizes_itself(source)
 
 
 def as_its_pixels(model: Model, values: Array) -> Array:

@@ -84,14 +84,14 @@ def _substitute(model: Model, context: Context[AdaptSettings]) -> Model:
             yield f"{target.title} has no {node.kind}", SUBSTITUTES[node.op]
 
     if target.is_micro:
-        _report_narrowing(model, context)
-        model = model.map_graphs(integers.narrowed)
+        wide, model = model.main, model.map_graphs(integers.narrowed)
+        _report_narrowing(wide, model.main, context)
     return model.map_graphs(lambda graph: _rewritten(graph, rewrites_for, context))
 
 
-def _report_narrowing(model: Model, context: Context[AdaptSettings]) -> None:
-    graph = model.main
-    if ends := [name for name in (*graph.inputs, *graph.outputs) if graph.tensors[name].dtype is DType.INT64]:
+def _report_narrowing(wide: Graph, narrow: Graph, context: Context[AdaptSettings]) -> None:
+    names = (*wide.inputs, *wide.outputs)
+    if ends := [name for name in names if wide.tensors[name].dtype is not narrow.tensors[name].dtype]:
         text = f"{listed(map(repr, ends))} will be int32, and not int64, for which Micro has few kernels"
         context.warn(Code.INTEGER_WIDTH, text, subject=Subject(SubjectKind.TENSORS, tuple(ends)))
 
@@ -121,6 +121,8 @@ def _of_types(writer: Writer, *, has_npu: bool) -> Iterator[tuple[str, _Rewrite]
     """An NPU runs the layers that CMSIS-NN would refuse."""
     node = writer.node
     source, second = writer.tensor(node.inputs[0]), writer.editor.tensors.get(node.input(1))
+    if node.op in (Op.FLOOR_DIV, Op.FLOOR_MOD) and source.dtype is DType.INT32:
+        yield "Micro has it only for floats", integers.floored
     if integers.lacks_type(writer):
         yield "Micro has it only for floats", integers.through_floats
     if node.op is Op.EXPAND_DIMS and not (source.is_float or source.quantization):

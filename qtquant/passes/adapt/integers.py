@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import DType, Editor, Graph, Node, Op
+from qtquant.graph import DType, Editor, Graph, Node, Op, Tensor
 from qtquant.graph.operators import data_indices
 from qtquant.passes.adapt.writer import Writer
 
@@ -34,13 +34,16 @@ _LARGEST_EXACT = 1 << 24
 
 
 def narrowed(graph: Graph) -> Graph:
-    """With int32 for int64, which few of Micro's kernels take. Bounds that stand for "no end" stay beyond any size."""
+    """With int32 for int64, which few of Micro's kernels take. Bounds that stand for "no end" stay beyond any size.
+
+    A graph that computes with larger numbers stays as it is.
+    """
     wide = {
         name: tensor
         for name, tensor in graph.tensors.items()
         if tensor.dtype is DType.INT64 and not tensor.quantization
     }
-    if not wide:
+    if not wide or any(_needs_64_bits(graph, tensor) for tensor in wide.values()):
         return graph
     editor, limits = Editor(graph), np.iinfo(np.int32)
     for tensor in wide.values():
@@ -50,6 +53,26 @@ def narrowed(graph: Graph) -> Graph:
         if options := {key: "INT32" for key in _TYPE_OPTIONS if node.options.get(key) == "INT64"}:
             editor.update_node(node.with_options(**options))
     return editor.finish()
+
+
+def _needs_64_bits(graph: Graph, tensor: Tensor) -> bool:
+    if not tensor.data or np.array_equal(tensor.array, tensor.array.astype(np.int32)):
+        return False
+    readers = graph.consumers(tensor.name)
+    return any(node.op not in (Op.SLICE, Op.STRIDED_SLICE) or node.inputs[0] == tensor.name for node in readers)
+
+
+def floored(writer: Writer) -> str | None:
+    """FLOOR_DIV or FLOOR_MOD by positive constants, from DIV, which rounds towards zero. Hashes are beyond a float."""
+    (dividend, divisor), divisors = writer.node.inputs, writer.values(1)
+    if divisors is None or not (divisors > 0).all():
+        return None
+    quotient = writer.op(Op.DIV, dividend, divisor)
+    rest = writer.op(Op.SUB, dividend, writer.op(Op.MUL, quotient, divisor))
+    borrow = writer.cast(writer.op(Op.LESS, rest, 0, dtype=DType.BOOL), DType.INT32)
+    if writer.node.op is Op.FLOOR_DIV:
+        return writer.op(Op.SUB, quotient, borrow)
+    return writer.op(Op.ADD, rest, writer.op(Op.MUL, borrow, divisor))
 
 
 def lacks_type(writer: Writer) -> bool:

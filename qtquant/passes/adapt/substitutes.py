@@ -17,6 +17,8 @@ Substitute: TypeAlias = Callable[[Writer], str | None]
 # GELU is x·Φ(x), and Φ(x) is within 3·10⁻⁴ of the sigmoid of x·(a + b·x²).
 _GELU_LINEAR = math.sqrt(8 / math.pi)
 _GELU_CUBIC = 0.044715 * _GELU_LINEAR
+# Beyond this, Φ(x) is within 2·10⁻⁵ of 0 or 1.
+_GELU_REACH = 4
 _HIGHEST_POWER, _MOST_FACTORS = 16, 64
 
 
@@ -34,9 +36,11 @@ def _tile(writer: Writer) -> str | None:
 
 
 def _gelu(writer: Writer) -> str:
-    x = writer.node.inputs[0]
-    slope = writer.op(Op.ADD, writer.op(Op.MUL, writer.op(Op.MUL, x, x), _GELU_CUBIC), _GELU_LINEAR)
-    return writer.op(Op.MUL, x, writer.op(Op.LOGISTIC, writer.op(Op.MUL, x, slope)))
+    # The gate sees only the values that matter to it, or one large value would take all the levels of x².
+    x = writer.op(Op.MAXIMUM, writer.node.inputs[0], -_GELU_REACH)
+    near = writer.op(Op.MINIMUM, x, _GELU_REACH)
+    slope = writer.op(Op.ADD, writer.op(Op.MUL, writer.op(Op.MUL, near, near), _GELU_CUBIC), _GELU_LINEAR)
+    return writer.op(Op.MUL, x, writer.op(Op.LOGISTIC, writer.op(Op.MUL, near, slope)))
 
 
 def _clamp(low: float, high: float) -> Substitute:
@@ -95,14 +99,11 @@ def _sign(writer: Writer) -> str:
     return writer.op(Op.SUB, writer.cast(above, writer.tensor(x).dtype), writer.cast(below, writer.tensor(x).dtype))
 
 
-def _any_or_all(op: Op) -> Substitute:
-    def substitute(writer: Writer) -> str:
-        flags, axes = writer.node.inputs
-        shape, options = writer.shape(writer.node.output), writer.node.options
-        reduced = writer.op(op, writer.cast(flags, DType.FLOAT32), axes, shape=shape, **options)
-        return writer.op(Op.GREATER, reduced, 0.5, dtype=DType.BOOL)
-
-    return substitute
+def _any(writer: Writer) -> str:
+    flags, axes = writer.node.inputs
+    shape, options = writer.shape(writer.node.output), writer.node.options
+    highest = writer.op(Op.REDUCE_MAX, writer.cast(flags, DType.FLOAT32), axes, shape=shape, **options)
+    return writer.op(Op.GREATER, highest, 0.5, dtype=DType.BOOL)
 
 
 def _product(writer: Writer) -> str | None:
@@ -125,9 +126,15 @@ def _one_hot(writer: Writer) -> str | None:
     shape = writer.shape(writer.node.output)
     outer, depth, inner = around(shape, writer.node.options.get("axis", -1))
     column = writer.reshape(writer.cast(indices, DType.INT32), (outer, 1, inner))
-    is_hot = writer.op(Op.EQUAL, column, writer.constant(np.arange(depth).reshape(1, depth, 1)), dtype=DType.BOOL)
-    span = writer.op(Op.MUL, writer.cast(is_hot, writer.tensor(hot).dtype), writer.op(Op.SUB, hot, cold))
-    return writer.op(Op.ADD, span, cold)
+    places = writer.constant(np.arange(depth).reshape(1, depth, 1))
+
+    def where(test: Op, value: str) -> str:
+        flags = writer.op(test, column, places, dtype=DType.BOOL)
+        return writer.op(Op.MUL, writer.cast(flags, writer.tensor(value).dtype), value)
+
+    if writer.values(3) == 0:
+        return where(Op.EQUAL, hot)
+    return writer.op(Op.ADD, where(Op.EQUAL, hot), where(Op.NOT_EQUAL, cold))
 
 
 def _response_normalization(writer: Writer) -> str:
@@ -176,7 +183,7 @@ SUBSTITUTES: Mapping[Op, Substitute] = {
     Op.SELECT: _select,
     Op.POW: _power,
     Op.SIGN: _sign,
-    Op.REDUCE_ANY: _any_or_all(Op.REDUCE_MAX),
+    Op.REDUCE_ANY: _any,
     Op.REDUCE_PROD: _product,
     Op.ONE_HOT: _one_hot,
     Op.LOCAL_RESPONSE_NORMALIZATION: _response_normalization,

@@ -72,10 +72,10 @@ class Writer:
         )
 
     def add(self, node: Node) -> None:
-        origins = self.node.origins or (self.node.name,)
-        self._made.append(
-            self.editor.add_node(replace(node, name=f"{self.node.name}/{node.op.label}", origins=origins))
-        )
+        whole = self.node
+        name, origins = f"{whole.name}/{node.op.label}", whole.origins or (whole.name,)
+        part = replace(node, name=name, origins=origins, stands_for=whole.stands_for or whole.kind)
+        self._made.append(self.editor.add_node(part))
 
     def reshape(self, name: str, shape: Sequence[int]) -> str:
         """It starts from before any reshape that made the tensor, whose rank may be the very trouble."""

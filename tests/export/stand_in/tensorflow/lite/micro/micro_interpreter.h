@@ -1,4 +1,5 @@
 // Stands in for Micro where its source is not at hand. A call writes input.bin, and takes its outputs from output.bin.
+// It logs each start, reset and call on the standard error.
 // `make test-arm` builds the same libraries against the real one.
 #pragma once
 #include <stdint.h>
@@ -35,13 +36,14 @@ class MicroInterpreter {
   template <typename Resolver>
   MicroInterpreter(const Model *, const Resolver &, MicroAllocator *, MicroResourceVariables *) {}
 
-  TfLiteStatus AllocateTensors() { return kTfLiteOk; }
-  TfLiteStatus Reset() { return kTfLiteOk; }
+  TfLiteStatus AllocateTensors() { return Log("start "); }
+  TfLiteStatus Reset() { return Log("reset "); }
   size_t arena_used_bytes() const { return 0; }
   TfLiteTensor *input(size_t index) { return &(tensor_ = {{inputs_[index]}}); }
   TfLiteTensor *output(size_t index) { return &(tensor_ = {{outputs_[index]}}); }
 
   TfLiteStatus Invoke() {
+    Log("call ");
     FILE *inputs = fopen("input.bin", "wb"), *outputs = fopen("output.bin", "rb");
     fwrite(inputs_, 1, sizeof inputs_, inputs);
     fclose(inputs);
@@ -49,6 +51,8 @@ class MicroInterpreter {
   }
 
  private:
+  static TfLiteStatus Log(const char *word) { return fputs(word, stderr) < 0 ? kTfLiteError : kTfLiteOk; }
+
   alignas(16) uint8_t inputs_[kMostTensors][kSlot] = {}, outputs_[kMostTensors][kSlot] = {};
   TfLiteTensor tensor_ = {};
 };
