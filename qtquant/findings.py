@@ -82,6 +82,7 @@ class Code(Enum):
     NOT_RUN_ON_TARGET = "not_run_on_target"
     PIXEL_INPUT = "pixel_input"
     OTHER_TARGET = "other_target"
+    OLD_RUNTIME = "old_runtime"
     ON_CPU = "on_cpu"
     NOT_RUN = "not_run"
     RUN_FAILED = "run_failed"

@@ -15,7 +15,8 @@ from qtquant.wording import counted
 
 _MOST_SOFTMAX_VALUES = 16_000
 _NOT_COMPILED = (
-    "The Edge TPU compiler has not been run, so give it this file. What runs where is by its documented rules."
+    "The Edge TPU's compiler has not been run, so give this file to edgetpu_compiler. "
+    "What runs where is by its documented rules."
 )
 
 
@@ -26,9 +27,7 @@ class EdgeTpuBackend(Backend):
         graph, lacking = file.model.main, shortfalls(file.model, self.target)
         # Conversions at the ends run on the CPU by design.
         nodes = [node for node in graph.nodes if not _converts_an_end(graph, node)]
-        reasons = {
-            node.name: "it has no kernel there" if node.name in lacking else _obstacle(graph, node) for node in nodes
-        }
+        reasons = {node.name: _lack(node) if node.name in lacking else _obstacle(graph, node) for node in nodes}
         stoppers = [node for node in nodes if reasons[node.name]]
         findings = [Finding(Code.NOT_RUN_ON_TARGET, _NOT_COMPILED, severity=Severity.NOTE)]
         later = {node.name for node in graph.downstream(name for node in stoppers for name in node.outputs)}
@@ -37,7 +36,7 @@ class EdgeTpuBackend(Backend):
             first = stoppers[0].name
             text = (
                 f"the Edge TPU's part ends at '{first}', because {reasons[first]}; the compiler cuts a model once, "
-                f"which leaves {counted(len(on_cpu), 'operator')} to the CPU"
+                f"so with all that follows, {counted(len(on_cpu), 'operator')} will run on the CPU"
             )
             findings.append(Finding(Code.ON_CPU, text, Subject.layers(node.name for node in stoppers)))
         return Sizing(on_cpu=on_cpu, findings=tuple(findings))
@@ -45,6 +44,10 @@ class EdgeTpuBackend(Backend):
 
 def _converts_an_end(graph: Graph, node: Node) -> bool:
     return operator_of(node).converts and (node.inputs[0] in graph.inputs or node.output in graph.outputs)
+
+
+def _lack(node: Node) -> str:
+    return "the values after it are wider than 8 bits" if operator_of(node).converts else "it has no kernel there"
 
 
 def _obstacle(graph: Graph, node: Node) -> str:

@@ -1,6 +1,7 @@
 """How new a runtime must be to run a file, and what would let an older one."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from qtquant.findings import Remedy
@@ -42,7 +43,12 @@ class Requirement(NamedTuple):
         return f"It needs {self.text}, for {self.cause}." if self.since else ""
 
 
-def requirement_of(model: Model, target: Target) -> Requirement:
+def requirement_of(model: Model, target: Target, on_cpu: Collection[str] = ()) -> Requirement:
+    """Beside an Ethos-U, only the nodes that are left to the CPU ask anything of Micro."""
+    if target.accelerator:
+        model = model.map_graphs(
+            lambda graph: replace(graph, nodes=tuple(node for node in graph.nodes if node.name in on_cpu))
+        )
     return micro_requirement(model) if target.is_micro else litert_requirement(model)
 
 
@@ -56,6 +62,11 @@ def micro_requirement(model: Model) -> Requirement:
     """Micro has no releases, and ignores operators' versions."""
     needs = [need for graph, node in model.nodes() for need in _of_micro(graph, node)]
     return _newest(needs, "TensorFlow Lite Micro from {} or later")
+
+
+def is_newer_than_arduino(model: Model) -> bool:
+    """Whether it needs a Micro from after the last release of the usual port, Chirale_TensorFlowLite 2.0.0."""
+    return micro_requirement(model).since > "2024-07"
 
 
 def _newest(needs: list[_Need], phrase: str) -> Requirement:

@@ -53,8 +53,13 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
         lines += _tuned_settings(run.recipe, recipe)
     if run.measurement.device.device_ms is not None:
         lines.append(f"The device's time is an estimate. {TIME_LEAVES_OUT}")
+    if run.measurement.device.vela_ms is not None:
+        lines.append("Vela's time is for the NPU alone, without what is left to the CPU.")
     lines += _runtime_lines(run.requirement)
     lines += [f"Wrote {path}" for path in files.contents]
+    is_plain = any(one.content is Content.MODEL and not one.is_for_micro for one in destinations)
+    if is_plain and recipe_used.profile.accelerator:
+        lines.append("That is the model before Vela. --vela, a C array or a .zip holds the one that the NPU runs.")
     if request.output and not request.snippet and request.output.suffix.lower() != ".zip":
         is_array = Destination(request.output, Content.MODEL).is_c_source
         lines.append(f"For code that calls it, add --snippet {'call.cc' if is_array else 'call.py or call.kt'}.")

@@ -7,6 +7,7 @@ from qtquant.bundled import template
 from qtquant.export.c_text import c_float, c_string, c_type, identifier
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model, Op, Tensor
+from qtquant.graph.model import ETHOS_U
 from qtquant.graph.state import is_stateful
 from qtquant.numerics.arrays import Array
 from qtquant.recipe.hardware import Core
@@ -37,6 +38,7 @@ def c_sources(
         "variables": variable_count(model),
         "arena": arena_sizes(model, target),
         "has_cmsis_nn": target.has_cmsis_nn,
+        "npu": npu_sentences(model, target),
         "is_stateful": is_stateful(model),
         "unknown": [identifier(kind).upper() for kind in lacking_kinds(model)],
     }
@@ -50,6 +52,28 @@ def arena_sizes(model: Model, target: Target) -> dict[str, int]:
         "device": device_arena(model, device_builds(target.on(Core.DSP))).needed,
         "helium": device_arena(model, device_builds(target.on(Core.HELIUM))).needed,
     }
+
+
+def npu_sentences(model: Model, target: Target) -> list[str]:
+    """What the firmware owes a compiled model. The target has an accelerator only if it was compiled for that."""
+    calls = [(graph, node) for graph, node in model.nodes() if node.custom_code == ETHOS_U]
+    if not calls:
+        return []
+    npu = f"the {target.accelerator}, and it runs on no other" if target.accelerator else "one kind of Ethos-U"
+    sentences = [
+        f"Vela has compiled it for {npu}.",
+        "It needs a build of Micro with the Ethos-U kernel, and Arm's core driver started first, as in the chip's SDK.",
+        "The NPU must be able to reach the model and the arena.",
+    ]
+    if target.npu_has_own_sram:
+        # The operator's inputs are its commands, the weights, the scratch and the cache.
+        cache = max(graph.tensors[node.inputs[3]].nbytes for graph, node in calls)
+        sentences.append(
+            f"Its memory mode is dedicated_sram: beside the arena, give ethosu_init {cache:,} bytes of fast memory."
+        )
+    elif target.memory_mode:
+        sentences.append(f"Its memory mode is {target.memory_mode}.")
+    return sentences
 
 
 def lacking_kinds(model: Model) -> list[str]:

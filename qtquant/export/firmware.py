@@ -5,9 +5,9 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any
 
-from qtquant.backends.requirements import micro_requirement
+from qtquant.backends.requirements import is_newer_than_arduino, micro_requirement
 from qtquant.bundled import RESOURCES, template
-from qtquant.export.c_array import arena_sizes, c_sources, lacking_kinds, variable_count
+from qtquant.export.c_array import arena_sizes, c_sources, lacking_kinds, npu_sentences, variable_count
 from qtquant.export.c_text import c_float, c_string, c_type, identifier
 from qtquant.export.ends import End, needs_reset_between_calls, resizing_text
 from qtquant.formats.tflite import TfliteFile
@@ -38,6 +38,9 @@ def firmware_zip(file: TfliteFile, target: Target, stem: str, usage: Usage, samp
     name = library_name(stem)
     values = library_values(file, target, name, usage) | {
         "has_sample": _is_whole(sample, file.model),
+        "npu": npu_sentences(file.model, target),
+        "needs": micro_requirement(file.model),
+        "is_newer_than_arduino": is_newer_than_arduino(file.model),
         "is_quantized": any(tensor.quantization for tensor in file.model.main.tensors.values()),
     }
     source, header = c_sources(file, target, f"{name}_data.h", sample, name=name)
@@ -81,7 +84,6 @@ def library_values(file: TfliteFile, target: Target, name: str, usage: Usage) ->
         "classifier": usage.classifier,
         "variables": variable_count(model),
         "unknown": [identifier(kind).upper() for kind in lacking_kinds(model)],
-        "runtime": micro_requirement(model).text,
         "is_for_npu": model.is_compiled,
         "resets_each_call": needs_reset_between_calls(model),
         "resizing": resizing_text(usage.settings),
@@ -96,11 +98,20 @@ def _is_whole(sample: Sequence[Array] | None, model: Model) -> bool:
     )
 
 
+def _range_text(end: End) -> str:
+    if not end.scale:
+        return ""
+    return " to ".join(f"{(limit - end.zero_point) * end.scale:.4g}" for limit in end.limits)
+
+
 def _c_end(end: End) -> dict[str, Any]:
     lowest, highest = end.limits if end.scale else (0, 0)
     height, width = end.tensor.shape[1:3] if end.takes_pixels else (0, 0)
     return {
         "name": end.name,
+        # Without what would end a comment in C.
+        "title": c_string(end.tensor.file_name).replace("*", " "),
+        "range": _range_text(end),
         "type": c_type(end.tensor.dtype) or "uint8_t",
         "shape": " by ".join(map(str, end.tensor.shape or (1,))),
         "scale": end.scale,

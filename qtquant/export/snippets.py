@@ -13,7 +13,7 @@ from qtquant.export.firmware import library_name, library_values
 from qtquant.formats.tflite import TfliteFile, metadata
 from qtquant.formats.tflite.lookup import has_lookup_tables
 from qtquant.passes.describe import mediapipe_task
-from qtquant.recipe.targets import Target, targets
+from qtquant.recipe.targets import BackendId, Target, targets
 from qtquant.tasks.usage import Usage
 
 # Pillow's nearest filter for each of the others.
@@ -43,7 +43,7 @@ class Language(Enum):
         return cls.CPP if target.is_micro else cls.KOTLIN if target.describes_itself else cls.PYTHON
 
 
-def snippet(file: TfliteFile, usage: Usage, language: Language, exported_as: Path) -> str:
+def snippet(file: TfliteFile, target: Target, usage: Usage, language: Language, exported_as: Path) -> str:
     """In C++ it calls the firmware library or the C array of that name, and otherwise the `.tflite`."""
     if language is Language.CPP:
         return _cpp(file, usage, exported_as)
@@ -66,6 +66,7 @@ def snippet(file: TfliteFile, usage: Usage, language: Language, exported_as: Pat
         "filter": _PILLOW_FILTERS.get(filter_name, filter_name.upper()),
         "filter_is_exact": filter_name == settings.resize_filter,
         "needs_micro": has_lookup_tables(model),
+        "is_for_edge_tpu": target.backend is BackendId.EDGE_TPU,
         "KOTLIN": _KOTLIN,
     }
     if language is Language.PYTHON:

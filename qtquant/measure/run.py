@@ -66,7 +66,7 @@ class Run:
 
     @property
     def requirement(self) -> Requirement:
-        return requirement_of(self.file.model, (self.recipe or Recipe()).profile)
+        return requirement_of(self.file.model, (self.recipe or Recipe()).profile, self.measurement.shortfalls)
 
     @property
     def steps(self) -> tuple[Step, ...]:

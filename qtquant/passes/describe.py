@@ -111,6 +111,11 @@ def _describe(model: Model, context: Context[DescribeSettings]) -> Model:
         context.findings.append(Finding(Code.NOT_FOR_MEDIAPIPE, text, remedies=task.remedies, severity=severity))
     else:
         context.changed(f"Describe it for MediaPipe's {task.name}")
+        mean, std = (np.ravel(part)[0] for part in usage.preprocessing[0].convention[:2])
+        text = f"The metadata has MediaPipe's {task.name} give the file (pixel − {mean:g}) / {std:g}."
+        context.findings.append(
+            Finding(Code.PIXEL_INPUT, text, Subject.setting("data.preprocessing"), severity=Severity.NOTE)
+        )
     if metadata.METADATA_NAME in model.metadata and not task.name:
         context.declined("The source's own metadata is kept")
         return model

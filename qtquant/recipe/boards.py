@@ -51,6 +51,8 @@ class Board(Section):
     # For Micro with its kernels, and for the application with its stack.
     flash_reserved: Size = 192 << 10
     ram_reserved: Size = 32 << 10
+    # Whether its firmware usually has the Arduino port of Micro, which is old.
+    arduino: bool = False
     note: str = ""
     sources: Annotated[tuple[str, ...], FromList] = ()
 

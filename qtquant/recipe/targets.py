@@ -65,6 +65,13 @@ class Target(BaseModel):
         """Whether Micro runs it, alone or beside an NPU."""
         return self.backend in (BackendId.MICRO, BackendId.VELA)
 
+    @property
+    def npu_has_own_sram(self) -> bool:
+        """Whether the arena lies in DRAM, with a cache in SRAM. That is Vela's default beyond the U55."""
+        if self.memory_mode or not self.accelerator:
+            return self.memory_mode == "dedicated_sram"
+        return not self.accelerator.startswith("ethos-u55")
+
     def on(self, core: Core) -> "Target":
         return self.model_copy(update={"core": core})
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qtquant.backends import vela
 from qtquant.backends.choice import backend_for
+from qtquant.backends.requirements import is_newer_than_arduino, micro_requirement
 from qtquant.data import random_samples
 from qtquant.errors import DataError, FileError, RecipeError, RunError
 from qtquant.export.destination import Content, Destination
@@ -58,14 +59,20 @@ def export(session: Session, run: Run, destinations: Sequence[Destination]) -> E
             case Content.RECIPE:
                 files[destination.path] = recipe_file(run)
             case Content.SNIPPET:
-                files |= snippet_files(run.file, session.usage(run), destination, destinations, findings)
+                target = (run.recipe or session.recipe).profile
+                files |= snippet_files(run.file, target, session.usage(run), destination, destinations, findings)
             case Content.MODEL | Content.COMPILED_MODEL:
                 files |= _model_files(session, run, destination, findings)
     return Export(FileSet(files, inputs), tuple(findings))
 
 
 def snippet_files(
-    file: TfliteFile, usage: Usage, destination: Destination, beside: Sequence[Destination], findings: list[Finding]
+    file: TfliteFile,
+    target: Target,
+    usage: Usage,
+    destination: Destination,
+    beside: Sequence[Destination],
+    findings: list[Finding],
 ) -> dict[Path, bytes]:
     """C++ calls a C array or a firmware library, and the other languages a `.tflite` that is not compiled."""
     language = Language.of(destination.suffix)
@@ -77,11 +84,12 @@ def snippet_files(
     if not called:
         text = f"{destination.path.name} calls {needed}, which is not among these files; export the plain model as that"
         findings.append(Finding(Code.FILE_MISSING, text))
-    return {destination.path: snippet(file, usage, language, called[0] if called else needed).encode()}
+    return {destination.path: snippet(file, target, usage, language, called[0] if called else needed).encode()}
 
 
 def _model_files(session: Session, run: Run, destination: Destination, findings: list[Finding]) -> dict[Path, bytes]:
-    file, target = run.file, (run.recipe or session.recipe).profile
+    recipe = run.recipe or session.recipe
+    file, target = run.file, recipe.profile
     wants_compiled = destination.is_for_micro and target.accelerator and not file.model.is_compiled
     if destination.content is Content.COMPILED_MODEL or (wants_compiled and vela.is_installed()):
         file = backend_for(target).compile(file, session.progress)
@@ -96,6 +104,7 @@ def _model_files(session: Session, run: Run, destination: Destination, findings:
         text = f"{destination.path.name} is for Micro, and the model was converted for {target.title}"
         remedy = Remedy("Convert it for Micro", {"target": "micro"})
         findings.append(Finding(Code.OTHER_TARGET, text, Subject.setting("target"), (remedy,)))
+    findings += arduino_findings(file.model, recipe)
     stored = None
     try:
         sample = _header_sample(session, run)
@@ -103,6 +112,15 @@ def _model_files(session: Session, run: Run, destination: Destination, findings:
     except RunError as error:
         findings.append(no_sample(error))
     return micro_files(file, target, destination, session.usage(run), stored)
+
+
+def arduino_findings(model: Model, recipe: Recipe) -> list[Finding]:
+    board = recipe.device.found_board()
+    if not (board and board.arduino and is_newer_than_arduino(model)):
+        return []
+    needs = micro_requirement(model)
+    text = f"Arduino's port of Micro, Chirale_TensorFlowLite 2.0.0, is too old for {needs.cause}, and may not say so"
+    return [Finding(Code.OLD_RUNTIME, text, remedies=(needs.remedy,) if needs.remedy else ())]
 
 
 def no_sample(error: RunError) -> Finding:

@@ -17,6 +17,7 @@ from qtquant.recipe import Recipe
 from qtquant.recipe.targets import targets
 from qtquant.session.exporting import (
     Export,
+    arduino_findings,
     check_destinations,
     kernel_findings,
     no_sample,
@@ -49,18 +50,21 @@ def package(
     usage = Usage.of(file.model, recipe.data, task=task_by_form(file.model, recipe.task, names), class_names=names)
     if metadata.normalizes_itself(file.model):
         usage = usage.of_pixels()
-    files = snippet_files(file, usage, snippets[0], [destination], findings) if snippets else {}
+    files = snippet_files(file, target, usage, snippets[0], [destination], findings) if snippets else {}
     if not destination.is_for_micro:
         return Export(FileSet({output: file.content} | files, [path]), tuple(findings))
     if target.accelerator and not file.model.is_compiled:
         text = f"Vela has not compiled {path.name}, so the NPU will not run it; 'qtquant convert' does that"
         findings.append(Finding(Code.ON_CPU, text))
+    findings += arduino_findings(file.model, recipe)
     try:
         sample = _header_sample(file, progress)
     except RunError as error:
         sample = None
         findings.append(no_sample(error))
-    return Export(FileSet(micro_files(file, target, destination, usage, sample) | files, [path]), tuple(findings))
+    # The recipe cannot tell which NPU a finished file was compiled for.
+    cpu = target.model_copy(update={"accelerator": "", "memory_mode": None})
+    return Export(FileSet(micro_files(file, cpu, destination, usage, sample) | files, [path]), tuple(findings))
 
 
 def _header_sample(file: TfliteFile, progress: Progress) -> list[Array]:

@@ -117,5 +117,6 @@ def export(
 
 
 def snippets(inputs: Inputs, run: Run, *, progress: Progress) -> dict[Language, str]:
-    usage = _session(inputs, progress).usage(run)
-    return {language: snippet(run.file, usage, language, Path("model.tflite")) for language in Language}
+    session = _session(inputs, progress)
+    usage, target = session.usage(run), (run.recipe or session.recipe).profile
+    return {language: snippet(run.file, target, usage, language, Path("model.tflite")) for language in Language}

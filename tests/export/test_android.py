@@ -14,6 +14,7 @@ from qtquant.graph import DType
 from qtquant.importers import Source
 from qtquant.recipe import Recipe
 from qtquant.session import Detail, Role, Session
+from qtquant.session.packaging import package
 from tests.export.cases import CLASSES, SIDE, colour_classifier, exported, save_class_folders
 from tests.nets import Net, random_batch
 
@@ -88,6 +89,15 @@ def test_a_classifier_has_float_ends_its_normalization_and_its_labels(tmp_path):
     assert "ImageClassifier" in (tmp_path / "call.kt").read_text()
     with pytest.raises(RecipeError, match="android takes only float32 or uint8"):
         Recipe(target="android", quantize={"io_type": "int8"})
+
+
+def test_packaging_a_file_that_normalizes_itself_does_not_normalize_twice(tmp_path):
+    values = {"data.preprocessing": "imagenet"}
+    _for_android(colour_classifier(4), tmp_path, values)
+    recipe, call = Recipe().with_values(values), tmp_path / "call.py"
+    package(tmp_path / "model.tflite", tmp_path / "copy.tflite", recipe, snippet_path=call).files.write()
+    assert "127.5" in call.read_text()
+    assert "123.6" not in call.read_text()
 
 
 @needs_mediapipe

@@ -186,6 +186,24 @@ def test_a_library_from_a_file_for_litert_says_so(tmp_path):
     assert [finding.remedies[0].values for finding in findings] == [{"target": "micro"}]
 
 
+def test_a_library_for_an_arduino_board_warns_of_its_old_port_until_the_remedy_is_taken(tmp_path):
+    model, values = _two_ways(), {"device.board": "nano-33-ble"}
+    _, _, (finding,) = exported(model, random_batch(model), [tmp_path / "a.zip"], values)
+    assert finding.code is Code.OLD_RUNTIME
+    assert "--set quantize.per_channel_dense=false" in (_unzipped(tmp_path / "a.zip") / "README.md").read_text()
+    assert exported(model, random_batch(model), [tmp_path / "a.zip"], values | finding.remedies[0].values)[2] == ()
+
+
+@needs_vela
+def test_the_header_names_the_npu_and_the_cache_that_its_driver_needs(tmp_path):
+    model = colour_classifier()
+    _, run, _ = exported(model, random_batch(model), [tmp_path / "a.cc"], {"target": "ethos-u65"})
+    header = (tmp_path / "a.h").read_text()
+    assert "for the ethos-u65-256" in header
+    assert f"{run.measurement.device.vela_sram_bytes:,} bytes of fast memory" in header
+    assert "dense" not in run.requirement.sentence
+
+
 @needs_vela
 def test_for_an_ethos_u_code_holds_the_compiled_model_and_a_tflite_does_not(tmp_path, monkeypatch):
     model, paths = colour_classifier(), [tmp_path / name for name in ("a.cc", "b.zip", "c.tflite")]

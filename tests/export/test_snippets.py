@@ -13,6 +13,7 @@ from qtquant.backends.choice import litert_runner_for
 from qtquant.export.snippets import Language, snippet
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import DType
+from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
 from qtquant.session import Role
 from qtquant.tasks.usage import Usage
@@ -84,7 +85,11 @@ def snippet_for_head(head, language):
     net = Net()
     model = net.model(*(net.op("ADD", net.input(*values.shape), 0.0) for values in outputs))
     file = TfliteFile.write(model)
-    return file, snippet(file, Usage.of(model, DataSettings(), task=task), language, Path("model.tflite")), outputs
+    return (
+        file,
+        snippet(file, Recipe().profile, Usage.of(model, DataSettings(), task=task), language, Path("model.tflite")),
+        outputs,
+    )
 
 
 def assert_are_the_objects(found):
