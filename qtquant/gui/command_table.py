@@ -157,7 +157,7 @@ def _run_commands(bench: CommandTarget) -> dict[str, Command]:
 
     def can_run() -> bool:
         convertible = document.opened is not None and not document.opened.source.model.is_compiled
-        return convertible and bench.settings.is_valid and not runner.busy
+        return convertible and bench.settings.is_valid and not runs.must_wait
 
     return {
         "run": Command("&Run", bench.run, can_run, shortcut="Ctrl+R", icon="play", icon_colour=theme.GREEN),

@@ -32,6 +32,11 @@ class Runs:
         self._window, self._document, self._runner = window, document, runner
         self._tell, self._read_samples_again = tell, read_samples_again
 
+    @property
+    def must_wait(self) -> bool:
+        """Not for what a changed setting starts: the click on Run that leaves a field would be lost."""
+        return self._runner.has_jobs_besides(jobs.measure_again, jobs.open_all_data)
+
     def run(self) -> None:
         self._runner.submit(jobs.convert, self._document.inputs(), None, done=self._add)
 

@@ -13,6 +13,7 @@ from qtquant.backends.choice import litert_runner_for
 from qtquant.export.snippets import Language, snippet
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import DType
+from qtquant.measure.outputs import inputs_for_model
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
 from qtquant.session import Role
@@ -43,7 +44,7 @@ def test_it_loads_and_feeds_an_image_as_calibration_did(tmp_path, monkeypatch, v
     session, run, _ = exported(model, tmp_path / "images", paths, values)
     functions, samples = _functions(paths[1], monkeypatch), session.samples(Role.CALIBRATION)
     fed = samples.read(np.array([samples.source_names.index(f"{CLASSES[1]}/0.png")]))["x"]
-    (expected,) = litert_runner_for(run.file).run([fed])
+    (expected,) = litert_runner_for(run.file).run(inputs_for_model(run.file.model, model, {"x": fed}))
     np.testing.assert_allclose(functions["run"](functions["load"](images[1]))[0], expected[0], atol=1e-6)
     done = subprocess.run([sys.executable, "-X", "utf8", "call.py", images[1]], capture_output=True, check=True)
     assert done.stdout.decode().strip() == CLASSES[1]

@@ -153,12 +153,11 @@ def test_what_a_target_cannot_run_is_refused_with_the_reason(values, message):
 
 def test_operators_that_the_target_lacks_or_leaves_to_its_cpu_are_named():
     net = Net()
-    model = net.model(
-        net.op("GATHER", net.op("SIN", net.op("GELU", net.input(1, 8), approximate=False)), [1, 0], axis=1)
-    )
+    powers = net.op("POW", net.op("LOGISTIC", net.input(1, 8)), 17.0)
+    model = net.model(net.op("GATHER", net.op("SIN", powers), [1, 0], axis=1))
     on_micro, on_npu = (convert(model, "int8", random_batch(model), target=name) for name in ("micro", "ethos-u55"))
-    assert "Micro has no kernel for 1 operator: GELU" in finding(on_micro, Code.NO_KERNEL).text
-    assert finding(on_micro, Code.NO_KERNEL).layers == ("gelu",)
+    assert "Micro has no kernel for 1 operator: POW" in finding(on_micro, Code.NO_KERNEL).text
+    assert finding(on_micro, Code.NO_KERNEL).layers == ("pow",)
     assert "to the CPU 3 operators: DEQUANTIZE, GATHER and SIN" in finding(on_npu, Code.ON_CPU).text
 
 

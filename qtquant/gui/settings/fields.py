@@ -120,7 +120,8 @@ class Field:
         self._annotation = info.annotation
         self.widget = self._editor(lambda: edited(key, self.value()))
         self.widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.widget.setAccessibleName(self.title)
+        for control in (self.widget, *self.widget.findChildren(QLineEdit)):
+            control.setAccessibleName(self.title)
         description = (info.description or "").replace("`", "")
         self.widget.setToolTip(tip(f"{description}\n\n{key}"))
 
