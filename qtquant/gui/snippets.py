@@ -25,5 +25,5 @@ def show_snippets(parent: QWidget, first: Language, snippets: Mapping[Language, 
     copy = buttons.addButton("&Copy", QDialogButtonBox.ButtonRole.ActionRole)
     copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(list(snippets.values())[tabs.currentIndex()]))
     dialog.setLayout(column(tabs, buttons, margin=12, spacing=10))
-    dialog.resize(900, 600)
+    dialog.resize(960, 640)
     dialog.open()

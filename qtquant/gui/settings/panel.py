@@ -175,6 +175,9 @@ class SettingsPanel(QWidget):
         board = self._document.recipe.device.found_board()
         self.fields["device.flash"].set_placeholder(size_text(board.flash_for_model) if board else "none")
         self.fields["device.ram"].set_placeholder(size_text(board.ram_for_model) if board else "none")
+        self.fields["device.core"].set_placeholder((board and board.core) or "none")
+        self.fields["device.clock_mhz"].set_placeholder(f"{board.clock_mhz:g}" if board and board.clock_mhz else "none")
+        self.fields["device.npu"].set_placeholder((board and board.npu) or "none")
 
     def _show_data(self) -> None:
         calibrated_on = measured_on = "no samples yet"
