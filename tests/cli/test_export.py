@@ -47,10 +47,10 @@ def _half():
 @pytest.mark.parametrize(
     ("model", "in_header", "said"),
     [
-        (_stateful, "#define A_VARIABLE_COUNT 1", ""),
-        (_custom, "MINE is not added here", "no test sample"),
-        (_half, "a_sample_input0", ""),
-        (open_sized, "AddConv2D", "open sizes"),
+        (_stateful, "#define A_VARIABLE_COUNT 1", []),
+        (_custom, "MINE is not added here", ["has no kernel for Mine", "no test sample"]),
+        (_half, "a_sample_input0", []),
+        (open_sized, "AddConv2D", ["open sizes"]),
     ],
 )
 def test_any_file_is_packaged_byte_for_byte(tmp_path, model, in_header, said):
@@ -62,7 +62,7 @@ def test_any_file_is_packaged_byte_for_byte(tmp_path, model, in_header, said):
     packaged.files.write()
     assert (tmp_path / "copy.tflite").read_bytes() == _array_in(tmp_path / "a.c") == source.read_bytes()
     assert in_header in (tmp_path / "a.h").read_text()
-    assert [said in finding.text for finding in packaged.findings] == ([True] if said else [])
+    assert all(words in finding.text for words, finding in zip(said, packaged.findings, strict=True))
     if which("gcc"):
         subprocess.run(["gcc", "-Wall", "-Werror", "-c", "a.c"], cwd=tmp_path, check=True)
 
