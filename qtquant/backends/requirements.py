@@ -64,9 +64,9 @@ def micro_requirement(model: Model) -> Requirement:
     return _newest(needs, "TensorFlow Lite Micro from {} or later")
 
 
-def is_newer_than_arduino(model: Model) -> bool:
-    """Whether it needs a Micro from after the last release of the usual port, Chirale_TensorFlowLite 2.0.0."""
-    return micro_requirement(model).since > "2024-07"
+def is_newer_than_arduino(of_micro: Requirement) -> bool:
+    """Whether that Micro is from after the last release of the usual port, Chirale_TensorFlowLite 2.0.0."""
+    return of_micro.since > "2024-07"
 
 
 def _newest(needs: list[_Need], phrase: str) -> Requirement:

@@ -83,9 +83,9 @@ class VelaBackend(MicroBackend):
             for graph, node in file.model.nodes()
             if node.outputs and graph.tensors[node.output].file_name in cpu_results
         ]
-        findings = []
+        findings, named = [], shortfalls(file.model, self.target)
         # The last pass has named those that no Ethos-U runs. Vela leaves others for their options or shapes.
-        if others := [name for name in on_cpu if name not in shortfalls(file.model, self.target)]:
+        if others := [name for name in on_cpu if name not in named]:
             text = f"Vela leaves {counted(len(others), 'operator')} to the CPU, for their options or shapes: "
             findings.append(Finding(Code.ON_CPU, text + listed(map(repr, others)), Subject.layers(others)))
         return Sizing(figures, super().footprint(compiled, progress), tuple(on_cpu), tuple(findings))

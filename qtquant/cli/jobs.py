@@ -73,11 +73,10 @@ def convert(request: ConvertRequest, progress: Progress) -> Outcome:
 
 
 def _runtime_lines(requirement: Requirement) -> list[str]:
-    remedy = requirement.remedy
-    return [
-        *filter(None, [requirement.sentence]),
-        *([f"  {remedy_text(remedy.title, remedy.values)}"] if remedy else []),
-    ]
+    lines = [requirement.sentence] if requirement.sentence else []
+    if remedy := requirement.remedy:
+        lines.append(f"  {remedy_text(remedy.title, remedy.values)}")
+    return lines
 
 
 def _recipe(request: ConvertRequest) -> Recipe:

@@ -46,9 +46,13 @@ def c_sources(
     return source, template("model.h").render(values)
 
 
+def host_arena_bytes(model: Model) -> int:
+    return arena_of(model, Build.HOST).needed + _SPARE_BYTES_A_NODE * len(model.main.nodes)
+
+
 def arena_sizes(model: Model, target: Target) -> dict[str, int]:
     return {
-        "host": arena_of(model, Build.HOST).needed + _SPARE_BYTES_A_NODE * len(model.main.nodes),
+        "host": host_arena_bytes(model),
         "device": device_arena(model, device_builds(target.on(Core.DSP))).needed,
         "helium": device_arena(model, device_builds(target.on(Core.HELIUM))).needed,
     }

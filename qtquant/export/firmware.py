@@ -35,12 +35,13 @@ def library_name(stem: str) -> str:
 
 def firmware_zip(file: TfliteFile, target: Target, stem: str, usage: Usage, sample: Sequence[Array] | None) -> bytes:
     """`sample` holds the stored inputs and then outputs of one run."""
-    name = library_name(stem)
-    values = library_values(file, target, name, usage) | {
+    name, needs = library_name(stem), micro_requirement(file.model)
+    values = library_values(file, name, usage) | {
+        "arena": arena_sizes(file.model, target),
         "has_sample": _is_whole(sample, file.model),
         "npu": npu_sentences(file.model, target),
-        "needs": micro_requirement(file.model),
-        "is_newer_than_arduino": is_newer_than_arduino(file.model),
+        "needs": needs,
+        "is_newer_than_arduino": is_newer_than_arduino(needs),
         "is_quantized": any(tensor.quantization for tensor in file.model.main.tensors.values()),
     }
     source, header = c_sources(file, target, f"{name}_data.h", sample, name=name)
@@ -70,14 +71,13 @@ def firmware_zip(file: TfliteFile, target: Target, stem: str, usage: Usage, samp
     return content.getvalue()
 
 
-def library_values(file: TfliteFile, target: Target, name: str, usage: Usage) -> dict[str, Any]:
-    """What the library's templates read."""
+def library_values(file: TfliteFile, name: str, usage: Usage) -> dict[str, Any]:
+    """What the templates of both the library and the snippets read."""
     model = file.model
     return {
         "name": name,
         "NAME": name.upper(),
         "size": file.size,
-        "arena": arena_sizes(model, target),
         "inputs": list(map(_c_end, End.inputs(model, usage))),
         "outputs": list(map(_c_end, End.outputs(model))),
         "class_names": list(map(c_string, usage.class_names)),
@@ -109,8 +109,7 @@ def _c_end(end: End) -> dict[str, Any]:
     height, width = end.tensor.shape[1:3] if end.takes_pixels else (0, 0)
     return {
         "name": end.name,
-        # Without what would end a comment in C.
-        "title": c_string(end.tensor.file_name).replace("*", " "),
+        "title": c_string(end.tensor.file_name),
         "range": _range_text(end),
         "type": c_type(end.tensor.dtype) or "uint8_t",
         "shape": " by ".join(map(str, end.tensor.shape or (1,))),

@@ -7,13 +7,14 @@ from typing import Any
 
 from qtquant.bundled import template
 from qtquant.errors import ModelError
+from qtquant.export.c_array import host_arena_bytes
 from qtquant.export.c_text import identifier
 from qtquant.export.ends import End
 from qtquant.export.firmware import library_name, library_values
 from qtquant.formats.tflite import TfliteFile, metadata
 from qtquant.formats.tflite.lookup import has_lookup_tables
 from qtquant.passes.describe import mediapipe_task
-from qtquant.recipe.targets import BackendId, Target, targets
+from qtquant.recipe.targets import BackendId, Target
 from qtquant.tasks.usage import Usage
 
 # Pillow's nearest filter for each of the others.
@@ -54,7 +55,7 @@ def snippet(file: TfliteFile, target: Target, usage: Usage, language: Language, 
     quoted = repr if language is Language.PYTHON else _kotlin_string
     names = ", ".join(map(quoted, usage.class_names))
     filter_name = settings.resize_filter.rpartition("-")[2]
-    values: dict[str, Any] = library_values(file, targets()["micro"], "model", usage) | {
+    values: dict[str, Any] = library_values(file, "model", usage) | {
         "path": quoted(exported_as.name if exported_as.suffix.lower() == ".tflite" else "model.tflite"),
         "inputs": inputs,
         "outputs": outputs,
@@ -70,7 +71,8 @@ def snippet(file: TfliteFile, target: Target, usage: Usage, language: Language, 
         "KOTLIN": _KOTLIN,
     }
     if language is Language.PYTHON:
-        return template("snippets/call.py").render(values)
+        arena_bytes = host_arena_bytes(model) if values["needs_micro"] else None
+        return template("snippets/call.py").render(values, arena_bytes=arena_bytes)
     task = mediapipe_task(model, usage).name if metadata.METADATA_NAME in model.metadata else ""
     return template("snippets/mediapipe.kt" if task else "snippets/call.kt").render(values, task=task)
 
@@ -85,8 +87,6 @@ def _kotlin_string(text: str) -> str:
 
 def _cpp(file: TfliteFile, usage: Usage, exported_as: Path) -> str:
     if exported_as.suffix.lower() == ".zip":
-        return template("firmware/call.cpp").render(
-            library_values(file, targets()["micro"], library_name(exported_as.stem), usage)
-        )
-    values = library_values(file, targets()["micro"], identifier(exported_as.stem), usage)
+        return template("firmware/call.cpp").render(library_values(file, library_name(exported_as.stem), usage))
+    values = library_values(file, identifier(exported_as.stem), usage)
     return template("snippets/array.cpp").render(values, header=f"{exported_as.stem}.h")

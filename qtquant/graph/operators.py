@@ -234,6 +234,7 @@ OPERATORS: Mapping[Op, Operator] = {
 UNKNOWN = Operator()
 
 # Operators that run other graphs of the model.
+REDUCTIONS = (Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.REDUCE_ALL)
 CONTROL_FLOW = frozenset({Op.IF, Op.WHILE, Op.CALL, Op.CALL_ONCE, Op.STABLEHLO_COMPOSITE, Op.STABLEHLO_WHILE})
 # Operators that reach state outside their tensors, so that their order matters.
 STATEFUL = frozenset(

@@ -291,17 +291,18 @@ class Recipe(Section):
     def _runs_on_target(self) -> Self:
         if self.device.targets and self.target not in self.device.targets:
             raise Conflict("target", self._only_targets())
-        if self.profile.memory_mode == "dedicated_sram" and self.target == "ethos-u55":
+        profile = self.profile
+        if profile.memory_mode == "dedicated_sram" and self.target == "ethos-u55":
             raise Conflict("device.memory_mode", "an Ethos-U55 cannot keep its arena in DRAM")
-        if reason := self.profile.refused_modes.get(self.quantize.mode):
+        if reason := profile.refused_modes.get(self.quantize.mode):
             raise Conflict("quantize.mode", f"'{self.quantize.mode}' does not run on {self.target}: {reason}")
-        if self.quantize.activation_bits not in self.profile.activation_bits:
+        if self.quantize.activation_bits not in profile.activation_bits:
             raise Conflict(
                 "quantize.activation_bits", f"{self.target} has no {self.quantize.activation_bits}-bit kernels"
             )
-        if self.profile.io_types and self.io_type not in self.profile.io_types:
-            raise Conflict("quantize.io_type", f"{self.target} takes only {' or '.join(self.profile.io_types)}")
-        if self.compress.lookup_tables and not self.profile.lookup_tables:
+        if profile.io_types and self.io_type not in profile.io_types:
+            raise Conflict("quantize.io_type", f"{self.target} takes only {' or '.join(profile.io_types)}")
+        if self.compress.lookup_tables and not profile.lookup_tables:
             raise Conflict("compress.lookup_tables", f"only the micro target loads them, and {self.target} does not")
         if self.compress.lookup_tables and not self.quantize.computes_in_integers:
             raise Conflict("compress.lookup_tables", "needs quantize.mode 'integer', without simulation")

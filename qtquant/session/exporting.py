@@ -115,10 +115,9 @@ def _model_files(session: Session, run: Run, destination: Destination, findings:
 
 
 def arduino_findings(model: Model, recipe: Recipe) -> list[Finding]:
-    board = recipe.device.found_board()
-    if not (board and board.arduino and is_newer_than_arduino(model)):
+    board, needs = recipe.device.found_board(), micro_requirement(model)
+    if not (board and board.arduino and is_newer_than_arduino(needs)):
         return []
-    needs = micro_requirement(model)
     text = f"Arduino's port of Micro, Chirale_TensorFlowLite 2.0.0, is too old for {needs.cause}, and may not say so"
     return [Finding(Code.OLD_RUNTIME, text, remedies=(needs.remedy,) if needs.remedy else ())]
 

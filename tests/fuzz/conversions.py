@@ -53,14 +53,34 @@ def presets_for(seed, count):
     return ["float", *np.random.default_rng(seed).permutation(PRESETS[1:])[: count - 1].tolist()]
 
 
+def keras_outputs(case):
+    outputs = case.model(case.unseen if len(case.unseen) > 1 else case.unseen[0], training=False)
+    return [np.asarray(values) for values in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+
+
+def calibration_of(case):
+    return {Role.CALIBRATION: {f"input_{index}": values for index, values in enumerate(case.calibration)}}
+
+
+def judge_error(error):
+    if isinstance(error, ConversionError | RunError):
+        return Verdict.CRASHED, str(error)
+    if isinstance(error, QtquantError):
+        return Verdict.REFUSED, str(error)
+    return Verdict.CRASHED, "".join(traceback.format_exception(error, limit=-3))
+
+
+def judge_poor(run):
+    is_named = any(finding.code in NAMING_CODES and finding.layers for finding in run.findings)
+    return Verdict.POOR if is_named else Verdict.SILENTLY_POOR
+
+
 def judge_seed(seed, presets, *, progress=SILENT):
     from tests.fuzz.models import random_case
 
     warnings.simplefilter("ignore")
     case = random_case(seed)
-    expected = case.model(case.unseen if len(case.unseen) > 1 else case.unseen[0], training=False)
-    expected = [np.asarray(values) for values in (expected if isinstance(expected, list | tuple) else [expected])]
-    data = {Role.CALIBRATION: {f"input_{index}": values for index, values in enumerate(case.calibration)}}
+    expected, data = keras_outputs(case), calibration_of(case)
     outcomes, session = [], None
     with tempfile.TemporaryDirectory() as folder:
         case.model.save(path := Path(folder) / "model.keras")
@@ -70,12 +90,8 @@ def judge_seed(seed, presets, *, progress=SILENT):
                 session = session or Session.open(path, data=data)
                 run = Session(session.source, Recipe.preset(preset), data, caches=session.caches).convert()
                 verdict, detail = _judge_run(run, preset, case, expected)
-            except (ConversionError, RunError) as error:
-                verdict, detail = Verdict.CRASHED, str(error)
-            except QtquantError as error:
-                verdict, detail = Verdict.REFUSED, str(error)
-            except Exception:
-                verdict, detail = Verdict.CRASHED, traceback.format_exc(limit=-3)
+            except Exception as error:
+                verdict, detail = judge_error(error)
             outcomes.append(Outcome(seed, preset, verdict, f"{detail} [{case.description}]"))
     return outcomes
 
@@ -92,6 +108,5 @@ def _judge_run(run, preset, case, expected):
     if preset == "float" and not worst >= LEAST_DB[preset]:
         return Verdict.WRONG_IN_FLOAT, detail
     if not worst >= LEAST_DB[preset]:
-        is_named = any(finding.code in NAMING_CODES and finding.layers for finding in run.findings)
-        return Verdict.POOR if is_named else Verdict.SILENTLY_POOR, detail
+        return judge_poor(run), detail
     return Verdict.SOUND, detail

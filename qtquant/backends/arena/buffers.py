@@ -22,8 +22,9 @@ class Span(NamedTuple):
     first: int
     last: int
 
-    def meets(self, other: "Span") -> bool:
-        return self.first <= other.last and other.first <= self.last
+    @property
+    def steps(self) -> range:
+        return range(self.first, self.last + 1)
 
 
 _NEVER = Span(-1, -1)

@@ -47,12 +47,11 @@ def arena_of(model: Model, build: Build) -> Arena:
     offsets = micro_offsets(buffers, plan_of(model))
     by_step = defaultdict(list)
     for buffer, offset in zip(buffers, offsets, strict=True):
-        for step in range(buffer.span.first, buffer.span.last + 1):
+        for step in buffer.span.steps:
             by_step[step].append((offset, offset + buffer.size))
     in_use = {}
     for node in model.main.nodes:
-        span = timeline.nodes[0, node.name]
-        in_use[node.name] = max(covered_bytes(by_step[step]) for step in range(span.first, span.last + 1))
+        in_use[node.name] = max(covered_bytes(by_step[step]) for step in timeline.nodes[0, node.name].steps)
     return Arena(
         head=max((end for extents in by_step.values() for _, end in extents), default=0),
         tail=lasting_bytes(model, build),

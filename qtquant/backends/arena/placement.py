@@ -13,18 +13,15 @@ def micro_offsets(buffers: Sequence[Buffer], plan: Sequence[int] | None) -> list
     # For each step, the byte ranges that are in use.
     taken: dict[int, list[tuple[int, int]]] = {}
 
-    def steps(index: int) -> range:
-        return range(buffers[index].span.first, buffers[index].span.last + 1)
-
     def take(index: int) -> None:
-        for step in steps(index):
+        for step in buffers[index].span.steps:
             taken.setdefault(step, []).append((offsets[index], offsets[index] + buffers[index].size))
 
     for index, offset in enumerate(offsets):
         if offset != UNPLANNED:
             take(index)
     for index in sorted(waiting, key=lambda index: (buffers[index].size, index), reverse=True):
-        in_the_way = {extent for step in steps(index) for extent in taken.get(step, ())}
+        in_the_way = {extent for step in buffers[index].span.steps for extent in taken.get(step, ())}
         offsets[index] = lowest_gap(in_the_way, buffers[index].size)
         take(index)
     return offsets

@@ -4,10 +4,10 @@ from qtquant.backends.arena.builds import Build, aligned
 from qtquant.backends.timing.work import REVERSED_CHANNELS
 from qtquant.graph import DType, Graph, Node, Op, lstm
 from qtquant.graph.layers import data_input
+from qtquant.graph.operators import REDUCTIONS
 from qtquant.graph.windows import windows_of
 
 _LAYERS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED)
-_REDUCTIONS = (Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.REDUCE_ALL)
 _POSTPROCESS = "TFLite_Detection_PostProcess"
 # Helium's depthwise kernel works on this many channels at a time, of four pixels.
 _HELIUM_CHANNELS = 124
@@ -27,7 +27,7 @@ def _of_reference(graph: Graph, node: Node, build: Build) -> list[int]:
         weights = graph.tensors[node.inputs[1]]
         # Packed weights are unpacked whole, on every call.
         return [weights.size] if weights.dtype is DType.INT4 else []
-    if node.op in _REDUCTIONS:
+    if node.op in REDUCTIONS:
         sums = 4 * result.size if node.op in (Op.MEAN, Op.SUM) and not source.is_float else 0
         return [sums, 4 * len(source.shape), 4 * graph.tensors[node.inputs[1]].size]
     if node.op is Op.TRANSPOSE_CONV and not source.is_float:

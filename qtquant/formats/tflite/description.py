@@ -30,9 +30,8 @@ class TensorDescription:
     normalization: tuple[Sequence[float], Sequence[float]] | None = None
     # The name of an attachment.
     labels: tuple[str, LabelKind] | None = None
-    # For boxes: the columns of left, top, right and bottom, and whether they count pixels and not fractions.
+    # For boxes: the columns of left, top, right and bottom, which are fractions of the image.
     box_columns: Sequence[int] = ()
-    in_pixels: bool = False
     # The first and last axis that the content spans.
     axes: tuple[int, int] | None = None
 
@@ -46,7 +45,7 @@ class _Table(NamedTuple):
     fields: Mapping[int, Any]
 
 
-_RGB, _GREY, _BOUNDARIES, _NORMALIZATION = map(_Byte, (1, 2, 1, 1))
+_RGB, _GREY, _BOUNDARIES, _FRACTIONS, _NORMALIZATION = map(_Byte, (1, 2, 1, 0, 1))
 
 
 def description_bytes(
@@ -66,7 +65,7 @@ def _tensor(tensor: TensorDescription) -> _Table:
     if tensor.content is Content.IMAGE:
         properties = _Table({0: _RGB if tensor.is_colour else _GREY})
     elif tensor.content is Content.BOXES:
-        properties = _Table({0: np.array(tensor.box_columns, np.uint32), 1: _BOUNDARIES, 2: _Byte(tensor.in_pixels)})
+        properties = _Table({0: np.array(tensor.box_columns, np.uint32), 1: _BOUNDARIES, 2: _FRACTIONS})
     axes = _Table(dict(enumerate(tensor.axes))) if tensor.axes else None
     units = files = None
     if tensor.normalization:

@@ -8,12 +8,11 @@ from itertools import groupby
 import numpy as np
 
 from qtquant.graph import Node, Op
-from qtquant.graph.operators import operator_of
+from qtquant.graph.operators import REDUCTIONS, operator_of
 from qtquant.passes.adapt.writer import Writer
 
 # CMSIS-NN's limit, and that of several reference kernels.
 MOST_AXES = 4
-_REDUCTIONS = (Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.REDUCE_ALL)
 # The input that holds the axis, where the options do not.
 _AXIS_INPUTS = {Op.SPLIT: 0, Op.SPLIT_V: 2, Op.ARG_MAX: 1, Op.ARG_MIN: 1, Op.CUMSUM: 1}
 _BY_ROW = (Op.SOFTMAX, Op.LOG_SOFTMAX, Op.L2_NORMALIZATION, Op.FULLY_CONNECTED)
@@ -56,7 +55,7 @@ def on_fewer_axes(writer: Writer) -> list[str] | None:
         Op.BROADCAST_TO: _broadcast,
         Op.GATHER: _gathered,
         **dict.fromkeys((Op.PAD, Op.PADV2, Op.MIRROR_PAD), _padded),
-        **dict.fromkeys(_REDUCTIONS, _reduced),
+        **dict.fromkeys(REDUCTIONS, _reduced),
         **dict.fromkeys(_BY_ROW, _by_row),
     }
     is_elementwise = operator.elementwise or node.op is Op.SELECT_V2

@@ -62,7 +62,7 @@ def _clashes(blocks: Sequence[Block]) -> list[set[_Clash]]:
     by_step = defaultdict(list)
     for index, block in enumerate(blocks):
         for piece in block:
-            for step in range(piece.span.first, piece.span.last + 1):
+            for step in piece.span.steps:
                 by_step[step].append((index, piece))
     clashes: list[set[_Clash]] = [set() for _ in blocks]
     for step, alive in by_step.items():
