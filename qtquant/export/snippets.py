@@ -56,7 +56,7 @@ def snippet(file: TfliteFile, target: Target, usage: Usage, language: Language, 
     names = ", ".join(map(quoted, usage.class_names))
     filter_name = settings.resize_filter.rpartition("-")[2]
     values: dict[str, Any] = library_values(file, "model", usage) | {
-        "path": quoted(exported_as.name if exported_as.suffix.lower() == ".tflite" else "model.tflite"),
+        "path": quoted(exported_as.name),
         "inputs": inputs,
         "outputs": outputs,
         "image": inputs[0] if len(inputs) == 1 and inputs[0].takes_pixels else None,

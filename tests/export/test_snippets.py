@@ -55,7 +55,7 @@ def test_it_takes_ids_beside_real_values(tmp_path, monkeypatch):
     rows = net.op("GATHER", net.random(9, 4), net.input(1, 3, name="ids", dtype=DType.INT32), axis=0)
     model = net.model(net.dense(net.op("ADD", rows, net.input(1, 3, 4)), 5))
     batch = random_batch(model) | {"ids": np.random.default_rng(0).integers(9, size=(32, 1, 3), dtype=np.int32)}
-    _, run, _ = exported(model, batch, [tmp_path / "model.tflite", tmp_path / "call.py"], {})
+    _, run, _ = exported(model, batch, [tmp_path / "model.lite", tmp_path / "call.py"], {})
     (expected,) = litert_runner_for(run.file).run([batch["ids"][:1], batch["x"][:1]])
     actual = _functions(tmp_path / "call.py", monkeypatch)["run"](batch["ids"][0], batch["x"][0])
     np.testing.assert_allclose(actual[0], expected[0], atol=1e-6)
