@@ -1,5 +1,6 @@
 """Where the files under `resources/` are."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,13 +14,34 @@ RESOURCES = _PACKAGE / "resources" if (_PACKAGE / "resources").is_dir() else _PA
 
 
 class Example(NamedTuple):
+    title: str
+    description: str
     model: Path
     calibration: Path
-    evaluation: Path
+    # Without these, some of the calibration samples are kept back.
+    evaluation: Path | None
+    # Of the recipe, by dotted key.
+    settings: Mapping[str, object]
 
 
-_DIGITS = RESOURCES / "example"
-EXAMPLE = Example(_DIGITS / "digits.keras", _DIGITS / "calibration.npz", _DIGITS / "evaluation.npz")
+_EXAMPLES = RESOURCES / "example"
+DIGITS = Example(
+    title="Digits",
+    description="A classifier of handwriting",
+    model=_EXAMPLES / "digits.keras",
+    calibration=_EXAMPLES / "calibration.npz",
+    evaluation=_EXAMPLES / "evaluation.npz",
+    settings={},
+)
+SHAPES = Example(
+    title="Shapes",
+    description="A segmenter, for a Raspberry Pi Pico",
+    model=_EXAMPLES / "shapes" / "shapes.keras",
+    calibration=_EXAMPLES / "shapes" / "pictures.npz",
+    evaluation=None,
+    settings={"data.preprocessing": "unit", "task.classes": "classes.txt", "device.board": "pico"},
+)
+EXAMPLES = DIGITS, SHAPES
 
 
 def template(name: str) -> "Template":

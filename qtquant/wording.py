@@ -29,6 +29,18 @@ def size_text(size: float) -> str:
     return ByteSize(round(size)).human_readable(separator=" ")
 
 
+def number_text(value: float) -> str:
+    """To three digits, with a true minus sign."""
+    return ("−" if value < 0 else "") + (f"{abs(value):,.0f}" if 1e3 <= abs(value) < 1e7 else f"{abs(value):.3g}")
+
+
+def percent_text(percent: float) -> str:
+    """With a decimal only where it matters: "34%", "2.5%", "<0.1%"."""
+    if 0 < percent < 0.05:
+        return "<0.1%"
+    return f"{percent:.1f}%" if 0 < percent < 9.95 else f"{percent:,.0f}%"
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A clause to end a message with, or nothing when no known word is close."""
     close = get_close_matches(word, list(known), n=1)

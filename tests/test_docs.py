@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from qtquant.bundled import EXAMPLE
+from qtquant.bundled import DIGITS
 from qtquant.findings import Code
 from qtquant.recipe import Recipe
 
@@ -29,7 +29,7 @@ def _blocks(page, language):
     ids=lambda value: getattr(value, "name", value),
 )
 def test_the_examples_run(tmp_path, page, language):
-    shutil.copytree(EXAMPLE.model.parent, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(DIGITS.model.parent, tmp_path, dirs_exist_ok=True)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     command = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
     done = subprocess.run(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from qtquant.bundled import EXAMPLE
+from qtquant.bundled import DIGITS
 from qtquant.files import FileSet
 from qtquant.search.limits import Limits
 
@@ -33,7 +33,7 @@ class ConvertRequest:
 
     @classmethod
     def for_example(cls) -> ConvertRequest:
-        return cls(EXAMPLE.model, data=EXAMPLE.calibration, evaluation=EXAMPLE.evaluation)
+        return cls(DIGITS.model, data=DIGITS.calibration, evaluation=DIGITS.evaluation)
 
 
 @dataclass(frozen=True)

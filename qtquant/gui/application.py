@@ -4,20 +4,28 @@ import logging
 import platform
 import signal
 import sys
+import threading
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QSettings, QTimer
+import platformdirs
+from PySide6.QtCore import QEventLoop, QSettings, QTimer
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
-from qtquant.bundled import RESOURCES
-from qtquant.gui import theme
+from qtquant.bundled import DIGITS, RESOURCES
 from qtquant.gui.log import log_path
 from qtquant.gui.window import Window
 from qtquant.logs import log_to_file
 from qtquant.version import __version__
 
+if TYPE_CHECKING:
+    from qtquant.gui.workbench import Workbench
+
 _log = logging.getLogger(__name__)
+# These take longer to import than the window takes to appear, and make no widgets as they load.
+_SLOW_MODULES = ("qtquant.workspace.document", "qtquant.workspace.project.opening", "pyqtgraph")
 
 
 def show_window() -> tuple[QApplication, Window]:
@@ -26,13 +34,27 @@ def show_window() -> tuple[QApplication, Window]:
     application.setOrganizationName("qtquant")
     application.setDesktopFileName("qtquant")
     application.setWindowIcon(QIcon(str(RESOURCES / "icon.svg")))
-    settings = QSettings()
-    theme.follow(str(settings.value("theme", theme.Theme.SYSTEM)))
-    window = Window(settings)
-    # On a small screen the frame would push the status bar out of sight.
+    window = Window(QSettings())
+    # On a small screen the frame would push the bottom out of sight.
     (window.showMaximized if window.height() >= window.screen().availableSize().height() else window.show)()
     application.processEvents()
     return application, window
+
+
+def load_workbench(window: Window, recovery_folder: Path) -> "Workbench":
+    """Meanwhile the window answers: a model can be chosen or dropped, and is opened once this is done."""
+    loader = threading.Thread(target=lambda: list(map(import_module, _SLOW_MODULES)), daemon=True)
+    loader.start()
+    loop, timer = QEventLoop(), QTimer(interval=10)
+    timer.timeout.connect(lambda: None if loader.is_alive() else loop.quit())
+    timer.start()
+    loop.exec()
+    timer.stop()
+    loader.join()
+
+    from qtquant.gui.workbench import Workbench
+
+    return Workbench(window, recovery_folder)
 
 
 def run(path: Path | None, data: Path | None, example: bool) -> int:
@@ -42,15 +64,13 @@ def run(path: Path | None, data: Path | None, example: bool) -> int:
         _log.warning("There will be no log file: %s", error)
     _log.info("qtquant %s, Python %s, %s", __version__, platform.python_version(), platform.platform())
     application, window = show_window()
-    # NumPy, pyqtgraph and the rest take longer to import than the window takes to appear.
-    from qtquant.gui.workbench import Workbench
-
-    workbench = Workbench(window)
+    workbench = load_workbench(window, platformdirs.user_data_path("qtquant", appauthor=False) / "recovery")
     sys.excepthook = workbench.report_bug
     if example:
-        workbench.files.open_example()
+        workbench.files.open_example(DIGITS)
     elif path:
-        workbench.files.open(path, data)
+        workbench.files.open(path, [data] if data else [])
+
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: application.exit(130))
     # Python handles a signal only when it gets to run.
@@ -58,6 +78,7 @@ def run(path: Path | None, data: Path | None, example: bool) -> int:
     timer.timeout.connect(lambda: None)
     timer.start()
     try:
-        return application.exec()
+        # It may have been closed while the rest loaded.
+        return application.exec() if window.isVisible() else 0
     finally:
         workbench.shut_down()

@@ -16,7 +16,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from qtquant.gui.widgets import column, configured, label, row
+from qtquant.gui.layouts import column, row
+from qtquant.gui.widgets import Label, button, configured
 
 _Button = QDialogButtonBox.StandardButton
 # The usual side of an image classifier's input.
@@ -37,21 +38,52 @@ def _first_suffix(name_filter: str) -> str:
 def choose_file(
     parent: QWidget, title: str, start: Path, filters: str, chosen: Callable[[Path], None], *, saving: bool = False
 ) -> None:
-    """Without `filters`, a folder is chosen. When saving, `start` is the name to propose."""
+    """When saving, `start` is the name to propose."""
     dialog = QFileDialog(parent, title, str(start.parent if saving else start), filters)
-    dialog.setOption(QFileDialog.Option.ShowDirsOnly, not filters)
     if saving:
         dialog.setFileMode(QFileDialog.FileMode.AnyFile)
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(start.suffix)
         dialog.selectFile(start.name)
         dialog.filterSelected.connect(lambda name_filter: dialog.setDefaultSuffix(_first_suffix(name_filter)))
-    elif filters:
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     else:
-        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.fileSelected.connect(lambda name: chosen(Path(name)))
     _ask(dialog)
+
+
+class _FileOrFolderDialog(QFileDialog):
+    """No system's own dialog lets either be chosen."""
+
+    def __init__(self, parent: QWidget, title: str, start: Path, filters: str, chosen: Callable[[Path], None]) -> None:
+        super().__init__(parent, title, str(start), filters)
+        self._chosen = chosen
+        self.setOption(QFileDialog.Option.DontUseNativeDialog)
+        self.setFileMode(QFileDialog.FileMode.ExistingFile)
+        self.setLabelText(QFileDialog.DialogLabel.FileName, "File or folder:")
+        self.setLabelText(QFileDialog.DialogLabel.Accept, "Choose")
+        buttons = self.findChild(QDialogButtonBox)
+        assert buttons is not None
+        here = button("Choose this folder", lambda: self._choose(Path(self.directory().absolutePath())))
+        buttons.addButton(here, QDialogButtonBox.ButtonRole.ActionRole)
+
+    def accept(self) -> None:
+        paths = [Path(name) for name in self.selectedFiles()]
+        if paths and paths[0].exists():
+            self._choose(paths[0])
+        else:
+            # It says that there is no such file.
+            super().accept()
+
+    def _choose(self, path: Path) -> None:
+        self.reject()
+        self._chosen(path)
+
+
+def choose_file_or_folder(
+    parent: QWidget, title: str, start: Path, filters: str, chosen: Callable[[Path], None]
+) -> None:
+    _ask(_FileOrFolderDialog(parent, title, start, filters, chosen))
 
 
 def choose_text(parent: QWidget, title: str, text: str, chosen: Callable[[str], None]) -> None:
@@ -69,12 +101,12 @@ def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], objec
     box.setTextFormat(Qt.TextFormat.PlainText)
     for index, (title, action) in enumerate(choices.items()):
         if index == 0:
-            button = box.addButton(title, QMessageBox.ButtonRole.AcceptRole)
-            box.setDefaultButton(button)
+            option = box.addButton(title, QMessageBox.ButtonRole.AcceptRole)
+            box.setDefaultButton(option)
         else:
-            button = box.addButton(title, QMessageBox.ButtonRole.DestructiveRole)
+            option = box.addButton(title, QMessageBox.ButtonRole.DestructiveRole)
         # The action waits until the box is gone, so that it can open another or close the window.
-        button.clicked.connect(lambda _=False, action=action: QTimer.singleShot(0, parent, action))
+        option.clicked.connect(lambda _=False, action=action: QTimer.singleShot(0, parent, action))
     if careful:
         box.setDefaultButton(QMessageBox.StandardButton.Cancel)
     _ask(box)
@@ -89,7 +121,7 @@ def ask_form(
     buttons.rejected.connect(dialog.reject)
     dialog.accepted.connect(accepted)
     dialog.setMinimumWidth(400)
-    dialog.setLayout(column(label(explanation, wrap=True), form, buttons, margin=12, spacing=10))
+    dialog.setLayout(column(Label(explanation, wrap=True), form, buttons, margin=18, spacing=12))
     _ask(dialog)
     return buttons
 
@@ -104,7 +136,7 @@ def choose_shapes(
     parent: QWidget,
     patterns: Mapping[str, tuple[int, ...]],
     examples: Mapping[str, tuple[int, ...]],
-    chosen: Callable[[dict[str, Any]], None],
+    chosen: Callable[[dict[str, Any]], object],
 ) -> None:
     """`examples` has the shapes at which the model is known to work, if any are."""
     form = QFormLayout()
@@ -112,7 +144,7 @@ def choose_shapes(
     for name, pattern in patterns.items():
         proposed = examples.get(name, [_PROPOSED_SIZE] * len(pattern))
         boxes[name] = [_size_box(name, axis, size, proposed[axis]) for axis, size in enumerate(pattern)]
-        form.addRow(label(name), row(*boxes[name]))
+        form.addRow(Label(name), row(*boxes[name]))
 
     def accept() -> None:
         chosen({name: [box.value() for box in axes] for name, axes in boxes.items()})

@@ -1,21 +1,97 @@
-"""What the window can export of a run."""
+"""Exporting, as the user asks for it."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from qtquant.export.destination import Content
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QApplication
+
+from qtquant.errors import QtquantError
+from qtquant.export.destination import Content, Destination
+from qtquant.export.snippets import Language
+from qtquant.files import write_atomically
+from qtquant.findings import Finding
+from qtquant.gui.export_dialog import ExportDialog, Format
+from qtquant.gui.notices import Notices
+from qtquant.gui.runner import Runner
+from qtquant.gui.snippets import show_snippets
+from qtquant.gui.window import Window
+from qtquant.measure.run import Run
+from qtquant.wording import listed
+from qtquant.workspace import jobs
+from qtquant.workspace.command import command_for
+from qtquant.workspace.document import Document
 
 
-class Export(NamedTuple):
-    content: Content
-    # The file dialog's.
-    filters: str
-    # How the proposed name ends.
-    ending: str
+class Exports:
+    def __init__(
+        self,
+        window: Window,
+        document: Document,
+        runner: Runner,
+        notices: Notices,
+        *,
+        draw_graph: Callable[[Path, Callable[[bytes], None]], None],
+    ) -> None:
+        """`draw_graph` calls back with the content for that path, once the graph is laid out."""
+        self._window, self._document, self._runner, self._notices = window, document, runner, notices
+        self._draw_graph = draw_graph
 
+    def ask(self) -> None:
+        document, run = self._document, self._document.current
+        if run is None:
+            name = document.stem + Format.RECIPE.suffixes[0]
+        else:
+            word = re.sub(r"\W+", "_", run.given_name or run.title).strip("_")
+            for_board = run.recipe is not None and run.recipe.device.board is not None
+            name = f"{document.stem}_{word}{(Format.FIRMWARE if for_board else Format.MODEL).suffixes[0]}"
+        dialog = ExportDialog(self._window, run, self._window.folder / name, document.input_paths(), self.show_snippets)
+        dialog.chosen.connect(partial(self._export, run))
+        if run:
+            dialog.command_wanted.connect(partial(self._copy_command_of, run))
+        dialog.open()
 
-MODEL = Export(Content.MODEL, "TFLite model (*.tflite)", ".tflite")
-C_ARRAY = Export(Content.MODEL, "C++ source and header (*.cc);;C source and header (*.c)", ".cc")
-FIRMWARE = Export(Content.MODEL, "Firmware library for CMake and Arduino (*.zip)", ".zip")
-COMPILED = Export(Content.COMPILED_MODEL, "Compiled model (*.tflite);;C++ source and header (*.cc)", "_vela.tflite")
-REPORT = Export(Content.REPORT, "Web page (*.html);;JSON (*.json)", ".html")
-LAYERS = Export(Content.REPORT, "CSV (*.csv)", ".csv")
+    def _export(self, run: Run | None, path: Path, content: Content | None) -> None:
+        self._window.settings.setValue("folder", str(path.parent))
+        if content is None:
+            self._draw_graph(path, partial(self._write, path))
+        elif run is None:
+            self._write(path, self._document.recipe.to_toml().encode())
+        else:
+            destination = Destination(path, content)
+            self._runner.submit(jobs.export, self._document.inputs(), run, destination, done=self._tell, writes=path)
+
+    def _write(self, path: Path, content: bytes) -> None:
+        try:
+            write_atomically(path, content, self._document.input_paths())
+        except QtquantError as error:
+            self._notices.fail(error)
+        else:
+            self._tell(([path], ()))
+
+    def _tell(self, outcome: tuple[list[Path], tuple[Finding, ...]]) -> None:
+        paths, findings = outcome
+        self._notices.show(findings)
+        self._notices.remark(f"Wrote {listed(map(str, paths))}")
+
+    def copy_command(self) -> None:
+        """For the settings as they are now."""
+        QGuiApplication.clipboard().setText(command_for(self._document.inputs()))
+        self._notices.remark("The command line for these settings is on the clipboard.")
+
+    def _copy_command_of(self, run: Run, output: Path) -> None:
+        assert run.recipe is not None
+        QGuiApplication.clipboard().setText(command_for(replace(self._document.inputs(), recipe=run.recipe), output))
+
+    def show_snippets(self) -> None:
+        run = self._document.current
+        assert run is not None
+        first = Language.for_target((run.recipe or self._document.recipe).profile)
+
+        def show(snippets: dict[Language, str]) -> None:
+            show_snippets(QApplication.activeModalWidget() or self._window, first, snippets)
+
+        self._runner.submit(jobs.snippets, self._document.inputs(), run, done=show)

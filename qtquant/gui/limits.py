@@ -1,10 +1,11 @@
-"""The dialog that asks what Tune must keep to."""
+"""The dialog that asks what the search for the best fit must keep to."""
 
 from collections.abc import Callable
 
 from PySide6.QtWidgets import QCheckBox, QDialogButtonBox, QDoubleSpinBox, QFormLayout, QWidget
 
 from qtquant.gui.dialogs import ask_form
+from qtquant.gui.layouts import Look, styled
 from qtquant.gui.widgets import configured, tip
 from qtquant.measure.measurement import Measurement
 from qtquant.recipe import Recipe
@@ -18,7 +19,7 @@ _ROWS = {
     Measure.DROP: ("Score lost at most", "points"),
 }
 _PURPOSE = (
-    "With a limit on size or RAM, Tune finds the most accurate result. With limits on accuracy alone, it finds the "
+    "With a limit on size or RAM, it finds the most accurate result. With limits on accuracy alone, it finds the "
     "smallest. It ends in an ordinary recipe, and keeps its best so far if you stop it."
 )
 
@@ -54,10 +55,11 @@ def choose_limits(parent: QWidget, recipe: Recipe, known: Measurement, chosen: C
     def limits() -> Limits:
         return tuple(row.limit for row in rows.values() if row.check.isChecked())
 
-    buttons = ask_form(parent, "Tune", explanation, form, lambda: chosen(limits()))
+    buttons = ask_form(parent, "Find the best fit", explanation, form, lambda: chosen(limits()))
+    start = styled(buttons.button(QDialogButtonBox.StandardButton.Ok), Look.PRIMARY)
+    start.setText("Search")
     if not recipe.device.has_budgets:
         rows[Measure.FLASH].check.setChecked(True)
-        start = buttons.button(QDialogButtonBox.StandardButton.Ok)
         for row in rows.values():
             row.check.toggled.connect(lambda: start.setEnabled(bool(limits())))
 

@@ -7,7 +7,9 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices, QFontDatabase, QTextCursor
 from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
-from qtquant.gui.widgets import ElidedLabel, button, column, configured, row
+from qtquant.gui.layouts import column, row
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import Label, button, configured
 
 
 def log_path() -> Path:
@@ -30,8 +32,7 @@ class LogDialog(QDialog):
             self.text.setPlainText(f"There is no log: {error.strerror}.")
         self.text.moveCursor(QTextCursor.MoveOperation.End)
 
-        place = ElidedLabel(quiet=True)
-        place.setText(str(path))
+        place = Label(str(path), Tone.QUIET)
         folder = button("Open its folder", lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(path.parent)))
         close = button("Close", self.accept)
         close.setDefault(True)

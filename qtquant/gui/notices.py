@@ -1,43 +1,56 @@
-"""Findings and errors in the banner, each with a button for its first remedy."""
+"""What the user is told: errors and findings in the banner, and passing remarks at the bottom."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from qtquant.errors import QtquantError, RecipeError
+from PySide6.QtCore import QTimer
+
+from qtquant.errors import QtquantError
 from qtquant.findings import Finding, Remedy
-from qtquant.gui.banner import Banner, Offer
-from qtquant.recipe import Recipe
-from qtquant.workspace.document import Document
+from qtquant.gui.banner import Offer
+from qtquant.gui.layouts import Look, styled
+from qtquant.gui.widgets import Label
+from qtquant.gui.window import Window
 
 _log = logging.getLogger(__name__)
+_REMARK_MS = 5000
 
 
 class Notices:
-    def __init__(self, banner: Banner, document: Document) -> None:
-        self._banner = banner
-        self._document = document
+    def __init__(self, window: Window, apply: Callable[[Remedy], object]) -> None:
+        self._window, self._banner, self._apply = window, window.banner, apply
+        self.toast = styled(Label(), Look.FLOATING)
+        self.toast.setParent(window)
+        self.toast.setContentsMargins(14, 9, 14, 9)
+        self.toast.hide()
+        self._timer = QTimer(window, singleShot=True, interval=_REMARK_MS)
+        self._timer.timeout.connect(self.toast.hide)
+
+    def remark(self, text: str) -> None:
+        """It goes away by itself."""
+        window, toast = self._window, self.toast
+        toast.say(text)
+        toast.resize(min(toast.sizeHint().width(), window.width() * 2 // 3), toast.sizeHint().height())
+        toast.move((window.width() - toast.width()) // 2, window.height() - toast.height() - 20)
+        toast.show()
+        toast.raise_()
+        self._timer.start()
 
     def show(self, findings: Sequence[Finding]) -> None:
         if findings:
-            self._banner.tell("\n".join(finding.text for finding in findings), offer=self._offer(findings))
+            self._banner.tell("\n".join(finding.text for finding in findings), offers=self._offers(findings))
 
-    def fail(self, error: QtquantError, offer: Offer | None = None) -> None:
+    def fail(self, error: QtquantError, *offers: Offer) -> None:
         _log.error("%s\n%s", error, error.details)
-        self._banner.tell(str(error), error=True, details=error.details, offer=offer or self._offer([error.finding]))
+        self._banner.tell(
+            str(error), error=True, details=error.details, offers=[*offers, *self._offers([error.finding])]
+        )
 
     def clear_error(self) -> None:
         if self._banner.is_error:
             self._banner.hide()
 
-    def _offer(self, findings: Sequence[Finding]) -> Offer | None:
+    def _offers(self, findings: Sequence[Finding]) -> list[Offer]:
         remedies = [remedy for finding in findings for remedy in finding.remedies]
-        return Offer(remedies[0].title, lambda: self.apply(remedies[0])) if remedies else None
-
-    def apply(self, remedy: Remedy, recipe: Recipe | None = None) -> bool:
-        """Sets that recipe, or else the document's, with the remedy made. Returns whether it could be."""
-        try:
-            self._document.set_recipe((recipe or self._document.recipe).with_remedy(remedy))
-        except RecipeError as error:
-            self.fail(error)
-            return False
-        return True
+        return [Offer(remedy.title, partial(self._apply, remedy)) for remedy in remedies[:1]]

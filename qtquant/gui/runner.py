@@ -73,6 +73,9 @@ class Runner(QObject):
     def busy(self) -> bool:
         return bool(self._running or self._waiting)
 
+    def has_job(self, key: Hashable) -> bool:
+        return any(job and job.key == key and not job.outdated for job in (self._running, *self._waiting))
+
     def has_jobs_besides(self, *keys: Hashable) -> bool:
         return any(job and job.key not in keys for job in (self._running, *self._waiting))
 

@@ -1,36 +1,46 @@
 """Starting runs and working with them, as the user asks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from PySide6.QtWidgets import QWidget
+from weakref import WeakSet
 
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.gui import dialogs
 from qtquant.gui.limits import choose_limits
+from qtquant.gui.notices import Notices
 from qtquant.gui.runner import Runner
+from qtquant.gui.window import Window
 from qtquant.measure.run import Run
 from qtquant.recipe.recipe import PRESETS
 from qtquant.search.limits import Limits
-from qtquant.search.sensitivity import Sensitivity
+from qtquant.search.sensitivity import Sensitivity, ranking_seconds
+from qtquant.wording import counted
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
+
+# A ranking that is thought to take no longer than this many seconds is made without being asked for.
+_QUICK_RANKING = 10
 
 
 class Runs:
     def __init__(
         self,
-        window: QWidget,
+        window: Window,
         document: Document,
         runner: Runner,
+        chores: Runner,
+        notices: Notices,
         *,
-        tell: Callable[[str], None],
         read_samples_again: Callable[[], None],
     ) -> None:
-        self._window, self._document, self._runner = window, document, runner
-        self._tell, self._read_samples_again = tell, read_samples_again
+        self._window, self._document, self._runner, self._chores = window, document, runner, chores
+        self._notices, self._read_samples_again = notices, read_samples_again
+        self._tell = window.banner.tell
+        self._tried_ranking: WeakSet[Run] = WeakSet()
+        runner.busy_changed.connect(self._rank_while_idle)
 
     @property
     def must_wait(self) -> bool:
@@ -38,6 +48,7 @@ class Runs:
         return self._runner.has_jobs_besides(jobs.measure_again, jobs.open_all_data)
 
     def run(self) -> None:
+        self._notices.clear_error()
         self._runner.submit(jobs.convert, self._document.inputs(), None, done=self._add)
 
     def _add(self, run: Run) -> None:
@@ -98,6 +109,38 @@ class Runs:
             then()
 
         self._runner.submit(jobs.rank_layers, self._document.inputs(), run, done=ranked)
+
+    def _rank_while_idle(self) -> None:
+        run = self._document.current
+        if self._runner.busy:
+            if self._chores.has_job(jobs.rank_layers):
+                self._chores.abandon()
+                self._tried_ranking.clear()
+            return
+        # A run from a project is left as it was saved.
+        if run is None or not run.steps or run in self._tried_ranking or not self._document.data:
+            return
+        is_ranked = any(layer.output_sqnr_db is not None for layer in run.layers)
+        seconds = ranking_seconds(len(run.layers), run.original.latency_ms or math.inf)
+        if not is_ranked and run.measurement.samples and seconds <= _QUICK_RANKING:
+            self._tried_ranking.add(run)
+            self._chores.submit(
+                jobs.rank_layers,
+                self._document.inputs(),
+                run,
+                done=partial(self._document.set_ranking, run),
+                # Whoever asks for the ranking is told why it fails.
+                failed=lambda error: None,
+                key=jobs.rank_layers,
+            )
+
+    def toggle_pin(self) -> None:
+        self._document.pin(self._current(), pinned=not self._current().pinned)
+
+    def delete_unpinned(self) -> None:
+        runs = [run for run in self._document.runs if not run.pinned]
+        text = f"Delete {counted(len(runs), 'unpinned run')}? This cannot be undone."
+        dialogs.confirm(self._window, text, {"Delete": lambda: self._document.delete(*runs)}, careful=True)
 
     def rename(self) -> None:
         run = self._current()

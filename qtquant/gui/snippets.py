@@ -7,7 +7,8 @@ from PySide6.QtGui import QFontDatabase, QGuiApplication
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPlainTextEdit, QTabWidget, QWidget
 
 from qtquant.export.snippets import Language
-from qtquant.gui.widgets import column, configured
+from qtquant.gui.layouts import column
+from qtquant.gui.widgets import configured
 
 
 def show_snippets(parent: QWidget, first: Language, snippets: Mapping[Language, str]) -> None:

@@ -10,19 +10,25 @@ from PySide6.QtCore import (
     QItemSelectionModel,
     QModelIndex,
     QPersistentModelIndex,
+    QRectF,
     Qt,
     Signal,
 )
-from PySide6.QtGui import QFont
-from PySide6.QtWidgets import QAbstractItemView, QTableView
+from PySide6.QtGui import QColor, QIcon, QKeyEvent, QMouseEvent, QPainter, QResizeEvent
+from PySide6.QtWidgets import QAbstractItemView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from qtquant.gui.widgets import configured, silenced, tip
+from qtquant.gui import theme
+from qtquant.gui.icons import Icon
+from qtquant.gui.layouts import Look, styled
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import configured, font, paint_bar, silenced, tip
 
 _Role = Qt.ItemDataRole
 _Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
 # Column widths are fitted to about this many rows, so that a long table opens at once.
 _MEASURED_ROWS = 60
+_BAR_WIDTH, _ARROW_WIDTH, _PADDING = 54, 16, 6
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,17 @@ class Column:
     value: Callable[[Any], Any] | None = None
     explanation: str = ""
     bold: Callable[[Any], bool] = lambda row: False
+    tone: Callable[[Any], Tone] | None = None
+    icon: Callable[[Any], QIcon | None] | None = None
+    # The length of a bar beside the text, from 0 to 1, and its colour.
+    bar: Callable[[Any], float] | None = None
+    bar_colour: str = theme.AFTER
+    # Whether a click on the cell opens a menu, which an arrow in it shows.
+    opens_menu: bool = False
+    # Whether it takes the room that the others leave.
+    stretches: bool = False
+    # In pixels, in place of the table's own limit.
+    widest: int = 0
 
     def sorted(self, rows: Sequence[Any], order: Qt.SortOrder) -> list[Any]:
         sort_key = self.value or self.text
@@ -45,7 +62,7 @@ class Column:
 
 
 def _alignment(column: Column) -> Qt.AlignmentFlag:
-    side = Qt.AlignmentFlag.AlignRight if column.value else Qt.AlignmentFlag.AlignLeft
+    side = Qt.AlignmentFlag.AlignRight if column.value and not column.opens_menu else Qt.AlignmentFlag.AlignLeft
     return side | Qt.AlignmentFlag.AlignVCenter
 
 
@@ -73,9 +90,11 @@ class _Rows(QAbstractTableModel):
         if role == _Role.TextAlignmentRole:
             return _alignment(column)
         if role == _Role.FontRole and column.bold(row):
-            font = QFont()
-            font.setBold(True)
-            return font
+            return font(bold=True)
+        if role == _Role.ForegroundRole and column.tone:
+            return column.tone(row).colour
+        if role == _Role.DecorationRole and column.icon:
+            return column.icon(row)
         return None
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
@@ -87,17 +106,50 @@ class _Rows(QAbstractTableModel):
         if role == _Role.ToolTipRole:
             return tip(column.explanation)
         if role == _Role.TextAlignmentRole:
-            return _alignment(column)
+            return Qt.AlignmentFlag.AlignCenter if column.bar else _alignment(column)
         return None
+
+
+class _Cell(QStyledItemDelegate):
+    """Qt's own, with a margin, a line under it, and a bar or an arrow at its right."""
+
+    def __init__(self, rows: _Rows) -> None:
+        super().__init__(rows)
+        self._rows = rows
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+        column, row = self._rows.columns[index.column()], self._rows.rows[index.row()]
+        whole, inner = option.rect, QStyleOptionViewItem(option)
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(whole, QColor(theme.colours().accent_soft))
+        inner.state &= ~(
+            QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_HasFocus | QStyle.StateFlag.State_MouseOver
+        )
+        inner.rect = whole.adjusted(3, 0, -3 - _room_at_right(column), 0)
+        super().paint(painter, inner, index)
+
+        painter.save()
+        painter.fillRect(whole.left(), whole.bottom(), whole.width(), 1, theme.faded(theme.line(), 140))
+        left, middle = inner.rect.right() + 3, whole.center().y()
+        if column.bar and (share := column.bar(row)) > 0:
+            paint_bar(painter, QRectF(left, middle - 2, max((_BAR_WIDTH - 4) * share, 2), 6), column.bar_colour)
+        if column.opens_menu:
+            Icon.DOWN.coloured().paint(painter, left, middle - 5, 12, 12)
+        painter.restore()
+
+
+def _room_at_right(column: Column) -> int:
+    return _BAR_WIDTH if column.bar else _ARROW_WIDTH if column.opens_menu else 0
 
 
 class Table(QTableView):
     # The user changed which rows are selected.
     picked = Signal()
+    menu_cell_pressed = Signal(QModelIndex)
 
-    def __init__(self, name: str, widest_column: int = 190) -> None:
+    def __init__(self, name: str, widest_column: int = 190, row_height: int = 0) -> None:
         super().__init__(showGrid=False, wordWrap=False)
-        configured(self, accessibleName=name, alternatingRowColors=True, tabKeyNavigation=False)
+        configured(self, accessibleName=name, tabKeyNavigation=False)
         self._model = _Rows(self)
         self._widest_column = widest_column
         self._unsorted_rows: Sequence[Any] = ()
@@ -105,22 +157,69 @@ class Table(QTableView):
         self._sort_order = Qt.SortOrder.AscendingOrder
         # Blocking the selection's signals instead would also keep the view from repainting.
         self._selecting_by_code = False
-        self.setModel(self._model)
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
-        self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-        self._set_up_headers()
+        self._row_height = row_height or theme.lines(1.7)
+        self._widths: list[int] = []
+        self._frozen: QTableView | None = None
+        self._set_up(self)
         self.selectionModel().selectionChanged.connect(self._tell_of_pick)
 
-    def _set_up_headers(self) -> None:
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 7)
-        header = self.horizontalHeader()
-        header.setHighlightSections(False)
-        header.setSortIndicatorShown(True)
+    def _set_up(self, view: QTableView) -> None:
+        view.setModel(self._model)
+        view.setItemDelegate(_Cell(self._model))
+        view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        view.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        view.verticalHeader().hide()
+        view.verticalHeader().setDefaultSectionSize(self._row_height)
+        header = configured(view.horizontalHeader(), highlightSections=False, sortIndicatorShown=True)
         header.setSortIndicatorClearable(True)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         header.sortIndicatorChanged.connect(self._sort)
+
+    def freeze_first_column(self) -> QTableView:
+        """It stays in sight while the others scroll. Returns the view that shows it, which lies over this one."""
+        self._frozen = frozen = styled(QTableView(self, showGrid=False, wordWrap=False), Look.FROZEN)
+        self._set_up(frozen)
+        configured(
+            frozen,
+            selectionModel=self.selectionModel(),
+            focusPolicy=Qt.FocusPolicy.NoFocus,
+            accessibleName=self.accessibleName(),
+        )
+        frozen.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        frozen.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        frozen.verticalScrollBar().valueChanged.connect(self.verticalScrollBar().setValue)
+        self.verticalScrollBar().valueChanged.connect(frozen.verticalScrollBar().setValue)
+        frozen.customContextMenuRequested.connect(self.customContextMenuRequested)
+        frozen.doubleClicked.connect(self.doubleClicked)
+        frozen.pressed.connect(lambda: self.setFocus())
+        self.horizontalHeader().sectionResized.connect(self._place_frozen_column)
+        return frozen
+
+    def _place_frozen_column(self) -> None:
+        if frozen := self._frozen:
+            for section in range(1, len(self._model.columns)):
+                frozen.hideColumn(section)
+            frozen.setColumnWidth(0, self.columnWidth(0))
+            frozen.setGeometry(0, 0, self.columnWidth(0) + 1, self.viewport().geometry().bottom() + 1)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """A plain click on a cell with a menu keeps the other selected rows, so that the menu acts on them all."""
+        index = self.indexAt(event.position().toPoint())
+        is_plain = event.button() == Qt.MouseButton.LeftButton and event.modifiers() == Qt.KeyboardModifier.NoModifier
+        if not (is_plain and index.isValid() and self._model.columns[index.column()].opens_menu):
+            super().mousePressEvent(event)
+            return
+        if not self.selectionModel().isSelected(index):
+            self.selectRow(index.row())
+        self.menu_cell_pressed.emit(index)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        sections = [section for section, column in enumerate(self._model.columns) if column.opens_menu]
+        if sections and self.currentIndex().isValid() and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self.menu_cell_pressed.emit(self.currentIndex().siblingAtColumn(sections[0]))
+        else:
+            super().keyPressEvent(event)
 
     @property
     def rows(self) -> list[Any]:
@@ -133,17 +232,31 @@ class Table(QTableView):
 
     def show_rows(self, columns: Sequence[Column], rows: Sequence[Any]) -> None:
         self._unsorted_rows = rows
-        self._reset(columns)
+        scrolled = self.verticalScrollBar().value()
         measured_rows = rows[:: len(rows) // _MEASURED_ROWS + 1]
-        for section, column in enumerate(columns):
-            self.setColumnWidth(section, self._fitting_width(column, measured_rows))
+        self._widths = [self._fitting_width(column, measured_rows) for column in columns]
+        self._reset(columns)
+        self._fit_columns()
+        self.verticalScrollBar().setValue(scrolled)
+
+    def _fit_columns(self) -> None:
+        spare = self.viewport().width() - sum(self._widths)
+        for section, (column, width) in enumerate(zip(self._model.columns, self._widths, strict=True)):
+            # One that stretches also gives way, down to half its width.
+            self.setColumnWidth(section, max(width + spare, width // 2) if column.stretches else width)
+        self._place_frozen_column()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_columns()
 
     def _fitting_width(self, column: Column, rows: Sequence[Any]) -> int:
         width_of = self.fontMetrics().horizontalAdvance
         widest_text = max((width_of(column.text(row)) for row in rows), default=0)
-        # Bold text is wider, and the title shares its room with the sort arrow.
-        cell_width = min(widest_text * 1.12 + 12, self._widest_column)
-        return int(max(cell_width, width_of(column.title) + 24))
+        # Bold text is wider.
+        cell_width = min(widest_text * 1.14, column.widest or self._widest_column) + _room_at_right(column)
+        cell_width += max(self.iconSize().width(), 16) + _PADDING if column.icon else 0
+        return int(max(cell_width, width_of(column.title))) + 2 * _PADDING + 2
 
     def sort_by(self, key: Hashable, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         """Sorts by the column with this key, if there is one."""
@@ -174,8 +287,9 @@ class Table(QTableView):
         self._model.rows = rows
         self._model.endResetModel()
         self._selecting_by_code = False
-        with silenced(self.horizontalHeader()):
-            self.horizontalHeader().setSortIndicator(section, self._sort_order)
+        for view in filter(None, (self, self._frozen)):
+            with silenced(view.horizontalHeader()):
+                view.horizontalHeader().setSortIndicator(section, self._sort_order)
 
     def _tell_of_pick(self) -> None:
         if not self._selecting_by_code:

@@ -1,11 +1,17 @@
-"""Colours. Those that carry meaning are Okabe and Ito's, which stay apart for colour-blind readers."""
+"""Colours. Those that tell series apart are Okabe and Ito's, which stay apart for colour-blind readers."""
 
 from enum import StrEnum
+from functools import cache
+from string import Template
 from typing import NamedTuple
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QPalette
+from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtGui import QColor, QFontMetrics, QPalette
 from PySide6.QtWidgets import QApplication
+
+from qtquant.bundled import RESOURCES
+
+FOLDER = RESOURCES / "window"
 
 BLUE = "#0072b2"
 ORANGE = "#e69f00"
@@ -13,12 +19,13 @@ GREEN = "#009e73"
 SKY = "#56b4e9"
 RED = "#d55e00"
 PINK = "#cc79a7"
+YELLOW = "#f0e442"
 GREY = "#7a828e"
 
+# The model on the left, the one on the right, and what lies between them.
 BEFORE = SKY
 AFTER = ORANGE
 ERROR = PINK
-PRECISIONS = {"float32": GREY, "int8": BLUE, "uint8": BLUE, "int16": GREEN, "dynamic": PINK, "int4": RED}
 
 
 class Theme(StrEnum):
@@ -34,71 +41,171 @@ class Theme(StrEnum):
         return cls.SYSTEM
 
 
-class _Shades(NamedTuple):
-    light: str
-    dark: str
+class Colours(NamedTuple):
+    # Backgrounds: the window's, a card's, and that of what floats above them.
+    canvas: str
+    surface: str
+    raised: str
+    hover: str
+    # Between parts, and around controls.
+    line: str
+    outline: str
+    text: str
+    quiet: str
+    disabled: str
+    accent: str
+    accent_strong: str
+    accent_soft: str
+    # For text on a card.
+    link: str
+    good: str
+    warning: str
+    bad: str
 
 
-_Role = QPalette.ColorRole
-TEXT_ROLES = (_Role.Text, _Role.WindowText, _Role.ButtonText)
-_COLOURS = {
-    _Role.Window: _Shades("#f3f4f6", "#2e3238"),
-    _Role.Base: _Shades("#ffffff", "#1b1d21"),
-    _Role.AlternateBase: _Shades("#f7f8fa", "#212429"),
-    _Role.Button: _Shades("#fafbfc", "#3a3f47"),
-    _Role.Mid: _Shades("#d3d7de", "#4a505a"),
-    _Role.PlaceholderText: _Shades("#646c78", "#9aa2ae"),
-    _Role.Highlight: _Shades(BLUE, "#1d6fa5"),
-    _Role.HighlightedText: _Shades("#ffffff", "#ffffff"),
-    _Role.Link: _Shades(BLUE, SKY),
-    _Role.ToolTipBase: _Shades("#ffffff", "#33373e"),
-    **dict.fromkeys((*TEXT_ROLES, _Role.ToolTipText), _Shades("#1c2026", "#e4e7eb")),
-}
-_DISABLED_TEXT = _Shades("#a3a9b3", "#6d747f")
+_LIGHT = Colours(
+    canvas="#f3f4f6",
+    surface="#ffffff",
+    raised="#ffffff",
+    hover="#f0f2f5",
+    line="#e2e5ea",
+    outline="#ccd1d9",
+    text="#1c2230",
+    quiet="#5f6877",
+    disabled="#a3a9b3",
+    accent=BLUE,
+    accent_strong="#005f95",
+    accent_soft="#e1eef7",
+    link=BLUE,
+    good="#007a58",
+    warning="#a35c00",
+    bad="#c23b0e",
+)
+_DARK = Colours(
+    canvas="#15171b",
+    surface="#1f2228",
+    raised="#2a2e36",
+    hover="#2a2e36",
+    line="#32373f",
+    outline="#49505b",
+    text="#e6e9ee",
+    quiet="#9ca4b1",
+    disabled="#666d78",
+    accent="#1a78b8",
+    accent_strong="#2589cc",
+    accent_soft="#1f3a4f",
+    link=SKY,
+    good="#3fcf9f",
+    warning="#f0b440",
+    bad="#ff8a5c",
+)
 _SCHEMES = {Theme.SYSTEM: Qt.ColorScheme.Unknown, Theme.LIGHT: Qt.ColorScheme.Light, Theme.DARK: Qt.ColorScheme.Dark}
+
+
+class Tone(StrEnum):
+    """What a text's colour says. The values are names in `Colours` and in the style sheet."""
+
+    PLAIN = "text"
+    QUIET = "quiet"
+    GOOD = "good"
+    WARNING = "warning"
+    BAD = "bad"
+    LINK = "link"
+
+    @property
+    def colour(self) -> QColor:
+        return QColor(getattr(colours(), self.value))
+
+
+class _Look(QObject):
+    changed = Signal()
+    colours: Colours | None = None
+
+
+@cache
+def look() -> _Look:
+    """Its `changed` signal says that what is drawn with the colours must be drawn again."""
+    return _Look()
+
+
+def colours() -> Colours:
+    return look().colours or _LIGHT
 
 
 def follow(choice: Theme | str) -> None:
     """Colours the whole application. A string is a theme as the settings store it."""
-    theme = Theme(choice)
-    hints = QApplication.styleHints()
-    # The style draws some outlines by the scheme, and not by the palette.
+    theme, hints, application = Theme(choice), QApplication.styleHints(), QApplication.instance()
+    assert isinstance(application, QApplication)
+    # The title bar goes by the scheme.
     hints.setColorScheme(_SCHEMES[theme])
     scheme = hints.colorScheme() if theme is Theme.SYSTEM else _SCHEMES[theme]
-    palette = _palette(dark=scheme == Qt.ColorScheme.Dark)
-    QApplication.setStyle("Fusion")
-    QApplication.setPalette(palette)
+    chosen = _DARK if scheme == Qt.ColorScheme.Dark else _LIGHT
+    if chosen is look().colours:
+        return
+    if look().colours is None:
+        application.setStyle("Fusion")
+    look().colours = chosen
+    application.setPalette(_palette(chosen))
+    sheet = Template((FOLDER / "style.qss").read_text("utf-8"))
+    application.setStyleSheet(sheet.substitute(chosen._asdict(), folder=FOLDER.as_posix()))
+    look().changed.emit()
 
 
-def _palette(*, dark: bool) -> QPalette:
-    def colour(shades: _Shades) -> QColor:
-        return QColor(shades.dark if dark else shades.light)
-
-    palette = QPalette(colour(_COLOURS[_Role.Button]), colour(_COLOURS[_Role.Window]))
-    for role, shades in _COLOURS.items():
-        palette.setColor(role, colour(shades))
-    for role in TEXT_ROLES:
-        palette.setColor(QPalette.ColorGroup.Disabled, role, colour(_DISABLED_TEXT))
+def _palette(chosen: Colours) -> QPalette:
+    role = QPalette.ColorRole
+    text_roles = (role.Text, role.WindowText, role.ButtonText, role.ToolTipText)
+    by_role = {
+        role.Base: chosen.surface,
+        role.AlternateBase: chosen.hover,
+        role.PlaceholderText: chosen.quiet,
+        role.Highlight: chosen.accent,
+        role.HighlightedText: "white",
+        role.Link: chosen.link,
+        **dict.fromkeys(text_roles, chosen.text),
+    }
+    palette = QPalette(QColor(chosen.surface), QColor(chosen.surface))
+    for each, colour in by_role.items():
+        palette.setColor(each, QColor(colour))
+    for each in text_roles:
+        palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(chosen.disabled))
     return palette
 
 
+def lines(count: float) -> int:
+    """The height of that many lines of text. Sizes in these follow the user's font."""
+    return round(count * QFontMetrics(QApplication.font()).height())
+
+
 def text() -> QColor:
-    return QApplication.palette().color(_Role.Text)
+    return QColor(colours().text)
 
 
 def quiet() -> QColor:
-    return QApplication.palette().color(_Role.PlaceholderText)
+    return QColor(colours().quiet)
 
 
 def base() -> QColor:
-    return QApplication.palette().color(_Role.Base)
+    return QColor(colours().surface)
 
 
 def line() -> QColor:
-    return QApplication.palette().color(_Role.Mid)
+    return QColor(colours().line)
 
 
 def faded(colour: str | QColor, alpha: int) -> QColor:
     result = QColor(colour)
     result.setAlpha(alpha)
     return result
+
+
+def mixed(first: str | QColor, second: str | QColor, share: float) -> QColor:
+    """The colour that lies that share of the way from the first to the second."""
+    start, end = QColor(first), QColor(second)
+    channels = (start.red(), end.red()), (start.green(), end.green()), (start.blue(), end.blue())
+    red, green, blue = (round(low + share * (high - low)) for low, high in channels)
+    return QColor(red, green, blue)
+
+
+def legible_on(background: QColor) -> QColor:
+    brightness = 0.299 * background.redF() + 0.587 * background.greenF() + 0.114 * background.blueF()
+    return QColor("white" if brightness < 0.56 else "#14181f")

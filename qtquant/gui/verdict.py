@@ -1,103 +1,119 @@
-"""The current run's verdict, above every page, with buttons for what would change it."""
-
-from collections.abc import Callable, Sequence
-from functools import partial
+"""The strip above every page: the verdict with what would change it, or before a run, what to do next."""
 
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPaintEvent
-from PySide6.QtWidgets import QMenu, QPushButton, QWidget
+from PySide6.QtGui import QPainter, QPainterPath, QPaintEvent
+from PySide6.QtWidgets import QWidget
 
-from qtquant.findings import Code, Finding, Remedy
+from qtquant.findings import Code
 from qtquant.gui import theme
-from qtquant.gui.widgets import button, configured, label, row, tip
-from qtquant.measure.task_score import Grade
-from qtquant.recipe.assignments import remedy_text
-from qtquant.wording import capitalized
-from qtquant.workspace.document import Change, Document
-
-_COLOURS = {Grade.GOOD: theme.GREEN, Grade.DOUBTFUL: theme.ORANGE, Grade.BAD: theme.RED, Grade.UNMEASURED: theme.GREY}
-_LONGEST_BUTTON = 34
-
-
-class _Badge(QWidget):
-    """The grade, as a word on its colour."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.grade = Grade.UNMEASURED
-        self.setFont(label(bold=True).font())
-
-    def show_grade(self, grade: Grade) -> None:
-        self.grade, metrics = grade, self.fontMetrics()
-        self.setAccessibleName(grade.title)
-        self.setFixedSize(metrics.horizontalAdvance(grade.title) + 22, metrics.height() + 8)
-        self.update()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(_COLOURS[self.grade]).darker(100 if self.grade is Grade.DOUBTFUL else 115))
-            painter.drawRoundedRect(QRectF(self.rect()), self.height() / 2, self.height() / 2)
-            painter.setPen(QColor("black" if self.grade is Grade.DOUBTFUL else "white"))
-            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, self.grade.title)
+from qtquant.gui.grades import GRADE_TONES
+from qtquant.gui.layouts import Look, clear, column, pane, row
+from qtquant.gui.services import Services
+from qtquant.gui.theme import Tone
+from qtquant.gui.views.topics import topic_buttons
+from qtquant.gui.widgets import Label, command_button, sentence, tip
+from qtquant.measure.run import Run
+from qtquant.wording import size_text
+from qtquant.workspace.document import Change
+from qtquant.workspace.preprocessing import Suitability, suitability
+from qtquant.workspace.sides import Side
+from qtquant.workspace.standing import flash_bytes, headline, points_text, ram_bytes, same_score, score_title
+from qtquant.workspace.topics import gathered, verdict_topic
 
 
 class VerdictBar(QWidget):
-    def __init__(
-        self, document: Document, *, mend: Callable[[Remedy], None], answer: Callable[[Remedy], object]
-    ) -> None:
-        """`mend` applies a remedy and runs again. `answer` says what the model's task is, which needs no run."""
-        super().__init__(visible=False, accessibleName="Verdict")
-        self._document, self._mend, self._answer = document, mend, answer
-        self._remedy: Remedy | None = None
-        self.badge = _Badge()
-        self.sentence = label(wrap=True)
+    def __init__(self, services: Services) -> None:
+        super().__init__(accessibleName="Verdict")
+        self._services, self._document = services, services.document
+        self._tone = Tone.LINK
+        self._in_full = False
+        self.headline = Label(bold=True, larger=1.1)
+        self.sentence = Label(tone=Tone.QUIET, wrap=True)
         self.sentence.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.remedy_button = button("", self._take_remedy)
-        self.task_button = QPushButton("What is this model?")
-        self.task_menu = QMenu(self.task_button)
-        self.task_button.setMenu(self.task_menu)
-        layout = row(self.badge, (self.sentence, 1), self.task_button, self.remedy_button, spacing=10)
-        layout.setContentsMargins(10, 6, 8, 6)
-        self.setLayout(layout)
-        document.listen(self._refresh, Change.RUNS)
+        self._figures, self._buttons = row(spacing=16), row()
+        texts = column(row(self.headline, self._figures, None, spacing=20), self.sentence, spacing=3)
+        self.setLayout(row(4, (texts, 1), self._buttons, margin=(12, 6), spacing=10))
+        self.setMinimumHeight(theme.lines(2.75))
+        self._document.listen(self._refresh, Change.SOURCE, Change.RUNS, Change.DATA)
+
+    def show_in_full(self, in_full: bool) -> None:
+        """With the verdict's whole sentence in place of its main figures."""
+        if in_full != self._in_full:
+            self._in_full = in_full
+            self._refresh()
 
     def _refresh(self) -> None:
-        run = self._document.current
-        self.setVisible(run is not None)
-        if run is None:
-            return
-        verdict = run.verdict
-        self.badge.show_grade(verdict.grade)
-        # The badge says the sentence's first word.
-        self.sentence.setText(capitalized(verdict.after_grade))
-        questions = [finding for finding in run.findings if finding.code in (Code.UNSURE_TASK, Code.UNKNOWN_TASK)]
-        self._ask(questions)
-        remedies = verdict.cause.remedies if verdict.cause and verdict.cause not in questions else ()
-        self._offer(remedies[0] if remedies and run.recipe else None)
+        clear(self._figures)
+        clear(self._buttons)
+        if self._document.current:
+            self._show_verdict(self._document.current)
+        elif self._document.opened:
+            self._show_next_step()
         self.update()
 
-    def _ask(self, questions: Sequence[Finding]) -> None:
-        self.task_menu.clear()
-        for question in questions:
-            configured(self.task_button, toolTip=tip(question.text))
-            for remedy in question.remedies:
-                self.task_menu.addAction(remedy.title, partial(self._answer, remedy))
-        self.task_button.setVisible(not self.task_menu.isEmpty())
+    def _show_next_step(self) -> None:
+        document, commands = self._document, self._services.commands
+        assert document.opened is not None
+        self._tone = Tone.LINK
+        if document.opened.source.model.is_compiled:
+            title, text = "This model is already compiled", "It can be looked at, but not converted."
+        elif not document.data:
+            title, text = (
+                "Next, add samples",
+                "A hundred or two set the ranges, and show whether it still does its job.",
+            )
+            self._buttons.addWidget(command_button(commands["calibration"], look=Look.PRIMARY))
+        elif suitability(document) is Suitability.DOUBTED:
+            title, text = "Check the preprocessing", "The samples do not suit the model as they are fed now."
+            self._tone = Tone.WARNING
+        else:
+            title, text = "Ready to run", "If it must fit a board or a phone, pick that on the left. Then press Run."
+        self.headline.say(title)
+        self._figures.addWidget(Label(text, Tone.QUIET))
+        self.sentence.hide()
 
-    def _offer(self, remedy: Remedy | None) -> None:
-        self._remedy = remedy
-        self.remedy_button.setVisible(remedy is not None)
-        if remedy:
-            self.remedy_button.setText(remedy.title if len(remedy.title) <= _LONGEST_BUTTON else "Do that and run")
-            self.remedy_button.setToolTip(tip(f"{remedy_text(remedy.title, remedy.values)}\n\nIt then runs again."))
+    def _show_verdict(self, run: Run) -> None:
+        verdict = run.verdict
+        self._tone = GRADE_TONES[verdict.grade]
+        self.headline.say(headline(run), explanation=verdict.text)
+        self.sentence.setText(sentence(verdict.body))
+        self.sentence.setVisible(self._in_full)
+        if not self._in_full:
+            for title, before, after in _main_figures(self._document.side(self._document.baseline), run):
+                parts = Label(title, Tone.QUIET), Label(before), Label(after, bold=True)
+                self._figures.addWidget(pane(row(*(part for part in parts if part.text()), spacing=5)))
 
-    def _take_remedy(self) -> None:
-        if self._remedy:
-            self._mend(self._remedy)
+        buttons = topic_buttons(self._services, verdict_topic(run, has_samples=bool(self._document.data)))
+        questions = [finding for finding in run.findings if finding.code is Code.UNSURE_TASK]
+        if not buttons and questions:
+            buttons = topic_buttons(self._services, gathered(questions)[0])
+            for widget in buttons:
+                widget.setToolTip(tip(questions[0].text))
+        for widget in buttons:
+            self._buttons.addWidget(widget)
 
     def paintEvent(self, event: QPaintEvent) -> None:
+        outline = QPainterPath()
+        outline.addRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 8, 8)
         with QPainter(self) as painter:
-            painter.fillRect(self.rect(), theme.faded(_COLOURS[self.badge.grade], 28))
-            painter.fillRect(0, self.height() - 1, self.width(), 1, theme.line())
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.fillPath(outline, theme.mixed(theme.base(), self._tone.colour, 0.06))
+            painter.strokePath(outline, theme.mixed(theme.line(), self._tone.colour, 0.25))
+            painter.setClipRect(0, 0, 5, self.height())
+            painter.fillPath(outline, self._tone.colour)
+
+
+def _main_figures(left: Side, run: Run) -> list[tuple[str, str, str]]:
+    """Each as its title, what leads up to it, and the run's own value."""
+    measurement, figures = run.measurement, []
+    if score := measurement.task:
+        earlier = same_score(left.measurement, score)
+        before = f"{points_text(score, earlier.result)} →" if earlier and (score.labelled or left.run) else ""
+        figures.append((score_title(score), before, points_text(score, score.result)))
+    budgets = measurement.budgets
+    title = "Flash" if budgets else "Size"
+    figures.append((title, f"{size_text(flash_bytes(left.measurement))} →", size_text(flash_bytes(measurement))))
+    if (ram := ram_bytes(measurement)) is not None and measurement.footprint:
+        most = f" of {size_text(budgets.ram)}" if budgets and budgets.ram is not None else ""
+        figures.append(("RAM", "", size_text(ram) + most))
+    return figures

@@ -1,26 +1,30 @@
-"""Small widgets and helpers. Names from a model are shown through these, so that none is taken for markup."""
+"""Small widgets. Names from a model are shown through these, so that none is taken for markup."""
 
 import html
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QObject, QSize, Qt
-from PySide6.QtGui import QAction, QPainter, QPaintEvent, QPalette
+from PySide6.QtCore import QObject, QRectF, QSize, Qt
+from PySide6.QtGui import QAction, QColor, QFont, QPainter, QPaintEvent, QStandardItemModel, QWheelEvent
 from PySide6.QtWidgets import (
-    QBoxLayout,
     QComboBox,
-    QHBoxLayout,
     QLabel,
-    QLayout,
+    QListView,
+    QMenu,
     QPushButton,
     QSizePolicy,
-    QSplitter,
-    QVBoxLayout,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
+    QToolButton,
     QWidget,
 )
 
-from qtquant.findings import Finding, Severity
+from qtquant.gui import theme
+from qtquant.gui.icons import Icon
+from qtquant.gui.layouts import Look, restyle, styled
+from qtquant.gui.theme import Tone
 
 W = TypeVar("W", bound=QWidget)
 
@@ -43,119 +47,180 @@ def tip(text: str) -> str:
 def sentence(text: str) -> str:
     """A terminal message with its first letter in capitals, unless it starts with a file name or a key."""
     first_word = text.partition(" ")[0]
-    if not first_word.isalpha():
+    if not (first_word.isalpha() and first_word.islower()):
         return text
     return text[0].upper() + text[1:]
 
 
-def finding_text(finding: Finding) -> str:
-    return sentence(finding.text) if finding.severity is Severity.NOTE else f"⚠ {sentence(finding.text)}"
+def without_mnemonic(text: str) -> str:
+    """For a button or a menu, where a single ampersand would mark a shortcut key."""
+    return text.replace("&", "&&")
 
 
-def label(text: str = "", *, quiet: bool = False, bold: bool = False, wrap: bool = False, larger: float = 1) -> QLabel:
-    widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
-    if quiet:
-        widget.setForegroundRole(QPalette.ColorRole.PlaceholderText)
-    font = widget.font()
-    font.setBold(bold)
-    font.setPointSizeF(font.pointSizeF() * larger)
-    widget.setFont(font)
-    return widget
+def font(*, bold: bool = False, larger: float = 1) -> QFont:
+    chosen = QFont()
+    chosen.setBold(bold)
+    chosen.setPointSizeF(chosen.pointSizeF() * larger)
+    return chosen
 
 
-class ElidedLabel(QLabel):
-    """One line that ends in an ellipsis when there is little room. Its tooltip has the whole text."""
+class Label(QLabel):
+    """Plain text. Unless it wraps, it ends in an ellipsis where there is little room, and has it all as a tooltip."""
 
-    def __init__(self, *, quiet: bool = False, bold: bool = False) -> None:
-        super().__init__(textFormat=Qt.TextFormat.PlainText)
-        self.setFont(label(bold=bold).font())
-        self.setForegroundRole(QPalette.ColorRole.PlaceholderText if quiet else QPalette.ColorRole.WindowText)
+    def __init__(
+        self, text: str = "", tone: Tone = Tone.PLAIN, *, bold: bool = False, wrap: bool = False, larger: float = 1
+    ) -> None:
+        super().__init__(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+        self.setFont(font(bold=bold, larger=larger))
+        self.set_tone(tone)
 
-    def setText(self, text: str) -> None:
-        super().setText(text)
-        self.setToolTip(tip(text))
+    def set_tone(self, tone: Tone) -> None:
+        restyle(self, tone=tone.value)
+
+    def say(self, text: str, tone: Tone | None = None, *, explanation: str = "") -> None:
+        self.setText(text)
+        self.setToolTip(tip(explanation or ("" if self.wordWrap() else text)))
+        if tone:
+            self.set_tone(tone)
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(16, super().minimumSizeHint().height())
+        return QSize(12, super().minimumSizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        shown = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
+        if self.wordWrap() or self.sizeHint().width() <= self.width():
+            super().paintEvent(event)
+            return
+        area = self.contentsRect()
+        shown = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width())
         with QPainter(self) as painter:
-            painter.drawText(self.rect(), self.alignment(), shown)
+            painter.drawText(area, self.alignment(), shown)
 
 
-def button(text: str, action: Callable[[], object], explanation: str = "") -> QPushButton:
-    widget = configured(QPushButton(text), toolTip=tip(explanation))
+def heading(text: str = "") -> Label:
+    """A card's title."""
+    return Label(text, bold=True)
+
+
+def caption(text: str = "") -> Label:
+    """Small capitals, above a group of controls."""
+    return Label(text.upper(), Tone.QUIET, bold=True, larger=0.85)
+
+
+class Mark(QWidget):
+    """An icon as high as a line of text."""
+
+    def __init__(self, icon: Icon | None = None, colour: Tone | str = Tone.QUIET) -> None:
+        super().__init__()
+        self.setFixedSize(theme.lines(1), theme.lines(1))
+        self.show_icon(icon, colour)
+
+    def show_icon(self, icon: Icon | None, colour: Tone | str) -> None:
+        self._icon, self._colour = icon, colour
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._icon:
+            colour = self._colour.colour if isinstance(self._colour, Tone) else self._colour
+            with QPainter(self) as painter:
+                self._icon.coloured(colour).paint(painter, self.rect())
+
+
+def paint_bar(painter: QPainter, area: QRectF, colour: QColor | str) -> None:
+    """With round ends."""
+    radius = min(area.height(), area.width()) / 2
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(QColor(colour))
+    painter.drawRoundedRect(area, radius, radius)
+
+
+def button(text: str, action: Callable[[], object], explanation: str = "", look: Look | None = None) -> QPushButton:
+    widget = configured(QPushButton(text), toolTip=tip(explanation), autoDefault=False)
+    # A click leaves the focus where it was, and draws no ring.
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     widget.clicked.connect(lambda: action())
-    return widget
+    return styled(widget, look) if look else widget
 
 
-def command_button(action: QAction) -> QPushButton:
+def command_button(action: QAction, text: str = "", look: Look | None = None) -> QPushButton:
     """A button that triggers the action, and is enabled whenever the action is."""
-    widget = button(action.text(), action.trigger, action.statusTip())
+    widget = button(text or action.iconText() + "…" * action.text().endswith("…"), action.trigger, look=look)
+    widget.setToolTip(action.toolTip())
     widget.setEnabled(action.isEnabled())
     action.enabledChanged.connect(widget.setEnabled)
     return widget
 
 
-def choice(name: str, items: Iterable[str] = (), characters: int = 0) -> QComboBox:
-    """A combo box of identifiers that are shown as they are spelled."""
-    return titled_choice(name, {item: item for item in items}, characters)
-
-
-def titled_choice(name: str, titles: Mapping[Any, str], characters: int = 0) -> QComboBox:
-    """A combo box whose `currentData()` is a key of `titles`. With `characters`, it can shrink to that many."""
-    box = configured(QComboBox(), accessibleName=name, toolTip=name)
-    for value, title in titles.items():
-        box.addItem(title, value)
-    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-    if characters:
-        box.setMinimumContentsLength(characters)
-        box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        box.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-    return box
-
-
-Part = QWidget | QLayout | None | tuple[QWidget | QLayout, int]
-
-
-def _filled(layout: QBoxLayout, parts: Iterable[Part], margin: int, spacing: int) -> QBoxLayout:
-    layout.setContentsMargins(margin, margin, margin, margin)
-    layout.setSpacing(spacing)
-    for part in parts:
-        item, stretch = part if isinstance(part, tuple) else (part, 0)
-        if item is None:
-            layout.addStretch(1)
-        elif isinstance(item, QWidget):
-            layout.addWidget(item, stretch)
-        else:
-            layout.addLayout(item, stretch)
-    return layout
-
-
-def row(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
-    """The parts from left to right. None is a gap that stretches, and a pair is a part with its stretch factor."""
-    return _filled(QHBoxLayout(), parts, margin, spacing)
-
-
-def column(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
-    """The parts from top to bottom, given as to `row`."""
-    return _filled(QVBoxLayout(), parts, margin, spacing)
-
-
-def pane(layout: QLayout) -> QWidget:
-    widget = QWidget()
-    widget.setLayout(layout)
+def menu_button(text: str, menu: QMenu) -> QPushButton:
+    widget = configured(QPushButton(text), menu=menu, focusPolicy=Qt.FocusPolicy.TabFocus)
+    widget.setProperty("menu", True)
     return widget
 
 
-def split(orientation: Qt.Orientation, sizes: Mapping[QWidget, int]) -> QSplitter:
-    """A splitter of the widgets, which share its room in proportion to their sizes."""
-    splitter = QSplitter(orientation)
-    for widget in sizes:
-        splitter.addWidget(widget)
-    splitter.setSizes(list(sizes.values()))
-    return splitter
+def icon_button(action: QAction) -> QToolButton:
+    widget = configured(QToolButton(), defaultAction=action, accessibleName=action.iconText())
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    return widget
+
+
+class Choice(QComboBox):
+    """A combo box whose `value` is a key of its titles. With `characters`, it can shrink to that many."""
+
+    def __init__(self, name: str, titles: Mapping[Any, str] | None = None, characters: int = 0) -> None:
+        super().__init__(maxVisibleItems=24)
+        configured(self, accessibleName=name, toolTip=name, focusPolicy=Qt.FocusPolicy.StrongFocus, view=QListView())
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        if characters:
+            self.setMinimumContentsLength(characters)
+            self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        self._values: list[Any] = []
+        self.offer(titles or {})
+
+    @property
+    def value(self) -> Any:
+        """As it was given. Qt's own item data would turn an enum into a string, and a tuple into a list."""
+        return self._values[self.currentIndex()] if self.currentIndex() >= 0 else None
+
+    def offer(self, titles: Mapping[Any, str], chosen: Any = None) -> None:
+        """Replaces the items. It chooses `chosen` if that is one, and else the first."""
+        with silenced(self):
+            self.clear()
+            self._values = list(titles)
+            self.addItems(list(titles.values()))
+        self.choose(chosen)
+
+    def choose(self, value: Any) -> None:
+        with silenced(self):
+            self.setCurrentIndex(self._values.index(value) if value in self._values else 0)
+
+    def refuse(self, reasons: Mapping[Any, str]) -> None:
+        """Greys out the items that have a reason, which becomes their tooltip."""
+        model = self.model()
+        assert isinstance(model, QStandardItemModel)
+        for index, value in enumerate(self._values):
+            model.item(index).setEnabled(value not in reasons)
+            model.item(index).setToolTip(tip(reasons.get(value, "")))
+
+    def showPopup(self) -> None:
+        self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
+        super().showPopup()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        """Scrolling a panel must not change what it passes over."""
+        event.ignore()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """As Qt's, but with an ellipsis where the text has no room."""
+        option, painter = QStyleOptionComboBox(), QStylePainter(self)
+        self.initStyleOption(option)
+        field = QStyle.SubControl.SC_ComboBoxEditField
+        room = self.style().subControlRect(QStyle.ComplexControl.CC_ComboBox, option, field, self).width()
+        room -= 0 if option.currentIcon.isNull() else option.iconSize.width() + 4
+        option.currentText = self.fontMetrics().elidedText(option.currentText, Qt.TextElideMode.ElideRight, room)
+        with painter:
+            painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
 @contextmanager

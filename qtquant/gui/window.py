@@ -1,81 +1,83 @@
-"""The window's frame and its empty state. It imports nothing but Qt, so that it appears at once."""
+"""The window's frame. It imports nothing but Qt, so that it answers at once, while the rest still loads."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
-from PySide6.QtCore import QByteArray, QEvent, QSettings, QSize, Qt, Signal
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QLabel, QListWidget, QListWidgetItem, QMainWindow, QStackedWidget, QWidget
+from PySide6.QtCore import QByteArray, QSettings, QSize, Signal
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent, QKeySequence, QResizeEvent
+from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
-from qtquant.bundled import RESOURCES
+from qtquant.bundled import Example
+from qtquant.gui import dialogs, theme
 from qtquant.gui.banner import Banner
-from qtquant.gui.widgets import button, column, configured, label, pane, row, tip
+from qtquant.gui.layouts import column, pane, restyle
+from qtquant.gui.welcome import Welcome
+from qtquant.gui.widgets import configured, tip
 
-_MOST_RECENT_FILES = 6
-
-
-class Welcome(QWidget):
-    open_requested = Signal()
-    example_requested = Signal()
-    recent_chosen = Signal(Path)
-
-    def __init__(self) -> None:
-        super().__init__()
-        logo = QLabel(pixmap=QIcon(str(RESOURCES / "icon.svg")).pixmap(72, 72))
-        title = label("Open a model to begin", bold=True, larger=1.7)
-        hint = label(
-            "Drop an .onnx, .keras, .h5 or .tflite file, a SavedModel folder or a project here.\n"
-            "Then add samples, press Run, compare, and export.",
-            quiet=True,
-        )
-        self.open_button = button("Open…", self.open_requested.emit)
-        self.example_button = button(
-            "Try the example", self.example_requested.emit, "A small digit classifier, with samples."
-        )
-        self._recent_title = label("Recent", quiet=True)
-        self.recent = self._recent_list()
-        for widget in (logo, title, hint, self._recent_title):
-            widget.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        buttons = row(None, self.open_button, self.example_button, None)
-        recent = row(None, self.recent, None)
-        self.setLayout(column(None, logo, title, hint, buttons, self._recent_title, recent, None, spacing=14))
-
-    def _recent_list(self) -> QListWidget:
-        files = configured(QListWidget(), accessibleName="Recent files")
-        files.setFixedSize(440, 140)
-        files.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        files.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        files.itemActivated.connect(lambda item: self.recent_chosen.emit(item.data(Qt.ItemDataRole.UserRole)))
-        return files
-
-    def show_recent(self, paths: list[Path]) -> None:
-        self.recent.clear()
-        for path in paths:
-            item = QListWidgetItem(f"{path.name}    {path.parent}", self.recent)
-            item.setData(Qt.ItemDataRole.UserRole, path)
-            item.setToolTip(tip(str(path)))
-        self.recent.setVisible(bool(paths))
-        self._recent_title.setVisible(bool(paths))
+MODELS = "Models and projects (*.onnx *.tflite *.keras *.h5 *.hdf5 *.pb *.qtquant);;All files (*)"
+_MOST_RECENT_FILES = 8
+# What the user wants opened: an example, or a model, samples or both.
+Request: TypeAlias = Example | list[Path]
 
 
 class Window(QMainWindow):
-    dropped = Signal(Path)
-    theme_changed = Signal()
+    resized = Signal()
 
     def __init__(self, settings: QSettings) -> None:
         super().__init__()
+        theme.follow(str(settings.value("theme", theme.Theme.SYSTEM)))
         configured(self, windowTitle="qtquant[*]", acceptDrops=True)
         self.settings = settings
         self.may_close: Callable[[], bool] = lambda: True
-        self.welcome = Welcome()
-        self.banner = Banner()
-        self.pages = QStackedWidget()
-        self.pages.addWidget(self.welcome)
-        self.setCentralWidget(pane(column(self.banner, (self.pages, 1), spacing=0)))
+        self._early_requests: list[Request] = []
+        self._open: Callable[[Request], None] = self._early_requests.append
+
+        self.open_action = QAction("&Open…", self, shortcut=QKeySequence("Ctrl+O"))
+        self.open_action.setToolTip(tip("Open a model or a project (Ctrl+O)"))
+        self.open_action.triggered.connect(self._choose_model)
+        self.addAction(self.open_action)
+        self.welcome = Welcome(self.open_action)
+        self.welcome.requested.connect(self.request)
         self.welcome.show_recent(self.recent())
+        self.banner = Banner()
+        self.stack = QStackedWidget()
+        self.stack.addWidget(self.welcome)
+        self.body = column(self.banner, (self.stack, 1), spacing=0)
+        self.setCentralWidget(pane(self.body))
+
         self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
         if isinstance(geometry := settings.value("geometry"), QByteArray):
             self.restoreGeometry(geometry)
+
+    def request(self, request: Request) -> None:
+        self._open(request)
+
+    def serve_requests(self, open_them: Callable[[Request], None]) -> None:
+        """Those from now on, and those that have come so far."""
+        self._open = open_them
+        for request in self._early_requests:
+            open_them(request)
+
+    @property
+    def folder(self) -> Path:
+        """Where the user last chose a file."""
+        return Path(str(self.settings.value("folder", str(Path.home()))))
+
+    def remembering_folder(self, chosen: Callable[[Path], None]) -> Callable[[Path], None]:
+        def remember(path: Path) -> None:
+            self.settings.setValue("folder", str(path.parent))
+            chosen(path)
+
+        return remember
+
+    def choose_file(self, title: str, filters: str, chosen: Callable[[Path], None], name: str = "") -> None:
+        """With a `name` to propose, it is for saving."""
+        start = self.folder / name
+        dialogs.choose_file(self, title, start, filters, self.remembering_folder(chosen), saving=bool(name))
+
+    def _choose_model(self) -> None:
+        self.choose_file("Open a model or project", MODELS, lambda path: self.request([path]))
 
     def recent(self) -> list[Path]:
         """The recent files that still exist, the latest first."""
@@ -89,17 +91,18 @@ class Window(QMainWindow):
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
+            restyle(self.welcome.drop_zone, hovered=True)
             event.acceptProposedAction()
 
-    def dropEvent(self, event: QDropEvent) -> None:
-        for url in event.mimeData().urls():
-            if url.isLocalFile():
-                self.dropped.emit(Path(url.toLocalFile()))
+    def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
+        restyle(self.welcome.drop_zone, hovered=False)
 
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.PaletteChange:
-            self.theme_changed.emit()
-        super().changeEvent(event)
+    def dropEvent(self, event: QDropEvent) -> None:
+        restyle(self.welcome.drop_zone, hovered=False)
+        self.request([Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()])
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.resized.emit()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.setAccepted(self.may_close())

@@ -87,9 +87,16 @@ class Exam:
 
     def _answers(self, marked: _Marks, sqnr_db: list[float]) -> Answers:
         if self._classifier is None:
-            return Answers(sqnr_db, None, None, None)
+            return Answers(sqnr_db, None, None, None, self._sample_scores(marked))
         labels = Items(self.samples).classes if self._classifier.labelled and self._classifier.steps == 1 else None
-        return Answers(sqnr_db, marked.classes, self._originals().classes, None if labels is None else labels.tolist())
+        known = None if labels is None else labels.tolist()
+        return Answers(sqnr_db, marked.classes, self._originals().classes, known, self._sample_scores(marked))
+
+    def _sample_scores(self, marked: _Marks) -> list[float | None] | None:
+        task = self.job.tasks[0] if self.job.tasks else None
+        if task is None or not task.scores_one_sample or len(marked.by_task[0]) != len(self.samples):
+            return None
+        return [_known(task.score([mark])) for mark in marked.by_task[0]]
 
     def _score(self, index: int, marked: _Marks, *, is_original: bool) -> TaskScore:
         task, marks, originals = self.job.tasks[index], marked.by_task[index], self._originals().by_task[index]

@@ -181,6 +181,7 @@ DEVICE_TIME = _of_model(
     Unit.MILLISECONDS,
     f"One call on the board. {TIME_LEAVES_OUT}",
 )
+OPERATORS = _of_model("Operators", lambda m: m.operators, Unit.NUMBER, "Operators in the file.")
 HEADLINE_FIGURES = (SIZE, RAM, *SCORES, SQNR, DEVICE_TIME, LATENCY, VELA_FLASH)
 MODEL_FIGURES = (
     *(SIZE, RAM, *SCORES, *_BESIDE_SCORES, SQNR, _MEAN_SQNR, DEVICE_TIME),
@@ -198,7 +199,7 @@ MODEL_FIGURES = (
         Unit.BYTES,
         "An estimate of the working memory, where the RAM is not known.",
     ),
-    _of_model("Operators", lambda m: m.operators, Unit.NUMBER, "Operators in the file."),
+    OPERATORS,
     _of_model("In float", lambda m: m.float_operators, Unit.NUMBER, "Operators that compute in float.", Better.NEITHER),
     _of_model(
         "Micro arena here",

@@ -64,12 +64,12 @@ class LayerFigures:
         )
 
 
-def _constant_bytes(graph: Graph, node: Node) -> int:
+def constant_bytes(graph: Graph, node: Node) -> int:
     total = 0
     for name in dict.fromkeys(filter(None, node.inputs)):
         producer = graph.producer(name)
         if producer and producer.custom_code == DECODE:
-            total += _constant_bytes(graph, producer)
+            total += constant_bytes(graph, producer)
         elif (tensor := stored_constant(graph, name) or graph.tensors[name]).is_constant:
             total += tensor.nbytes
     return total
@@ -98,8 +98,8 @@ def static_figures(float_model: Model, model: Model, sizes: WeightSizes | None) 
                 op=node.kind,
                 precision=precision_of(plain, node),
                 macs=multiply_accumulates(plain, node),
-                bytes=_constant_bytes(graph, node),
-                original_bytes=_constant_bytes(float_model.main, original) if original else None,
+                bytes=constant_bytes(graph, node),
+                original_bytes=constant_bytes(float_model.main, original) if original else None,
                 deflated_bytes=deflated.get(node.name),
                 encoded_bytes=encoded.get(node.name),
                 weight_bits=stored_bits(weights) if weights else None,

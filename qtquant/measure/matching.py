@@ -1,5 +1,6 @@
 """Which node of one model stands for which of another."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
@@ -14,11 +15,23 @@ def aliases(node: Node) -> tuple[str, ...]:
 
 def counterpart(graph: Graph, names: Iterable[str]) -> Node | None:
     """The node that has one of these names, the earlier the better, or else that was fused from one."""
-    for name in names:
-        named = [node for node in graph.nodes if name in aliases(node)]
-        if named:
-            return min(named, key=lambda node: (node.name != name, not operator_of(node).weights))
-    return None
+    return counterparts(graph, [names])[0]
+
+
+def counterparts(graph: Graph, layers: Iterable[Iterable[str]]) -> list[Node | None]:
+    """The counterpart of each layer, given by its names."""
+    by_alias: defaultdict[str, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        for name in aliases(node):
+            by_alias[name].append(node)
+
+    def best(names: Iterable[str]) -> Node | None:
+        name = next((name for name in names if name in by_alias), None)
+        if name is None:
+            return None
+        return min(by_alias[name], key=lambda node: (node.name != name, not operator_of(node).weights))
+
+    return list(map(best, layers))
 
 
 def by_structure(ours: Graph, theirs: Graph) -> dict[str, Node]:

@@ -48,6 +48,8 @@ class Run:
     # A project gives it these.
     id: RunId | None = None
     given_name: str = ""
+    # It is listed first, and is kept when the other runs are cleared away.
+    pinned: bool = False
 
     @property
     def name(self) -> str:

@@ -17,6 +17,9 @@ class Answers:
     classes: list[int] | None
     original_classes: list[int] | None
     labels: list[int] | None
+    # The main task's score on each sample, where one sample has a score and all could be marked. None where a
+    # sample holds nothing to score.
+    scores: list[float | None] | None
 
     @property
     def top1(self) -> float | None:

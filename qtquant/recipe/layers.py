@@ -1,6 +1,7 @@
 """Layer rules: exceptions to the recipe for some nodes."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Generic, Literal, Self, TypeAlias, TypeVar
@@ -12,11 +13,13 @@ from qtquant.errors import RecipeError
 from qtquant.graph import Model, Node
 from qtquant.numerics.quantizers import parse_quantizer
 from qtquant.recipe.compress import Clusters, Sparsity
-from qtquant.recipe.section import Conflict, Section, setting
+from qtquant.recipe.section import Conflict, FromList, Section, setting
 from qtquant.wording import suggestion
 
 T = TypeVar("T")
 Precision: TypeAlias = Literal["float", "int8", "int16"]
+# The lowest and the highest value.
+Range: TypeAlias = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,12 @@ class LayerRule(Section):
     )
     sparsity: Sparsity | None = setting(None, "Sparsity", "The share of the layer's weights that is pruned.")
     clusters: Clusters | None = setting(None, "Clusters", "The most distinct values in the layer's weights.")
+    range: Annotated[Range, FromList] | None = setting(
+        None,
+        "Range",
+        "The lowest and highest value of the layer's integer result, in place of the calibrated ones. It is widened "
+        "to hold zero. Equalization scales some results, so take the values from the window's histogram.",
+    )
     fusable: bool | None = setting(None, "Fusable", "false keeps the node out of every fusion.")
     tuned: bool | None = setting(None, "Tuned", "Tune wrote the rule, and the next Tune replaces it.")
 
@@ -99,6 +108,8 @@ class LayerRule(Section):
     def _does_something(self) -> Self:
         if not self.effects:
             raise Conflict("layers", f"the rule for '{self.op or self.match}' sets nothing")
+        if self.range and self.range[0] >= self.range[1]:
+            raise Conflict("layers", f"the range for '{self.op or self.match}' must end above its start")
         return self
 
 
@@ -112,6 +123,38 @@ def rule_for(rules: Sequence[LayerRule], node: Node) -> LayerRule:
         if rule.selects(node):
             effects |= rule.effects
     return LayerRule.model_construct(match=node.name, **effects) if effects else _NO_RULE
+
+
+def rules_for(rules: Sequence[LayerRule], nodes: Sequence[Node]) -> list[LayerRule]:
+    """`rule_for` each node, without trying every one of hundreds of plain names on every node."""
+    patterns, by_name = [], defaultdict(list)
+    for place, rule in enumerate(rules):
+        if any(character in rule.match for character in "*?["):
+            patterns.append(place)
+        else:
+            by_name[rule.match].append(place)
+    merged = []
+    for node in nodes:
+        named = {place for name in (node.name, *node.origins) for place in by_name[name]}
+        merged.append(rule_for([rules[place] for place in sorted({*patterns, *named})], node))
+    return merged
+
+
+def with_own_rule(rules: Sequence[dict[str, Any]], name: str, effects: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The rules as TOML holds them, with those for that very name merged into one at the end."""
+    others = []
+    merged: dict[str, Any] = {}
+    for rule in rules:
+        if rule["match"] != name or "op" in rule:
+            others.append(rule)
+        elif not rule.get("tuned"):
+            merged |= rule
+        elif "weight_bits" not in effects:
+            # The rule stays Tune's to take back, unless the user has chosen another width.
+            others.append(rule)
+    merged |= {**effects, "match": None, "tuned": None}
+    kept = {key: value for key, value in merged.items() if value is not None}
+    return [*others, {"match": name, **kept}] if kept else others
 
 
 def check_names(rules: Sequence[LayerRule], nodes: Sequence[Node]) -> None:

@@ -24,7 +24,7 @@ from qtquant.recipe.device import DeviceSettings
 from qtquant.recipe.finetune import FinetuneSettings
 from qtquant.recipe.fuse import FuseSettings
 from qtquant.recipe.hardware import Core
-from qtquant.recipe.layers import LayerRule, PerLayer
+from qtquant.recipe.layers import LayerRule, PerLayer, with_own_rule
 from qtquant.recipe.memory import MemorySettings
 from qtquant.recipe.messages import explain
 from qtquant.recipe.quantize import IoType, QuantizeSettings
@@ -188,19 +188,7 @@ class Recipe(Section):
 
     def with_layer_effects(self, name: str, effects: Mapping[str, Any]) -> Self:
         """With one rule of that layer's own, after all others. None unsets an effect."""
-        others = []
-        merged: dict[str, Any] = {}
-        for rule in self.to_dict()["layers"]:
-            if rule["match"] != name or "op" in rule:
-                others.append(rule)
-            elif not rule.get("tuned"):
-                merged |= rule
-            elif "weight_bits" not in effects:
-                # The rule stays Tune's to take back, unless the user has chosen another width.
-                others.append(rule)
-        merged |= {**effects, "match": None, "tuned": None}
-        kept = {key: value for key, value in merged.items() if value is not None}
-        return self.with_values({"layers": [*others, {"match": name, **kept}] if kept else others})
+        return self.with_values({"layers": with_own_rule(self.to_dict()["layers"], name, effects)})
 
     def untuned(self) -> Self:
         """The recipe without what Tune did to it."""
@@ -315,6 +303,8 @@ class Recipe(Section):
             idle = []
             if rule.precision in ("int8", "int16") and mode != "integer":
                 idle.append("precision")
+            if rule.range and mode != "integer":
+                idle.append("range")
             if not self.quantize.has_integer_weights:
                 idle += [key for key in ("weight_bits", "per_channel", "quantizer") if key in rule.effects]
             if idle:

@@ -28,6 +28,11 @@ class Sensitivity(NamedTuple):
     sqnr_db: float
 
 
+def ranking_seconds(layers: int, latency_ms: float) -> float:
+    """A rough guess. For each layer, the half of the float model that follows it runs on every sample."""
+    return layers * _MOST_SAMPLES * latency_ms / 2 / 1000
+
+
 def sensitivities(
     float_model: Model, model: Model, samples: Samples, job: Job, progress: Progress = SILENT, *, centred: bool = False
 ) -> dict[str, Sensitivity]:

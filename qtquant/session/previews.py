@@ -1,72 +1,112 @@
-"""Values to draw. They are pictures and not figures, so the source runs as a `.tflite`, which needs no framework."""
+"""Samples, and what models make of them, to draw.
 
-from collections.abc import Mapping
+They are pictures and not figures, so the source runs as a `.tflite`, which needs no framework.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from qtquant.backends.executor import Slice
+from qtquant.data import Samples
+from qtquant.data.labels import UNLABELLED
+from qtquant.data.samples import Preprocessing
 from qtquant.formats.tflite import TfliteFile
-from qtquant.formats.tflite.lookup import decoded
-from qtquant.graph import Model
-from qtquant.measure.outputs import AlignedFile, batch_for_model
-from qtquant.measure.probe import origin_of
+from qtquant.measure.outputs import AlignedFile
 from qtquant.numerics.arrays import Array
 from qtquant.session.session import Session
-from qtquant.tasks import TaskKind
+from qtquant.tasks import Items
+from qtquant.tasks.display import Display, Values, as_image
 
-_ACTIVATION_SAMPLES = 16
-_ACTIVATION_VALUES = 200_000
+_THUMBNAIL_SIDE = 128
+_THUMBNAIL_POINTS = 400
+
+
+@dataclass(frozen=True)
+class InputView:
+    """A sample's first input."""
+
+    # Height × width × 3 bytes for an image, and otherwise the values in a row.
+    picture: Array
+    # Empty where the sample has no file of its own.
+    name: str
+    label: int | None
+
+    @property
+    def is_image(self) -> bool:
+        return self.picture.ndim == 3
+
+
+@dataclass(frozen=True)
+class AnswerView:
+    """What two models make of a sample at one task."""
+
+    # The outputs that it is of.
+    title: str
+    left: Display
+    right: Display | None
+    # What the labels say, where those are boxes, masks or values.
+    truth: Display | None
 
 
 @dataclass(frozen=True)
 class SampleView:
     index: int
-    inputs: Mapping[str, Array]
-    # By the original's output names. `actual` is empty when there is no result.
-    expected: Mapping[str, Array]
-    actual: Mapping[str, Array]
-    # The outputs that hold a score for each class.
-    class_scores: frozenset[str]
+    input: InputView
+    # One for each task, the main one first.
+    answers: tuple[AnswerView, ...]
 
 
-class Activations(NamedTuple):
-    """Some of a tensor's values, one row a channel. A side is None where its model lacks the tensor."""
-
-    before: Array | None
-    after: Array | None
+def thumbnails(samples: Samples) -> tuple[InputView, ...]:
+    return tuple(_view_input(samples.take([index]), small=True) for index in range(len(samples)))
 
 
-def view_sample(session: Session, result: TfliteFile | None, index: int) -> SampleView:
-    sample, source = session.required_samples(session.measuring_role).take([index]), session.runnable
-
-    def outputs(file: TfliteFile) -> dict[str, Array]:
-        values = AlignedFile(file, source.model).outputs(sample)
-        return {name: batch[0] for name, batch in zip(source.model.main.outputs, values, strict=True)}
-
-    inputs = {name: batch[0] for name, batch in sample.read(sample.positions).items()}
-    expected, names = outputs(source.file), source.model.main.outputs
+def view_sample(sessions: Sequence[Session], files: Sequence[TfliteFile | None], index: int) -> SampleView:
+    """For one or two models, each with a session at its own shapes. A file of None stands for the original."""
+    shown = [_displays(session, file, index) for session, file in zip(sessions, files, strict=True)]
+    session = sessions[-1]
+    sample, model = session.required_samples(session.measuring_role).take([index]), session.runnable.model
     tasks = session.job(session.measuring_role, by_import=True).tasks
-    classifying = (names[task.outputs[0]] for task in tasks if task.kind is TaskKind.CLASSIFICATION)
-    class_scores = frozenset(name for name in classifying if np.squeeze(expected[name]).ndim == 1)
-    return SampleView(index, inputs, expected, outputs(result) if result else {}, class_scores)
+    titles = [", ".join(map(model.output_name, task.outputs)) for task in tasks] or [model.output_name(0)]
+    truths = [task.display_labels(Items(sample)) if task.labelled else None for task in tasks] or [None]
+    lefts = shown[0]
+    rights: Sequence[Display | None] = shown[1] if len(shown) > 1 else [None] * len(lefts)
+    return SampleView(index, _view_input(sample, small=False), tuple(map(AnswerView, titles, lefts, rights, truths)))
 
 
-def view_activations(session: Session, before: Model, after: Model | None, tensor: str) -> Activations:
-    """`tensor` is `after`'s, or `before`'s when there is no `after`."""
-    samples = session.required_samples(session.measuring_role).at_most(_ACTIVATION_SAMPLES)
-    batch = samples.read(samples.positions)
+def _displays(session: Session, file: TfliteFile | None, index: int) -> list[Display]:
+    sample, source = session.required_samples(session.measuring_role).take([index]), session.runnable
+    items = Items(sample)
+    outputs = items.split(AlignedFile(file or source.file, source.model).outputs(sample))
+    tasks = session.job(session.measuring_role, by_import=True).tasks
+    return [task.display(outputs, items) for task in tasks] or [Values(outputs[0][0])]
 
-    def by_channel(model: Model, name: str) -> Array:
-        runner = Slice(model.map_graphs(decoded), [name])
-        values = runner.run(batch_for_model(model, session.laid_out.model, batch))[name]
-        rows = values.reshape(-1, values.shape[-1])
-        # An odd stride does not keep to the same columns of an image whose width is even.
-        stride = rows.size // _ACTIVATION_VALUES // 2 * 2 + 1
-        return np.ascontiguousarray(rows[::stride].T, np.float32)
 
-    if after is None:
-        return Activations(by_channel(before, tensor), None)
-    origin = origin_of(before.main, after.main, tensor)
-    return Activations(by_channel(before, origin) if origin else None, by_channel(after, tensor))
+def _view_input(sample: Samples, *, small: bool) -> InputView:
+    items = Items(sample)
+    input_name, batch = next(iter(items.inputs.items()))
+    values, image = batch[0], as_image(batch[0])
+    if image is None:
+        row = values.ravel().astype(np.float32)
+        picture = row[:: row.size // _THUMBNAIL_POINTS + 1] if small else row
+    else:
+        pixels = Image.fromarray(_pixels(image, sample.preprocessing.get(input_name, Preprocessing()))).convert("RGB")
+        if small:
+            pixels.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        picture = np.asarray(pixels)
+    name = sample.source_names[sample.positions[0]] if sample.source_names else ""
+    label = UNLABELLED if items.classes is None else int(items.classes[0])
+    return InputView(picture, name, None if label == UNLABELLED else label)
+
+
+def _pixels(image: Array, preprocessing: Preprocessing) -> Array:
+    """With the mean, the std and the colour order undone. What was never pixels is stretched from black to white."""
+    mean, std, bgr = preprocessing.convention
+    has_colours = image.ndim == 3
+    if preprocessing.is_of_pixels and {np.size(mean), np.size(std)} <= {1, 3 if has_colours else 1}:
+        pixels = image * np.asarray(std) + np.asarray(mean)
+    else:
+        pixels = (image - image.min()) * (255 / (float(np.ptp(image)) or 1))
+    pixels = pixels[..., ::-1] if bgr and has_colours else pixels
+    return np.asarray(pixels.round().clip(0, 255), np.uint8)

@@ -271,7 +271,7 @@ class Session:
     def rank_layers(self, run: Run) -> dict[str, Sensitivity]:
         """For each layer, the task's score and the noise when it alone is quantized."""
         own = self.at_shapes_of(run)
-        samples, job = own.required_samples(self.steering_role), own.job(self.steering_role)
+        samples, job = own.required_samples(self.steering_role), own.job(self.steering_role, by_import=True)
         self.progress.begin("Rank the layers")
         return sensitivities(run.float_model, run.by_layer, samples, job, self.progress)
 

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 
 from qtquant.numerics.arrays import Array, ratio
+from qtquant.tasks.display import Display, Values
 from qtquant.tasks.evidence import Evidence
 from qtquant.tasks.items import Items
 from qtquant.tasks.metrics import Metric, TaskKind
@@ -45,6 +46,8 @@ class Guess(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC, Generic[Mark]):
     kind: ClassVar[TaskKind]
+    # Whether the score of one sample says more of it than the noise in its outputs does.
+    scores_one_sample: ClassVar[bool] = False
     # Positions among the model's outputs.
     outputs: tuple[int, ...]
     # Whether it is scored against the labels. Otherwise the original's answers stand for them.
@@ -104,6 +107,14 @@ class Task(ABC, Generic[Mark]):
     def telling_values(self, outputs: Sequence[Array], items: Items) -> list[Array]:
         """What its answers are taken from, in parts that each have one scale. Noise in these costs points."""
         return [outputs[index] for index in self.outputs]
+
+    def display(self, outputs: Sequence[Array], items: Items) -> Display:
+        """What a model makes of the first item."""
+        return Values(outputs[self.outputs[0]][0])
+
+    def display_labels(self, items: Items) -> Display | None:
+        """The first item's labels, where they can be drawn as its answer is."""
+        return None if items.values is None else Values(items.values[0])
 
     def score(self, marks: Sequence[Mark]) -> float:
         """NaN if there is nothing to score."""

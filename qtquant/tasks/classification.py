@@ -10,6 +10,7 @@ from qtquant.data.labels import UNLABELLED
 from qtquant.graph import Op
 from qtquant.numerics.arrays import Array, sigmoid, softmax
 from qtquant.tasks.base import Confidence, Guess, Scorer, Task, Thresholds, mean_scorer, steadiness
+from qtquant.tasks.display import ClassScores, Display, Values
 from qtquant.tasks.evidence import Evidence, Output, sums_to_one
 from qtquant.tasks.items import Items
 from qtquant.tasks.metrics import Metric, TaskKind
@@ -157,6 +158,14 @@ class Classification(Task[_Mark]):
             return []
         probabilities = self._probabilities(outputs)
         return [_information(probabilities), steadiness(probabilities, self._probabilities(mirrored))]
+
+    def display(self, outputs: Sequence[Array], items: Items) -> Display:
+        if self.steps > 1 or not self.classes:
+            return Values(self.picks(outputs)[0])
+        return ClassScores(self._probabilities(outputs)[0])
+
+    def display_labels(self, items: Items) -> Display | None:
+        return super().display_labels(items) if self.steps > 1 else None
 
     def is_undecided(self, outputs: Sequence[Array]) -> bool:
         """Whether it gives every sample the same unsure answer, as a model does whose inputs are far too small."""

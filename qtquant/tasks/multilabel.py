@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from qtquant.graph import Op
-from qtquant.numerics.arrays import Array, mean_of_known, ratio
+from qtquant.numerics.arrays import Array, mean_of_known, ratio, sigmoid
 from qtquant.tasks.base import Confidence, Guess, Scorer, Task, Thresholds, known_by_class
+from qtquant.tasks.display import ClassScores, Display
 from qtquant.tasks.evidence import Evidence, within_unit
 from qtquant.tasks.items import Items
 from qtquant.tasks.metrics import Metric, TaskKind
@@ -18,6 +19,7 @@ class MultiLabel(Task[Array]):
     """A mark is two rows of flags: the classes that the model gives, and the true ones."""
 
     kind = TaskKind.CLASSIFICATION
+    scores_one_sample = True
     # A class is given above this.
     cut: float
 
@@ -66,6 +68,13 @@ class MultiLabel(Task[Array]):
 
     def by_class(self, marks: Sequence[Array]) -> dict[int, float]:
         return known_by_class(_f1_by_class(np.array(marks), np.ones(len(marks))))
+
+    def display(self, outputs: Sequence[Array], items: Items) -> Display:
+        values = outputs[self.outputs[0]][0].ravel()
+        return ClassScores(values if self.cut else sigmoid(values))
+
+    def display_labels(self, items: Items) -> Display | None:
+        return None if items.values is None else ClassScores(np.nan_to_num(items.values[0].ravel()))
 
 
 def _f1_by_class(flags: Array, weights: Array) -> Array:

@@ -9,6 +9,7 @@ from qtquant.data.truth import VOID, Frame
 from qtquant.graph import Op
 from qtquant.numerics.arrays import Array, mean_of_known, ratio
 from qtquant.tasks.base import Confidence, Guess, Scorer, Task, Thresholds, known_by_class
+from qtquant.tasks.display import Display, Mask
 from qtquant.tasks.evidence import Evidence, Output, within_unit
 from qtquant.tasks.items import Items
 from qtquant.tasks.metrics import Metric, TaskKind
@@ -25,6 +26,7 @@ class Segmentation(Task[Array]):
     """A mark has a column for each class, with its pixels that are right, that are given it, and that have it."""
 
     kind = TaskKind.SEGMENTATION
+    scores_one_sample = True
     classes: int
     # For a single channel of real values: above this, it means class 1.
     cut: float | None = None
@@ -85,6 +87,13 @@ class Segmentation(Task[Array]):
 
     def by_class(self, marks: Sequence[Array]) -> dict[int, float]:
         return known_by_class(_iou_by_class(np.array(marks, float), np.ones(len(marks))))
+
+    def display(self, outputs: Sequence[Array], items: Items) -> Display:
+        return Mask(_within_frame(self.picks(outputs)[0], items.frames[0]))
+
+    def display_labels(self, items: Items) -> Display | None:
+        masks = _masks(items)
+        return None if masks is None else Mask(masks[0])
 
     @property
     def working_score(self) -> float:

@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 from qtquant.errors import RecipeError
 from qtquant.files import FileVersion
 from qtquant.graph import Graph, Model, Node
-from qtquant.measure.matching import aliases, counterpart
+from qtquant.measure.matching import counterparts
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run, RunId
 from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT
-from qtquant.recipe.layers import rule_name
+from qtquant.recipe.layers import rule_name, with_own_rule
 from qtquant.recipe.recipe import SITUATION
 from qtquant.search.sensitivity import Sensitivity
 from qtquant.session import Role
 from qtquant.session.shapes import with_shapes_of
 from qtquant.workspace.history import History
+from qtquant.workspace.sides import Side
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel, Project
 
 
@@ -61,6 +62,7 @@ class Document:
         # For each selected layer, the names that it may go by in any model, the surest first.
         self.selection: tuple[tuple[str, ...], ...] = ()
         self.step: PassId | None = None
+        self._sides: dict[Run | None, Side] = {}
         self._last_id = 0
         self.path: Path | None = None
         self._saved = self._contents()
@@ -70,6 +72,8 @@ class Document:
             self._listeners[change].append(listener)
 
     def _tell(self, *changes: Change) -> None:
+        if Change.RUNS in changes:
+            self._sides = {}
         for listener in dict.fromkeys(listener for change in changes for listener in self._listeners[change]):
             listener()
 
@@ -83,7 +87,8 @@ class Document:
         kept = self._saved.recipe if self.opened else self.recipe
         return kept.untuned().with_values({"layers": [], "data": {"holdout": USUAL_HOLDOUT}, "task": {}})
 
-    def restore(self, project: Project, path: Path) -> None:
+    def restore(self, project: Project, path: Path | None) -> None:
+        """Without a `path`, it is work that was never saved."""
         self._start(project.recipe)
         self.opened = project.model
         for role, version in project.data.items():
@@ -91,13 +96,19 @@ class Document:
         self.runs = project.runs
         self.current = self._run_with(project.current)
         self._last_id = max((run.id or 0 for run in project.runs), default=0)
-        self.path, self._saved = path, self._contents()
+        if path:
+            self.path, self._saved = path, self._contents()
         self._tell(*Change)
 
     @property
     def _model(self) -> OpenedModel:
         assert self.opened is not None
         return self.opened
+
+    @property
+    def stem(self) -> str:
+        """What proposed file names start with."""
+        return self._model.path.stem
 
     def project(self) -> Project:
         current = self.current.id if self.current else None
@@ -121,11 +132,11 @@ class Document:
         steps_in_use = frozenset(step.key for run in self.runs for step in run.steps)
         return Inputs(self._model.source, self.recipe, paths, steps_in_use)
 
-    def inputs_for_current(self) -> Inputs:
-        """With the samples at the current run's own input shapes."""
-        if self.current is None:
+    def inputs_for(self, run: Run | None) -> Inputs:
+        """With the samples at the run's own input shapes."""
+        if run is None:
             return self.inputs()
-        return replace(self.inputs(), recipe=with_shapes_of(self.current, self.recipe, self._model.source.interface))
+        return replace(self.inputs(), recipe=with_shapes_of(run, self.recipe, self._model.source.interface))
 
     def input_paths(self) -> list[Path]:
         """What no export may overwrite."""
@@ -135,6 +146,21 @@ class Document:
     def original(self) -> Measurement:
         """The source's figures, on the samples that the current run was measured on."""
         return self.current.original if self.current else self._model.description
+
+    def side(self, run: Run | None) -> Side:
+        """None stands for the original."""
+        if run not in self._sides:
+            self._sides[run] = Side.of(run) if run else Side(self._model.source.model, self.original)
+        return self._sides[run]
+
+    def sides(self) -> tuple[Side, Side | None]:
+        """The two models that every page shows."""
+        return self.side(self.baseline), self.side(self.current) if self.current else None
+
+    @property
+    def listed_runs(self) -> list[Run]:
+        """The pinned ones first."""
+        return sorted(self.runs, key=lambda run: not run.pinned)
 
     def set_data(self, role: Role, info: DataInfo) -> None:
         self.data[role] = info
@@ -183,13 +209,15 @@ class Document:
         own = self.recipe.to_dict()
         return Recipe.preset(name).with_values({key: own[key] for key in SITUATION})
 
-    def set_layers(self, nodes: Sequence[Node], effects: Mapping[str, Any]) -> None:
-        recipe = self.recipe
-        for node in nodes:
-            if not (name := rule_name(node, self._model.source.model)):
-                raise RecipeError(f"'{node.name}' was added by a pass; set the layers around it instead")
-            recipe = recipe.with_layer_effects(name, effects)
-        self.set_recipe(recipe)
+    def with_layer_effects(self, nodes: Sequence[Node], effects: Mapping[str, Any]) -> Recipe:
+        """Of several nodes, those that a pass made up are passed over, since no rule can name them."""
+        names = dict.fromkeys(filter(None, (rule_name(node, self._model.source.model) for node in nodes)))
+        if nodes and not names:
+            raise RecipeError(f"'{nodes[0].name}' was added by a pass; set the layers around it instead")
+        rules = self.recipe.to_dict()["layers"]
+        for name in names:
+            rules = with_own_rule(rules, name, effects)
+        return self.recipe.with_values({"layers": rules})
 
     def pair(self) -> tuple[Model | None, Model | None]:
         """The two models to show: around the chosen pass, or else the baseline and the current run."""
@@ -204,7 +232,7 @@ class Document:
         return self.baseline.model if self.baseline else original, self.current.model
 
     def selected_in(self, model: Model | None) -> list[Node]:
-        found = (counterpart(model.main, names) for names in self.selection) if model else ()
+        found = counterparts(model.main, self.selection) if model else ()
         return list({node.name: node for node in found if node}.values())
 
     def focus(self) -> tuple[Graph, Node] | None:
@@ -218,13 +246,12 @@ class Document:
 
     def selected_nodes(self) -> list[Node]:
         """Each where it has the very name that it was picked by, if it does anywhere."""
-        nodes = [node for model in self.pair()[::-1] for node in self.selected_in(model)]
-        found = (
-            [node for node in nodes if node.name == names[0]]
-            or [node for node in nodes if set(aliases(node)) & set(names)]
-            for names in self.selection
-        )
-        return [candidates[0] for candidates in found if candidates]
+        by_model = [counterparts(model.main, self.selection) for model in reversed(self.pair()) if model]
+        nodes = []
+        for names, *twins in zip(self.selection, *by_model, strict=True):
+            found: list[Node] = [twin for twin in twins if twin]
+            nodes += ([twin for twin in found if twin.name == names[0]] or found)[:1]
+        return nodes
 
     def _run_with(self, run_id: RunId | None) -> Run | None:
         return next((run for run in self.runs if run.id == run_id), None)
@@ -246,6 +273,10 @@ class Document:
         if old := self._run_with(run.id):
             self._put(replace(old, given_name=name))
 
+    def pin(self, run: Run, *, pinned: bool) -> None:
+        if old := self._run_with(run.id):
+            self._put(replace(old, pinned=pinned))
+
     def set_ranking(self, run: Run, by_layer: Mapping[str, Sensitivity]) -> None:
         if old := self._run_with(run.id):
             layers = []
@@ -261,10 +292,11 @@ class Document:
         self.baseline = self.baseline and self._run_with(self.baseline.id)
         self._tell(Change.RUNS)
 
-    def delete(self, run: Run) -> None:
-        self.runs = tuple(other for other in self.runs if other.id != run.id)
+    def delete(self, *runs: Run) -> None:
+        deleted = {run.id for run in runs}
+        self.runs = tuple(other for other in self.runs if other.id not in deleted)
         self.baseline = self.baseline and self._run_with(self.baseline.id)
-        if self.current and self.current.id == run.id:
+        if self.current and self.current.id in deleted:
             self.current = self.runs[-1] if self.runs else None
             self.step = None
         if self.baseline is self.current:
@@ -272,6 +304,8 @@ class Document:
         self._tell(Change.RUNS, Change.STEP)
 
     def show(self, baseline: Run | None, current: Run | None) -> None:
+        if baseline is current:
+            baseline = None
         if (baseline, current, None) != (self.baseline, self.current, self.step):
             self.baseline, self.current, self.step = baseline, current, None
             self._tell(Change.RUNS, Change.STEP)

@@ -1,24 +1,32 @@
 """What the window asks of its workers. What they keep between jobs only saves time, so a killed one loses nothing."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from qtquant.data import Samples
+from qtquant.data.labels import UNLABELLED
+from qtquant.data.samples import Preprocessing
 from qtquant.export.destination import Destination
 from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileVersion
 from qtquant.findings import Finding
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
+from qtquant.measure.diagnosis.case import has_telling_labels
 from qtquant.measure.measurement import describe
 from qtquant.measure.run import Run
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.search.limits import Limits
 from qtquant.search.sensitivity import Sensitivity
-from qtquant.session import Detail, Role, Session, exporting, previews
+from qtquant.session import Detail, Role, Session, distributions, exporting, previews
+from qtquant.session.distributions import Distribution
+from qtquant.tasks import Items
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel
 
+_THUMBNAILS = 40
 # The open model's session, by the source's id. Its source has the framework loaded, and its caches are warm.
 _open: dict[str, Session] = {}
 
@@ -58,6 +66,8 @@ def open_data(inputs: Inputs, role: Role, *, progress: Progress) -> DataInfo:
 def _describe(session: Session, role: Role, version: FileVersion) -> DataInfo:
     samples = session.required_samples(role)
     names = [samples.source_names[position] for position in samples.positions] if samples.source_names else []
+    task = next(iter(session.job(role).tasks), None)
+    class_counts = _class_counts(samples) if task and task.labelled else {}
     return DataInfo(
         version=version,
         settings=session.recipe.data,
@@ -69,7 +79,23 @@ def _describe(session: Session, role: Role, version: FileVersion) -> DataInfo:
         class_names=samples.class_names,
         findings=session.sample_findings(role),
         samples_id=session.measuring_id(samples),
+        thumbnails=previews.thumbnails(samples.at_most(_THUMBNAILS)),
+        preprocessing=next(iter(samples.preprocessing.values()), Preprocessing()),
+        kind=task.kind if task else None,
+        labelled=bool(task and task.labelled),
+        labels_check_feeding=bool(task and has_telling_labels(task, samples) and task.working_score is not None),
+        class_counts=class_counts,
     )
+
+
+def _class_counts(samples: Samples) -> dict[int, int]:
+    items = Items(samples)
+    counts: Counter[int] = Counter()
+    for boxes in filter(None, items.boxes or ()):
+        counts.update(boxes.classes.tolist())
+    if items.classes is not None:
+        counts.update(items.classes[items.classes != UNLABELLED].tolist())
+    return dict(counts)
 
 
 def open_all_data(inputs: Inputs, *, progress: Progress) -> dict[Role, DataInfo]:
@@ -97,14 +123,28 @@ def rank_layers(inputs: Inputs, run: Run, *, progress: Progress) -> dict[str, Se
     return _session(inputs, progress).rank_layers(run)
 
 
-def view_sample(inputs: Inputs, result: TfliteFile | None, index: int, *, progress: Progress) -> previews.SampleView:
-    return previews.view_sample(_session(inputs, progress), result, index)
+def view_sample(
+    sides: Sequence[tuple[Inputs, TfliteFile | None]], index: int, *, progress: Progress
+) -> previews.SampleView:
+    sessions = [_session(inputs, progress) for inputs, _ in sides]
+    return previews.view_sample(sessions, [file for _, file in sides], index)
+
+
+def view_thumbnails(inputs: Inputs, indices: Sequence[int], *, progress: Progress) -> dict[int, previews.InputView]:
+    session = _session(inputs, progress)
+    samples = session.required_samples(session.measuring_role).take(indices)
+    return dict(zip(indices, previews.thumbnails(samples), strict=True))
+
+
+def view_weights(before: Model, after: Model | None, layer: tuple[str, ...], *, progress: Progress) -> Distribution:
+    """Of the layer with those names, or without any, of the whole model."""
+    return distributions.layer_weights(before, after, layer) if layer else distributions.model_weights(before, after)
 
 
 def view_activations(
     inputs: Inputs, before: Model, after: Model | None, tensor: str, *, progress: Progress
-) -> previews.Activations:
-    return previews.view_activations(_session(inputs, progress), before, after, tensor)
+) -> Distribution:
+    return distributions.activations(_session(inputs, progress), before, after, tensor)
 
 
 def export(

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from qtquant.data.labels import UNLABELLED
+from qtquant.data.samples import Preprocessing
 from qtquant.files import FileVersion
 from qtquant.findings import Finding
 from qtquant.importers import Source
@@ -13,6 +15,8 @@ from qtquant.recipe import Recipe
 from qtquant.recipe.data import DataSettings
 from qtquant.recipe.task import TaskSettings
 from qtquant.session import Role
+from qtquant.session.previews import InputView
+from qtquant.tasks import TaskKind
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,22 @@ class DataInfo:
     class_names: Mapping[int, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     samples_id: str = ""
+    # A few of the samples, as the model gets them.
+    thumbnails: Sequence[InputView] = ()
+    # What was done to the first input.
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    # The model's main task, as these samples show it.
+    kind: TaskKind | None = None
+    labelled: bool = False
+    # Whether a wrong preprocessing would have shown in the original's score.
+    labels_check_feeding: bool = False
+    # Of samples by label, or of a detector's objects.
+    class_counts: Mapping[int, int] = field(default_factory=dict)
     # The part of the calibration samples that is kept back, if one is. The fields above are then of the rest.
     held_out: "DataInfo | None" = None
+
+    def class_name(self, index: int) -> str:
+        return "–" if index == UNLABELLED else self.class_names.get(index, str(index))
 
     def is_read_with(self, recipe: Recipe) -> bool:
         return (self.settings, self.task) == (recipe.data, recipe.task)

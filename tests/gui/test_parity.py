@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 
 import qtquant
-from qtquant.bundled import EXAMPLE
+from qtquant.bundled import DIGITS
 from tests import command
 
 RECIPE = qtquant.Recipe(quantize={"weight_bits": 4}, compress={"sparsity": 0.4}, data={"max_samples": 12})
@@ -20,7 +20,7 @@ def _comparable(figures, findings):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", ["tflite", "keras"])
 def test_they_give_the_same_bytes_figures_and_findings(user, files, tmp_path, kind):
-    model, calibration, evaluation = (files.model, files.calibration, files.evaluation) if kind == "tflite" else EXAMPLE
+    model, calibration, evaluation = (files.model, files.calibration, files.evaluation) if kind == "tflite" else DIGITS
     RECIPE.save(tmp_path / "recipe.toml")
 
     result = qtquant.convert(model, RECIPE, calibration, evaluation=evaluation)

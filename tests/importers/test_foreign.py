@@ -7,7 +7,7 @@ import zipfile
 import h5py
 import pytest
 
-from qtquant.bundled import EXAMPLE
+from qtquant.bundled import DIGITS
 from qtquant.errors import ModelError, UntrustedCodeError
 from qtquant.importers import open_source
 from tests.nets import save, small_cnn
@@ -53,7 +53,7 @@ def _linked(path):
         (lambda path: _hdf5(path, '{"class_name":' + "[" * 200 + "]" * 200 + "}"), "nests deeper"),
         (_sparse_giant, "unpack to more than the limit"),
         (_linked, "weights in other files"),
-        (lambda path: path.write_bytes(EXAMPLE.model.read_bytes()[:9000]), "truncated or damaged"),
+        (lambda path: path.write_bytes(DIGITS.model.read_bytes()[:9000]), "truncated or damaged"),
         (lambda path: path.write_bytes(save(small_cnn(), path).read_bytes()[:900]), "truncated or damaged"),
     ],
 )

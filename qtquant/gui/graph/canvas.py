@@ -13,19 +13,23 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from qtquant.graph import Node
 from qtquant.gui import theme
-from qtquant.gui.graph.image import png_of, svg_of
+from qtquant.gui.graph import minimap
+from qtquant.gui.graph.gutter import Bracket, paint_brackets
+from qtquant.gui.graph.outline import Block
 from qtquant.gui.graph.picture import Picture
 from qtquant.gui.graph.titles import title_of
 from qtquant.gui.widgets import tip
 
-_HOME_ZOOM = 0.85
+_HOME_ZOOM = 0.95
+# A graph that is whole at this zoom starts so.
+_LEAST_HOME_ZOOM = 0.7
 _LEAST_ZOOM = 0.0005
 _MOST_ZOOM = 4.0
 # In pixels. A press that moves no further than this is a click.
 _CLICK_SLACK = 4
 _KEY_PAN = 60
+_LEAST_BRACKET = 14
 
 
 def _clamp(value: float, low: float, high: float) -> float:
@@ -35,8 +39,11 @@ def _clamp(value: float, low: float, high: float) -> float:
 class Canvas(QWidget):
     # The user moved or zoomed the view.
     moved = Signal()
-    # A node or None, and whether it joins the selection.
-    picked = Signal(object, bool)
+    resized = Signal()
+    # The nodes of a box or none, and whether they join the selection.
+    picked = Signal(list, bool)
+    # A block to fold if it is unfolded, and the other way round.
+    toggled = Signal(Block)
     menu_requested = Signal(QPoint)
 
     def __init__(self, name: str) -> None:
@@ -51,43 +58,69 @@ class Canvas(QWidget):
         self._grip: QPointF | None = None
         self._dragged = False
         # Until the view is moved, resizing keeps it at home.
-        self._at_home = False
+        self.at_home = False
+        self.minimap = minimap.Minimap(self)
+        self.minimap.pointed.connect(self._centre_on)
+        self.minimap.hide()
 
     def show_picture(self, picture: Picture | None) -> None:
+        """Also after the picture's colours have changed."""
         self.picture = picture
+        self.minimap.show_picture(picture)
+        self._show_view()
+
+    def _show_view(self) -> None:
+        area = self.visible_area()
+        self.minimap.setVisible(
+            self.picture is not None and not area.adjusted(-9, -9, 9, 9).contains(self.picture.bounds)
+        )
+        self.minimap.show_view(area)
         self.update()
 
     def look(self, anchor: QPointF, zoom: float) -> None:
         """Moves the view, though never so far that the graph is lost from sight."""
         bounds = self.picture.bounds if self.picture else QRectF()
         self.zoom = _clamp(zoom, _LEAST_ZOOM, _MOST_ZOOM)
-        self._at_home = False
+        self.at_home = False
         visible_height = self.height() / self.zoom
         x = _clamp(anchor.x(), bounds.left(), bounds.right())
         y = _clamp(anchor.y(), bounds.top() - 0.7 * visible_height, bounds.bottom() - 0.2 * visible_height)
         self.anchor = QPointF(x, y)
-        self.update()
+        self._show_view()
 
-    def go_home(self) -> None:
-        """Shows the top of the graph, at a size that can be read."""
+    def _whole_zoom(self, picture: Picture) -> float:
+        return min(self.width() / picture.bounds.width(), self.height() / picture.bounds.height())
+
+    @property
+    def home_zoom(self) -> float:
+        whole = self._whole_zoom(self.picture) if self.picture else 0
+        return min(whole, _HOME_ZOOM) if whole >= _LEAST_HOME_ZOOM else _HOME_ZOOM
+
+    def go_home(self, zoom: float) -> None:
+        """Shows the top of the graph."""
         if self.picture is None:
             return
         bounds = self.picture.bounds
-        if _HOME_ZOOM * bounds.width() <= self.width() + 1:
+        if zoom * bounds.width() <= self.width() + 1:
             x = bounds.center().x()
         else:
             centres = self.picture.layout.centres
-            topmost_box = centres[:, 1].argmin()
-            x = centres[topmost_box, 0]
-        self.look(QPointF(x, bounds.top()), _HOME_ZOOM)
-        self._at_home = True
+            x = centres[centres[:, 1].argmin(), 0]
+        self.look(QPointF(x, bounds.top()), zoom)
+        self.at_home = True
 
     def fit(self) -> None:
         if self.picture is None:
             return
         bounds = self.picture.bounds
-        zoom = min(self.width() / bounds.width(), self.height() / bounds.height(), 1)
-        self.look(QPointF(bounds.center().x(), bounds.top()), zoom)
+        self.look(QPointF(bounds.center().x(), bounds.top()), min(self._whole_zoom(self.picture), 1))
+        self.moved.emit()
+
+    def _centre_on(self, point: QPointF) -> None:
+        assert self.picture is not None
+        area, bounds = self.visible_area(), self.picture.bounds
+        x = bounds.center().x() if bounds.width() <= area.width() else point.x()
+        self.look(QPointF(x, point.y() - area.height() / 2), self.zoom)
         self.moved.emit()
 
     def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
@@ -99,11 +132,10 @@ class Canvas(QWidget):
 
     def reveal(self, name: str) -> None:
         """Brings a node to the middle of the view, unless all of it can already be seen."""
-        if self.picture is None:
+        if self.picture is None or name not in self.picture.box_by_name:
             return
-        box = self.picture.box_of(name)
-        area = self._visible_area()
-        if box is None or area.contains(box):
+        box, area = self.picture.area_of(self.picture.box_by_name[name]), self.visible_area()
+        if area.adjusted(0, 0, -minimap.WIDTH / self.zoom, 0).contains(box):
             return
         bounds = self.picture.bounds
         x = bounds.center().x() if bounds.width() <= area.width() else box.center().x()
@@ -113,17 +145,24 @@ class Canvas(QWidget):
         """The point of the graph that lies under a point of the widget."""
         return self.anchor + (point - QPointF(self.width() / 2, 0)) / self.zoom
 
-    def _visible_area(self) -> QRectF:
+    def visible_area(self) -> QRectF:
         return QRectF(self.to_graph(QPointF()), QSizeF(self.size()) / self.zoom)
 
     def _pan(self, by: QPointF) -> None:
         self.look(self.anchor - by / self.zoom, self.zoom)
         self.moved.emit()
 
-    def image(self, *, svg: bool) -> bytes:
-        """The whole graph as an SVG or PNG file."""
-        assert self.picture is not None
-        return svg_of(self.picture) if svg else png_of(self.picture)
+    def _brackets(self) -> list[Bracket]:
+        """Those in view, at the widget's heights."""
+        placed = []
+        for bracket in self.picture.brackets if self.picture else ():
+            top, bottom = ((y - self.anchor.y()) * self.zoom for y in (bracket.top, bracket.bottom))
+            if bottom > 0 and top < self.height() and bottom - top > _LEAST_BRACKET:
+                placed.append(bracket._replace(top=top, bottom=bottom))
+        return placed
+
+    def _bracket_at(self, point: QPointF) -> Bracket | None:
+        return next((bracket for bracket in self._brackets() if bracket.reaches(point)), None)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -136,11 +175,15 @@ class Canvas(QWidget):
             painter.translate(self.width() / 2, 0)
             painter.scale(self.zoom, self.zoom)
             painter.translate(-self.anchor)
-            self.picture.paint(painter, self._visible_area(), self.zoom)
+            self.picture.paint(painter, self.visible_area(), self.zoom)
+
+            painter.resetTransform()
+            paint_brackets(painter, self._brackets())
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        if self._at_home:
-            self.go_home()
+        self.minimap.setGeometry(self.width() - minimap.WIDTH, 0, minimap.WIDTH, self.height())
+        self._show_view()
+        self.resized.emit()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if event.modifiers() & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier):
@@ -165,22 +208,34 @@ class Canvas(QWidget):
             self._dragged = True
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        if self.picture and not self._dragged and event.button() == Qt.MouseButton.LeftButton:
-            joining = event.modifiers() != Qt.KeyboardModifier.NoModifier
-            self._pick(self.picture.node_at(self.to_graph(event.position())), joining=joining)
+        is_click = self._grip is not None and not self._dragged and event.button() == Qt.MouseButton.LeftButton
         self._grip = None
+        if self.picture and is_click:
+            self._click(self.picture, event.position(), joining=event.modifiers() != Qt.KeyboardModifier.NoModifier)
 
-    def _pick(self, node: Node | None, *, joining: bool = False) -> None:
-        self.picked.emit(node, joining)
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        """The first click has unfolded a block, and the second must not unfold what took its place."""
+
+    def _click(self, picture: Picture, point: QPointF, *, joining: bool) -> None:
+        box = picture.box_at(self.to_graph(point))
+        if bracket := self._bracket_at(point):
+            self.toggled.emit(bracket.block)
+        elif box is not None and (block := picture.block_at(box)) and not joining:
+            self.toggled.emit(block)
+        else:
+            self.picked.emit([] if box is None else picture.nodes_in(box), joining)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         self._grip = None
         if self.picture is None:
             return
         if event.reason() == QContextMenuEvent.Reason.Mouse:
-            node = self.picture.node_at(self.to_graph(QPointF(event.pos())))
-            if node and node.name not in self.picture.selected:
-                self._pick(node)
+            box = self.picture.box_at(self.to_graph(QPointF(event.pos())))
+            if box is None:
+                return
+            nodes = self.picture.nodes_in(box)
+            if not all(node.name in self.picture.selected for node in nodes):
+                self.picked.emit(nodes, False)
         self.menu_requested.emit(event.globalPos())
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -192,23 +247,48 @@ class Canvas(QWidget):
             Qt.Key.Key_PageUp: QPointF(0, self.height()),
             Qt.Key.Key_PageDown: QPointF(0, -self.height()),
         }
-        if key in steps and self.picture and self.picture.nodes:
+        if key in steps and self.picture and self.picture.boxes:
             self._pick_neighbour(self.picture, steps[key])
+        elif key in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Space) and self.picture:
+            self._toggle_selected(self.picture)
         elif key in pans:
             self._pan(pans[key])
         else:
             super().keyPressEvent(event)
 
+    def _selected_box(self, picture: Picture) -> int | None:
+        return min(
+            (picture.box_by_name[name] for name in picture.selected if name in picture.box_by_name), default=None
+        )
+
     def _pick_neighbour(self, picture: Picture, step: int) -> None:
-        """Picks the node `step` places after the first selected one, or the first node if none is selected."""
-        selected = [index for index, node in enumerate(picture.nodes) if node.name in picture.selected]
-        index = selected[0] + step if selected else 0
-        self._pick(picture.nodes[min(max(index, 0), len(picture.nodes) - 1)])
+        """Picks the box `step` places after the first selected one, or the first if none is selected."""
+        selected = self._selected_box(picture)
+        index = 0 if selected is None else selected + step
+        self.picked.emit(picture.nodes_in(min(max(index, 0), len(picture.boxes) - 1)), False)
+
+    def _toggle_selected(self, picture: Picture) -> None:
+        """Unfolds the selected block, or folds the innermost one around the selected node."""
+        box = self._selected_box(picture)
+        if box is None:
+            return
+        around = [block for block, _ in picture.unfolded if picture.boxes[box].position in block]
+        if block := picture.block_at(box) or (around[-1] if around else None):
+            self.toggled.emit(block)
+
+    def _tooltip(self, picture: Picture, point: QPointF) -> str:
+        if bracket := self._bracket_at(point):
+            return f"Fold {bracket.block.title}"
+        box = picture.box_at(self.to_graph(point))
+        if box is None:
+            return ""
+        if block := picture.block_at(box):
+            return f"{block.title}\nClick to unfold it. A right click sets the precision of all its layers."
+        (node,) = picture.nodes_in(box)
+        return f"{node.name}\n{title_of(picture.graph, node)}"
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip and self.picture:
-            node = self.picture.node_at(self.to_graph(QPointF(event.pos())))
-            text = f"{node.name}\n{title_of(self.picture.graph, node)}" if node else ""
-            QToolTip.showText(event.globalPos(), tip(text), self)
+            QToolTip.showText(event.globalPos(), tip(self._tooltip(self.picture, QPointF(event.pos()))), self)
             return True
         return super().event(event)

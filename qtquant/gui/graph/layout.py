@@ -1,20 +1,22 @@
 """Where a graph's boxes and edges go. It runs in a worker: it can take seconds, and the engine can abort."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from qtquant.formats.tflite.lookup import DECODE
 from qtquant.graph import Graph, Model, Node, Op
+from qtquant.gui.graph.outline import Block, positions
 from qtquant.numerics.arrays import Array
 from qtquant.progress import Progress
 
-BOX_WIDTH, BOX_HEIGHT = 164.0, 40.0
+BOX_WIDTH, BOX_HEIGHT = 168.0, 36.0
 _COLUMN_PITCH = BOX_WIDTH + 22
-_ROW_PITCH = BOX_HEIGHT + 28
+_ROW_PITCH = BOX_HEIGHT + 20
 # An edge that spans more rows than this is drawn straight, and takes no room in those between.
 _LONGEST_ROUTED = 24
 
@@ -22,10 +24,22 @@ _LONGEST_ROUTED = 24
 _Edge = tuple[int, int]
 
 
+class Box(NamedTuple):
+    # Indices among the graph's nodes: one, or all that are in a folded block.
+    nodes: tuple[int, ...]
+    # That of its first node in the source's order.
+    position: int
+    # Its index among the folded blocks, if it is one.
+    block: int | None = None
+
+
 @dataclass(frozen=True)
 class Layout:
-    """Boxes are numbered: the drawn nodes in order, then the graph's inputs, then its outputs."""
+    """Boxes are numbered: those of nodes and blocks in order, then the graph's inputs, then its outputs."""
 
+    boxes: tuple[Box, ...]
+    # For each of the graph's nodes, in the source's order.
+    positions: tuple[int, ...]
     centres: Array
     # For each edge: the boxes that it joins, its tensor, and where its corners lie in `corners`.
     ends: Array
@@ -34,28 +48,45 @@ class Layout:
     corners: Array
 
 
-def drawn_nodes(graph: Graph) -> tuple[Node, ...]:
-    """The nodes that get a box. One that only unpacks a constant counts as part of the layer that reads it."""
-
-    def unpacks(node: Node) -> bool:
-        widens = node.op is Op.DEQUANTIZE or node.custom_code == DECODE
-        constant = widens and all(graph.tensors[name].is_constant for name in node.inputs)
-        return constant and node.output not in graph.outputs
-
-    return tuple(node for node in graph.nodes if not unpacks(node))
+def _unpacks(graph: Graph, node: Node) -> bool:
+    """A node that only unpacks a constant gets no box. It counts as part of the layer that reads it."""
+    widens = node.op is Op.DEQUANTIZE or node.custom_code == DECODE
+    return widens and all(graph.tensors[name].is_constant for name in node.inputs) and node.output not in graph.outputs
 
 
-def _edges(graph: Graph) -> dict[_Edge, str]:
-    """Each edge with the name of the tensor that it carries."""
-    first_input = len(graph.nodes)
+def _boxes(graph: Graph, node_positions: Sequence[int], folded: Sequence[Block]) -> list[Box]:
+    """In an order in which every edge leads onwards."""
+    block_at = {position: index for index, block in enumerate(folded) for position in range(block.start, block.stop)}
+    members: defaultdict[int, list[int]] = defaultdict(list)
+    boxes = []
+    for index, position in enumerate(node_positions):
+        if position in block_at:
+            members[block_at[position]].append(index)
+        elif not _unpacks(graph, graph.nodes[index]):
+            boxes.append(Box((index,), position))
+    for block, nodes in members.items():
+        drawn = [index for index in nodes if not _unpacks(graph, graph.nodes[index])]
+        if len(drawn) > 1:
+            boxes.append(Box(tuple(nodes), folded[block].start, block))
+        else:
+            # Fusion has left nothing to fold.
+            boxes += [Box((index,), node_positions[index]) for index in drawn]
+    return sorted(boxes, key=lambda box: (box.position, box.nodes))
+
+
+def _edges(graph: Graph, boxes: Sequence[Box]) -> dict[_Edge, str]:
+    """Each edge with the name of a tensor that it carries."""
+    first_input = len(boxes)
     first_output = first_input + len(graph.inputs)
     sources = {name: box for box, name in enumerate(graph.inputs, first_input)}
     readers = []
-    for box, node in enumerate(graph.nodes):
-        sources |= dict.fromkeys(node.outputs, box)
-        readers += [(box, name) for name in node.inputs]
+    for number, box in enumerate(boxes):
+        for node in (graph.nodes[index] for index in box.nodes):
+            if not _unpacks(graph, node):
+                sources |= dict.fromkeys(node.outputs, number)
+                readers += [(number, name) for name in node.inputs]
     readers += enumerate(graph.outputs, first_output)
-    return {(sources[name], reader): name for reader, name in readers if name in sources}
+    return {(sources[name], reader): name for reader, name in readers if sources.get(name, reader) != reader}
 
 
 def _rows(edges: list[_Edge], box_count: int) -> list[int]:
@@ -97,8 +128,8 @@ def _x_positions(paths: Iterable[list[int]], rows: list[int]) -> Array:
     parts = from_edges(links, vertex_spacing=int(_COLUMN_PITCH), dummy_vertices=False) if links else ()
     xs = np.full(len(rows), np.nan)
     left = 0.0
-    for positions, *_ in parts:
-        vertices, points = zip(*positions, strict=True)
+    for placed, *_ in parts:
+        vertices, points = zip(*placed, strict=True)
         part_xs = np.array(points)[:, 0]
         xs[list(vertices)] = part_xs - part_xs.min() + left
         left = np.nanmax(xs) + _COLUMN_PITCH
@@ -109,16 +140,21 @@ def _x_positions(paths: Iterable[list[int]], rows: list[int]) -> Array:
     return xs
 
 
-def lay_out(model: Model, *, progress: Progress) -> Layout:
-    graph = replace(model.main, nodes=drawn_nodes(model.main))
-    tensors = _edges(graph)
+def lay_out(source: Model, model: Model, folded: Sequence[Block], *, progress: Progress) -> Layout:
+    """`folded` are blocks of the source, none within another."""
+    graph = model.main
+    node_positions = positions(source.main, graph)
+    boxes = _boxes(graph, node_positions, folded)
+    tensors = _edges(graph, boxes)
     edges = list(tensors)
-    box_count = len(graph.nodes) + len(graph.inputs) + len(graph.outputs)
+    box_count = len(boxes) + len(graph.inputs) + len(graph.outputs)
     paths, rows = _route(edges, _rows(edges, box_count))
     points = np.column_stack([_x_positions(paths.values(), rows), np.array(rows) * _ROW_PITCH])
     routes = [paths.get(edge, list(edge)) for edge in edges]
     offsets = np.cumsum([0, *map(len, routes)])
     return Layout(
+        boxes=tuple(boxes),
+        positions=tuple(node_positions),
         centres=points[:box_count],
         ends=np.array(edges, int).reshape(-1, 2),
         tensors=tuple(tensors.values()),

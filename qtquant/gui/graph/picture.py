@@ -1,6 +1,6 @@
 """Painting a laid-out graph. Only what lies in view is touched, so its size hardly matters."""
 
-from collections.abc import Collection
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,17 +10,20 @@ from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, 
 
 from qtquant.graph import Graph, Node
 from qtquant.gui import theme
-from qtquant.gui.graph.layout import BOX_HEIGHT, BOX_WIDTH, Layout, drawn_nodes
-from qtquant.gui.graph.styles import Style, Styler, by_precision
+from qtquant.gui.graph.gutter import Bracket
+from qtquant.gui.graph.layout import BOX_HEIGHT, BOX_WIDTH, Box, Layout
+from qtquant.gui.graph.outline import Block
+from qtquant.gui.graph.styles import Style, Styler, by_operator
 from qtquant.gui.graph.titles import title_of
 from qtquant.numerics.arrays import Array
-from qtquant.wording import shape_text
+from qtquant.wording import counted, shape_text
 
 # Below this zoom text cannot be read, and boxes are plain patches of colour.
 READABLE_ZOOM = 0.38
 _HALF_BOX = np.array([BOX_WIDTH, BOX_HEIGHT]) / 2
 # A port, one of the graph's inputs or outputs, is drawn as a pill that is lower than a node's box.
 _HALF_PORT_HEIGHT = 12
+_HEADER = BOX_HEIGHT / 2
 _MOST_OVERVIEW_RINGS = 50
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -30,7 +33,6 @@ _CENTRE = Qt.AlignmentFlag.AlignCenter
 class _Fonts:
     def __init__(self, base: QFont) -> None:
         self.title = _sized(base, 12)
-        self.title.setBold(True)
         self.name = _sized(base, 11)
         self.small = _sized(base, 10)
 
@@ -39,20 +41,66 @@ class _Fonts:
 class Picture:
     graph: Graph
     layout: Layout
-    styler: Styler = by_precision
-    # By node name. A marked node has an orange ring, and a flagged one a badge.
-    selected: Collection[str] = ()
-    marked: Collection[str] = ()
-    flagged: Collection[str] = ()
+    # The blocks that the layout was made with, and the unfolded ones that are in sight, each with its depth.
+    folded: Sequence[Block]
+    unfolded: Sequence[tuple[Block, int]]
+    styler: Styler = by_operator
+    # By node name. A marked node has an orange ring, and a flagged one a badge. So does a block that holds one.
+    selected: Set[str] = frozenset()
+    marked: Set[str] = frozenset()
+    flagged: Set[str] = frozenset()
     _styles: dict[int, Style] = field(default_factory=dict)
 
     def restyle(self, styler: Styler) -> None:
         self.styler = styler
         self._styles = {}
 
+    @property
+    def boxes(self) -> tuple[Box, ...]:
+        return self.layout.boxes
+
+    def nodes_in(self, index: int) -> list[Node]:
+        return [self.graph.nodes[node] for node in self.boxes[index].nodes]
+
+    def block_at(self, index: int) -> Block | None:
+        block = self.boxes[index].block
+        return None if block is None else self.folded[block]
+
     @cached_property
-    def nodes(self) -> tuple[Node, ...]:
-        return drawn_nodes(self.graph)
+    def box_by_name(self) -> dict[str, int]:
+        """For each node that is drawn or folded away."""
+        return {node.name: index for index in range(len(self.boxes)) for node in self.nodes_in(index)}
+
+    def _holds_any(self, index: int, names: Set[str]) -> bool:
+        return bool(names) and any(node.name in names for node in self.nodes_in(index))
+
+    @cached_property
+    def brackets(self) -> list[Bracket]:
+        box_positions = np.array([box.position for box in self.boxes])
+        brackets = []
+        for block, depth in self.unfolded:
+            first, last = np.searchsorted(box_positions, (block.start, block.stop))
+            if last - first > 1:
+                heights = self.layout.centres[first:last, 1]
+                brackets.append(Bracket(block, depth, heights.min() - BOX_HEIGHT / 2, heights.max() + BOX_HEIGHT / 2))
+        return brackets
+
+    @cached_property
+    def _ladder(self) -> tuple[Array, Array]:
+        """Rising positions in the source's order, and the rising heights at which they are drawn."""
+        box_positions = [box.position for box in self.boxes] or [0]
+        # Boxes that stand for one node of the source still follow each other.
+        rungs = np.array(box_positions) + np.linspace(0, 0.01, len(box_positions))
+        heights = np.sort(self.layout.centres[: len(rungs), 1])
+        end = max([*box_positions, *(block.stop for block in self.folded)]) + 1
+        return np.r_[-1, rungs, end], np.r_[self.bounds.top(), heights, self.bounds.bottom()]
+
+    def height_in(self, other: "Picture", y: float) -> float:
+        """Where the layers that are at that height here lie in another picture, however it is fused or folded."""
+        # Above and below the graph, where interpolation stops, the two move alike.
+        overshoot = min(y - self.bounds.top(), 0) + max(y - self.bounds.bottom(), 0)
+        own_positions, own_heights = self._ladder
+        return float(np.interp(np.interp(y, own_heights, own_positions), *other._ladder)) + overshoot
 
     @cached_property
     def bounds(self) -> QRectF:
@@ -61,36 +109,26 @@ class Picture:
             points = np.zeros((1, 2))
         top_left = QPointF(*(points.min(axis=0) - _HALF_BOX))
         bottom_right = QPointF(*(points.max(axis=0) + _HALF_BOX))
-        return _grown(QRectF(top_left, bottom_right), 16)
+        return _grown(QRectF(top_left, bottom_right), 8)
 
-    def node_at(self, point: QPointF) -> Node | None:
-        distances = np.abs(self.layout.centres[: len(self.nodes)] - point.toTuple())
+    def box_at(self, point: QPointF) -> int | None:
+        distances = np.abs(self.layout.centres[: len(self.boxes)] - point.toTuple())
         hits = np.flatnonzero((distances <= _HALF_BOX).all(axis=1))
-        return self.nodes[hits[0]] if hits.size else None
+        return int(hits[0]) if hits.size else None
 
-    def box_of(self, name: str) -> QRectF | None:
-        for index, node in enumerate(self.nodes):
-            if node.name == name:
-                return self._box(index)
-        return None
-
-    def node_heights(self) -> dict[str, float]:
-        """The y of each node's centre, by its name."""
-        return {node.name: self.layout.centres[index, 1] for index, node in enumerate(self.nodes)}
-
-    def _box(self, index: int) -> QRectF:
+    def area_of(self, index: int) -> QRectF:
         x, y = self.layout.centres[index] - _HALF_BOX
         return QRectF(x, y, BOX_WIDTH, BOX_HEIGHT)
 
     def _is_port(self, index: int) -> bool:
-        return index >= len(self.nodes)
+        return index >= len(self.boxes)
 
     def _half_height(self, index: int) -> float:
         return _HALF_PORT_HEIGHT if self._is_port(index) else BOX_HEIGHT / 2
 
-    def _style(self, index: int) -> Style:
+    def style(self, index: int) -> Style:
         if index not in self._styles:
-            self._styles[index] = self.styler(self.graph, self.nodes[index])
+            self._styles[index] = self.styler(self.graph, self.nodes_in(index))
         return self._styles[index]
 
     def _in_view(self, area: QRectF) -> tuple[Array, Array]:
@@ -126,19 +164,18 @@ class Picture:
             lines = self.layout.centres[self.layout.ends[edges]].reshape(-1, 4)
             painter.drawLines([QLineF(*line) for line in lines.tolist()])
         for index in boxes[::stride].tolist():
-            patch = self._box(index).adjusted(0, 0, 0, BOX_HEIGHT * (stride - 1))
-            painter.fillRect(patch, self._overview_colour(index))
+            patch = self.area_of(index).adjusted(0, 0, 0, BOX_HEIGHT * (stride - 1))
+            painter.fillRect(patch, self.overview_colour(index))
         painter.setPen(QPen(theme.text(), 1.5 / zoom))
-        for name in list(self.selected)[:_MOST_OVERVIEW_RINGS]:
-            if box := self.box_of(name):
-                painter.drawRect(_grown(box, 3 / zoom))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        selected = {self.box_by_name[name] for name in self.selected if name in self.box_by_name}
+        for index in list(selected)[:_MOST_OVERVIEW_RINGS]:
+            painter.drawRect(_grown(self.area_of(index), 3 / zoom))
 
-    def _overview_colour(self, index: int) -> QColor:
+    def overview_colour(self, index: int) -> QColor:
         if self._is_port(index):
             return theme.line()
-        if self.nodes[index].name in self.marked:
-            return QColor(theme.ORANGE)
-        return self._style(index).colour
+        return QColor(theme.ORANGE) if self._holds_any(index, self.marked) else self.style(index).colour
 
     def _paint_edges(self, painter: QPainter, edges: Array) -> None:
         # A tensor with several readers has its shape written once.
@@ -159,29 +196,32 @@ class Picture:
                 _paint_edge_label(painter, start, shape_text(tensor.open_shape or tensor.shape))
 
     def _paint_node(self, painter: QPainter, index: int, fonts: _Fonts) -> None:
-        node = self.nodes[index]
-        box = self._box(index)
-        colour, tag = self._style(index)
-        marked = node.name in self.marked
+        nodes, block, box = self.nodes_in(index), self.block_at(index), self.area_of(index)
+        colour, tag = self.style(index)
+        if block:
+            # A second card peeps out from under it.
+            _paint_frame(painter, box.adjusted(5, 3, -5, 3), theme.mixed(colour, theme.base(), 0.45))
+        marked = self._holds_any(index, self.marked)
         if marked:
-            _paint_ring(painter, box, QColor(theme.ORANGE), gap=3)
-        if node.name in self.selected:
-            _paint_ring(painter, box, theme.text(), gap=6 if marked else 3)
+            _paint_ring(painter, box, QColor(theme.ORANGE), gap=2)
+        if self._holds_any(index, self.selected):
+            _paint_ring(painter, box, theme.text(), gap=5 if marked else 2)
         _paint_frame(painter, box, colour)
 
-        header = box.adjusted(7, 0, -7, -20)
-        footer = box.adjusted(7, 20, -7, -1)
+        title = f"▸ {block.title}" if block else title_of(self.graph, nodes[0])
+        name = counted(len(nodes), "operator") if block else nodes[0].name
+        header, footer = box.adjusted(7, 0, -7, -_HEADER), box.adjusted(7, _HEADER, -7, -1)
         tag_width = QFontMetricsF(fonts.small).horizontalAdvance(tag)
-        _write(painter, header, title_of(self.graph, node), fonts.title, _legible_on(colour), _LEFT)
+        _write(painter, header, title, fonts.title, theme.legible_on(colour), _LEFT)
         _write(painter, footer, tag, fonts.small, theme.quiet(), _RIGHT)
-        _write(painter, footer.adjusted(0, 0, -tag_width - 5, 0), node.name, fonts.name, theme.text(), _LEFT)
-        if node.name in self.flagged:
+        _write(painter, footer.adjusted(0, 0, -tag_width - 5, 0), name, fonts.name, theme.text(), _LEFT)
+        if self._holds_any(index, self.flagged):
             _paint_badge(painter, box, fonts.title)
 
     def _paint_port(self, painter: QPainter, index: int, fonts: _Fonts) -> None:
         ports = (*self.graph.inputs, *self.graph.outputs)
-        tensor = self.graph.tensors[ports[index - len(self.nodes)]]
-        pill = self._box(index).adjusted(10, 8, -10, -8)
+        tensor = self.graph.tensors[ports[index - len(self.boxes)]]
+        pill = self.area_of(index).adjusted(10, 6, -10, -6)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(theme.line())
         painter.drawRoundedRect(pill, _HALF_PORT_HEIGHT, _HALF_PORT_HEIGHT)
@@ -199,21 +239,15 @@ def _grown(box: QRectF, margin: float) -> QRectF:
     return box.adjusted(-margin, -margin, margin, margin)
 
 
-def _legible_on(background: QColor) -> QColor:
-    # Green looks brighter than its lightness says.
-    is_dark = background.lightnessF() < 0.62 and background.greenF() < 0.66
-    return QColor("white" if is_dark else "black")
-
-
 def _paint_frame(painter: QPainter, box: QRectF, colour: QColor) -> None:
     """Paints a coloured header and outline around a blank lower half."""
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)
     painter.drawRoundedRect(box, 5, 5)
     painter.setBrush(theme.base())
-    painter.drawRoundedRect(box.adjusted(1, 20, -1, -1), 4, 4)
+    painter.drawRoundedRect(box.adjusted(1, _HEADER, -1, -1), 4, 4)
     # Squares the corners that touch the header.
-    painter.drawRect(box.adjusted(1, 20, -1, -10))
+    painter.drawRect(box.adjusted(1, _HEADER, -1, -10))
 
 
 def _paint_ring(painter: QPainter, box: QRectF, colour: QColor, *, gap: int) -> None:
@@ -244,7 +278,7 @@ def _paint_arrow(painter: QPainter, start: QPointF, waypoints: Array, tip: QPoin
 
 
 def _paint_edge_label(painter: QPainter, start: QPointF, text: str) -> None:
-    area = QRectF(start.x() + 5, start.y() + 4, painter.fontMetrics().horizontalAdvance(text) + 4, 12)
+    area = QRectF(start.x() + 5, start.y() + 5, painter.fontMetrics().horizontalAdvance(text) + 4, 12)
     painter.fillRect(area, theme.faded(theme.base(), 215))
     painter.setPen(theme.quiet())
     painter.drawText(area, _CENTRE, text)

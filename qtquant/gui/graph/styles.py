@@ -1,19 +1,34 @@
-"""The colour and tag of a node's box: by its precision, or by one of its figures."""
+"""The colour and tag of a box: by its operator, by its precision, or by one of its costs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from PySide6.QtGui import QColor
 
 from qtquant.graph import Graph, Node
 from qtquant.graph.layers import precision_of, weights_of
+from qtquant.graph.operators import Category, operator_of
 from qtquant.gui import theme
-from qtquant.measure.figures import Better, Figure
-from qtquant.measure.run import Run
+from qtquant.measure.costs import LayerCosts
 
-# Points on viridis, from unremarkable to worth a look.
-_HEAT = np.array([(68, 57, 131), (49, 104, 142), (33, 145, 140), (53, 183, 121), (144, 215, 67), (253, 231, 37)])
+_NEUTRAL = "#687080"
+CATEGORY_COLOURS = {
+    Category.LAYER: "#33658f",
+    Category.NORMALIZATION: "#3d7d57",
+    Category.ACTIVATION: "#9c4a3c",
+    Category.POOL: "#2b7c80",
+    Category.ARITHMETIC: "#6d5a9c",
+    Category.SHAPE: "#7d6b4f",
+    Category.QUANTIZATION: "#8f6a1a",
+    Category.OTHER: _NEUTRAL,
+}
+PRECISION_COLOURS = {
+    "float": _NEUTRAL,
+    "int16": "#00805e",
+    "int8": theme.BLUE,
+    "dynamic": "#a8548a",
+    "under 8 bits": "#c05000",
+}
 
 
 class Style(NamedTuple):
@@ -21,7 +36,8 @@ class Style(NamedTuple):
     tag: str = ""
 
 
-Styler = Callable[[Graph, Node], Style]
+# For a box, which holds one node or a folded block's.
+Styler = Callable[[Graph, Sequence[Node]], Style]
 
 
 def _weight_bits(graph: Graph, node: Node) -> int:
@@ -34,38 +50,43 @@ def _weight_bits(graph: Graph, node: Node) -> int:
     return weights.dtype.bits
 
 
-def by_precision(graph: Graph, node: Node) -> Style:
-    """The precision's colour and name. The tag adds the weights' width where the precision does not imply it."""
-    precision = precision_of(graph, node)
-    bits = _weight_bits(graph, node)
+def _precision_style(graph: Graph, node: Node) -> Style:
+    """The tag adds the weights' width where the precision does not imply it."""
+    precision, bits = precision_of(graph, node).replace("float32", "float"), _weight_bits(graph, node)
     below_a_byte = 0 < bits < 8
-    tag = precision.replace("float32", "float")
-    if below_a_byte or (precision == "float32" and 0 < bits < 32):
-        tag += f" w{bits}"
-    colour = theme.PRECISIONS.get("int4" if below_a_byte else precision, theme.GREY)
+    tag = f"{precision} w{bits}" if below_a_byte or (precision == "float" and 0 < bits < 32) else precision
+    colour = PRECISION_COLOURS.get("under 8 bits" if below_a_byte else precision.removeprefix("u"), _NEUTRAL)
     return Style(QColor(colour), tag)
 
 
-def _heat_colour(badness: float) -> QColor:
-    """The colour for a value from 0, the best, to 1, the worst."""
-    position = badness * (len(_HEAT) - 1)
-    red, green, blue = (int(np.interp(position, range(len(_HEAT)), channel)) for channel in _HEAT.T)
-    return QColor(red, green, blue)
+def by_precision(graph: Graph, nodes: Sequence[Node]) -> Style:
+    """A block has that of its layers with weights, if they all have one."""
+    layers = [node for node in nodes if operator_of(node).weights] or nodes
+    first, *others = (_precision_style(graph, node) for node in layers)
+    return first if all(other.tag == first.tag for other in others) else Style(QColor(_NEUTRAL), "mixed")
 
 
-def by_figure(run: Run, figure: Figure) -> Styler:
-    """A styler that shows the figure as a heat map, scaled from the run's best layer to its worst."""
-    layers = {layer.name: layer for layer in run.layers if figure.of(layer) is not None}
-    values = figure.scale_values(run.layers)
-    low = min(values, default=0)
-    span = max(values, default=0) - low or 1
+def by_operator(graph: Graph, nodes: Sequence[Node]) -> Style:
+    colour = CATEGORY_COLOURS[operator_of(nodes[0]).category] if len(nodes) == 1 else _NEUTRAL
+    tag = by_precision(graph, nodes).tag
+    return Style(QColor(colour), "" if tag == "float" else tag)
 
-    def style(graph: Graph, node: Node) -> Style:
-        layer = layers.get(node.name)
-        if layer is None:
-            return Style(theme.line())
-        share = np.clip((figure.of(layer) - low) / span, 0, 1)
-        badness = 1 - share if figure.better is Better.HIGHER else share
-        return Style(_heat_colour(badness), figure.text(layer))
+
+def heat_colour(share: float) -> QColor:
+    """From 0, which is hardly seen, to 1."""
+    cool = theme.mixed(theme.base(), theme.GREY, 0.22)
+    if share < 0.5:
+        return theme.mixed(cool, "#f2b04b", 2 * share)
+    return theme.mixed("#f2b04b", "#b8290f", 2 * share - 1)
+
+
+def by_cost(costs: LayerCosts | None, most: float) -> Styler:
+    """A heat map, on which `most` is the hottest."""
+
+    def style(graph: Graph, nodes: Sequence[Node]) -> Style:
+        value = costs.of_block(node.name for node in nodes) if costs else None
+        if costs is None or not value:
+            return Style(heat_colour(0))
+        return Style(heat_colour(min(value / most, 1)), costs.text(value))
 
     return style

@@ -6,20 +6,14 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QPalette, QStandardItemModel, QWheelEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QCompleter, QLineEdit, QSizePolicy, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QWidget
 
-from qtquant.gui import theme
-from qtquant.gui.widgets import configured, silenced, tip
+from qtquant.gui.layouts import restyle, row
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import Choice, Label, silenced, tip
 from qtquant.recipe.assignments import parse_value, value_text
 
 _SIZE_KEYS = ("device.flash", "device.ram")
-
-
-class _Choice(QComboBox):
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        """Scrolling the panel must not change what it passes over."""
-        event.ignore()
 
 
 def _alternatives(annotation: Any) -> list[Any]:
@@ -84,69 +78,43 @@ def _size_text(size: int | None) -> str:
     return f"{size >> 10} KiB" if size and size % 1024 == 0 else _editable_text(size)
 
 
-def _choice_box(choices: list[Any]) -> QComboBox:
-    box = configured(_Choice(minimumContentsLength=4), focusPolicy=Qt.FocusPolicy.StrongFocus)
-    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    for value in choices:
-        box.addItem("" if value is None else str(value).lower(), value)
-    return box
-
-
-def _open_choice_box(titles: Mapping[str, str], edited: Callable[[], None]) -> QComboBox:
-    """For a text that is usually one of some known ones."""
-    box = configured(_choice_box([None]), editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
-    for value, title in titles.items():
-        box.addItem(title, value)
-    box.view().setMinimumWidth(box.view().sizeHintForColumn(0) + 24)
-    line, completer = box.lineEdit(), box.completer()
-    assert line is not None
-    assert completer is not None
-    line.setPlaceholderText("none")
-    completer.setFilterMode(Qt.MatchFlag.MatchContains)
-    completer.setCompletionMode(QCompleter.CompletionMode.PopupCompletion)
-    box.activated.connect(edited)
-    line.editingFinished.connect(edited)
-    return box
-
-
 class Field:
     def __init__(
         self, key: str, info: FieldInfo, edited: Callable[[str, Any], None], titles: Mapping[str, str] | None = None
     ) -> None:
         """`titles` are those of the values to offer for a text."""
-        self._titles = titles
         self.key = key
         self.title = info.title or key
         self._annotation = info.annotation
-        self.widget = self._editor(lambda: edited(key, self.value()))
+        self.widget = self._editor(lambda: edited(key, self.value()), titles)
         self.widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        for control in (self.widget, *self.widget.findChildren(QLineEdit)):
-            control.setAccessibleName(self.title)
+        self.widget.setAccessibleName(self.title)
         description = (info.description or "").replace("`", "")
         self.widget.setToolTip(tip(f"{description}\n\n{key}"))
 
-    def _editor(self, edited: Callable[[], None]) -> QWidget:
+    def _editor(self, edited: Callable[[], None], titles: Mapping[str, str] | None) -> QWidget:
         if self._annotation is bool:
             check = QCheckBox(self.title)
             check.clicked.connect(edited)
             return check
-        if self._titles:
-            return _open_choice_box(self._titles, edited)
-        if choices := choices_of(self._annotation):
-            box = _choice_box(choices)
+        words = {value: "none" if value is None else str(value).lower() for value in choices_of(self._annotation)}
+        if titles or words:
+            box = Choice(self.title, titles or words, characters=4)
             box.activated.connect(edited)
             return box
         line = QLineEdit(placeholderText="none")
         line.editingFinished.connect(edited)
         return line
 
+    @property
+    def is_being_typed(self) -> bool:
+        return isinstance(self.widget, QLineEdit) and self.widget.hasFocus() and self.widget.isModified()
+
     def value(self) -> Any:
         if isinstance(self.widget, QCheckBox):
             return self.widget.isChecked()
-        if isinstance(self.widget, QComboBox):
-            text = self.widget.currentText().strip()
-            is_typed = self._titles and text != self.widget.itemText(self.widget.currentIndex())
-            return text or None if is_typed else self.widget.currentData()
+        if isinstance(self.widget, Choice):
+            return self.widget.value
         assert isinstance(self.widget, QLineEdit)
         return _parse(self.widget.text().strip(), self._annotation)
 
@@ -154,32 +122,28 @@ class Field:
         with silenced(self.widget):
             if isinstance(self.widget, QCheckBox):
                 self.widget.setChecked(value)
-            elif isinstance(self.widget, QComboBox):
-                self.widget.setCurrentIndex(max(self.widget.findData(value), 0))
-                if self._titles and (line := self.widget.lineEdit()):
-                    line.setText(self._titles.get(value, value or ""))
-                    line.setCursorPosition(0)
+            elif isinstance(self.widget, Choice):
+                self.widget.choose(value)
             elif isinstance(self.widget, QLineEdit):
                 self.widget.setText(_size_text(value) if self.key in _SIZE_KEYS else _editable_text(value))
                 self.widget.setCursorPosition(0)
 
-    def set_placeholder(self, text: str) -> None:
+    def show_title_inside(self) -> None:
+        """At the left of a text field, whose value then stands at the right."""
         assert isinstance(self.widget, QLineEdit)
-        self.widget.setPlaceholderText(text)
+        title = Label(self.title, Tone.QUIET, larger=0.85)
+        self.widget.setLayout(row(title, None, margin=(7, 0)))
+        self.widget.setTextMargins(title.sizeHint().width() - 2, 0, -5, 0)
+        self.widget.setAlignment(Qt.AlignmentFlag.AlignRight)
+
+    def set_placeholder(self, text: str) -> None:
+        if isinstance(self.widget, QLineEdit):
+            self.widget.setPlaceholderText(text)
+
+    def refuse(self, reasons: Mapping[Any, str]) -> None:
+        assert isinstance(self.widget, Choice)
+        self.widget.refuse(reasons)
 
     def mark(self, *, invalid: bool) -> None:
-        palette = QPalette()
-        if invalid:
-            for role in theme.TEXT_ROLES:
-                palette.setColor(role, QColor(theme.RED))
-        self.widget.setPalette(palette)
-
-
-def offer(box: QComboBox, refusals: dict[str, str]) -> None:
-    """Greys out the items whose values are keys of `refusals`, each with its reason as a tooltip."""
-    model = box.model()
-    assert isinstance(model, QStandardItemModel)
-    for index in range(box.count()):
-        value = box.itemData(index)
-        model.item(index).setEnabled(value not in refusals)
-        model.item(index).setToolTip(tip(refusals.get(value, "")))
+        if invalid or self.widget.property("invalid"):
+            restyle(self.widget, invalid=invalid)

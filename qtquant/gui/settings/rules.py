@@ -1,25 +1,37 @@
 """The list of layer rules, and the dialog that edits one."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QListWidget, QListWidgetItem, QWidget
 
 from qtquant.errors import RecipeError
+from qtquant.gui.layouts import column, row
 from qtquant.gui.settings.fields import Field
-from qtquant.gui.widgets import button, column, configured, label, row, sentence, tip
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import Label, button, configured, sentence, tip
+from qtquant.measure.matching import aliases
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import LayerRule
 from qtquant.wording import counted
 from qtquant.workspace.document import Change, Document
 
 
-def _match_count(document: Document, rule: LayerRule) -> int:
-    """How many layers the rule selects, in the source or in the fused float model, whichever has more."""
+def _match_counts(document: Document, rules: Sequence[LayerRule]) -> list[int]:
+    """How many layers each rule selects, in the source or in the fused float model, whichever has more."""
     source = document.opened.source.model if document.opened else None
     fused = document.current.float_model if document.current else None
-    counts = [sum(rule.selects(node) for _, node in model.nodes()) for model in (source, fused) if model]
-    return max(counts, default=0)
+    counts = [0] * len(rules)
+    for model in filter(None, (source, fused)):
+        nodes = [node for _, node in model.nodes()]
+        named = Counter(name for node in nodes for name in {*aliases(node)})
+        for index, rule in enumerate(rules):
+            # There may be a rule for each of hundreds of layers, and a plain name needs no search.
+            count = named[rule.match] if rule.match in named and not rule.op else sum(map(rule.selects, nodes))
+            counts[index] = max(counts[index], count)
+    return counts
 
 
 class RuleDialog(QDialog):
@@ -37,14 +49,14 @@ class RuleDialog(QDialog):
         # Once the user has changed a rule of Tune's, it is theirs.
         editable = {key: info for key, info in LayerRule.model_fields.items() if key != "tuned"}
         self.fields = {key: Field(key, info, lambda *_: self._check()) for key, info in editable.items()}
-        self.verdict = label(quiet=True, wrap=True)
+        self.verdict = Label(tone=Tone.QUIET, wrap=True)
         self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
         self.buttons.accepted.connect(self._save)
         self.buttons.rejected.connect(self.reject)
 
         rules = document.recipe.layers
         rule = rules[index] if index < len(rules) else LayerRule.model_construct()
-        self.setLayout(column(self._form(rule), self.verdict, self.buttons, margin=12))
+        self.setLayout(column(self._form(rule), self.verdict, self.buttons, margin=18))
         self._check()
 
     def _form(self, rule: LayerRule) -> QFormLayout:
@@ -63,7 +75,7 @@ class RuleDialog(QDialog):
         rules[self._index : self._index + 1] = [typed_rule]
         try:
             self._recipe = self._document.recipe.with_values({"layers": rules})
-            count = _match_count(self._document, self._recipe.layers[self._index])
+            (count,) = _match_counts(self._document, [self._recipe.layers[self._index]])
             self.verdict.setText(f"Matches {counted(count, 'layer')}.")
         except RecipeError as error:
             self._recipe = None
@@ -102,8 +114,9 @@ class Rules(QWidget):
 
     def _refresh(self) -> None:
         self.list.clear()
-        for rule in self._document.recipe.layers:
-            count = _match_count(self._document, rule)
+        self.list.setVisible(bool(self._document.recipe.layers))
+        rules = self._document.recipe.layers
+        for rule, count in zip(rules, _match_counts(self._document, rules), strict=True):
             item = QListWidgetItem(rule.summary if count else f"⚠ {rule.summary}", self.list)
             item.setToolTip(tip(f"{rule.summary}\nMatches {counted(count, 'layer')}."))
         self._enable_buttons()

@@ -1,83 +1,81 @@
-"""A classifier's confusion matrix."""
+"""A classifier's confusion matrix, whose cells pick samples."""
 
 from collections.abc import Callable
 
 import numpy as np
-import pyqtgraph as pg
-from PySide6.QtCore import QPointF
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
 from qtquant.gui import theme
-from qtquant.gui.plots import Plot
+from qtquant.gui.layouts import Look, styled
+from qtquant.gui.widgets import configured, font, silenced, tip
 from qtquant.measure.confusion import Confusion
 from qtquant.measure.scores import Answers
-from qtquant.numerics.arrays import Array
 from qtquant.wording import counted
 
-_MOST_CLASSES = 40
-# With more classes, a cell is too small for its count.
-_MOST_CLASSES_WITH_COUNTS = 12
+_MOST_CLASSES = 12
+_LONGEST_NAME = 14
+# One mistake among hundreds must still be seen.
+_FAINTEST = 0.22
 
 
-class ConfusionMatrix(Plot):
-    def __init__(self, class_name: Callable[[int], str], tell: Callable[[str], None]) -> None:
-        """`tell` gets a description of the cell under the pointer."""
-        super().__init__("Confusion matrix")
-        self._class_name = class_name
-        self._tell = tell
-        self._classes: list[int] = []
-        self._counts: Array = np.zeros((0, 0))
-        self.on_hover(self._describe_cell)
+class ConfusionMatrix(QTableWidget):
+    cell_changed = Signal()
 
-    def show_answers(self, answers: Answers) -> None:
-        confusion = Confusion.of(answers, _MOST_CLASSES)
-        self._classes, self._counts, all_classes = confusion.classes, confusion.counts, confusion.all_classes
+    def __init__(self) -> None:
+        super().__init__()
+        configured(styled(self, Look.MATRIX), accessibleName="Confusion matrix", tabKeyNavigation=False)
+        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setFont(font(larger=0.9))
+        for header in (self.horizontalHeader(), self.verticalHeader()):
+            configured(header, minimumSectionSize=theme.lines(0.9), highlightSections=False, sectionsClickable=False)
+            header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.verticalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.confusion: Confusion | None = None
+        self.itemSelectionChanged.connect(self.cell_changed)
 
-        size = len(self._classes)
-        self.clear()
-        self.invertY(True)
-        self.name_axes(left="Label" if answers.labels else "Original", bottom="Result")
-        self.caption(f"The {size} most confused of {all_classes} classes" if size < all_classes else "")
-        self._draw_cells()
-        if size <= _MOST_CLASSES_WITH_COUNTS:
-            self._write_counts()
-        self._name_classes()
-        self.setRange(xRange=(0, size), yRange=(0, size), padding=0)
+    @property
+    def cell(self) -> tuple[int, int] | None:
+        """The true and the given class of the chosen cell."""
+        items = self.selectedItems()
+        if not items or self.confusion is None:
+            return None
+        return self.confusion.classes[items[0].row()], self.confusion.classes[items[0].column()]
 
-    def _draw_cells(self) -> None:
-        # The root keeps a few mistakes visible beside a full diagonal.
-        image = pg.ImageItem(np.sqrt(self._counts), levels=(0, self._counts.max(initial=1) ** 0.5))
-        image.setColorMap(pg.ColorMap([0, 1], [theme.base(), theme.BLUE]))
-        self.addItem(image)
+    def show_answers(self, answers: Answers, class_name: Callable[[int], str]) -> None:
+        chosen = self.cell
+        self.confusion = confusion = Confusion.of(answers, _MOST_CLASSES)
+        classes, counts = confusion.classes, confusion.counts
+        names = list(map(class_name, classes))
+        is_right = np.eye(len(classes), dtype=bool)
+        most_right, most_wrong = counts[is_right].max(initial=1), counts[~is_right].max(initial=1)
+        with silenced(self):
+            self.clear()
+            configured(self, rowCount=len(classes), columnCount=len(classes))
+            # Names would not fit along the top, so the left says which number each has.
+            self.setHorizontalHeaderLabels(list(map(str, classes)))
+            self.setVerticalHeaderLabels(list(map(_numbered, names, classes)))
+            for (row, column), count in np.ndenumerate(counts):
+                item = _cell(int(count), *((theme.BLUE, most_right) if row == column else (theme.RED, most_wrong)))
+                item.setToolTip(tip(f"{counted(int(count), 'sample')} of {names[row]} taken for {names[column]}"))
+                self.setItem(row, column, item)
+                item.setSelected((classes[row], classes[column]) == chosen)
 
-    def _write_counts(self) -> None:
-        for (row, column), count in np.ndenumerate(self._counts):
-            if count:
-                colour = "white" if count > self._counts.max() / 3 else theme.text()
-                text = pg.TextItem(str(count), colour, anchor=(0.5, 0.5))
-                text.setPos(column + 0.5, row + 0.5)
-                self.addItem(text)
 
-    def _name_classes(self) -> None:
-        # Names would not fit along the bottom, so the left says which number each has.
-        numbers = [str(index) for index in self._classes]
-        names = [self._class_name(index)[:12] for index in self._classes]
-        numbered_names = [
-            number if name == number else f"{name} {number}" for name, number in zip(names, numbers, strict=True)
-        ]
-        digits = max(map(len, numbers), default=1)
-        self._set_ticks("left", numbered_names, most=20)
-        self._set_ticks("bottom", numbers, most=24 // digits)
+def _numbered(name: str, index: int) -> str:
+    if name == str(index):
+        return name
+    return f"{name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + '…'}  {index}"
 
-    def _set_ticks(self, side: str, texts: list[str], *, most: int) -> None:
-        ticks = [(position + 0.5, text) for position, text in enumerate(texts)]
-        axis = self.getAxis(side)
-        axis.setStyle(tickLength=0)
-        axis.setTicks([ticks[:: len(ticks) // most + 1]])
 
-    def _describe_cell(self, position: QPointF) -> None:
-        row, column = int(position.y()), int(position.x())
-        if 0 <= row < len(self._classes) and 0 <= column < len(self._classes):
-            samples = counted(int(self._counts[row, column]), "sample")
-            truth = self._class_name(self._classes[row])
-            predicted = self._class_name(self._classes[column])
-            self._tell(f"{samples} of {truth} taken for {predicted}")
+def _cell(count: int, colour: str, most: int) -> QTableWidgetItem:
+    item = QTableWidgetItem(str(count or ""))
+    item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
+    if count:
+        background = theme.mixed(theme.base(), colour, _FAINTEST + 0.6 * count / most)
+    else:
+        background = theme.mixed(theme.base(), theme.line(), 0.35)
+    item.setBackground(background)
+    item.setForeground(theme.legible_on(background))
+    return item

@@ -1,27 +1,41 @@
-"""Two graphs side by side, which pan and zoom together."""
+"""Two graphs side by side, which fold, pan and zoom together."""
 
+from collections.abc import Callable
+from enum import Enum
 from functools import partial
-from weakref import WeakKeyDictionary
+from pathlib import Path
 
-import numpy as np
-from PySide6.QtCore import QPoint, QPointF, Signal
-from PySide6.QtWidgets import QComboBox, QLineEdit
+from PySide6.QtCore import QPoint, QPointF
+from PySide6.QtGui import QLinearGradient, QPainter, QPaintEvent
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from qtquant.graph import Graph, Model, Node
+from qtquant.gui import theme
 from qtquant.gui.graph.canvas import Canvas
-from qtquant.gui.graph.layout import Layout, lay_out
+from qtquant.gui.graph.image import png_of, svg_of
 from qtquant.gui.graph.picture import READABLE_ZOOM, Picture
-from qtquant.gui.graph.styles import by_figure, by_precision
+from qtquant.gui.graph.styles import Styler, by_cost, by_operator, by_precision, heat_colour
 from qtquant.gui.graph.titles import title_of
-from qtquant.gui.runner import Runner
+from qtquant.gui.icons import Icon
+from qtquant.gui.layouts import as_card, column, pane, row
+from qtquant.gui.services import Services
+from qtquant.gui.theme import Tone
+from qtquant.gui.views.folding import Folding
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import ElidedLabel, button, choice, column, configured, row, silenced, titled_choice
-from qtquant.measure.figures import LAYER_FIGURES, Figure
+from qtquant.gui.widgets import Choice, Label, Mark, button, configured, icon_button
+from qtquant.measure.costs import Cost, LayerCosts
 from qtquant.measure.matching import aliases
-from qtquant.measure.run import Run
-from qtquant.numerics.arrays import Array
 from qtquant.passes.records import NoteKind, Record, Step
-from qtquant.workspace.document import Change, Document
+from qtquant.wording import counted
+from qtquant.workspace.document import Change
+from qtquant.workspace.sides import operator_count
+
+
+class Colouring(Enum):
+    """Those that are no cost. The values are titles."""
+
+    OPERATOR = "Operator"
+    PRECISION = "Precision"
 
 
 def _matches(text: str, graph: Graph, node: Node) -> bool:
@@ -29,62 +43,64 @@ def _matches(text: str, graph: Graph, node: Node) -> bool:
     return text in node.name.casefold() or text in node.kind.casefold() or text in title_of(graph, node).casefold()
 
 
-def _matched_heights(first: Picture, second: Picture) -> tuple[Array, Array]:
-    """For each picture, the rising heights of its top, of the layers that both have, and of its bottom."""
-    second_heights = second.node_heights()
-    pairs = [(y, second_heights[name]) for name, y in first.node_heights().items() if name in second_heights]
-    pairs.append((first.bounds.top(), second.bounds.top()))
-    pairs.append((first.bounds.bottom(), second.bounds.bottom()))
-    heights = np.sort(pairs, axis=0)
-    return heights[:, 0], heights[:, 1]
+class _HeatScale(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFixedSize(54, 8)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        gradient = QLinearGradient(0, 0, self.width(), 0)
+        for share in (0, 0.5, 1):
+            gradient.setColorAt(share, heat_colour(share))
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), gradient)
 
 
 class Graphs(Pane):
-    menu_requested = Signal(QPoint)
-
-    def __init__(self, document: Document, runner: Runner) -> None:
-        super().__init__(document, Change.RUNS, Change.STEP)
-        self._runner = runner
-        self._layouts: WeakKeyDictionary[Model, Layout] = WeakKeyDictionary()
-        # The matched heights of the two pictures, kept until either is replaced.
-        self._heights: dict[Canvas, Array] = {}
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RUNS, Change.STEP)
+        self.folding = Folding(services.viewer, self)
         self.canvases = Canvas("Graph on the left"), Canvas("Graph on the right")
-        self.choices = choice("Model on the left", characters=8), choice("Model on the right", characters=8)
-        self._build_controls()
+        self.titles = Label(), Label()
+        self.counts = Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
+        self.search = QLineEdit(placeholderText="Find a layer", clearButtonEnabled=True)
+        configured(self.search, accessibleName="Find a layer", maximumWidth=theme.lines(13))
+        colourings = {each: f"Colour: {each.value}" for each in (*Colouring, *Cost)}
+        self.colouring = Choice("Colour by", colourings)
+        self.fold_button = button("", self.folding.toggle_all)
+        self.hint, self._hottest = Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
+        self._scale = pane(row(Label("0", Tone.QUIET), _HeatScale(), self._hottest, spacing=4))
+        # The selection has changed, and its last layer has yet to be brought into sight.
+        self._must_reveal = True
+        self._source: Model | None = None
+        self._waiting_to_draw: Callable[[Picture], None] | None = None
         self._lay_out()
         self._connect()
 
-    def _build_controls(self) -> None:
-        self.search = configured(
-            QLineEdit(placeholderText="Find a layer", clearButtonEnabled=True), accessibleName="Find a layer"
-        )
-        colourings: dict[Figure | None, str] = {None: "Colour: Precision"}
-        for figure in LAYER_FIGURES:
-            colourings[figure] = f"Colour: {figure.title}"
-        self.colouring = titled_choice("Colour by", colourings, characters=13)
-        self._hint = ElidedLabel(quiet=True)
-        self.fit_button = button("Fit", self.fit, "Show the whole graph. Ctrl and the wheel zoom.")
-        self.fit_button.setFixedWidth(44)
-
     def _lay_out(self) -> None:
-        controls = row((self.search, 2), (self._hint, 3), self.colouring, self.fit_button)
-        left, right = (
-            column(box, (canvas, 1), spacing=3) for box, canvas in zip(self.choices, self.canvases, strict=True)
-        )
-        sides = row((left, 1), (right, 1), spacing=4)
-        self.setLayout(column(controls, (sides, 1), margin=4, spacing=4))
+        fit = icon_button(self.services.commands["fit"])
+        controls = row(self.search, (self.hint, 1), self._scale, self.colouring, self.fold_button, fit)
+        sides = row(spacing=12)
+        for canvas, title, count, colour in zip(
+            self.canvases, self.titles, self.counts, (theme.BEFORE, theme.AFTER), strict=True
+        ):
+            sides.addLayout(
+                column(row(Mark(Icon.DOT, colour), title, 4, count, None, spacing=2), (canvas, 1), spacing=3), 1
+            )
+        as_card(self, controls, (sides, 1))
 
     def _connect(self) -> None:
         for canvas in self.canvases:
             canvas.moved.connect(partial(self._follow, canvas))
+            canvas.resized.connect(self._stay_at_home)
             canvas.picked.connect(self._pick)
-            canvas.menu_requested.connect(self.menu_requested)
-        for box in self.choices:
-            box.activated.connect(self._show_chosen_runs)
+            canvas.toggled.connect(self.folding.toggle)
+            canvas.menu_requested.connect(self._show_menu)
+        self.folding.changed.connect(self.invalidate)
         self.search.textEdited.connect(lambda: self._find(advance=False))
         self.search.returnPressed.connect(lambda: self._find(advance=True))
-        self.colouring.currentIndexChanged.connect(self._decorate)
-        self.document.listen(self._show_selection, Change.SELECTION)
+        self.colouring.currentIndexChanged.connect(self.invalidate)
+        self.document.listen(self._follow_selection, Change.SELECTION)
 
     @property
     def active(self) -> Canvas:
@@ -92,9 +108,12 @@ class Graphs(Pane):
         left, right = self.canvases
         return right if right.picture and not left.hasFocus() else left
 
-    def _other(self, canvas: Canvas) -> Canvas:
-        left, right = self.canvases
-        return right if canvas is left else left
+    def find_layer(self) -> None:
+        self.search.setFocus()
+        self.search.selectAll()
+
+    def zoom(self, factor: float) -> None:
+        self.active.zoom_by(factor)
 
     def fit(self) -> None:
         """Fits the taller graph, so that both are whole."""
@@ -102,153 +121,179 @@ class Graphs(Pane):
         if heights:
             max(heights, key=lambda canvas: heights[canvas]).fit()
 
-    def refresh(self) -> None:
-        self._fill_choices()
-        for side, (canvas, model) in enumerate(zip(self.canvases, self.document.pair(), strict=True)):
-            canvas.placeholder = "Laying out…" if model else "A run's result appears here."
-            if model is None:
-                canvas.show_picture(None)
-            elif model not in self._layouts:
-                self._runner.submit(lay_out, model, done=partial(self._keep_layout, model), key=f"layout {side}")
-                canvas.show_picture(None)
-            elif canvas.picture is None or canvas.picture.graph is not model.main:
-                self._show_picture(canvas, Picture(model.main, self._layouts[model]))
-        self._decorate()
-
-    def _keep_layout(self, model: Model, layout: Layout) -> None:
-        self._layouts[model] = layout
+    def draw(self, path: Path, done: Callable[[bytes], None]) -> None:
+        """The whole of the active graph as a file of that path's kind, once it is laid out."""
+        self._waiting_to_draw = lambda picture: done(
+            png_of(picture) if path.suffix.lower() == ".png" else svg_of(picture)
+        )
         self.invalidate()
 
-    def _show_picture(self, canvas: Canvas, picture: Picture) -> None:
+    def refresh(self) -> None:
+        assert self.document.opened is not None
+        source, models = self.document.opened.source.model, self.document.pair()
+        self.folding.follow(source)
+        self._name_sides(models)
+        self.fold_button.setText("Unfold all" if self.folding.is_all_folded else "Fold all")
+        self.fold_button.setVisible(self.folding.has_blocks)
+        layouts = [self.folding.layout_of(model, side) if model else None for side, model in enumerate(models)]
+        is_ready = all(layout for model, layout in zip(models, layouts, strict=True) if model)
+        for canvas, model, layout in zip(self.canvases, models, layouts, strict=True):
+            canvas.placeholder = "Laying out…" if model else "Press Run, and the result appears here."
+            if model is None or source is not self._source:
+                canvas.show_picture(None)
+            if is_ready and model and layout and not (canvas.picture and canvas.picture.layout is layout):
+                self._replace_picture(canvas, self.folding.picture(model, layout))
+        self._source = source
+        # Until both new pictures are there, the old ones stay, so that nothing flickers.
+        if is_ready:
+            self._stay_at_home()
+            self._decorate(models)
+            self._show_selection()
+            if self._waiting_to_draw and self.active.picture:
+                draw, self._waiting_to_draw = self._waiting_to_draw, None
+                draw(self.active.picture)
+
+    def _replace_picture(self, canvas: Canvas, picture: Picture) -> None:
+        """The layers at the top of the view stay there."""
+        old, other = canvas.picture, self._other(canvas)
         canvas.show_picture(picture)
-        self._heights = {}
-        canvas.go_home()
-        # Where the user has moved the other view, the new picture joins it.
-        other = self._other(canvas)
-        if other.picture and (other.anchor.y() > other.picture.bounds.top() or other.zoom != canvas.zoom):
+        if old and not canvas.at_home:
+            x = canvas.anchor.x() - old.bounds.center().x() + picture.bounds.center().x()
+            canvas.look(QPointF(x, old.height_in(picture, canvas.anchor.y())), canvas.zoom)
+        elif old is None and other.picture and not other.at_home:
             self._follow(other)
+        else:
+            canvas.at_home = True
+
+    def _stay_at_home(self) -> None:
+        """Until the user moves them, both show their top, at one zoom."""
+        shown = [canvas for canvas in self.canvases if canvas.picture]
+        if any(canvas.at_home for canvas in shown):
+            at_home = all(canvas.at_home for canvas in shown)
+            zoom = min(canvas.home_zoom for canvas in shown) if at_home else shown[0].zoom
+            for canvas in shown:
+                if canvas.at_home:
+                    canvas.go_home(zoom)
+
+    def _other(self, canvas: Canvas) -> Canvas:
+        left, right = self.canvases
+        return right if canvas is left else left
 
     def _chosen_record(self) -> Record | None:
         run = self.document.current
         return run.record_of(self.document.step) if run else None
 
-    def _fill_choices(self) -> None:
-        document = self.document
-        left, right = self.choices
-        self._fill_choice(left, (None, *document.runs), document.baseline, step_prefix="Before")
-        self._fill_choice(right, document.runs, document.current, step_prefix="After")
+    def _name_sides(self, models: tuple[Model | None, Model | None]) -> None:
+        names = [side.name if side else "Result" for side in self.document.sides()]
+        if isinstance(step := self._chosen_record(), Step):
+            names = [f"{when} “{step.pass_id.title}”" for when in ("Before", "After")]
+        for title, count, name, model in zip(self.titles, self.counts, names, models, strict=True):
+            title.say(name)
+            count.say(counted(operator_count(model), "operator") if model else "")
 
-    def _fill_choice(
-        self, box: QComboBox, runs: tuple[Run | None, ...], chosen: Run | None, *, step_prefix: str
-    ) -> None:
-        """Lists the runs, among which None is the original, and then the chosen pass if its graphs were kept."""
-        with silenced(box):
-            box.clear()
-            for run in runs:
-                box.addItem(run.name if run else "Original", run)
-                if run is chosen:
-                    box.setCurrentIndex(box.count() - 1)
-            if isinstance(step := self._chosen_record(), Step):
-                box.addItem(f"{step_prefix} '{step.pass_id.title}'", chosen)
-                box.setCurrentIndex(box.count() - 1)
-            box.setEnabled(box.count() > 0)
-
-    def _show_chosen_runs(self) -> None:
-        left, right = self.choices
-        self.document.show(left.currentData(), right.currentData())
-
-    def _changed_by_step(self) -> set[str]:
-        """The names of the nodes that the chosen pass changed."""
+    def _decorate(self, models: tuple[Model | None, Model | None]) -> None:
         record = self._chosen_record()
-        changes = record.notes_of(NoteKind.CHANGED) if record else ()
-        return {name for note in changes for name in note.nodes}
+        changed = {name for note in record.notes_of(NoteKind.CHANGED) for name in note.nodes} if record else set()
+        # Figures describe a run's final model, and not the graphs between its passes.
+        sides = [
+            side if side and side.model is model else None
+            for side, model in zip(self.document.sides(), models, strict=True)
+        ]
+        chosen = self.colouring.value
+        costs = [side.costs.get(chosen) if side else None for side in sides]
+        for canvas, side, styler in zip(self.canvases, sides, self._stylers(chosen, costs), strict=True):
+            if picture := canvas.picture:
+                picture.restyle(styler)
+                picture.marked = changed
+                picture.flagged = side.measurement.shortfalls.keys() if side and side.run else frozenset()
+                canvas.show_picture(picture)
 
-    def _decorate(self) -> None:
-        document = self.document
-        figure: Figure | None = self.colouring.currentData()
-        changed = self._changed_by_step()
-        runs = document.baseline, document.current
-        for canvas, model, run in zip(self.canvases, document.pair(), runs, strict=True):
-            if canvas.picture is None or model is None:
-                continue
-            canvas.picture.marked = changed
-            # A run's figures describe its final model, and not the graphs between its passes.
-            if run and run.model is model:
-                canvas.picture.restyle(by_figure(run, figure) if figure else by_precision)
-                canvas.picture.flagged = run.measurement.shortfalls
-            else:
-                canvas.picture.restyle(by_precision)
-                canvas.picture.flagged = ()
+        if record and not isinstance(record, Step):
+            hint = "A project keeps no graphs between passes; run it again to see them"
+        elif record:
+            hint = "Orange rings: changed by the pass" if changed else "The pass changed nothing"
+        elif isinstance(chosen, Cost) and not any(costs):
+            hint = "Run with samples to measure it"
+        elif any(canvas.picture and canvas.picture.flagged for canvas in self.canvases):
+            hint = "! marks what the target lacks, or leaves to its CPU"
+        else:
+            hint = ""
+        if not self.search.text():
+            self.hint.say(hint)
 
-        hints = []
-        if changed:
-            hints.append("Orange rings: changed by the pass")
-        if figure:
-            hints.append("From purple, the best, to yellow, the worst")
-        if any(picture.flagged for picture in self._pictures()):
-            hints.append("!: lacking, or on the CPU")
-        self._hint.setText("  ·  ".join(hints))
-        self._show_selection()
+    def _stylers(self, chosen: Colouring | Cost, costs: list[LayerCosts | None]) -> list[Styler]:
+        """Costs of one basis share a scale, from nothing to the costliest box."""
+        hottest = []
+        for canvas, own in zip(self.canvases, costs, strict=True):
+            picture = canvas.picture
+            boxes = map(picture.nodes_in, range(len(picture.boxes))) if picture and own else ()
+            values = [own.of_block(node.name for node in nodes) or 0 for nodes in boxes] if own else []
+            hottest.append(max(values, default=0))
+        known = [own for own in costs if own]
+        if len({own.basis for own in known}) == 1:
+            hottest = [max(hottest)] * 2
+        self._scale.setVisible(bool(known))
+        if known:
+            self._hottest.say(known[-1].text(hottest[1] or hottest[0]), explanation=known[-1].basis.value)
+        if isinstance(chosen, Cost):
+            return [by_cost(own, most or 1) for own, most in zip(costs, hottest, strict=True)]
+        return [by_operator if chosen is Colouring.OPERATOR else by_precision] * 2
 
-    def _pictures(self) -> list[Picture]:
-        return [canvas.picture for canvas in self.canvases if canvas.picture]
+    def _follow_selection(self) -> None:
+        self._must_reveal = True
+        self.invalidate()
 
     def _show_selection(self) -> None:
+        reveals, self._must_reveal = self._must_reveal, False
         for canvas, model in zip(self.canvases, self.document.pair(), strict=True):
-            if canvas.picture and model and canvas.picture.graph is model.main:
-                names = [node.name for node in self.document.selected_in(model)]
-                canvas.picture.selected = names
-                if names:
-                    canvas.reveal(names[-1])
-                canvas.update()
+            if (picture := canvas.picture) is None:
+                continue
+            nodes = self.document.selected_in(model)
+            picture.selected = {node.name for node in nodes}
+            canvas.update()
+            box = picture.box_by_name.get(nodes[-1].name) if nodes and reveals else None
+            if box is not None and picture.block_at(box) and len(self.document.selection) == 1:
+                self._must_reveal = True
+                self.folding.unfold_around(picture.layout.positions[picture.graph.nodes.index(nodes[-1])])
+                return
+            if box is not None:
+                canvas.reveal(nodes[-1].name)
 
-    def _pick(self, node: Node | None, joining: bool) -> None:
-        """Selects the node. When `joining`, the rest stay selected, and a node that was selected leaves."""
+    def _pick(self, nodes: list[Node], joining: bool) -> None:
+        """When `joining`, the rest stay selected, and nodes that were selected leave."""
         selection = self.document.selection if joining else ()
-        if node is None:
-            self.document.select(selection)
-            return
-        others = [names for names in selection if names[0] != node.name]
-        was_selected = len(others) < len(selection)
-        self.document.select(others if was_selected else [*others, aliases(node)])
+        names = {node.name for node in nodes}
+        others = [layer for layer in selection if layer[0] not in names]
+        were_selected = len(others) < len(selection)
+        self.document.select(others if were_selected else [*others, *map(aliases, nodes)])
 
-    def _search(self, text: str) -> list[Node]:
-        """The matching nodes of both graphs, one for each name, with exact matches first."""
-        found: dict[str, Node] = {}
-        for picture in self._pictures():
-            found |= {node.name: node for node in picture.nodes if _matches(text, picture.graph, node)}
-        return sorted(found.values(), key=lambda node: node.name.casefold() != text)
+    def _show_menu(self, place: QPoint) -> None:
+        if self.document.selection:
+            self.services.menus.of_layer.popup(place)
 
     def _find(self, *, advance: bool) -> None:
-        """Selects the first match, or with `advance` the one after the selected match."""
+        """Selects the first match, or with `advance` the one after the selected match. Exact matches come first."""
         text = self.search.text().casefold().strip()
-        found = self._search(text) if text else []
-        if not found:
-            self._hint.setText("No layer matches" if text else "")
+        by_name: dict[str, Node] = {}
+        for graph in (model.main for model in self.document.pair() if model and text):
+            by_name |= {node.name: node for node in graph.nodes if _matches(text, graph, node)}
+        names = sorted(by_name, key=lambda name: name.casefold() != text)
+        if not names:
+            self.hint.say("No layer matches" if text else "")
             return
-        names = [node.name for node in found]
-        selection = self.document.selection
-        index = 0
+        selection, index = self.document.selection, 0
         if advance and selection and selection[0][0] in names:
             index = (names.index(selection[0][0]) + 1) % len(names)
-        self._hint.setText(f"{index + 1} of {len(names)}; Enter goes on")
+        self.hint.say(f"{index + 1} of {len(names)}; Enter goes on")
         for canvas in self.canvases:
             if canvas.zoom < READABLE_ZOOM:
-                canvas.go_home()
-        self.document.select([aliases(found[index])])
-        self._show_selection()
+                canvas.go_home(canvas.home_zoom)
+        self.document.select([aliases(by_name[names[index]])])
+        self._follow_selection()
 
     def _follow(self, leader: Canvas) -> None:
         """Brings the other view to the same layers, though fusion has made one graph shorter."""
         follower = self._other(leader)
-        if not (leader.picture and follower.picture):
-            return
-        if not self._heights:
-            self._heights[leader], self._heights[follower] = _matched_heights(leader.picture, follower.picture)
-        heights = self._heights[leader]
-        leader_y = leader.anchor.y()
-        # Above and below the graph, where interpolation stops, the two move alike.
-        overshoot = min(leader_y - heights[0], 0) + max(leader_y - heights[-1], 0)
-        y = float(np.interp(leader_y, heights, self._heights[follower])) + overshoot
-        x = leader.anchor.x() - leader.picture.bounds.center().x() + follower.picture.bounds.center().x()
-        follower.look(QPointF(x, y), leader.zoom)
+        if leader.picture and follower.picture:
+            x = leader.anchor.x() - leader.picture.bounds.center().x() + follower.picture.bounds.center().x()
+            follower.look(QPointF(x, leader.picture.height_in(follower.picture, leader.anchor.y())), leader.zoom)

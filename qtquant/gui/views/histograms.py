@@ -1,116 +1,105 @@
-"""The selected layer's weights or activations, before and after, on one real-valued axis."""
+"""The selected layer's weights or activations, before and after on the same axes, and their error."""
 
-from enum import Enum, auto
-from functools import partial
+from collections.abc import Callable
+from enum import Enum
 
 import numpy as np
-import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QSlider, QSpinBox, QStackedWidget
 
+from qtquant.errors import QtquantError
 from qtquant.graph import Model, Node
+from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
-from qtquant.gui.plots import Plot, bars, pen
-from qtquant.gui.runner import Runner
-from qtquant.gui.views.distribution import Values, bin_edges, finite_values, weight_rows, with_grid
+from qtquant.gui.icons import Icon
+from qtquant.gui.layouts import as_card, column, pane, row
+from qtquant.gui.services import Services
+from qtquant.gui.theme import Tone
+from qtquant.gui.views import bins
+from qtquant.gui.views.histogram_plot import HistogramPlot
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import (
-    ElidedLabel,
-    column,
-    configured,
-    label,
-    pane,
-    row,
-    sentence,
-    silenced,
-    tip,
-    titled_choice,
-)
+from qtquant.gui.views.range_handles import RangeHandles
+from qtquant.gui.widgets import Choice, Label, Mark, configured, heading, sentence, silenced, tip
 from qtquant.measure.figures import db_text
 from qtquant.measure.matching import aliases, counterpart
 from qtquant.measure.noise import sqnr_of
 from qtquant.numerics.arrays import Array
-from qtquant.session.previews import Activations
+from qtquant.session.distributions import Distribution
+from qtquant.wording import counted, percent_text
 from qtquant.workspace import jobs
-from qtquant.workspace.document import Change, Document
+from qtquant.workspace.document import Change
 
-_MOST_DRAWN_LEVELS = 33
 _ALL_CHANNELS = -1
-_LOG_TICKS = [(np.log10(10**power + 1), f"{10**power:,}") for power in range(7)]
 
 
 class Subject(Enum):
-    WEIGHTS = auto()
-    ACTIVATIONS = auto()
+    """The values are titles."""
 
-
-def _counterpart(model: Model | None, node: Node) -> Node | None:
-    return counterpart(model.main, aliases(node)) if model else None
+    WEIGHTS = "Weights"
+    CHANNELS = "Channel ranges"
+    ACTIVATIONS = "Activations"
 
 
 class Histograms(Pane):
-    def __init__(self, document: Document, runner: Runner) -> None:
-        super().__init__(document, Change.RUNS, Change.SELECTION, Change.STEP, Change.DATA)
-        self._runner = runner
-        self.values: Values | None = None
-        # For each plot, the edges of its bins and the counts of its first series.
-        self.drawn: dict[Plot, tuple[Array, Array]] = {}
-        self._title = ElidedLabel(bold=True)
-        self.readout = ElidedLabel(quiet=True)
-        self.message = label(quiet=True, wrap=True)
-        self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.before = Plot("Histogram before")
-        self.after = Plot("Histogram after")
-        self.third = Plot("Error or ranges")
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RUNS, Change.SELECTION, Change.STEP, Change.DATA)
+        self.values: Distribution | None = None
+        # What the user chose, which a layer without weights overrides for the while.
+        self._wanted = Subject.WEIGHTS
+        self._asked_for: object = None
+        self.title, self.readout, self._error_title = heading(), Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
+        self._keys = Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
+        self.message = configured(Label(tone=Tone.QUIET, wrap=True), alignment=Qt.AlignmentFlag.AlignCenter)
+        self.plot, self.error_plot = (
+            HistogramPlot("Histogram before and after"),
+            HistogramPlot("Histogram of the error"),
+        )
+        self.handles = RangeHandles(services, self.plot, self.readout)
+        self._summary = ""
         self._build_controls()
         self._lay_out()
         self._connect()
 
     def _build_controls(self) -> None:
-        self.subject = titled_choice("What to show", {Subject.WEIGHTS: "Weights", Subject.ACTIVATIONS: "Activations"})
-        self.channel = configured(
-            QSpinBox(minimum=_ALL_CHANNELS, value=_ALL_CHANNELS, prefix="Channel "),
-            specialValueText="All channels",
-            accessibleName="Channel",
-        )
-        self.log = QCheckBox("Log")
-        self.overlay = QCheckBox("Overlay")
-        self.ranges = configured(QCheckBox("Ranges"), toolTip=tip("Each channel's range, in place of the error."))
-        self.noise = configured(
-            QSlider(Qt.Orientation.Horizontal),
-            maximum=100,
-            value=100,
-            accessibleName="Quantization noise",
-            toolTip=tip("Blend from float to quantized."),
-        )
-        self.noise.setFixedWidth(130)
-        self._noise_text = label(quiet=True)
+        self.subject = Choice("What to show", {subject: subject.value for subject in Subject})
+        self.channel = QSpinBox(minimum=_ALL_CHANNELS, value=_ALL_CHANNELS, prefix="Channel ")
+        configured(self.channel, specialValueText="All channels", accessibleName="Channel", keyboardTracking=False)
+        self.log = configured(QCheckBox("Log"), toolTip=tip("Logarithmic heights show the tails."))
+        self.whole = configured(QCheckBox("Outliers"), toolTip=tip("Stretch the axis to the farthest values."))
+        self.noise = configured(QSlider(Qt.Orientation.Horizontal), maximum=100, value=100, fixedWidth=56)
+        configured(self.noise, accessibleName="Quantization noise", toolTip=tip("Blend from float to quantized."))
 
     def _lay_out(self) -> None:
-        plots = row((self.before, 1), (self.after, 1), (self.third, 1), spacing=2)
-        footer = row(self.noise, self._noise_text, None, self.readout)
-        self._plot_page = pane(column((plots, 1), footer, spacing=2))
+        self._after_key = pane(row(Mark(Icon.DOT, theme.AFTER), self._keys[1], spacing=0))
+        keys = row(Mark(Icon.DOT, theme.BEFORE), self._keys[0], 6, self._after_key, 10, spacing=0)
+        main = column((self.plot, 1), row(keys, (self.readout, 1), self.handles.reset_button, spacing=0), spacing=2)
+        error_foot = row(Mark(Icon.DOT, theme.ERROR), (self._error_title, 1), self.noise, spacing=0)
+        self._error_side = pane(column((self.error_plot, 1), error_foot, spacing=2))
         self._pages = QStackedWidget()
         self._pages.addWidget(self.message)
-        self._pages.addWidget(self._plot_page)
-        controls = row((self._title, 1), self.subject, self.channel, self.log, self.overlay, self.ranges)
-        self.setLayout(column(controls, (self._pages, 1), margin=4, spacing=3))
+        self._pages.addWidget(pane(row((main, 7), (self._error_side, 3), spacing=14)))
+        as_card(
+            self,
+            row((self.title, 1), self.whole, self.log, self.channel, self.subject, spacing=8),
+            (self._pages, 1),
+            spacing=2,
+        )
 
     def _connect(self) -> None:
-        self.subject.currentIndexChanged.connect(self.invalidate)
-        self.channel.valueChanged.connect(self._draw)
-        self.noise.valueChanged.connect(self._draw)
-        for box in (self.log, self.overlay, self.ranges):
-            box.toggled.connect(self._draw)
-        for plot in (self.before, self.after, self.third):
-            plot.setMouseEnabled(y=False)
-            plot.on_hover(partial(self._describe_bin, plot))
+        self.subject.activated.connect(self._choose_subject)
+        for signal in (self.channel.valueChanged, self.noise.valueChanged, self.log.toggled, self.whole.toggled):
+            signal.connect(self._draw)
+        for plot in (self.plot, self.error_plot):
+            plot.described.connect(self.readout.say)
+            plot.pointer_left.connect(lambda: self.readout.say(self._summary))
+        self.document.listen(self._draw, Change.RECIPE)
+
+    def _choose_subject(self) -> None:
+        self._wanted = self.subject.value
+        self.invalidate()
 
     def _models(self) -> tuple[Model | None, Model | None]:
-        """The models before and after.
-
-        In place of the original comes the float model after fusion, whose weights the result's stand for.
-        """
+        """In place of the original comes the float model after fusion, whose weights the result's stand for."""
         document = self.document
         before, after = document.pair()
         run = document.current
@@ -120,165 +109,139 @@ class Histograms(Pane):
 
     def refresh(self) -> None:
         before, after = self._models()
+        assert before is not None
         nodes = self.document.selected_in(after) or self.document.selected_in(before)
-        self._runner.cancel("activations")
-        self._title.setText(nodes[-1].name if nodes else "Histograms")
-        if not nodes or before is None:
-            self._show_message("Select a layer to see its weights and activations, before and after.")
-        elif self.subject.currentData() is Subject.WEIGHTS:
-            self._show_weights(before, after, nodes[-1])
+        node = nodes[-1] if nodes else None
+        subject = self._wanted if node else Subject.WEIGHTS
+        if node and not operator_of(node).weights:
+            subject = Subject.ACTIVATIONS
+        self.subject.choose(subject)
+        self.subject.setVisible(node is not None)
+        self.title.say(f"{subject.value} of {node.name if node else 'the whole model'}")
+        # A run that is only renamed or ranked has the same values.
+        wanted = id(before), id(after), node and node.name, subject is Subject.ACTIVATIONS, id(self.document.measuring)
+        if wanted == self._asked_for:
+            self._draw()
+            return
+        self._asked_for, self.values = wanted, None
+        self.handles.follow(None)
+        if subject is Subject.ACTIVATIONS and node:
+            self._request_activations(before, after, node)
         else:
-            self._request_activations(before, after, nodes[-1])
+            self._submit(jobs.view_weights, before, after, aliases(node) if node else ())
 
-    def _show_weights(self, before: Model, after: Model | None, node: Node) -> None:
-        _, rows_before = weight_rows(before, _counterpart(before, node))
-        tensor_after, rows_after = weight_rows(after, _counterpart(after, node))
-        self._show_values(with_grid(Values(rows_before, rows_after), tensor_after))
+    def _submit(self, job: Callable[..., Distribution], *arguments: object) -> None:
+        self.services.viewer.submit(job, *arguments, done=self._show_values, failed=self._show_failure, key="histogram")
 
     def _request_activations(self, before: Model, after: Model | None, node: Node) -> None:
-        if not self.document.measuring or not node.outputs:
-            self._show_message("Add samples to see activations.")
+        self.services.viewer.cancel("histogram")
+        if not self.document.data or not node.outputs:
+            self._show_message("Add samples to see what this layer computes.")
             return
         self._show_message("Running the samples…")
-        node_after = _counterpart(after, node)
-        result = after if node_after else None
-        tensor_name = (node_after or node).output
+        twin = counterpart(after.main, aliases(node)) if after else None
+        self.handles.follow(twin if self.document.current and after is self.document.current.model else None)
+        inputs = self.document.inputs_for(self.document.current)
+        self._submit(jobs.view_activations, inputs, before, after if twin else None, (twin or node).output)
 
-        def show(sides: Activations) -> None:
-            tensor = result.main.tensors[tensor_name] if result else None
-            self._show_values(with_grid(Values(*sides), tensor))
-
-        self._runner.submit(
-            jobs.view_activations,
-            self.document.inputs_for_current(),
-            before,
-            result,
-            tensor_name,
-            done=show,
-            failed=lambda error: self._show_message(sentence(str(error))),
-            key="activations",
-        )
+    def _show_failure(self, error: QtquantError) -> None:
+        self._show_message(sentence(str(error)))
 
     def _show_message(self, text: str) -> None:
-        self.values = None
-        self.drawn = {}
         self.message.setText(text)
         self._pages.setCurrentWidget(self.message)
+        for control in (self.channel, self.log, self.whole):
+            control.hide()
 
-    def _show_values(self, values: Values) -> None:
+    def _show_values(self, values: Distribution) -> None:
         if not values.sides:
-            self._show_message("This layer has no weights. Choose Activations to see what it computes.")
+            self._show_message("There are no weights here. Choose a layer's activations to see what it computes.")
             return
         self.values = values
         with silenced(self.channel):
             self.channel.setMaximum(min(map(len, values.sides)) - 1)
-        self.noise.setEnabled(values.paired)
-        self._pages.setCurrentWidget(self._plot_page)
+        self._pages.setCurrentIndex(1)
         self._draw()
 
     def _draw(self) -> None:
         values = self.values
-        if values is None:
+        if values is None or not self.isVisible():
             return
-        channel = None if self.channel.value() == _ALL_CHANNELS else self.channel.value()
-        before = finite_values(values.before, channel)
-        after = finite_values(values.after, channel)
+        shows_ranges = self.subject.value is Subject.CHANNELS
+        self.channel.setVisible(not shows_ranges and len(values.sides[0]) > 1)
+        self.log.setVisible(not shows_ranges)
+        self._error_side.setVisible(values.paired and not shows_ranges)
+        self._name_sides(values)
+        (self.plot.showAxis if shows_ranges else self.plot.hideAxis)("left")
+        if shows_ranges:
+            self.whole.hide()
+            self.handles.hide()
+            sides = zip((values.before, values.after), (theme.BEFORE, theme.AFTER), strict=True)
+            self.plot.show_ranges([(rows, colour) for rows, colour in sides if rows is not None])
+            self._summary = "Each channel's lowest and highest weight"
+        else:
+            self._draw_histograms(values)
+        self.readout.say(self._summary)
+
+    def _name_sides(self, values: Distribution) -> None:
+        left, right = self.document.sides()
+        are_runs = left.run is not None and right is not None and not self.document.step
+        self._keys[0].say(left.short_name[:14] if are_runs else "Before" if right else "Original")
+        self._keys[1].say(right.short_name[:14] if are_runs and right else "After")
+        self._after_key.setVisible(values.after is not None)
+
+    def _draw_histograms(self, values: Distribution) -> None:
+        is_whole = self.channel.value() == _ALL_CHANNELS or len(values.sides[0]) == 1
+        channel = None if is_whole else self.channel.value()
+        before, after = (
+            None if rows is None else (rows if is_whole else rows[channel]).ravel()
+            for rows in (values.before, values.after)
+        )
+        if values.paired and before is not None and after is not None and self.noise.value() < 100:
+            after = before + self.noise.value() / 100 * (after - before)
+        sides = [side for side in (before, after) if side is not None]
         step = values.step_of(channel)
-        spanned = [side for side in (before, after) if side is not None]
+        # The clipping limits belong in the picture, though no value may reach them.
+        limits = np.multiply(values.codes, step) if step else None
+        whole = bins.whole_span([*sides, *([] if limits is None else [limits]), *self.handles.places()])
+        main = bins.main_span(sides[0], whole)
+        self.whole.setVisible(main != whole)
+        span = whole if self.whole.isChecked() else main
+        edges = bins.bin_edges(span, sides[0].size, step)
+
+        series = []
+        if before is not None:
+            series.append((bins.counted_in(before, edges, as_levels=self.document.baseline is not None), theme.BEFORE))
+        if after is not None:
+            series.append((bins.counted_in(after, edges, step, as_levels=True), theme.AFTER))
+        self.plot.show_counts(series, span, log=self.log.isChecked())
+        self.plot.show_outliers(sides[0])
+        can_drag = limits is not None and self.handles.show(sides[0], (limits[0], limits[1]), values.codes)
         if step:
-            # The clipping limits belong in the picture, though no value may reach them.
-            spanned.append(np.multiply(values.codes, step))
-        edges = bin_edges(spanned, step)
-
-        noise = self.noise.value() / 100
-        self._noise_text.setText(f"Noise {noise:.0%}")
-        if values.paired and before is not None and after is not None and noise < 1:
-            after = before + noise * (after - before)
-
-        self.drawn = {}
-        self._draw_sides(before, after, edges)
-        if after is not None and step is not None:
-            self._draw_grid(step, values.codes)
-        self.third.clear()
-        self.third.setVisible(values.paired or self.ranges.isChecked())
-        if self.ranges.isChecked():
-            self._draw_ranges(values)
-        elif values.paired and before is not None and after is not None:
+            self.plot.show_grid(step, values.codes, with_limits=not can_drag)
+        self._summary = self.handles.hint if can_drag else _summary(values, sides[0], step)
+        if values.paired and before is not None and after is not None:
             self._draw_error(before, after)
 
-    def _side_names(self) -> tuple[str, str]:
-        """The captions before and after: the runs' short names where two runs are compared."""
-        baseline = self.document.baseline
-        run = self.document.current
-        if baseline and run and not self.document.step:
-            return baseline.short_name[:16], run.short_name[:16]
-        return "Before", "After"
-
-    def _draw_sides(self, before: Array | None, after: Array | None, edges: Array) -> None:
-        name_before, name_after = self._side_names()
-        overlaid = self.overlay.isChecked() and after is not None
-        self.before.clear()
-        self.before.setVisible(before is not None and not overlaid)
-        self.after.clear()
-        self.after.setVisible(after is not None)
-        if after is not None:
-            self._draw_histogram(self.after, after, edges, theme.AFTER)
-            if overlaid:
-                self.after.caption(f"{name_before} (line) and {name_after}")
-            else:
-                self.after.caption(f"{name_after}, {np.mean(after == 0):.0%} zeros")
-        if before is not None:
-            plot = self.after if overlaid else self.before
-            self._draw_histogram(plot, before, edges, theme.BEFORE, filled=not overlaid)
-            self.before.caption(name_before)
-
-    def _draw_histogram(self, plot: Plot, values: Array, edges: Array, colour: str, *, filled: bool = True) -> None:
-        # Given a number of equal bins, NumPy counts much faster than given their edges.
-        counts, _ = np.histogram(values, bins=len(edges) - 1, range=(edges[0], edges[-1]))
-        logarithmic = self.log.isChecked()
-        heights = np.log10(counts + 1) if logarithmic else counts
-        fill = theme.faded(colour, 150 if filled else 0)
-        plot.addItem(
-            pg.PlotCurveItem(
-                edges, heights, stepMode="center", fillLevel=0, brush=fill, pen=pen(colour), antialias=False
-            )
-        )
-        plot.getAxis("left").setTicks([_LOG_TICKS] if logarithmic else None)
-        plot.setXRange(edges[0], edges[-1], padding=0.03)
-        plot.enableAutoRange(axis="y")
-        self.drawn.setdefault(plot, (edges, counts))
-
-    def _draw_grid(self, step: float, limits: tuple[int, int]) -> None:
-        """Draws the clipping limits, and the levels between them if they are few."""
-        lowest, highest = limits
-        codes = range(lowest, highest + 1) if highest - lowest < _MOST_DRAWN_LEVELS else limits
-        for code in codes:
-            line_pen = pen(theme.RED, dashed=True) if code in limits else pen(theme.line())
-            line = pg.InfiniteLine(code * step, pen=line_pen)
-            line.setZValue(-1)
-            self.after.addItem(line, ignoreBounds=True)
-
-    def _draw_ranges(self, values: Values) -> None:
-        for rows, colour, width in ((values.before, theme.BEFORE, 0.9), (values.after, theme.AFTER, 0.4)):
-            if rows is not None:
-                channels = np.arange(len(rows))
-                self.third.addItem(bars(colour, x=channels, y0=rows.min(axis=1), y1=rows.max(axis=1), width=width))
-        self.third.getAxis("left").setTicks(None)
-        self.third.caption("Range of each channel")
-        self.third.enableAutoRange()
-
     def _draw_error(self, before: Array, after: Array) -> None:
-        error = after - before
-        self._draw_histogram(self.third, error, bin_edges([error], step=None), theme.ERROR)
-        sqnr = sqnr_of(before, after)
-        subject = "Difference" if self.document.baseline else "Error"
-        self.third.caption(f"{subject}, {db_text(sqnr)}")
-
-    def _describe_bin(self, plot: Plot, position: QPointF) -> None:
-        if plot not in self.drawn:
+        error, subject = after - before, "Difference" if self.document.baseline else "Error"
+        if not error.any():
+            self.error_plot.show_message("None at all")
+            self._error_title.say(subject)
             return
-        edges, counts = self.drawn[plot]
-        index = int(np.searchsorted(edges, position.x())) - 1
-        if 0 <= index < len(counts):
-            share = counts[index] / counts.sum()
-            self.readout.setText(f"{edges[index]:.4g} to {edges[index + 1]:.4g}: {share:.2%} of the values")
+        span = bins.main_span(error, bins.whole_span([error]))
+        counts = bins.counted_in(error, bins.bin_edges(span, error.size // 4, step=None))
+        self.error_plot.show_counts([(counts, theme.ERROR)], span, log=self.log.isChecked())
+        self.error_plot.show_outliers(error)
+        self._error_title.say(f"{subject}, {db_text(sqnr_of(before, after))}")
+
+
+def _summary(values: Distribution, before: Array, step: float | None) -> str:
+    if values.steps is None:
+        return ""
+    lowest, highest = values.codes
+    levels = counted(highest - lowest + 1, "level")
+    if step is None:
+        return f"{levels} in each channel; pick one to see them"
+    clipped = np.mean((before < (lowest - 0.5) * step) | (before > (highest + 0.5) * step))
+    return f"{levels}, {step:.3g} apart; {percent_text(100 * clipped)} clipped"

@@ -1,79 +1,100 @@
-"""All that is known of the selected layer, and its settings."""
+"""The selected layer: what it costs, its precision, and all else that is known of it."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QTextBrowser, QWidget
+from PySide6.QtWidgets import QTextBrowser
 
-from qtquant.graph import Node
+from qtquant.graph import Graph, Node
+from qtquant.graph.layers import precision_of
 from qtquant.graph.operators import operator_of
+from qtquant.gui import theme
+from qtquant.gui.graph.titles import title_of
+from qtquant.gui.layouts import as_card, column, pane, row
+from qtquant.gui.precision import ACTIVATIONS, WEIGHTS
+from qtquant.gui.services import Services
+from qtquant.gui.theme import Tone
 from qtquant.gui.views.inspector_pages import model_page, node_page
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import column, configured, pane, silenced, tip, titled_choice
-from qtquant.recipe.layers import rule_for
-from qtquant.workspace.document import Change, Document
+from qtquant.gui.widgets import Choice, Label, caption, configured, heading
+from qtquant.measure.costs import Basis, Cost
+from qtquant.recipe.layers import rules_for
+from qtquant.wording import counted
+from qtquant.workspace.document import Change
 
-PRECISIONS = ("float", "int16", "int8")
-WIDTHS = (8, 7, 6, 5, 4, 3, 2)
-
-
-def _override_box(name: str, values: Iterable[object]) -> QComboBox:
-    """A combo box of the values, after None, which leaves the setting to the recipe."""
-    return titled_choice(name, {None: "Recipe's", **{value: str(value) for value in values}})
-
-
-def _show_override(box: QComboBox, value: object) -> None:
-    index = 0 if value is None else box.findData(value)
-    if index >= 0:
-        box.setCurrentIndex(index)
+_MIXED = "mixed"
 
 
 class Inspector(Pane):
-    # Effects for the rules of the selected layers.
-    edited = Signal(dict)
-
-    def __init__(self, document: Document) -> None:
-        super().__init__(document, Change.RUNS, Change.SELECTION, Change.STEP, Change.RECIPE)
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RUNS, Change.SELECTION, Change.STEP, Change.RECIPE)
+        self.title, self.subtitle = heading(), Label(tone=Tone.QUIET)
+        self.error, self._error_note = Label(bold=True, larger=1.6), Label(tone=Tone.QUIET, wrap=True, larger=0.95)
+        self._error = pane(row(self.error, (self._error_note, 1), spacing=8))
+        self.precision = Choice("Precision of the layer", characters=8)
+        self.bits = Choice("Weight bits of the layer", characters=8)
+        self._controls = pane(column(caption("Precision"), self.precision, self.bits, spacing=4))
         self.text = configured(QTextBrowser(openLinks=False), accessibleName="Inspector")
-        self.precision = _override_box("Precision of the layer", PRECISIONS)
-        self.bits = _override_box("Weight bits of the layer", WIDTHS)
-        self.fusable = configured(QCheckBox("Fusable"), toolTip=tip("Off, no fusion touches this node."))
-        self._controls = self._form()
-        self.setLayout(column((self.text, 1), self._controls, margin=4, spacing=4))
+        self.text.document().setDocumentMargin(0)
+        as_card(
+            self, column(self.title, self.subtitle, spacing=2), self._error, self._controls, (self.text, 1), spacing=8
+        )
+        self.setMinimumWidth(theme.lines(14))
+        self.precision.activated.connect(lambda: self._edit("precision", self.precision.value))
+        self.bits.activated.connect(lambda: self._edit("weight_bits", self.bits.value))
 
-        self.precision.activated.connect(lambda: self._edit(precision=self.precision.currentData()))
-        self.bits.activated.connect(lambda: self._edit(weight_bits=self.bits.currentData()))
-        self.fusable.clicked.connect(lambda checked: self._edit(fusable=None if checked else False))
-
-    def _form(self) -> QWidget:
-        form = QFormLayout(verticalSpacing=3)
-        form.setContentsMargins(2, 0, 0, 0)
-        form.addRow("Precision", self.precision)
-        form.addRow("Weight bits", self.bits)
-        form.addRow(self.fusable)
-        return pane(form)
-
-    def _edit(self, **effects: Any) -> None:
-        self.edited.emit(effects)
+    def _edit(self, key: str, value: Any) -> None:
+        if value != _MIXED:
+            self.services.edits.set_layers({key: value})
         # A refused edit changes no recipe, and the controls must still go back.
-        self.refresh()
+        self.invalidate()
 
     def refresh(self) -> None:
         document = self.document
-        focus = document.focus()
+        assert document.opened is not None
+        focus, nodes = document.focus(), document.selected_nodes()
         self._controls.setVisible(focus is not None)
+        self._show_error()
         if focus is None:
-            self.text.setHtml(model_page(document.opened.source) if document.opened else "")
+            self.title.say(document.opened.source.name)
+            self.subtitle.say("Click a layer to inspect it")
+            self.text.setHtml(model_page(document.opened.source))
             return
-        graph, node = focus
-        self.text.setHtml(node_page(graph, node, document.current, selected_as=document.selection[-1]))
-        self._show_rule(node)
+        self._show_rules(nodes)
+        if len(nodes) > 1:
+            self.title.say(counted(len(nodes), "layer"))
+            self.subtitle.say(f"{nodes[0].name} … {nodes[-1].name}")
+            self.text.clear()
+        else:
+            self._show_node(*focus)
 
-    def _show_rule(self, node: Node) -> None:
-        rule = rule_for(self.document.recipe.layers, node)
-        with silenced(self.precision, self.bits, self.fusable):
-            _show_override(self.precision, rule.precision)
-            _show_override(self.bits, rule.weight_bits)
-            self.fusable.setChecked(rule.fusable is not False)
-        self.bits.setEnabled(bool(operator_of(node).weights))
+    def _show_node(self, graph: Graph, node: Node) -> None:
+        self.title.say(node.name)
+        self.subtitle.say(f"{title_of(graph, node)} · {precision_of(graph, node)}")
+        self.text.setHtml(node_page(graph, node, self.document.current, selected_as=self.document.selection[-1]))
+
+    def _show_error(self) -> None:
+        _, side = self.document.sides()
+        errors = side.costs.get(Cost.ERROR) if side and not self.document.step else None
+        nodes = self.document.selected_in(side.model) if side else []
+        value = errors.of_block(node.name for node in nodes) if errors else None
+        self._error.setVisible(value is not None)
+        if errors is None or value is None:
+            return
+        note = "of the noise at the outputs" if errors.basis is Basis.OUTPUT_SHARE else "noise in its own result"
+        if len(nodes) == 1 and value and value == max(errors.by_layer.values()):
+            note += ", the most of any layer"
+        self.error.say(errors.text(value), explanation=errors.basis.value)
+        self._error_note.say(note)
+
+    def _show_rules(self, nodes: list[Node]) -> None:
+        rules = rules_for(self.document.recipe.layers, nodes)
+        _offer(self.precision, {None: "Activations: as the recipe", **ACTIVATIONS}, {rule.precision for rule in rules})
+        _offer(self.bits, {None: "Weights: as the recipe", **WEIGHTS}, {rule.weight_bits for rule in rules})
+        self.bits.setVisible(any(operator_of(node).weights for node in nodes))
+
+
+def _offer(box: Choice, titles: dict[Any, str], values: set[Any]) -> None:
+    if len(values) > 1:
+        box.offer({_MIXED: "Mixed", **titles})
+    else:
+        box.offer(titles, next(iter(values), None))

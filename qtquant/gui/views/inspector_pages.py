@@ -5,11 +5,10 @@ from html import escape
 
 from qtquant.graph import Graph, Node, Op, Tensor
 from qtquant.graph.fake_quantize import rounding_of
-from qtquant.graph.layers import multiply_accumulates, precision_of
+from qtquant.graph.layers import multiply_accumulates
 from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
-from qtquant.gui.graph.titles import title_of
-from qtquant.gui.widgets import sentence
+from qtquant.gui.widgets import font, sentence
 from qtquant.importers import Source
 from qtquant.measure.figures import LAYER_FIGURES, available_figures, count_text
 from qtquant.measure.matching import aliases
@@ -18,6 +17,7 @@ from qtquant.measure.sizes import open_inputs
 from qtquant.passes.records import Note, NoteKind
 from qtquant.recipe.support import Shortfall
 from qtquant.wording import listed, shape_text, size_text
+from qtquant.workspace.sides import operator_count
 
 _MOST_NOTES = 30
 _LONGEST_PORT_NAME = 14
@@ -34,17 +34,17 @@ def model_page(source: Source) -> str:
     macs = sum(multiply_accumulates(graph, node) for node in graph.nodes)
     rows = [
         ("Format", source.format),
-        ("Operators", str(len(graph.nodes))),
+        ("Operators", f"{operator_count(model):,}"),
         ("Constants", size_text(constant_bytes)),
         ("MACs", "depend on the open sizes" if open_inputs(graph) else count_text(macs)),
     ]
     if len(model.graphs) > 1:
         rows.append(("Graphs", f"{len(model.graphs)}; the first is shown"))
     parts = [
-        _table(source.name, rows),
+        _table("Model", rows),
         _table("Inputs", _port_rows(graph, graph.inputs)),
         _table("Outputs", _port_rows(graph, graph.outputs)),
-        _paragraphs("Notes", [finding.text for finding in source.findings]),
+        _paragraphs("Notes", [sentence(finding.text) for finding in source.findings]),
     ]
     return "".join(parts)
 
@@ -56,8 +56,8 @@ def node_page(graph: Graph, node: Node, run: Run | None, selected_as: Sequence[s
     cautions = _cautions(node, run, names)
     declined = [text for text in _distinct_texts(notes, NoteKind.DECLINED) if text not in cautions]
     parts = [
-        _table(node.name, _identity_rows(graph, node)),
-        _paragraphs("Mind", cautions),
+        _paragraphs("Mind", list(map(sentence, cautions))),
+        _paragraphs("Made from", _origin_texts(node)),
         _table("Figures", _figure_rows(graph, node, run)),
         _table("Tensors", _operand_rows(graph, node)),
         _table("Attributes", _rounding_rows(node) if node.op is Op.FAKE_QUANTIZE else _option_rows(node)),
@@ -68,7 +68,8 @@ def node_page(graph: Graph, node: Node, run: Run | None, selected_as: Sequence[s
 
 
 def _heading(title: str) -> str:
-    return f"<p style='margin:8px 0 2px 0'><b>{escape(title)}</b></p>"
+    style = f"margin:9px 0 2px 0; color:{theme.quiet().name()}; font-size:{font(larger=0.85).pointSizeF():.1f}pt"
+    return f"<p style='{style}'><b>{escape(title.upper())}</b></p>"
 
 
 def _table(title: str, rows: Sequence[_Row]) -> str:
@@ -85,7 +86,7 @@ def _table(title: str, rows: Sequence[_Row]) -> str:
 def _paragraphs(title: str, texts: Sequence[str]) -> str:
     if not texts:
         return ""
-    body = "".join(f"<p style='margin:0 0 3px 0'>{escape(sentence(text))}</p>" for text in texts[:_MOST_NOTES])
+    body = "".join(f"<p style='margin:0 0 3px 0'>{escape(text)}</p>" for text in texts[:_MOST_NOTES])
     return _heading(title) + body
 
 
@@ -122,13 +123,10 @@ def _operand_rows(graph: Graph, node: Node) -> list[_Row]:
     return rows
 
 
-def _identity_rows(graph: Graph, node: Node) -> list[_Row]:
-    rows = [("Operator", title_of(graph, node)), ("Precision", precision_of(graph, node))]
-    if len(node.origins) > 1:
-        rows.append(("Made from", listed(node.origins, 8)))
-    elif not node.origins:
-        rows.append(("Made by", "a pass"))
-    return rows
+def _origin_texts(node: Node) -> list[str]:
+    if not node.origins:
+        return ["Nothing in the original; a pass added it."]
+    return [listed(node.origins, 8)] if len(node.origins) > 1 else []
 
 
 def _figure_rows(graph: Graph, node: Node, run: Run | None) -> list[_Row]:

@@ -1,49 +1,51 @@
-"""The current run's layers: a table, and a chart of any column along the network."""
+"""The Layers page: what each layer costs, and its precision, which can be changed in place."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
-import numpy as np
-import pyqtgraph as pg
-from PySide6.QtCore import QPoint, QPointF, Qt, Signal
-from PySide6.QtGui import QAction
+from PySide6.QtCore import QModelIndex, QPoint, Qt
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QCheckBox
 
 from qtquant.gui import theme
-from qtquant.gui.plots import Plot, bars
+from qtquant.gui.graph.titles import title_of
+from qtquant.gui.layouts import card, column, row, split
+from qtquant.gui.services import Services
 from qtquant.gui.table import Column, Table
-from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import ElidedLabel, choice, column, command_button, row, silenced, split
-from qtquant.measure.figures import LAYER_BYTES, LAYER_FIGURES, OWN_SQNR, SCORE_ALONE, Figure, Unit, available_figures
+from qtquant.gui.theme import Tone
+from qtquant.gui.views.cost_chart import CostChart
+from qtquant.gui.views.pane import EmptyState, PagePane
+from qtquant.gui.widgets import Choice, Label, command_button, heading, menu_button
+from qtquant.measure.costs import Basis, Cost, LayerCosts
+from qtquant.measure.figures import LAYER_BYTES, LAYER_FIGURES, SCORE_ALONE, Figure, available_figures
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.matching import aliases
-from qtquant.numerics.arrays import Array
-from qtquant.recipe.layers import LayerRule, rule_for
-from qtquant.workspace.document import Change, Document
+from qtquant.measure.run import Run
+from qtquant.recipe.layers import LayerRule, rules_for
+from qtquant.wording import counted
+from qtquant.workspace.document import Change
+from qtquant.workspace.sides import operator_count
+
+_TITLES = {Basis.OUTPUT_SHARE: "Share of error", Basis.OWN_ERROR: "Own error", Basis.MACS: "Work"}
+_COLOURS = {Cost.ERROR: theme.ERROR, Cost.BYTES: theme.AFTER, Cost.RAM: theme.SKY, Cost.TIME: theme.GREEN}
 
 
-class _Series(NamedTuple):
-    of: Callable[[LayerFigures], float | None]
-    legend: str | None
-    colour: str
+def cost_title(cost: Cost, costs: LayerCosts) -> str:
+    return _TITLES.get(costs.basis, cost.value)
 
 
-_SIZE_SERIES = (
-    _Series(lambda layer: layer.original_bytes, "float", theme.GREY),
-    _Series(lambda layer: layer.bytes, "stored", theme.BLUE),
-    _Series(lambda layer: layer.deflated_bytes, "deflated", theme.GREEN),
-    _Series(lambda layer: layer.encoded_bytes, "encoded", theme.PINK),
-)
-# The share of a layer's slot that its bars fill together.
-_BARS_WIDTH = 0.84
-_AXIS_UNITS = {Unit.BYTES: "KiB", Unit.DECIBELS: "dB"}
-
-
-def _rule_text(rule: LayerRule) -> str:
-    if rule.precision:
-        return rule.precision
-    if rule.weight_bits:
-        return f"w{rule.weight_bits}"
-    return "other"
+def _cost_column(cost: Cost, costs: LayerCosts) -> Column:
+    values, most = costs.by_layer, max(costs.by_layer.values()) or 1
+    return Column(
+        key=cost,
+        title=cost_title(cost, costs),
+        text=lambda layer: (
+            costs.text(values.get(layer.name) or None) if cost is not Cost.ERROR else costs.text(values.get(layer.name))
+        ),
+        value=lambda layer: values.get(layer.name),
+        explanation=costs.basis.value,
+        bar=lambda layer: values.get(layer.name, 0) / most,
+        bar_colour=_COLOURS[cost],
+    )
 
 
 def _sort_value(figure: Figure) -> Callable[[LayerFigures], object]:
@@ -54,146 +56,127 @@ def _sort_value(figure: Figure) -> Callable[[LayerFigures], object]:
     return score_then_noise if figure is SCORE_ALONE else figure.of
 
 
-class Layers(Pane):
-    menu_requested = Signal(QPoint)
+class LayersPage(PagePane):
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RUNS, Change.RECIPE)
+        # By layer, the present rule of each that the current run converted under another.
+        self._pending: dict[str, LayerRule] = {}
+        self._wanted = Cost.ERROR
+        self.table = Table("Layers", widest_column=theme.lines(11))
+        self.chart, self.charted = CostChart(self.document, "Chart along the network"), Choice("Cost to chart")
+        self.rank_button = command_button(services.commands["rank"])
+        self.precision_button = menu_button("Set precision", services.menus.of_layer)
+        self.all_figures = QCheckBox("All figures")
+        self._summary = Label(tone=Tone.QUIET)
 
-    def __init__(self, document: Document, rank: QAction) -> None:
-        super().__init__(document, Change.RUNS, Change.RECIPE)
-        self._pending_rules: dict[str, LayerRule] = {}
-        # The figure to chart whenever the current run has it.
-        self._wanted = OWN_SQNR
-        self.table = Table("Layers", widest_column=140)
-        self.chart = Plot("Chart along the network")
-        self.chart.setMouseEnabled(y=False)
-        self._marker = pg.LinearRegionItem(movable=False, brush=theme.faded(theme.ORANGE, 70), pen=pg.mkPen(None))
-        self._marker.setZValue(-1)
-        self.charted = choice("Figure to chart", characters=16)
-        self._readout = ElidedLabel(quiet=True)
-        self.rank_button = command_button(rank)
-
-        controls = row(self.charted, (self._readout, 1), self.rank_button)
-        body = split(Qt.Orientation.Vertical, {self.chart: 130, self.table: 280})
-        self.setLayout(column(controls, (body, 1), margin=4, spacing=4))
+        chart = card(
+            row(heading("Along the network"), self.charted, None, self.rank_button, spacing=10), (self.chart, 1)
+        )
+        controls = row(heading("Layers"), (self._summary, 1), self.all_figures, self.precision_button, spacing=10)
+        body = split(
+            Qt.Orientation.Vertical, {chart: 190, card(controls, (self.table, 1)): 400}, (services.settings, "layers")
+        )
+        text = "Run, and this page shows each layer's error, bytes and time."
+        self.set_content(column(body), EmptyState.before_a_run(services, text))
         self._connect()
 
     def _connect(self) -> None:
-        self.chart.on_hover(self._describe_bar)
-        self.chart.on_click(self._select_bar)
-        self.charted.activated.connect(lambda: self.chart_figure(self.charted.currentData()))
-        self.table.picked.connect(lambda: self._select(self.table.selected()))
-        self.table.customContextMenuRequested.connect(
-            lambda point: self.menu_requested.emit(self.table.viewport().mapToGlobal(point))
-        )
+        self.charted.activated.connect(self._choose_cost)
+        self.all_figures.toggled.connect(self.invalidate)
+        self.table.picked.connect(self._select_picked)
+        self.table.customContextMenuRequested.connect(self._show_menu)
+        self.table.menu_cell_pressed.connect(self._show_menu_under)
         self.document.listen(self._show_selection, Change.SELECTION)
 
-    @property
-    def _layers(self) -> tuple[LayerFigures, ...]:
-        return self.document.current.layers if self.document.current else ()
-
-    def _precision_text(self, layer: LayerFigures) -> str:
-        if layer.name in self._pending_rules:
-            return f"{layer.precision} → {_rule_text(self._pending_rules[layer.name])}"
-        return layer.precision
-
-    def _rules_changed_since_run(self) -> dict[str, LayerRule]:
-        """The present rule of each layer that the current run converted under another, by layer name."""
-        run = self.document.current
-        rules = self.document.recipe.layers
-        if run is None or run.recipe is None or run.recipe.layers == rules:
-            return {}
-        changed = {}
-        for node in run.model.main.nodes:
-            rule = rule_for(rules, node)
-            if rule.effects != rule_for(run.recipe.layers, node).effects:
-                changed[node.name] = rule
-        return changed
-
-    def chart_figure(self, figure: Figure) -> None:
-        self._wanted = figure
+    def _choose_cost(self) -> None:
+        self._wanted = self.charted.value
         self.invalidate()
 
+    def show_worst_first(self) -> None:
+        self._wanted = Cost.ERROR
+        self.invalidate()
+        self.catch_up()
+        self.table.sort_by(Cost.ERROR, Qt.SortOrder.DescendingOrder)
+
     def refresh(self) -> None:
-        figures = available_figures(LAYER_FIGURES, self._layers)
-        self._pending_rules = self._rules_changed_since_run()
-        self.table.show_rows(self._columns(figures), self._layers)
-        self._offer_figures(figures)
-        self._draw(self.charted.currentData())
+        _, side = self.document.sides()
+        self.show_content(side is not None)
+        if side is None or side.run is None:
+            return
+        run, costs = side.run, side.costs
+        self._pending = self._rules_changed_since(run)
+        columns = [*self._leading_columns(run), *(_cost_column(cost, costs[cost]) for cost in costs)]
+        if self.all_figures.isChecked():
+            figures = [figure for figure in available_figures(LAYER_FIGURES, run.layers) if figure is not LAYER_BYTES]
+            columns += [Column(each, each.title, each.text, _sort_value(each), each.explanation) for each in figures]
+        self.table.show_rows(columns, run.layers)
+
+        self.charted.offer({cost: cost_title(cost, costs[cost]) for cost in costs}, self._wanted)
+        if cost := self.charted.value:
+            self.chart.show_cost(cost, costs[cost].basis.value)
+        self.rank_button.setVisible(Cost.ERROR in costs and costs[Cost.ERROR].basis is not Basis.OUTPUT_SHARE)
         self._show_selection()
 
-    def _columns(self, figures: list[Figure]) -> list[Column]:
-        arrow_explanation = "An arrow leads to what the next run will do."
+    def _leading_columns(self, run: Run) -> list[Column]:
+        graph = run.by_layer.main
+        nodes = {node.name: node for node in graph.nodes}
+        explanation = "Click to change it, for all selected rows. An arrow leads to what the next run will do."
         return [
-            Column("name", "Layer", lambda layer: layer.name),
-            Column("precision", "Precision", self._precision_text, explanation=arrow_explanation),
-            *(Column(figure, figure.title, figure.text, _sort_value(figure), figure.explanation) for figure in figures),
-            Column("op", "Operator", lambda layer: layer.op),
+            Column("name", "Layer", lambda layer: layer.name, stretches=not self.all_figures.isChecked()),
+            Column("op", "Operator", lambda layer: title_of(graph, nodes[layer.name]), tone=lambda layer: Tone.QUIET),
+            Column(
+                "precision",
+                "Precision",
+                self._precision_text,
+                explanation=explanation,
+                tone=lambda layer: Tone.LINK if layer.name in self._pending else Tone.PLAIN,
+                opens_menu=True,
+                widest=theme.lines(14),
+            ),
         ]
 
-    def _offer_figures(self, figures: list[Figure]) -> None:
-        indices = {figure: index for index, figure in enumerate(figures)}
-        fallback = indices.get(LAYER_BYTES, -1)
-        with silenced(self.charted):
-            self.charted.clear()
-            for figure in figures:
-                self.charted.addItem(f"Chart: {figure.title}", figure)
-            self.charted.setCurrentIndex(indices.get(self._wanted, fallback))
+    def _precision_text(self, layer: LayerFigures) -> str:
+        text = layer.precision.replace("float32", "float")
+        if layer.weight_bits and layer.weight_bits != (32 if layer.precision == "float32" else 8):
+            text += f", {layer.weight_bits}-bit"
+        if (rule := self._pending.get(layer.name)) is None:
+            return text
+        wanted = [*filter(None, [rule.precision]), *([f"{rule.weight_bits}-bit"] if rule.weight_bits else [])]
+        return f"{text} → {', '.join(wanted) or ('edited' if rule.effects else 'recipe')}"
 
-    def _draw(self, figure: Figure | None) -> None:
-        self.chart.clear()
-        self.chart.name_axes(left=_AXIS_UNITS.get(figure.unit, "") if figure else "")
-        if figure is None:
-            self._readout.setText("Press Run to see figures for each layer.")
-            return
-        self._readout.setText(figure.explanation)
-        shows_sizes = figure is LAYER_BYTES
-        if shows_sizes:
-            all_series = [series for series in _SIZE_SERIES if self._bar_heights(figure, series).any()]
-        else:
-            all_series = [_Series(figure.of, None, theme.BLUE)]
-        self.chart.legend(offset=(4, 2), columns=4).setVisible(shows_sizes)
-        for index, series in enumerate(all_series):
-            width = _BARS_WIDTH / len(all_series)
-            lefts = np.arange(len(self._layers)) - _BARS_WIDTH / 2 + index * width
-            heights = self._bar_heights(figure, series)
-            self.chart.addItem(bars(series.colour, x0=lefts, width=width, height=heights, name=series.legend))
-        self.chart.addItem(self._marker, ignoreBounds=True)
-        self.chart.autoRange(padding=0.01)
+    def _rules_changed_since(self, run: Run) -> dict[str, LayerRule]:
+        rules = self.document.recipe.layers
+        if run.recipe is None or run.recipe.layers == rules:
+            return {}
+        nodes = run.model.main.nodes
+        pairs = zip(nodes, rules_for(rules, nodes), rules_for(run.recipe.layers, nodes), strict=True)
+        return {node.name: now for node, now, then in pairs if now.effects != then.effects}
 
-    def _bar_heights(self, figure: Figure, series: _Series) -> Array:
-        """The series' value for each layer, in the unit of the figure's axis."""
-        values: Array = np.array([series.of(layer) or 0 for layer in self._layers], float)
-        if figure.unit is Unit.BYTES:
-            return values / 1024
-        if figure.unit is Unit.DECIBELS:
-            # An exact layer reaches the top without setting the scale.
-            top = max([1, *figure.scale_values(self._layers)]) * 1.1
-            return np.asarray(np.minimum(values, top))
-        return values
+    def _show_menu(self, point: QPoint) -> None:
+        if self.document.selection:
+            self.services.menus.of_layer.popup(self.table.viewport().mapToGlobal(point))
 
-    def _layer_at(self, position: QPointF) -> LayerFigures | None:
-        index = round(position.x())
-        return self._layers[index] if 0 <= index < len(self._layers) else None
+    def _show_menu_under(self, index: QModelIndex) -> None:
+        self._show_menu(self.table.visualRect(index).bottomLeft())
 
-    def _describe_bar(self, position: QPointF) -> None:
-        layer = self._layer_at(position)
-        figure = self.charted.currentData()
-        if layer and figure:
-            self._readout.setText(f"{layer.name}: {figure.text(layer)}")
-
-    def _select_bar(self, position: QPointF) -> None:
-        layer = self._layer_at(position)
-        self._select([layer] if layer else [])
-
-    def _select(self, layers: list[LayerFigures]) -> None:
+    def _select_picked(self) -> None:
         run = self.document.current
         nodes = {node.name: node for node in run.model.main.nodes} if run else {}
-        self.document.select([aliases(nodes[layer.name]) for layer in layers])
+        self.document.select([aliases(nodes[layer.name]) for layer in self.table.selected() if layer.name in nodes])
 
     def _show_selection(self) -> None:
         run = self.document.current
-        names = {node.name for node in self.document.selected_in(run.model if run else None)}
+        if run is None or not self.isVisible():
+            return
+        names = {node.name for node in self.document.selected_in(run.model)}
         self.table.select(lambda layer: layer.name in names)
-        indices = [index for index, layer in enumerate(self._layers) if layer.name in names]
-        self._marker.setVisible(bool(indices))
-        if indices:
-            self._marker.setRegion((indices[0] - 0.5, indices[0] + 0.5))
+        self.precision_button.setEnabled(bool(names))
+        operators = operator_count(run.model)
+        summary = counted(operators, "operator")
+        if hidden := operators - len(run.layers):
+            summary += f", less {hidden:,} that only convert or lie in inner graphs"
+        self._summary.say(f"{summary}; {len(names):,} selected" if len(names) > 1 else summary)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._show_selection()

@@ -1,38 +1,76 @@
 """What all panes share."""
 
-from PySide6.QtCore import QEvent
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QLayout, QPushButton, QStackedLayout, QWidget
 
-from qtquant.workspace.document import Change, Document
+from qtquant.gui import theme
+from qtquant.gui.layouts import Look, as_card, pane, row
+from qtquant.gui.services import Services
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import Label, command_button
+from qtquant.workspace.document import Change
 
 
 class Pane(QWidget):
-    """Redraws when the document or the theme changes, but only once it can be seen."""
+    """Redraws when the document or the theme changes, but only once it can be seen.
 
-    def __init__(self, document: Document, *changes: Change) -> None:
+    Each pane does so in a turn of its own, so that a change that reaches them all does not hold the window up.
+    """
+
+    def __init__(self, services: Services, *changes: Change) -> None:
         super().__init__()
-        self.document = document
+        self.services, self.document = services, services.document
         self._stale = True
-        document.listen(self.invalidate, Change.SOURCE, *changes)
+        self._timer = QTimer(self, singleShot=True, interval=0)
+        self._timer.timeout.connect(self.catch_up)
+        self.document.listen(self.invalidate, Change.SOURCE, *changes)
+        theme.look().changed.connect(self.invalidate)
 
     def refresh(self) -> None:
         raise NotImplementedError
 
-    def invalidate(self) -> None:
-        self._stale = not self.isVisible()
-        if not self._stale:
-            self.refresh()
+    @property
+    def is_behind(self) -> bool:
+        return self._stale and self.isVisible() and self.document.opened is not None
 
-    def showEvent(self, event: QShowEvent) -> None:
-        if self._stale:
+    def invalidate(self) -> None:
+        self._stale = True
+        self._timer.start()
+
+    def catch_up(self) -> None:
+        if self.is_behind:
             self._stale = False
             self.refresh()
 
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() != QEvent.Type.PaletteChange:
-            return
-        if self.isVisible():
-            self.refresh()
-        else:
-            self._stale = True
+    def showEvent(self, event: QShowEvent) -> None:
+        self.catch_up()
+
+
+class EmptyState(QWidget):
+    """Says what a page will show, and has the button that leads there."""
+
+    def __init__(self, title: str, text: str, button: QPushButton) -> None:
+        super().__init__()
+        self.button = button
+        texts = Label(title, bold=True, larger=1.3), Label(text, Tone.QUIET, wrap=True)
+        for label in texts:
+            label.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        as_card(self, None, *texts, 6, row(None, button, None), None, spacing=8)
+
+    @classmethod
+    def before_a_run(cls, services: Services, text: str) -> "EmptyState":
+        return cls("No run yet", text, command_button(services.commands["run"], look=Look.PRIMARY))
+
+
+class PagePane(Pane):
+    """A page that shows its content, or an empty state in place of it."""
+
+    def set_content(self, content: QLayout, empty: EmptyState) -> None:
+        self.empty = empty
+        self._stack = QStackedLayout(self)
+        self._stack.addWidget(empty)
+        self._stack.addWidget(pane(content))
+
+    def show_content(self, has_any: bool) -> None:
+        self._stack.setCurrentIndex(int(has_any))

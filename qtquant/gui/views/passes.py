@@ -1,25 +1,28 @@
-"""The pass runner: each pass with its switch, progress, time and record."""
+"""The passes by phase, each with its switch, and what it changed."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QIcon, QPixmap
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
-from qtquant.findings import Severity
 from qtquant.gui import theme
-from qtquant.gui.runner import Runner
+from qtquant.gui.layouts import Look, as_card, row
+from qtquant.gui.services import Services
+from qtquant.gui.theme import Tone
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import column, configured, finding_text, sentence, silenced, tip
+from qtquant.gui.widgets import button, configured, font, heading, sentence, silenced, tip
 from qtquant.passes.base import Pass
 from qtquant.passes.identifiers import PassId
 from qtquant.passes.order import PASSES
 from qtquant.passes.records import NoteKind, PassStarted, Record
-from qtquant.wording import listed
-from qtquant.workspace.document import Change, Document
+from qtquant.wording import counted, listed
+from qtquant.workspace.document import Change
+from qtquant.workspace.phases import Phase
+from qtquant.workspace.topics import gathered
 
-_NAME, _CHANGES, _TIME = range(3)
-_DATA = Qt.ItemDataRole.UserRole
+_NAME, _OUTCOME = range(2)
+_NODES = Qt.ItemDataRole.UserRole
 _MOST_NOTES = 500
 
 
@@ -28,45 +31,65 @@ class _Line(NamedTuple):
 
     text: str
     nodes: tuple[str, ...]
+    tone: Tone
 
 
 def _lines_of(record: Record) -> list[_Line]:
-    lines = [_Line(finding_text(finding), finding.layers) for finding in record.findings]
-    for kind, sign in ((NoteKind.CHANGED, ""), (NoteKind.DECLINED, "– ")):
+    lines = []
+    for topic in gathered(record.findings):
+        more = f" (and {len(topic.texts) - 1:,} more like it)" if len(topic.texts) > 1 else ""
+        lines.append(
+            _Line(sentence(topic.texts[0]) + more, topic.layers, Tone.WARNING if topic.is_warning else Tone.PLAIN)
+        )
+    for kind, tone in ((NoteKind.CHANGED, Tone.PLAIN), (NoteKind.DECLINED, Tone.QUIET)):
         for note in record.notes_of(kind):
             subject = f"{listed(note.nodes, 2)}: " if note.nodes else ""
-            lines.append(_Line(f"{sign}{subject}{sentence(note.text)}", note.nodes))
+            lines.append(_Line(f"{subject}{sentence(note.text)}", note.nodes, tone))
     return lines
 
 
+def _warnings(records: Sequence[Record]) -> int:
+    """Findings of one kind count once."""
+    return sum(topic.is_warning for topic in gathered(finding for record in records for finding in record.findings))
+
+
+def _show_outcome(item: QTreeWidgetItem, text: str, tone: Tone = Tone.QUIET) -> None:
+    item.setText(_OUTCOME, text)
+    item.setForeground(_OUTCOME, tone.colour)
+
+
 class Passes(Pane):
-    def __init__(self, document: Document, runner: Runner) -> None:
-        super().__init__(document, Change.RECIPE, Change.RUNS)
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RECIPE, Change.RUNS)
         # The records of the run in progress; None while there is none.
         self._live: dict[PassId, Record] | None = None
         self._running: PassId | None = None
         self._shown: dict[PassId, Record | None] = {}
-        blank = QPixmap(14, 14)
-        blank.fill(Qt.GlobalColor.transparent)
-        self._blank = QIcon(blank)
+
         self.tree = configured(QTreeWidget(), accessibleName="Passes", uniformRowHeights=True, indentation=14)
-        self.tree.setHeaderLabels(["Pass", "Changes", "Time"])
-        header = self.tree.header()
-        header.setStretchLastSection(False)
+        configured(self.tree, columnCount=2, headerHidden=True)
+        header = configured(self.tree.header(), stretchLastSection=False)
         header.setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
-        self.items = {pass_.id: QTreeWidgetItem(self.tree, [pass_.id.title]) for pass_ in PASSES}
-        for at in (_CHANGES, _TIME):
-            header.resizeSection(at, self.fontMetrics().horizontalAdvance("Changes") + 14)
-            for item in (self.tree.headerItem(), *self.items.values()):
-                item.setTextAlignment(at, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.setLayout(column(self.tree, margin=4))
+        header.resizeSection(_OUTCOME, self.fontMetrics().horizontalAdvance("888 changes") + 14)
+        self.phases = {phase: QTreeWidgetItem(self.tree, [phase.value]) for phase in Phase}
+        self.items = {each.id: QTreeWidgetItem(self.phases[Phase.of(each.id)], [each.id.title]) for each in PASSES}
+        for item in (*self.phases.values(), *self.items.values()):
+            item.setTextAlignment(_OUTCOME, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        for item in self.phases.values():
+            item.setFont(_NAME, font(bold=True))
+        self.phases[Phase.FUSE].setExpanded(True)
+        self.back_button = button("Back to the result", lambda: self.document.show_step(None), look=Look.LINK)
+        self.back_button.hide()
+        as_card(self, row(heading("Passes"), None, self.back_button), (self.tree, 1), spacing=4)
+        self.setMinimumWidth(theme.lines(16))
+
         self.tree.itemChanged.connect(self._switch)
         self.tree.itemExpanded.connect(self._list_notes)
         self.tree.itemSelectionChanged.connect(self._pick)
-        runner.advanced.connect(self._advance)
-        runner.posted.connect(self._follow)
-        runner.busy_changed.connect(lambda: self._end(runner.busy))
-        document.listen(self._show_choice, Change.STEP)
+        self.tree.itemClicked.connect(self._unfold_phase)
+        services.runner.posted.connect(self._follow)
+        services.runner.busy_changed.connect(self._end)
+        self.document.listen(self._show_choice, Change.STEP)
 
     def _records(self) -> dict[PassId, Record]:
         if self._live is not None:
@@ -74,8 +97,9 @@ class Passes(Pane):
         run = self.document.current
         return {record.pass_id: record for record in run.records} if run else {}
 
-    def _pass_of(self, item: QTreeWidgetItem) -> Pass[Any]:
-        return PASSES[self.tree.indexOfTopLevelItem(item.parent() or item)]
+    def _pass_of(self, item: QTreeWidgetItem) -> Pass[Any] | None:
+        """None for a phase."""
+        return next((each for each in PASSES if any(self.items[each.id] is own for own in (item, item.parent()))), None)
 
     def refresh(self) -> None:
         recipe, records = self.document.recipe, self._records()
@@ -83,26 +107,39 @@ class Passes(Pane):
             for pass_ in PASSES:
                 item, record = self.items[pass_.id], records.get(pass_.id)
                 can_switch = bool(pass_.switch and pass_.applies(recipe))
-                item.setHidden(not (pass_.applies(recipe) or record))
+                is_idle = record is not None and not (record.notes or record.findings)
+                item.setHidden(not can_switch and (is_idle or not (record or pass_.applies(recipe))))
                 item.setCheckState(_NAME, Qt.CheckState.Checked if pass_.enabled(recipe) else Qt.CheckState.Unchecked)
                 if not can_switch:
                     item.setData(_NAME, Qt.ItemDataRole.CheckStateRole, None)
-                # As wide as a check box, so that the names line up.
-                item.setIcon(_NAME, QIcon() if can_switch else self._blank)
-                item.setToolTip(_NAME, tip(f"Switched by {pass_.switch}" if pass_.switch else "Always runs"))
+                item.setToolTip(_NAME, tip("Click to see the graph before and after it." if record else ""))
                 self._fill(pass_.id, record)
+            for phase, item in self.phases.items():
+                self._fill_phase(
+                    phase, item, [record for record in records.values() if Phase.of(record.pass_id) is phase]
+                )
+
+    def _fill_phase(self, phase: Phase, item: QTreeWidgetItem, records: list[Record]) -> None:
+        if self._running and Phase.of(self._running) is phase:
+            _show_outcome(item, "running", Tone.LINK)
+        elif warnings := _warnings(records):
+            _show_outcome(item, counted(warnings, "warning"), Tone.WARNING)
+        else:
+            _show_outcome(item, "✓" if records else "", Tone.GOOD)
 
     def _fill(self, pass_id: PassId, record: Record | None) -> None:
         item = self.items[pass_id]
-        changes = time = ""
-        warns = record is not None and any(finding.severity is not Severity.NOTE for finding in record.findings)
-        if record:
-            changes = f"{'⚠ ' if warns else ''}{len(record.notes_of(NoteKind.CHANGED))}"
-            time = "reused" if record.reused else f"{record.seconds:.2f} s"
-        item.setText(_CHANGES, changes)
-        item.setForeground(_CHANGES, QColor(theme.RED) if warns else theme.text())
-        item.setText(_TIME, time)
-        item.setForeground(_TIME, theme.quiet())
+        if record is None:
+            _show_outcome(item, "running" if pass_id is self._running else "", Tone.LINK)
+        elif warnings := _warnings([record]):
+            _show_outcome(item, counted(warnings, "warning"), Tone.WARNING)
+        else:
+            changes = len(record.notes_of(NoteKind.CHANGED))
+            _show_outcome(item, counted(changes, "change") if changes else "none")
+        took = (
+            "" if record is None else "Reused from an earlier run" if record.reused else f"Took {record.seconds:.2f} s"
+        )
+        item.setToolTip(_OUTCOME, took)
         if self._shown.get(pass_id) is not record:
             self._shown[pass_id] = record
             item.takeChildren()
@@ -112,31 +149,38 @@ class Passes(Pane):
         item.setChildIndicatorPolicy(policy.ShowIndicator if has_lines else policy.DontShowIndicator)
 
     def _list_notes(self, item: QTreeWidgetItem) -> None:
-        record = self._shown.get(self._pass_of(item).id)
+        pass_ = self._pass_of(item)
+        record = self._shown.get(pass_.id) if pass_ else None
         if record is None or item.childCount():
             return
         lines = _lines_of(record)
         if len(lines) > _MOST_NOTES:
-            lines[_MOST_NOTES:] = [_Line(f"{len(lines) - _MOST_NOTES} more are in the report", ())]
+            lines[_MOST_NOTES:] = [_Line(f"{len(lines) - _MOST_NOTES} more are in the report", (), Tone.QUIET)]
         with silenced(self.tree):
             for line in lines:
                 child = QTreeWidgetItem(item, [line.text])
                 child.setFirstColumnSpanned(True)
+                child.setForeground(_NAME, line.tone.colour)
                 child.setToolTip(_NAME, tip(line.text))
-                child.setData(_NAME, _DATA, list(line.nodes))
+                child.setData(_NAME, _NODES, list(line.nodes))
+
+    def _unfold_phase(self, item: QTreeWidgetItem) -> None:
+        if item.parent() is None:
+            item.setExpanded(not item.isExpanded())
 
     def _switch(self, item: QTreeWidgetItem) -> None:
-        if switch := self._pass_of(item).switch:
-            is_on = item.checkState(_NAME) == Qt.CheckState.Checked
-            self.document.set_recipe(self.document.recipe.with_values({switch: is_on}))
+        if (pass_ := self._pass_of(item)) and pass_.switch:
+            self.services.edits.set_values({pass_.switch: item.checkState(_NAME) == Qt.CheckState.Checked})
 
     def _pick(self) -> None:
         item = next(iter(self.tree.selectedItems()), None)
-        self.document.show_step(self._pass_of(item).id if item else None)
-        if item and (nodes := item.data(_NAME, _DATA)):
+        pass_ = self._pass_of(item) if item else None
+        self.document.show_step(pass_.id if pass_ and self._shown.get(pass_.id) else None)
+        if item and (nodes := item.data(_NAME, _NODES)):
             self.document.select([nodes])
 
     def _show_choice(self) -> None:
+        self.back_button.setVisible(self.document.step is not None)
         if not self.document.step:
             with silenced(self.tree):
                 self.tree.clearSelection()
@@ -146,20 +190,12 @@ class Passes(Pane):
         if isinstance(event, PassStarted):
             if event.pass_id is PASSES[0].id:
                 self._live = {}
-                self.refresh()
             self._running = event.pass_id
-            self.tree.scrollToItem(self.items[event.pass_id])
         elif isinstance(event, Record) and self._live is not None:
             self._live[event.pass_id], self._running = event, None
-            with silenced(self.tree):
-                self._fill(event.pass_id, event)
+        self.invalidate()
 
-    def _advance(self, done: int, total: int) -> None:
-        if self._running:
-            with silenced(self.tree):
-                self.items[self._running].setText(_TIME, f"▸ {done / max(total, 1):.0%}")
-
-    def _end(self, busy: bool) -> None:
-        if self._live is not None and not busy:
+    def _end(self) -> None:
+        if self._live is not None and not self.services.runner.busy:
             self._live = self._running = None
-            self.refresh()
+            self.invalidate()

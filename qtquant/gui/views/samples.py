@@ -1,215 +1,255 @@
-"""The table of samples with both models' answers, beside the chosen sample or the confusion matrix."""
+"""The Samples page: those that changed most, each in the task's own picture, and the scores by class."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cache
 
-from PySide6.QtWidgets import QAbstractItemView, QSplitter, QStackedWidget
+from PySide6.QtCore import QRectF, QSize, Qt, QTimer
+from PySide6.QtGui import QIcon, QPainter, QPixmap
+from PySide6.QtWidgets import QAbstractItemView
 
-from qtquant.data.labels import UNLABELLED
 from qtquant.errors import QtquantError
-from qtquant.gui.runner import Runner
+from qtquant.gui import theme
+from qtquant.gui.layouts import GAP, Look, card, column, pane, row, split
+from qtquant.gui.services import Services
 from qtquant.gui.table import Column, Table
+from qtquant.gui.theme import Tone
+from qtquant.gui.views.answers import AnswerPanels
 from qtquant.gui.views.classes import ClassTable
 from qtquant.gui.views.confusion import ConfusionMatrix
-from qtquant.gui.views.pane import Pane
-from qtquant.gui.views.sample_plots import SamplePlots
-from qtquant.gui.widgets import ElidedLabel, choice, column, row, sentence, silenced
+from qtquant.gui.views.pane import EmptyState, PagePane
+from qtquant.gui.views.pictures import paint_input
+from qtquant.gui.widgets import Choice, Label, button, command_button, heading, sentence
 from qtquant.measure.figures import db_text
-from qtquant.measure.scores import Answers
-from qtquant.session.previews import SampleView
+from qtquant.session.previews import InputView, SampleView
 from qtquant.wording import counted
 from qtquant.workspace import jobs
-from qtquant.workspace.document import Change, Document
+from qtquant.workspace.document import Change
+from qtquant.workspace.sample_changes import SampleChanges
+from qtquant.workspace.standing import signed
+from qtquant.workspace.state import DataInfo
+
+_THUMBNAIL = 34
 
 
-def _classifies(answers: Answers) -> bool:
-    """Whether there is exactly one class for each sample."""
-    return bool(answers.classes and len(answers.classes) == len(answers.sqnr_db))
-
-
-def _disagreements(answers: Answers) -> set[int]:
-    """The samples to which the result gives another class than the original does."""
-    if not _classifies(answers):
-        return set()
-    pairs = zip(answers.classes or (), answers.original_classes or (), strict=False)
-    return {sample for sample, (result, original) in enumerate(pairs) if result != original}
-
-
-def _worst_first(answers: Answers) -> list[int]:
-    """All samples: the disagreements and then the rest, each by rising SQNR."""
-    disagreements = _disagreements(answers)
-    return sorted(
-        range(len(answers.sqnr_db)), key=lambda sample: (sample not in disagreements, answers.sqnr_db[sample])
-    )
-
-
-def _answer_columns(answers: Answers, class_name: Callable[[int], str]) -> list[Column]:
-    def class_text(classes: list[int], sample: int) -> str:
-        return class_name(classes[sample])
-
-    columns = []
-    if answers.classes and _classifies(answers):
-        if answers.labels:
-            columns.append(Column("label", "Label", partial(class_text, answers.labels)))
-        if answers.original_classes:
-            columns.append(Column("original", "Original", partial(class_text, answers.original_classes)))
-        disagreements = _disagreements(answers)
-        columns.append(
-            Column(
-                "result", "Result", partial(class_text, answers.classes), bold=lambda sample: sample in disagreements
-            )
-        )
-    sqnr_db = answers.sqnr_db
-    columns.append(Column("sqnr_db", "SQNR", lambda sample: db_text(sqnr_db[sample]), lambda sample: sqnr_db[sample]))
-    return columns
-
-
-class SamplesPane(Pane):
-    def __init__(self, document: Document, runner: Runner) -> None:
-        super().__init__(document, Change.RUNS, Change.DATA)
-        self._runner = runner
+class SamplesPage(PagePane):
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RUNS, Change.DATA)
         self.view: SampleView | None = None
+        self._changes: SampleChanges | None = None
+        self._is_users_choice = False
+        # By sample, for the set that they are of.
+        self._thumbnails: dict[int, QIcon] = {}
+        self._thumbnails_of: DataInfo | None = None
+
         # Its rows are the samples' indices.
-        self.table = Table("Samples", widest_column=110)
+        self.table = Table("Samples", widest_column=theme.lines(6.5), row_height=_THUMBNAIL + 4)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self._summary = ElidedLabel(quiet=True)
-        self.mode = choice("What to show")
-        self.output = choice("Output", characters=8)
-        self.plots = SamplePlots(self._class_name)
-        self.matrix = ConfusionMatrix(self._class_name, self._summary.setText)
-        self.classes = ClassTable()
+        self.table.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
+        self.summary = Label(tone=Tone.QUIET)
+        self.matrix, self.classes = ConfusionMatrix(), ClassTable()
+        self.show_all_button = button("Show all", self.matrix.clearSelection, look=Look.LINK)
+        self.panels, self._title, self.output = AnswerPanels(), heading(), Choice("Output", characters=10)
+        self._matrix_note = Label(tone=Tone.QUIET)
         self._lay_out()
 
+        self._thumbnail_timer = QTimer(self, singleShot=True, interval=60)
+        self._thumbnail_timer.timeout.connect(self._request_thumbnails)
+        self.table.verticalScrollBar().valueChanged.connect(lambda: self._thumbnail_timer.start())
         self.table.picked.connect(self._request_sample)
-        self.mode.currentIndexChanged.connect(self._show_page)
+        self.matrix.cell_changed.connect(self._list_samples)
         self.output.activated.connect(self._draw_sample)
 
     def _lay_out(self) -> None:
-        self._pages = QStackedWidget()
-        self._pages.addWidget(self.plots)
-        self._pages.addWidget(self.matrix)
-        self._pages.addWidget(self.classes)
-        self._splitter = QSplitter()
-        self._splitter.addWidget(self.table)
-        self._splitter.addWidget(self._pages)
-        controls = row((self._summary, 1), self.output, self.mode)
-        self.setLayout(column(controls, (self._splitter, 1), margin=4, spacing=4))
-
-    def _class_name(self, index: int) -> str:
-        if index == UNLABELLED:
-            return "–"
-        names = self.document.measuring.class_names if self.document.measuring else {}
-        return names.get(index, str(index))
-
-    def _sample_count(self) -> int:
-        return self.document.measuring.count if self.document.measuring else 0
-
-    def _answers(self) -> Answers | None:
-        """The current run's answers, unless they are to another number of samples than are open."""
-        run = self.document.current
-        answers = run.measurement.answers if run else None
-        if answers and len(answers.sqnr_db) == self._sample_count():
-            return answers
-        return None
+        settings = self.services.settings
+        listing = card(row(heading("Samples"), (self.summary, 1), self.show_all_button, spacing=10), (self.table, 1))
+        shown = card(row((self._title, 1), self.output), (self.panels, 1))
+        self._matrix_card = card(row(heading("Confusion"), (self._matrix_note, 1), spacing=10), (self.matrix, 1))
+        self._classes_card = card(heading("By class"), (self.classes, 1))
+        self._by_class = pane(row((self._matrix_card, 5), (self._classes_card, 4), spacing=GAP))
+        right = split(Qt.Orientation.Vertical, {shown: 300, self._by_class: 290}, (settings, "sample"))
+        whole = split(Qt.Orientation.Horizontal, {listing: 330, right: 660}, (settings, "samples"))
+        text = "With samples, this page shows what the original and the result make of each."
+        add = command_button(self.services.commands["calibration"], look=Look.PRIMARY)
+        self.set_content(column(whole), EmptyState("No samples yet", text, add))
 
     def refresh(self) -> None:
-        answers = self._answers()
-        classifies = answers is not None and _classifies(answers)
-        self._fill_table(answers)
-        self._summary.setText(self._summary_text(answers))
-        scores = self.document.current.measurement.scores if self.document.current and answers else ()
+        info = self.document.measuring
+        self.show_content(info is not None)
+        if info is None:
+            return
+        if info is not self._thumbnails_of:
+            self._thumbnails, self._thumbnails_of = {}, info
+        left, right = self.document.sides()
+        self._changes = changes = SampleChanges.of(left, right, info.count)
+
+        has_classes = changes is not None and changes.has_classes
+        if changes and has_classes:
+            self.matrix.show_answers(replace(changes.right, original_classes=changes.left.classes), info.class_name)
+            self._describe_matrix(changes, left.short_name)
+        scores = right.measurement.scores if right and changes else ()
         score = next((score for score in scores if score.by_class), None)
-        self._offer_pages(confusion=classifies, by_class=score is not None)
-        if score:
-            self.classes.show_score(score)
-        self._pages.setVisible(self._sample_count() > 0)
-        self.plots.input.clear()
-        self._make_room_for_table()
-        if answers and classifies:
-            self.matrix.show_answers(answers)
-        self._request_sample()
+        if score and right:
+            self.classes.show_scores(score, left, right)
+        self._matrix_card.setVisible(has_classes)
+        self._classes_card.setVisible(score is not None)
+        self._by_class.setVisible(has_classes or score is not None)
+        self._list_samples()
 
-    def _offer_pages(self, *, confusion: bool, by_class: bool) -> None:
-        chosen = self.mode.currentText()
-        with silenced(self.mode):
-            self.mode.clear()
-            self.mode.addItem("Sample", self.plots)
-            if confusion:
-                self.mode.addItem("Confusion matrix", self.matrix)
-            if by_class:
-                self.mode.addItem("By class", self.classes)
-            self.mode.setCurrentIndex(max(self.mode.findText(chosen), 0))
-        self.mode.setVisible(self.mode.count() > 1)
-        self._show_page()
+    def _describe_matrix(self, changes: SampleChanges, left_name: str) -> None:
+        confusion = self.matrix.confusion
+        assert confusion is not None
+        note = f"Rows: {'label' if changes.right.labels else left_name}. Columns: result."
+        if len(confusion.classes) < confusion.all_classes:
+            note = f"The {len(confusion.classes)} most confused. {note}"
+        self._matrix_note.say(note, explanation=f"{note} Click a cell to list its samples.")
 
-    def _show_page(self) -> None:
-        self._pages.setCurrentWidget(self.mode.currentData())
-
-    def _fill_table(self, answers: Answers | None) -> None:
-        names = self.document.measuring.names if self.document.measuring else ()
-        columns = [Column("sample", "Sample", lambda sample: names[sample] if names else str(sample))]
-        if answers:
-            columns += _answer_columns(answers, self._class_name)
-            samples = _worst_first(answers)
+    def _list_samples(self) -> None:
+        info, changes = self.document.measuring, self._changes
+        if info is None:
+            return
+        cell = self.matrix.cell if changes and changes.has_classes else None
+        samples = changes.most_changed_first() if changes else list(range(info.count))
+        if changes and cell:
+            samples = [sample for sample in samples if changes.cell_of(sample) == cell]
+            self.summary.say(f"{len(samples):,} of {info.class_name(cell[0])} taken for {info.class_name(cell[1])}")
+        elif changes and changes.has_classes:
+            self.summary.say(f"{sum(map(changes.is_changed, samples)):,} of {info.count:,} changed their answer")
         else:
-            samples = list(range(self._sample_count()))
-        self.table.show_rows(columns, samples)
-        self.table.select(lambda sample: sample == samples[0])
+            self.summary.say(f"{info.count:,}, the most changed first" if changes else counted(info.count, "sample"))
+        self.show_all_button.setVisible(cell is not None)
 
-    def _summary_text(self, answers: Answers | None) -> str:
-        data = self.document.measuring
-        if data is None:
-            return "Add samples with Data."
-        low, high = data.value_range
-        text = f"{data.description}, spanning {low:.4g} to {high:.4g}"
-        if answers and _classifies(answers):
-            text += f"; {counted(len(_disagreements(answers)), 'disagreement')}"
-        return text
+        chosen = next((sample for sample in self.table.selected() if sample in samples), None)
+        self.table.show_rows(self._columns(info), samples)
+        # Once the user has moved on from the top, that sample stays.
+        keeps_choice = chosen is not None and self.view is not None and self._is_users_choice
+        self.table.select(lambda sample: sample == (chosen if keeps_choice else self.table.rows[0]))
+        self._request_sample()
+        self._thumbnail_timer.start()
 
-    def _make_room_for_table(self) -> None:
-        # The frame and the scroll bar come on top of the columns.
-        table_width = self.table.horizontalHeader().length() + 22
-        self._splitter.setSizes([table_width, max(self.width() - table_width, table_width // 2)])
+    def _columns(self, info: DataInfo) -> list[Column]:
+        changes = self._changes
+        icon = lambda sample: self._thumbnails.get(sample, _blank())  # noqa: E731
+        columns = [Column("sample", "Sample", lambda sample: _short_name(info, sample), icon=icon, stretches=True)]
+        if changes is None:
+            return columns
+        left, right = changes.left, changes.right
+        if left.classes and right.classes and changes.has_classes:
+            before, after = left.classes, right.classes
 
-    def _request_sample(self) -> None:
-        run = self.document.current
-        self.view = None
-        self.output.hide()
-        self._runner.cancel("sample")
-        for sample in self.table.selected():
-            self._runner.submit(
-                jobs.view_sample,
-                self.document.inputs_for_current(),
-                run.file if run else None,
-                sample,
-                done=self._show_sample,
+            def answer(sample: int) -> str:
+                given = info.class_name(after[sample])
+                return f"{info.class_name(before[sample])} → {given}" if changes.is_changed(sample) else given
+
+            columns.append(Column("answer", "Answer", answer, tone=_answer_tone(changes), widest=theme.lines(10)))
+        elif right.scores:
+            explanation = "The change of the task's score on this sample alone."
+            columns.append(
+                Column(
+                    "change", "Change", lambda sample: _change_text(changes, sample), changes.score_change, explanation
+                )
+            )
+        sqnr_db, explanation = right.sqnr_db, "Signal to noise of its outputs, against the original's."
+        columns.append(
+            Column("sqnr", "SQNR", lambda sample: db_text(sqnr_db[sample]), sqnr_db.__getitem__, explanation)
+        )
+        return columns
+
+    def _request_thumbnails(self) -> None:
+        table = self.table
+        first = max(table.rowAt(0), 0)
+        in_sight = table.rows[first : first + table.height() // _THUMBNAIL + 2]
+        if self.document.measuring is self._thumbnails_of and (missing := set(in_sight) - self._thumbnails.keys()):
+            self.services.viewer.submit(
+                jobs.view_thumbnails,
+                self.document.inputs(),
+                sorted(missing),
+                done=self._keep_thumbnails,
                 failed=self._show_failure,
-                key="sample",
+                key="thumbnails",
             )
 
+    def _keep_thumbnails(self, views: dict[int, InputView]) -> None:
+        if self.document.measuring is self._thumbnails_of:
+            self._thumbnails |= {sample: _icon_of(view) for sample, view in views.items()}
+            self.table.viewport().update()
+
+    def _request_sample(self) -> None:
+        document, viewer = self.document, self.services.viewer
+        samples = self.table.selected()
+        self._is_users_choice = bool(samples) and samples[0] != self.table.rows[0]
+        if not samples:
+            viewer.cancel("sample")
+            self._show_message("No such sample")
+            return
+        runs = [document.baseline, document.current] if document.current else [None]
+        # The original is read at the shapes of what it stands beside.
+        sides = [(document.inputs_for(run or document.current), run.file if run else None) for run in runs]
+        viewer.submit(
+            jobs.view_sample, sides, samples[0], done=self._show_sample, failed=self._show_failure, key="sample"
+        )
+
     def _show_failure(self, error: QtquantError) -> None:
-        self._summary.setText(sentence(str(error)))
+        self._show_message(sentence(str(error)))
+
+    def _show_message(self, text: str) -> None:
+        self.view = None
+        self._title.say(text)
+        self.output.hide()
+        self.panels.show_nothing()
 
     def _show_sample(self, view: SampleView) -> None:
         self.view = view
-        chosen_output = self.output.currentData()
-        with silenced(self.output):
-            self.output.clear()
-            for name in view.expected:
-                self.output.addItem(name, name)
-            self.output.setCurrentIndex(max(self.output.findData(chosen_output), 0))
-        self.output.setVisible(len(view.expected) > 1)
+        self.output.offer({place: answer.title for place, answer in enumerate(view.answers)}, self.output.value)
+        self.output.setVisible(len(view.answers) > 1)
         self._draw_sample()
 
     def _draw_sample(self) -> None:
-        if self.view is None:
+        view, info = self.view, self.document.measuring
+        if view is None or info is None:
             return
-        first_input = next(iter(self.view.inputs.values()))
-        self.plots.show_input(first_input)
-        output_name = self.output.currentData()
-        expected = self.view.expected[output_name].astype(float)
-        actual = self.view.actual.get(output_name)
-        if output_name in self.view.class_scores:
-            self.plots.show_classes(expected, actual)
-        else:
-            self.plots.show_outputs(expected, actual)
+        names = [side.short_name for side in self.document.sides() if side]
+        self._title.say(view.input.name or f"Sample {view.index}")
+        self.panels.show_answer(view.input, view.answers[self.output.value], names, info.class_name)
+
+
+def _answer_tone(changes: SampleChanges) -> Callable[[int], Tone]:
+    """A changed answer is good news if it is now right, and bad if it was."""
+
+    def tone(sample: int) -> Tone:
+        if not changes.is_changed(sample):
+            return Tone.QUIET
+        truth, given = changes.cell_of(sample)
+        return Tone.GOOD if truth == given else Tone.BAD
+
+    return tone
+
+
+def _short_name(info: DataInfo, sample: int) -> str:
+    return info.names[sample].rpartition("/")[2] if info.names else str(sample)
+
+
+def _change_text(changes: SampleChanges, sample: int) -> str:
+    change = changes.score_change(sample)
+    return "–" if change is None else signed(change)
+
+
+@cache
+def _blank() -> QIcon:
+    return QIcon(_empty_pixmap())
+
+
+def _empty_pixmap() -> QPixmap:
+    pixmap = QPixmap(2 * _THUMBNAIL, 2 * _THUMBNAIL)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    return pixmap
+
+
+def _icon_of(view: InputView) -> QIcon:
+    pixmap = _empty_pixmap()
+    with QPainter(pixmap) as painter:
+        paint_input(painter, QRectF(pixmap.rect()), view)
+    icon = QIcon(pixmap)
+    # Qt would otherwise tint it in a selected row.
+    icon.addPixmap(pixmap, QIcon.Mode.Selected)
+    return icon

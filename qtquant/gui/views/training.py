@@ -6,28 +6,29 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QWidget
 
 from qtquant.gui import theme
+from qtquant.gui.layouts import as_card, row
 from qtquant.gui.plots import Plot, pen
-from qtquant.gui.widgets import column, label, row
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import Label, heading
 
 
 class Training(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.points: list[Mapping[str, float]] = []
-        self.time_left = label(quiet=True)
+        self.time_left = Label(tone=Tone.QUIET)
         losses = Plot("Loss", bottom="Step")
         losses.legend()
-        noise = Plot("Noise factor", bottom="Step")
-        noise.caption("Noise factor")
+        noise = Plot("Noise factor", left="Noise factor", bottom="Step")
         noise.setYRange(0, 1)
         self._curves = {
             "loss": losses.plot(pen=pen(theme.SKY), name="Training loss", antialias=False),
             "held_back_loss": losses.plot(pen=pen(theme.ORANGE, 2), name="Held-back loss"),
             "noise": noise.plot(pen=pen(theme.GREEN, 2)),
         }
-        heading = row(label("Fine-tuning", bold=True), None, self.time_left)
+        title = row(heading("Fine-tuning"), None, self.time_left)
         plots = row((losses, 2), (noise, 1), spacing=2)
-        self.setLayout(column(heading, (plots, 1), margin=4))
+        as_card(self, title, (plots, 1))
         # Points can come faster than it is worth drawing them.
         self._timer = QTimer(self, singleShot=True, interval=150)
         self._timer.timeout.connect(self._draw)

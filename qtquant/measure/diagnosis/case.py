@@ -31,6 +31,13 @@ _SPREAD_SAMPLES = 4
 _UNCHANGED: Changes = {"preprocessing": "none", "mean": None, "std": None}
 
 
+def has_telling_labels(task: Task[Any], samples: Samples) -> bool:
+    """Labels that are all one class cannot tell a model that works from one that always gives that class."""
+    if isinstance(task, Classification) and samples.labels is not None:
+        return task.labelled and len(np.setdiff1d(samples.labels, UNLABELLED)) > 1
+    return task.labelled
+
+
 @dataclass(frozen=True)
 class Case:
     original: Original
@@ -46,10 +53,7 @@ class Case:
 
     @property
     def has_telling_labels(self) -> bool:
-        """Labels that are all one class cannot tell a model that works from one that always gives that class."""
-        if isinstance(self.task, Classification) and self.samples.labels is not None:
-            return self.task.labelled and len(np.setdiff1d(self.samples.labels, UNLABELLED)) > 1
-        return self.task.labelled
+        return has_telling_labels(self.task, self.samples)
 
     @property
     def takes_one_image(self) -> bool:

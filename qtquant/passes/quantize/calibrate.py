@@ -24,10 +24,12 @@ from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.activations import PRACTICALLY_INFINITE
 from qtquant.passes.quantize.cells import cell_peak
+from qtquant.passes.quantize.given_ranges import given_ranges
 from qtquant.passes.quantize.kernel_limits import beyond_kernels, keep_multipliers_loadable
 from qtquant.passes.quantize.observe import Observations, observe
 from qtquant.passes.quantize.settings import is_integer
 from qtquant.recipe import Recipe
+from qtquant.recipe.layers import PerLayer, Range
 from qtquant.recipe.quantize import CalibrateMode
 
 # A part of a concatenation that spans under this share of the whole keeps under four of its eight bits.
@@ -44,6 +46,7 @@ class CalibrateSettings:
     percentile: float
     global_scale: float
     symmetric_activations: bool
+    layer_range: PerLayer[Range]
 
     @classmethod
     def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
@@ -53,6 +56,7 @@ class CalibrateSettings:
             percentile=recipe.quantize.percentile,
             global_scale=recipe.quantize.global_scale,
             symmetric_activations=recipe.quantize.symmetric_activations,
+            layer_range=recipe.per_layer(lambda rule: rule.range),
         )
 
 
@@ -68,12 +72,19 @@ def calibrated(model: Model, index: int, context: Context[CalibrateSettings]) ->
     for node in graph.nodes:
         if node.op is Op.FAKE_QUANTIZE and rounding_of(node).grid is None:
             groups[rounding_of(node).group].append(node)
+    given, unreached = given_ranges(graph, settings.layer_range)
+    for node in unreached:
+        text = f"the range for '{node.name}' is not used: its result stays in float, or has a grid that is fixed"
+        context.warn(Code.SETTING_NOT_HONOURED, text, node)
     if not groups:
         return model
     if settings.calibrate_mode == "global_scale":
         grids = {name: _global(settings, rounding_of(nodes[0]).bits) for name, nodes in groups.items()}
     else:
         grids = _from_samples(model, index, groups, context)
+    for name, (low, high) in given.items():
+        bits = rounding_of(groups[name][0]).bits
+        grids[name] = FakeQuantize.covering(low, high, bits, settings.symmetric_activations or bits > 8)
     keep_multipliers_loadable(graph, grids)
     nodes = {node.name: with_rounding(node, grid=grids[name]) for name, group in groups.items() for node in group}
     for node in nodes.values():

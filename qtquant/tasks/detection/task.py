@@ -14,6 +14,7 @@ from qtquant.tasks.detection.joined import joined_heads
 from qtquant.tasks.detection.levels import level_heads
 from qtquant.tasks.detection.precision import OVERLAPS, Matches, Ranking, match
 from qtquant.tasks.detection.separate import separate_heads
+from qtquant.tasks.display import Display, Objects
 from qtquant.tasks.evidence import Evidence
 from qtquant.tasks.items import Items
 from qtquant.tasks.metrics import Metric, TaskKind
@@ -30,6 +31,7 @@ _FEWEST_OBJECTS = 12
 @dataclass(frozen=True, kw_only=True)
 class Detection(Task[Matches]):
     kind = TaskKind.DETECTION
+    scores_one_sample = True
     head: Head
     confident: float = _CONFIDENT
 
@@ -102,6 +104,14 @@ class Detection(Task[Matches]):
     def by_class(self, marks: Sequence[Matches]) -> dict[int, float]:
         ranking = Ranking(marks)
         return dict(zip(ranking.classes, ranking.precisions(np.ones((1, len(marks))))[0].tolist(), strict=True))
+
+    def display(self, outputs: Sequence[Array], items: Items) -> Display:
+        found = self.detect(outputs, items)[0]
+        return Objects(*found.take(np.flatnonzero(found.scores >= self.confident)))
+
+    def display_labels(self, items: Items) -> Display | None:
+        truth = items.boxes[0] if items.boxes else None
+        return None if truth is None else Objects(truth.corners, truth.classes)
 
     def share_misnamed(self, outputs: Sequence[Array], items: Items) -> float:
         """Of the labelled objects that a confident box lies on, those that none gives the label's class."""

@@ -105,5 +105,22 @@ def _from_version_3(index: Json) -> Json:
     return index | {"version": 4, "runs": runs}
 
 
+def _from_version_4(index: Json) -> Json:
+    """Version 4 pins no runs, and has no scores of single samples."""
+    runs = []
+    for run in index["runs"]:
+        added: Json = {"pinned": False}
+        for side in ("measurement", "original"):
+            answers = run[side]["answers"]
+            added[side] = run[side] | {"answers": answers and answers | {"scores": None}}
+        runs.append(run | added)
+    return index | {"version": 5, "runs": runs}
+
+
 # By the version that each reads. It gives the next.
-STEPS: dict[int, Callable[[Json], Json]] = {1: _from_version_1, 2: _from_version_2, 3: _from_version_3}
+STEPS: dict[int, Callable[[Json], Json]] = {
+    1: _from_version_1,
+    2: _from_version_2,
+    3: _from_version_3,
+    4: _from_version_4,
+}

@@ -91,6 +91,7 @@ def _run(stored: schema.StoredRun, members: Mapping[str, bytes]) -> Run:
         id=RunId(stored.id),
         title=stored.title,
         given_name=stored.given_name,
+        pinned=stored.pinned,
         recipe=Recipe(**stored.recipe) if stored.recipe else None,
         file=file,
         untiled=untiled,

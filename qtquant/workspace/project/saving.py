@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import cache
 from pathlib import Path, PurePath
 
 from qtquant.files import FileVersion, write_atomically
@@ -17,12 +18,14 @@ def save_project(project: Project, path: Path, *, progress: Progress) -> None:
     progress.begin(f"Save {path.name}")
     folder = path.absolute().parent
     members: dict[str, bytes] = {}
+    # Runs mostly share their float model, and writing a large one takes long.
+    write_once = cache(TfliteFile.write)
     index = schema.Index(
         version=schema.FORMAT_VERSION,
         model=_stored_path(project.model.version, folder),
         data={role: _stored_path(version, folder) for role, version in project.data.items()},
         recipe=project.recipe.to_dict(),
-        runs=[_stored_run(run, members) for run in project.runs],
+        runs=[_stored_run(run, write_once(run.float_model), members) for run in project.runs],
         current=project.current,
     )
     inputs = [file for version in (project.model.version, *project.data.values()) for file in version.files]
@@ -38,16 +41,17 @@ def _stored_path(version: FileVersion, folder: Path) -> schema.StoredPath:
     return schema.StoredPath(path=path.as_posix(), sha256=version.sha256)
 
 
-def _stored_run(run: Run, members: dict[str, bytes]) -> schema.StoredRun:
+def _stored_run(run: Run, float_file: TfliteFile, members: dict[str, bytes]) -> schema.StoredRun:
     assert run.id is not None
     return schema.StoredRun(
         id=run.id,
         title=run.title,
         given_name=run.given_name,
+        pinned=run.pinned,
         recipe=run.recipe.to_dict() if run.recipe else None,
         result=_stored_model(run.file, members),
         untiled=_stored_model(run.untiled, members) if run.untiled else None,
-        float_model=_stored_model(TfliteFile.write(run.float_model), members),
+        float_model=_stored_model(float_file, members),
         measurement=schema.StoredMeasurement.of(run.measurement),
         original=schema.StoredMeasurement.of(run.original),
         layers=[schema.StoredLayer.model_validate(layer) for layer in run.layers],

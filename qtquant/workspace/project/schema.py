@@ -18,7 +18,7 @@ from qtquant.recipe.support import Shortfall
 from qtquant.session import Role
 from qtquant.tasks import Metric, TaskKind
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 class _Stored(BaseModel):
@@ -91,6 +91,7 @@ class StoredAnswers(_Stored):
     classes: list[int] | None
     original_classes: list[int] | None
     labels: list[int] | None
+    scores: list[float | None] | None
 
 
 class StoredInterval(_Stored):
@@ -259,6 +260,7 @@ class StoredRun(_Stored):
     id: int
     title: str
     given_name: str
+    pinned: bool
     recipe: dict[str, Any] | None
     result: StoredModel
     untiled: StoredModel | None

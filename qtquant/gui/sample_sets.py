@@ -1,0 +1,94 @@
+"""Adding samples, and reading them again when their settings change."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from qtquant.files import INDEX_SUFFIXES
+from qtquant.gui import dialogs
+from qtquant.gui.notices import Notices
+from qtquant.gui.runner import Runner
+from qtquant.gui.window import Window
+from qtquant.session import Role
+from qtquant.workspace import jobs
+from qtquant.workspace.document import Change, Document
+from qtquant.workspace.state import DataInfo
+
+_FILTERS = "Samples (*.npz *.npy *.csv *.tsv *.yaml *.yml *.json);;All files (*)"
+_PURPOSES = {Role.CALIBRATION: "calibrate", Role.EVALUATION: "measure"}
+
+
+def holds_samples(path: Path) -> bool:
+    if path.is_dir():
+        return not (path / "saved_model.pb").exists()
+    return path.suffix.lower() in (".npz", ".npy", ".csv", ".tsv", *INDEX_SUFFIXES)
+
+
+class SampleSets:
+    def __init__(
+        self, window: Window, document: Document, runner: Runner, notices: Notices, *, changed: Callable[[], None]
+    ) -> None:
+        self._window, self._document, self._runner, self._notices = window, document, runner, notices
+        self._changed = changed
+        document.listen(self._follow_settings, Change.RECIPE)
+
+    def choose(self, role: Role) -> None:
+        window, title = self._window, f"Choose a folder or a file of samples to {_PURPOSES[role]} on"
+        chosen = window.remembering_folder(partial(self.add, role))
+        dialogs.choose_file_or_folder(window, title, window.folder, _FILTERS, chosen)
+
+    def add_dropped(self, paths: list[Path]) -> None:
+        """One set calibrates, unless one already does. Of two, the first does."""
+        has_one = len(paths) == 1 and Role.CALIBRATION in self._document.data
+        self.add_all(dict(zip([Role.EVALUATION] if has_one else Role, paths, strict=False)))
+
+    def add_all(self, data: Mapping[Role, Path], then: Callable[[], None] | None = None) -> None:
+        """One set after another, so that a failure ends it."""
+        if not data:
+            (then or self._changed)()
+            return
+        (role, path), *others = data.items()
+        self.add(role, path, then=lambda: self.add_all(dict(others), then))
+
+    def add(self, role: Role, path: Path, then: Callable[[], None] | None = None) -> None:
+        def added(info: DataInfo) -> None:
+            self._take(role, info)
+            calibration = self._document.data.get(Role.CALIBRATION)
+            if role is Role.EVALUATION and calibration and calibration.held_out:
+                # None need be kept back now.
+                self.read_again()
+            (then or self._changed)()
+            self._follow_settings()
+
+        inputs = self._document.inputs()
+        inputs = replace(inputs, data={**inputs.data, role: path})
+        self._runner.submit(jobs.open_data, inputs, role, done=added, key=role)
+
+    def forget_evaluation(self) -> None:
+        self._document.remove_data(Role.EVALUATION)
+        # Some of the calibration samples may be kept back in their place.
+        self.read_again()
+
+    def _take(self, role: Role, info: DataInfo) -> None:
+        self._document.set_data(role, info)
+        self._notices.clear_error()
+
+    def _follow_settings(self) -> None:
+        if not all(info.is_read_with(self._document.recipe) for info in self._document.data.values()):
+            self._window.banner.hide()
+            self.read_again()
+
+    def read_again(self) -> None:
+        inputs = self._document.inputs()
+
+        def read(infos: dict[Role, DataInfo]) -> None:
+            # Other samples may have been added while this waited its turn.
+            if self._document.inputs().data != inputs.data:
+                self.read_again()
+                return
+            for role, info in infos.items():
+                self._take(role, info)
+            self._changed()
+
+        self._runner.submit(jobs.open_all_data, inputs, done=read, key=jobs.open_all_data)

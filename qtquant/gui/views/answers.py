@@ -1,0 +1,179 @@
+"""One sample beside what the two models make of it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from qtquant.gui import theme
+from qtquant.gui.icons import Icon
+from qtquant.gui.views import pictures
+from qtquant.gui.views.pictures import ClassName, paint_input, span_of, write
+from qtquant.numerics.arrays import Array
+from qtquant.session.previews import AnswerView, InputView
+from qtquant.tasks.display import ClassScores, Display, Mask, Objects, Values, as_image
+from qtquant.wording import counted, number_text, percent_text
+
+_TOP_CLASSES = 5
+# So few values are listed as numbers.
+_FEW_VALUES = 6
+_GAP = 14
+_SIDE_COLOURS = theme.BEFORE, theme.AFTER
+
+
+class Panel(NamedTuple):
+    title: str
+    # A line under it.
+    remark: str
+    paint: Callable[[QPainter, QRectF], object]
+    # Of the dot before its title.
+    colour: str | None = None
+
+
+class AnswerPanels(QWidget):
+    def __init__(self) -> None:
+        super().__init__(accessibleName="The sample and both models' answers")
+        self.setMinimumHeight(theme.lines(9))
+        self.panels: list[Panel] = []
+        # The classes of a mask, with their colours.
+        self.legend: list[tuple[str, QColor]] = []
+
+    def show_answer(self, sample: InputView, answer: AnswerView, names: list[str], class_name: ClassName) -> None:
+        """`names` are the models'."""
+        displays = [display for display in (answer.left, answer.right) if display is not None]
+        drawer = _Drawer(sample, answer, class_name)
+        sides = map(drawer.side, displays, names, _SIDE_COLOURS)
+        self.panels = [drawer.input(), *sides, *filter(None, [drawer.difference()])]
+        masks = [each.classes for each in (*displays, answer.truth) if isinstance(each, Mask)]
+        present = np.unique(np.concatenate([mask.ravel() for mask in masks])).tolist() if masks else []
+        self.legend = [(class_name(index), pictures.class_colour(index)) for index in present if index > 0]
+        self.update()
+
+    def show_nothing(self) -> None:
+        self.panels, self.legend = [], []
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self.panels:
+            return
+        line = theme.lines(1.35)
+        height = self.height() - (line if self.legend else 0)
+        width = (self.width() + _GAP) / len(self.panels) - _GAP
+        with QPainter(self) as painter:
+            for place, panel in enumerate(self.panels):
+                left = place * (width + _GAP)
+                _paint_title(painter, QRectF(left, 0, width, line), panel.title, panel.colour)
+                write(painter, QRectF(left, height - line, width, line), panel.remark, theme.quiet())
+                panel.paint(painter, QRectF(left, line + 2, width, height - 2 * line - 4))
+            left = 0
+            for name, colour in self.legend:
+                room = painter.fontMetrics().horizontalAdvance(name) + 2 * line
+                _paint_title(painter, QRectF(left, height, room, line), name, colour.name())
+                left += room
+
+
+def _paint_title(painter: QPainter, area: QRectF, text: str, colour: str | None) -> None:
+    if colour:
+        Icon.DOT.coloured(colour).paint(painter, int(area.left()) - 3, int(area.center().y()) - 8, 16, 16)
+    write(painter, area.adjusted(15 if colour else 0, 0, 0, 0), text, theme.text())
+
+
+class _Drawer:
+    """Makes the panels of one answer. They share their scales, so that they can be compared."""
+
+    def __init__(self, sample: InputView, answer: AnswerView, class_name: ClassName) -> None:
+        self._sample, self._answer, self._class_name = sample, answer, class_name
+        self._displays = [display for display in (answer.left, answer.right) if display is not None]
+
+    def input(self) -> Panel:
+        truth, sample = self._answer.truth, self._sample
+        if isinstance(truth, Objects | Mask):
+            return self.side(truth, "Labels", theme.GREY)
+        remark = "" if sample.label is None else f"Label: {self._class_name(sample.label)}"
+        if isinstance(truth, ClassScores):
+            remark = "Labels: " + (", ".join(map(self._class_name, np.flatnonzero(truth.scores).tolist())) or "none")
+        elif isinstance(truth, Values) and truth.values.size <= _FEW_VALUES:
+            remark = "Label: " + ", ".join(map(number_text, truth.values.ravel()))
+        return Panel("Input", remark, partial(paint_input, view=sample))
+
+    def side(self, display: Display, title: str, colour: str) -> Panel:
+        match display:
+            case ClassScores(scores):
+                remark, paint = "", partial(pictures.paint_rows, rows=self._class_rows(scores), colour=colour)
+            case Objects():
+                remark, paint = counted(len(display.classes), "object"), partial(self._paint_objects, display)
+            case Mask(classes):
+                remark, paint = "", partial(self._paint_mask, classes)
+            case Values(values):
+                remark, paint = _span_text(values), partial(self._paint_values, values, colour)
+        return Panel(title, remark, paint, colour)
+
+    def difference(self) -> Panel | None:
+        left, right = self._answer.left, self._answer.right
+        if isinstance(left, Mask) and isinstance(right, Mask) and left.classes.shape == right.classes.shape:
+            changed = left.classes != right.classes
+            remark = f"{percent_text(100 * changed.mean())} of the pixels" if changed.any() else "No pixel changed"
+            return Panel("Difference", remark, partial(self._paint_changed_pixels, changed), theme.ERROR)
+        if not (isinstance(left, Values) and isinstance(right, Values)):
+            return None
+        if left.values.size != right.values.size or left.values.size <= _FEW_VALUES:
+            return None
+        error = right.values.reshape(left.values.shape).astype(float) - left.values
+        remark = _span_text(error) if error.any() else "None at all"
+        return Panel("Difference", remark, partial(_paint_error, error), theme.ERROR)
+
+    def _class_rows(self, scores: Array) -> list[tuple[str, str, float, bool]]:
+        """The classes that either model finds likeliest, in one order for both."""
+        highest = np.max([display.scores for display in self._displays if isinstance(display, ClassScores)], axis=0)
+        likeliest = np.argsort(-highest, kind="stable")[:_TOP_CLASSES].tolist()
+        best = int(scores.argmax())
+        return [(self._class_name(index), f"{scores[index]:.1%}", scores[index], index == best) for index in likeliest]
+
+    def _paint_objects(self, objects: Objects, painter: QPainter, area: QRectF) -> None:
+        pictures.paint_objects(painter, paint_input(painter, area, self._sample), objects, self._class_name)
+
+    def _paint_mask(self, classes: Array, painter: QPainter, area: QRectF) -> None:
+        pictures.paint_mask(painter, paint_input(painter, area, self._sample), classes)
+
+    def _paint_changed_pixels(self, changed: Array, painter: QPainter, area: QRectF) -> None:
+        covered = paint_input(painter, area, self._sample)
+        painter.fillRect(covered, QColor(0, 0, 0, 190))
+        pictures.paint_pixels(painter, covered, pictures.tinted("#ff8fd0", changed), stretch=True)
+
+    def _paint_values(self, values: Array, colour: str, painter: QPainter, area: QRectF) -> None:
+        low, high = span_of([display.values for display in self._displays if isinstance(display, Values)])
+        if values.size <= _FEW_VALUES:
+            largest = max(abs(low), abs(high))
+            rows = [
+                (f"Value {place}", number_text(value), abs(value) / largest, False)
+                for place, value in enumerate(values.flat)
+            ]
+            pictures.paint_rows(painter, area, rows, colour)
+        elif (image := as_image(values)) is not None:
+            pictures.paint_pixels(painter, area, pictures.grey_pixels(image, (low, high)))
+        else:
+            painter.fillRect(area, QColor(theme.colours().canvas))
+            pictures.paint_curve(painter, area.adjusted(3, 3, -3, -3), values, (low, high), QColor(colour))
+
+
+def _paint_error(error: Array, painter: QPainter, area: QRectF) -> None:
+    """Where there is none, the picture stays blank and the curve flat."""
+    largest = float(np.abs(error).max()) or 1
+    image = as_image(np.abs(error))
+    if image is None:
+        painter.fillRect(area, QColor(theme.colours().canvas))
+        pictures.paint_curve(painter, area.adjusted(3, 3, -3, -3), error, (-largest, largest), QColor(theme.ERROR))
+        return
+    pixels = pictures.tinted(theme.ERROR, (image.max(axis=2) if image.ndim == 3 else image) / largest)
+    covered = pictures.paint_pixels(painter, area, pixels)
+    painter.setPen(theme.line())
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    painter.drawRect(covered)
+
+
+def _span_text(values: Array) -> str:
+    return f"{number_text(values.min())} to {number_text(values.max())}" if values.size > _FEW_VALUES else ""

@@ -1,0 +1,138 @@
+"""One cost of each layer, as bars along the network. A click on one selects its layer."""
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from qtquant.gui import theme
+from qtquant.gui.icons import Icon
+from qtquant.gui.layouts import column, pane, row
+from qtquant.gui.plots import Plot, bars, byte_unit
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import Label, Mark
+from qtquant.measure.costs import Basis, Cost, LayerCosts
+from qtquant.measure.matching import aliases
+from qtquant.numerics.arrays import Array
+from qtquant.wording import size_text
+from qtquant.workspace.document import Change, Document
+
+_IN_BYTES = (Basis.CONSTANTS, Basis.ARENA, Basis.ACTIVATIONS)
+# With more, gaps between the bars would be all that is seen.
+_MOST_SPACED_BARS = 90
+# A few layers get bars no wider than this many would.
+_FEWEST_SLOTS = 8
+# A budget that is this many times the tallest bar would flatten them, and is left out.
+_FAR_ABOVE = 3
+
+
+def _axis_unit(basis: Basis, largest: float) -> tuple[float, str]:
+    if basis in _IN_BYTES:
+        return byte_unit(largest)
+    if basis in (Basis.OUTPUT_SHARE, Basis.OWN_ERROR):
+        return 1, "%"
+    if basis is Basis.MILLISECONDS:
+        return 1, " ms"
+    return (1e6, " M") if largest >= 2e6 else (1e3, " k")
+
+
+class CostChart(QWidget):
+    layer_picked = Signal()
+
+    def __init__(self, document: Document, name: str) -> None:
+        super().__init__()
+        self._document = document
+        self.plot = Plot(name)
+        self.plot.hideAxis("bottom")
+        self.names: list[str] = []
+        self._front = LayerCosts(Basis.CONSTANTS)
+        self._back: LayerCosts | None = None
+        self._note, self._back_name = "", ""
+        self._marker = pg.LinearRegionItem(movable=False, pen=pg.mkPen(None), brush=theme.faded(theme.GREY, 60))
+        self._marker.setZValue(-1)
+
+        self.readout = Label(tone=Tone.QUIET)
+        self._back_label, self._front_label = Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
+        self._back_key = pane(row(Mark(Icon.DOT, theme.BEFORE), self._back_label, 4, spacing=0))
+        keys = row(self._back_key, Mark(Icon.DOT, theme.AFTER), self._front_label, spacing=0)
+        self.setLayout(column((self.plot, 1), row((self.readout, 1), keys), spacing=4))
+        self.plot.on_hover(self._describe)
+        self.plot.on_click(self._pick)
+        self.plot.pointer_left.connect(lambda: self.readout.say(self._note))
+        document.listen(self._show_selection, Change.SELECTION)
+
+    def show_cost(self, cost: Cost, note: str, budget: int | None = None) -> None:
+        """The current run's, in front of those of what it is compared with. `budget` is in bytes."""
+        left, right = self._document.sides()
+        assert right is not None
+        front = self._front = right.costs.get(cost, LayerCosts(Basis.CONSTANTS))
+        back = (left.costs if left.run else right.float_costs).get(cost)
+        is_comparable = back and (back.basis is front.basis or {back.basis, front.basis} <= {*_IN_BYTES})
+        # Work is the same before and after, so only another run's time can differ.
+        self._back = back = back if is_comparable and (left.run or cost is not Cost.TIME) else None
+        self.names, self._note = list(front.by_layer), note if front.by_layer else "Not measured."
+        self._back_label.say(left.short_name[:14] if left.run else "Float")
+        self._front_label.say(right.short_name[:14])
+        self._back_key.setVisible(back is not None)
+        self.readout.say(self._note)
+
+        heights = np.array(list(front.by_layer.values()), float)
+        back_heights = np.array([back.by_layer.get(name, 0) if back else 0 for name in self.names], float)
+        tallest = max(heights.max(initial=0), back_heights.max(initial=0))
+        budget = budget if budget and budget <= _FAR_ABOVE * tallest else None
+        top = max(tallest, (budget or 0) * 1.1) or 1
+        scale, unit = _axis_unit(front.basis, top)
+        self._draw(heights / scale, back_heights / scale)
+        slots = max(len(self.names), _FEWEST_SLOTS)
+        if budget:
+            self.plot.rule(Tone.BAD.colour, y=budget / scale)
+            self.plot.write(f"room for {size_text(budget)}", slots - 0.5, budget / scale, Tone.BAD.colour, (1, 1))
+        self.plot.set_unit("left", unit)
+        self.plot.setRange(xRange=(-0.6, slots - 0.4), yRange=(0, 1.03 * top / scale), padding=0)
+        self._show_selection()
+
+    def _draw(self, heights: Array, back_heights: Array) -> None:
+        self.plot.clear()
+        places = np.arange(len(heights))
+        width = 0.82 if len(heights) <= _MOST_SPACED_BARS else 1
+        pale = theme.mixed(theme.base(), theme.BEFORE, 0.45)
+        self.plot.addItem(bars(pale, x=places, height=back_heights, width=width))
+        self.plot.addItem(bars(theme.AFTER, x=places, height=heights, width=width))
+        # Where the other model's bar is the shorter, it is a notch in this one's.
+        hidden = (back_heights > 0) & (back_heights < heights)
+        if hidden.any():
+            self.plot.addItem(bars(theme.BEFORE, x=places[hidden], height=back_heights[hidden], width=width / 3))
+        self.plot.addItem(self._marker, ignoreBounds=True)
+
+    def _name_at(self, position: QPointF) -> str | None:
+        place = round(position.x())
+        return self.names[place] if 0 <= place < len(self.names) else None
+
+    def _describe(self, position: QPointF) -> None:
+        name = self._name_at(position)
+        if name is None:
+            self.readout.say(self._note)
+            return
+        before = f"{self._back.text(self._back.by_layer.get(name))} → " if self._back else ""
+        self.readout.say(f"{name}: {before}{self._front.text(self._front.by_layer[name])}")
+
+    def _pick(self, position: QPointF) -> None:
+        run, name = self._document.current, self._name_at(position)
+        nodes = [node for node in run.model.main.nodes if node.name == name] if run else []
+        self._document.select(list(map(aliases, nodes)))
+        if nodes:
+            self.layer_picked.emit()
+
+    def _show_selection(self) -> None:
+        if not self.isVisible():
+            return
+        run = self._document.current
+        selected = {node.name for node in self._document.selected_in(run.model if run else None)}
+        places = [place for place, name in enumerate(self.names) if name in selected]
+        self._marker.setVisible(len(places) == 1)
+        if len(places) == 1:
+            self._marker.setRegion((places[0] - 0.5, places[0] + 0.5))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._show_selection()

@@ -1,0 +1,221 @@
+"""The Runs page: size against score, all runs in a table, and what differs between two recipes."""
+
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QIcon
+
+from qtquant.gui import theme
+from qtquant.gui.grades import GRADE_TONES
+from qtquant.gui.icons import Icon
+from qtquant.gui.layouts import GAP, card, column, pane, row, split
+from qtquant.gui.services import Services
+from qtquant.gui.table import Column, Table
+from qtquant.gui.theme import Tone
+from qtquant.gui.views.pane import EmptyState, PagePane
+from qtquant.gui.views.tradeoff import Point, Tradeoff
+from qtquant.gui.widgets import Choice, Label, command_button, heading
+from qtquant.measure.figures import (
+    DEVICE_TIME,
+    HEADLINE_FIGURES,
+    LATENCY,
+    MODEL_FIGURES,
+    OPERATORS,
+    SCORES,
+    SQNR,
+    Figure,
+    Unit,
+    available_figures,
+)
+from qtquant.measure.run import Run
+from qtquant.recipe import Recipe
+from qtquant.recipe.assignments import value_text
+from qtquant.workspace.document import Change
+from qtquant.workspace.sides import Side, operator_count
+from qtquant.workspace.standing import flash_bytes, ram_bytes, score_title, tag
+
+_SHORT_TITLES = {LATENCY: "Latency here", DEVICE_TIME: "Device time"}
+_AXIS_UNITS = {Unit.DECIBELS: " dB", Unit.PERCENT: "%"}
+# Every percentage lies below this. An SQNR above it is as good as exact, and would flatten the plot.
+_HIGHEST_PLOTTED = 100.1
+
+
+class Difference(NamedTuple):
+    setting: str
+    left: str
+    right: str
+
+
+def differences(left: Recipe, right: Recipe) -> list[Difference]:
+    """By key, and then by the layers that rules name."""
+    theirs, ours = left.differences(right), right.differences(left)
+    keys = [key for key in ours if key not in ("layers", "before_tuning")]
+    found = [Difference(key, _setting_text(theirs[key]), _setting_text(ours[key])) for key in keys]
+    before, after = (dict(rule.summary.rsplit(": ", 1) for rule in recipe.layers) for recipe in (left, right))
+    for subject in {**before, **after}:
+        if before.get(subject) != after.get(subject):
+            found.append(Difference(subject, before.get(subject, "–"), after.get(subject, "–")))
+    return found
+
+
+def _setting_text(value: Any) -> str:
+    if value is None:
+        return "–"
+    return value if isinstance(value, str) else value_text(value)
+
+
+def _figure_column(figure: Figure, sides: list[Side]) -> Column:
+    if figure is OPERATORS:
+        counts = {side: operator_count(side.model) for side in sides}
+        return Column(figure, figure.title, lambda side: f"{counts[side]:,}", counts.get, "As in the graph.")
+    best = figure.best([side.measurement for side in sides if side.run])
+    return Column(
+        key=figure,
+        title=_SHORT_TITLES.get(figure, figure.title),
+        text=lambda side: figure.text(side.measurement),
+        value=lambda side: figure.of(side.measurement),
+        explanation=f"{figure.explanation} The best run is in bold.",
+        bold=lambda side: side.run is not None and best is not None and figure.of(side.measurement) == best,
+    )
+
+
+class RunsPage(PagePane):
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RUNS, Change.DATA)
+        commands = services.commands
+        # Its rows are `Side`s.
+        self.table = Table("Runs", widest_column=theme.lines(15))
+        self.frozen_column = self.table.freeze_first_column()
+        self.plot, self.accuracy = Tradeoff(), Choice("Score to plot")
+        self.memory = Choice("Memory to plot", {"flash": "Flash", "ram": "RAM"})
+        self.differences, self._differences_note = (
+            Table("Differences", theme.lines(7)),
+            Label(tone=Tone.QUIET, wrap=True),
+        )
+        self._measured_on = Label(tone=Tone.QUIET)
+        self.buttons = {
+            name: command_button(commands[name]) for name in ("rename", "pin", "delete", "outside", "presets")
+        }
+
+        plot = card(row(heading("Size against score"), None, self.accuracy, self.memory), (self.plot, 1))
+        recipes = card(heading("What differs"), self._differences_note, (self.differences, 1))
+        table = card(row(heading("Runs"), 4, (self._measured_on, 1), *self.buttons.values()), (self.table, 1))
+        top = pane(row((plot, 3), (recipes, 2), spacing=GAP))
+        body = split(Qt.Orientation.Vertical, {top: 320, table: 270}, (services.settings, "runs"))
+        empty = EmptyState.before_a_run(services, "Every run is kept here, to set its size against its score.")
+        self.set_content(column(body), empty)
+        self._connect()
+
+    def _connect(self) -> None:
+        self.table.picked.connect(self._show_picked)
+        self.table.customContextMenuRequested.connect(self._show_menu)
+        self.table.doubleClicked.connect(self._rename)
+        self.plot.picked.connect(lambda run: self.document.show(self.document.baseline, run))
+        for box in (self.accuracy, self.memory):
+            box.activated.connect(self.invalidate)
+
+    def refresh(self) -> None:
+        document = self.document
+        self.show_content(document.current is not None)
+        if document.current is None:
+            return
+        sides = [document.side(run) for run in (None, *document.listed_runs)]
+        self.table.show_rows(self._columns(sides), sides)
+        self.table.select(lambda side: side.run is not None and side.run in (document.current, document.baseline))
+        info = document.measuring
+        self._measured_on.say(f"on {info.description}" if info else "Add samples to measure their accuracy")
+        self.buttons["pin"].setText("Unpin" if document.current.pinned else "Pin")
+        self._draw(sides, document.current)
+        self._show_differences(document.current)
+
+    def _columns(self, sides: list[Side]) -> list[Column]:
+        figures = available_figures(MODEL_FIGURES, [side.measurement for side in sides])
+        figures.sort(key=lambda figure: figure not in HEADLINE_FIGURES)
+        return [
+            Column("name", "Model", lambda side: side.name, icon=self._icon_of),
+            Column("verdict", "Verdict", self._standing, tone=self._tone_of),
+            *(_figure_column(figure, sides) for figure in figures),
+        ]
+
+    def _colour_of(self, side: Side) -> str:
+        if side.run is self.document.current:
+            return theme.AFTER
+        return theme.BEFORE if side.run is self.document.baseline else theme.GREY
+
+    def _icon_of(self, side: Side) -> QIcon:
+        return (Icon.PIN if side.run and side.run.pinned else Icon.DOT).coloured(self._colour_of(side))
+
+    def _standing(self, side: Side) -> str:
+        if side.run is None:
+            return "–"
+        return "on other samples" if self.document.is_stale(side.run) else tag(side.run)
+
+    def _tone_of(self, side: Side) -> Tone:
+        return (
+            Tone.QUIET if side.run is None or self.document.is_stale(side.run) else GRADE_TONES[side.run.verdict.grade]
+        )
+
+    def _draw(self, sides: list[Side], current: Run) -> None:
+        figures = available_figures((*SCORES, SQNR), [side.measurement for side in sides if side.run]) or [SQNR]
+        self.accuracy.offer({figure: figure.title for figure in figures}, self.accuracy.value)
+        figure, shows_flash = self.accuracy.value, self.memory.value == "flash"
+        points = []
+        for side in sorted(sides, key=lambda side: (self._colour_of(side) == theme.GREY, side.run is not current)):
+            value, task = figure.of(side.measurement), side.measurement.task
+            size = flash_bytes(side.measurement) if shows_flash else ram_bytes(side.measurement)
+            if value is not None and value < _HIGHEST_PLOTTED and size is not None:
+                margin = task.margin if task and _is_score(figure, side) and self._colour_of(side) != theme.GREY else 0
+                points.append(Point(side, size, value, margin, self._colour_of(side)))
+        budgets, task = current.measurement.budgets, current.measurement.task
+        budget = (budgets.flash if shows_flash else budgets.ram) if budgets else None
+        good = task.levels.good if task and _is_score(figure, self.document.side(current)) else None
+        self.plot.set_unit("left", _AXIS_UNITS.get(figure.unit, ""))
+        self.plot.show_points(points, budget=budget, good=good)
+
+    def _show_differences(self, current: Run) -> None:
+        """The original has no recipe, so the run before stands in for it, or for the first run its preset."""
+        document = self.document
+        earlier = [run for run in document.runs[: document.runs.index(current)] if run.recipe]
+        other = document.baseline or (earlier[-1] if earlier else None)
+        found: list[Difference] = []
+        if current.recipe is None or (other and other.recipe is None):
+            note, left_name = "Another tool's file has no recipe.", ""
+        else:
+            preset = current.recipe.nearest_preset()[0]
+            left_name = other.short_name if other else f"Preset {preset}"
+            found = differences(other.recipe if other and other.recipe else Recipe.preset(preset), current.recipe)
+            note = "" if found else f"{left_name} and {current.short_name} have the same settings."
+        self._differences_note.say(note)
+        self._differences_note.setVisible(bool(note))
+        self.differences.horizontalHeader().setVisible(bool(found))
+        columns = [
+            Column("setting", "Setting", lambda each: each.setting, stretches=True, widest=theme.lines(14)),
+            Column("left", left_name[:14], lambda each: each.left, tone=lambda each: Tone.QUIET),
+            Column("right", current.short_name[:14], lambda each: each.right),
+        ]
+        self.differences.show_rows(columns, found)
+
+    def _show_menu(self, point: QPoint) -> None:
+        index = self.table.rowAt(point.y())
+        if run := self.table.rows[index].run if index >= 0 else None:
+            self.document.show(self.document.baseline, run)
+            self.services.menus.of_run.popup(self.table.viewport().mapToGlobal(point))
+
+    def _rename(self) -> None:
+        if any(side.run for side in self.table.selected()):
+            self.services.commands["rename"].trigger()
+
+    def _show_picked(self) -> None:
+        runs = [side.run for side in self.table.selected() if side.run]
+        if len(runs) == 1:
+            self.document.show(None, runs[0])
+        elif len(runs) == 2:
+            self.document.show(*sorted(runs, key=lambda run: run.id))
+
+
+def _is_score(figure: Figure, side: Side) -> bool:
+    """Whether the figure is the score that the model's verdict goes by."""
+    task, value = side.measurement.task, figure.of(side.measurement)
+    if task is None or task.result is None or value is None or figure is SQNR:
+        return False
+    return figure.title == score_title(task)

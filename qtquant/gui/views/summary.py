@@ -1,0 +1,91 @@
+"""The Summary page: does it still do its job, does it fit, and what is to be changed."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QWidget
+
+from qtquant.findings import Code
+from qtquant.gui import theme
+from qtquant.gui.layouts import GAP, as_card, card, clear, column, pane, row, rule
+from qtquant.gui.page import Page
+from qtquant.gui.services import Services
+from qtquant.gui.theme import Tone
+from qtquant.gui.views.cost_chart import CostChart
+from qtquant.gui.views.pane import EmptyState, PagePane
+from qtquant.gui.views.tiles import Tiles
+from qtquant.gui.views.topics import TopicsCard
+from qtquant.gui.widgets import Label, heading, sentence
+from qtquant.measure.costs import Basis, Cost
+from qtquant.measure.run import Run
+from qtquant.workspace.document import Change
+from qtquant.workspace.phases import Phase
+from qtquant.workspace.sides import Side
+from qtquant.workspace.topics import run_topics
+
+
+class WorkDone(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows = column(spacing=0)
+        as_card(self, heading("What was done"), self._rows, None, spacing=5)
+
+    def show_run(self, run: Run, original: Side) -> None:
+        clear(self._rows)
+        if run.recipe is None:
+            self._rows.addWidget(Label("Another tool made this file. It is measured as it is.", Tone.QUIET, wrap=True))
+            return
+        for phase in Phase:
+            title = Label(phase.value, bold=True)
+            title.setFixedWidth(theme.lines(5))
+            seconds = sum(record.seconds for record in phase.records(run) if not record.reused)
+            parts = (
+                title,
+                Label(sentence(phase.outcome(run, original)), wrap=True),
+                Label(f"{seconds:.1f} s", Tone.QUIET),
+            )
+            for label in parts:
+                label.setAlignment(Qt.AlignmentFlag.AlignTop)
+            self._rows.addWidget(rule())
+            self._rows.addWidget(pane(row(parts[0], (parts[1], 1), parts[2], margin=(0, 6))))
+
+
+class SummaryPage(PagePane):
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RUNS)
+        self.tiles, self.topics, self.work = Tiles(), TopicsCard(services), WorkDone()
+        self.flash = CostChart(self.document, "Flash by layer")
+        self.ram = CostChart(self.document, "RAM by operator")
+        for chart in (self.flash, self.ram):
+            chart.layer_picked.connect(lambda: services.show_page(Page.GRAPH))
+        cards = (
+            card(heading("Where the flash goes"), (self.flash, 1)),
+            card(heading("RAM as the model runs"), (self.ram, 1)),
+        )
+        charts = row(*((each, 1) for each in cards), spacing=GAP)
+        foot = row((self.topics, 5), (self.work, 3), spacing=GAP)
+        text = "Run, and this page says whether the model still does its job, whether it fits, and what to change."
+        self.set_content(
+            column(self.tiles, (charts, 1), (foot, 1), spacing=GAP), EmptyState.before_a_run(services, text)
+        )
+
+    def refresh(self) -> None:
+        left, right = self.document.sides()
+        self.show_content(right is not None)
+        if right is None or right.run is None:
+            return
+        original = self.document.side(None)
+        self.tiles.show_sides(left, right)
+        self.flash.show_cost(Cost.BYTES, "By layer. Click one to see it in the graph.")
+        self._show_ram(right, right.run)
+        self.topics.show_topics(run_topics(right, original))
+        self.work.show_run(right.run, original)
+
+    def _show_ram(self, side: Side, run: Run) -> None:
+        costs, footprint, budgets = side.costs.get(Cost.RAM), run.measurement.footprint, run.measurement.budgets
+        note, room = "The activations alive at each operator.", None
+        if costs and costs.basis is Basis.ARENA and footprint:
+            has_tiles = any(finding.code is Code.TILED for finding in run.findings)
+            note = "The first layers run in tiles." if has_tiles else "In the arena at each operator."
+            if budgets and budgets.ram is not None:
+                # The interpreter's own records, and gaps in the plan, take the rest of the arena throughout.
+                room = max(budgets.ram - (footprint.ram - int(max(costs.by_layer.values()))), 0)
+        self.ram.show_cost(Cost.RAM, note, room)

@@ -1,0 +1,195 @@
+"""A run's four headline figures: its score, flash, RAM and time."""
+
+from PySide6.QtCore import QPointF, QRectF, QSizeF
+from PySide6.QtGui import QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QWidget
+
+from qtquant.gui import theme
+from qtquant.gui.grades import GRADE_TONES
+from qtquant.gui.layouts import GAP, as_card, row
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import Label, paint_bar, tip
+from qtquant.measure.figures import DEVICE_TIME, LATENCY, RAM, Unit, count_text
+from qtquant.measure.task_score import TaskScore
+from qtquant.wording import size_text
+from qtquant.workspace.sides import Side
+from qtquant.workspace.standing import flash_bytes, points_text, ram_bytes, same_score, score_title, signed
+
+_THICKNESS = 6
+
+
+class Gauge(QWidget):
+    """An amount as a bar against its limit, a score with its interval, or nothing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFixedHeight(12)
+        self.share: float | None = None
+        self.score: TaskScore | None = None
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        track = QRectF(0, (self.height() - _THICKNESS) / 2, self.width(), _THICKNESS)
+        with QPainter(self) as painter:
+            if self.share is not None:
+                _paint_share(painter, track, self.share)
+            elif self.score and self.score.result is not None:
+                _paint_interval(painter, track, self.score, self.score.result)
+
+
+def _paint_share(painter: QPainter, track: QRectF, share: float) -> None:
+    """Past the limit, the track is the whole amount, and a tick is the limit."""
+    paint_bar(painter, track, Tone.BAD.colour if share > 1 else theme.line())
+    filled = QRectF(
+        track.topLeft(), QSizeF(max(track.width() * min(share, 1 / share if share else 0), 3), track.height())
+    )
+    paint_bar(painter, filled, Tone.LINK.colour)
+    if share > 1:
+        painter.fillRect(QRectF(filled.right() - 1, track.top() - 3, 2, track.height() + 6), theme.text())
+
+
+def _paint_interval(painter: QPainter, track: QRectF, score: TaskScore, result: float) -> None:
+    """The track is green from where a score is good."""
+    low, high, good = result - score.margin, result + score.margin, score.levels.good
+    marks = [low, high, good, *([] if score.original is None else [score.original])]
+    slack = 0.15 * (max(marks) - min(marks)) or 1
+    start, end = min(marks) - slack, max(marks) + slack
+
+    def x_of(value: float) -> float:
+        return track.width() * (value - start) / (end - start)
+
+    paint_bar(painter, track, theme.line())
+    paint_bar(painter, track.adjusted(x_of(good), 0, 0, 0), theme.mixed(theme.base(), theme.GREEN, 0.35))
+    colour, middle = GRADE_TONES[score.grade].colour, track.center().y()
+    painter.setPen(QPen(colour, 1.5))
+    painter.drawLine(QPointF(x_of(low), middle), QPointF(x_of(high), middle))
+    for value in (low, high):
+        painter.drawLine(QPointF(x_of(value), middle - 4), QPointF(x_of(value), middle + 4))
+    painter.setBrush(colour)
+    painter.drawEllipse(QPointF(x_of(result), middle), 3.5, 3.5)
+
+
+class Tile(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.title, self.figure = Label(tone=Tone.QUIET), Label(bold=True, larger=1.85)
+        self.gauge, self.remark = Gauge(), Label(tone=Tone.QUIET)
+        as_card(self, self.title, self.figure, self.gauge, self.remark, spacing=2)
+
+    def show_figure(
+        self,
+        title: str,
+        figure: str,
+        remark: str,
+        explanation: str,
+        *,
+        share: float | None = None,
+        score: TaskScore | None = None,
+    ) -> None:
+        is_over = share is not None and share > 1
+        self.title.say(title, explanation=explanation)
+        self.figure.say(figure, Tone.BAD if is_over else Tone.PLAIN, explanation=explanation)
+        self.remark.say(remark, Tone.BAD if is_over else Tone.QUIET)
+        self.gauge.share, self.gauge.score = share, score
+        self.gauge.update()
+        self.setToolTip(tip(explanation))
+
+
+class Tiles(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.score, self.flash, self.ram, self.time = tiles = Tile(), Tile(), Tile(), Tile()
+        self.setLayout(row(*((tile, 1) for tile in tiles), spacing=GAP))
+
+    def show_sides(self, left: Side, right: Side) -> None:
+        self._show_score(left, right)
+        self._show_memory(left, right)
+        self._show_time(left, right)
+
+    def _show_score(self, left: Side, right: Side) -> None:
+        score = right.measurement.task
+        if score is None:
+            self.score.show_figure("Accuracy", "–", "Not measured", "It needs samples.")
+            return
+        earlier = same_score(left.measurement, score)
+        remark = f"± {score.margin:.1f}, against the original's answers"
+        if earlier and earlier.result is not None and score.result is not None and (score.labelled or left.run):
+            change = signed(score.result - earlier.result)
+            # The margin is that of the difference from the original.
+            margin = "" if left.run else f" ± {score.margin:.1f}"
+            remark = f"{change}{margin} from {points_text(score, earlier.result)}" + (
+                f" in {left.short_name}" if left.run else ""
+            )
+        meaning = (
+            score.metric.explanation if score.labelled else "Without labels, the original's answers stand for them."
+        )
+        explanation = (
+            f"{meaning} On {score.interval.samples:,} samples.\n\n"
+            f"The whiskers are the 95% interval of the change from the original. The track is green from "
+            f"{points_text(score, score.levels.good)}, where a result is good."
+        )
+        self.score.show_figure(score_title(score), points_text(score, score.result), remark, explanation, score=score)
+
+    def _show_memory(self, left: Side, right: Side) -> None:
+        measurement, budgets = right.measurement, right.measurement.budgets
+        title, explanation = "Flash" if budgets else "Size", "The model's file, without the runtime."
+        amounts = flash_bytes(left.measurement), flash_bytes(measurement)
+        _show_amount(self.flash, title, explanation, *amounts, budgets.flash if budgets else None, left.short_name)
+        is_arena = measurement.footprint is not None and bool(measurement.footprint.in_use)
+        title, explanation = "RAM" if is_arena else "Peak activations", RAM.explanation
+        before = ram_bytes(left.measurement) if left.run or not is_arena or left.measurement.footprint else None
+        _show_amount(
+            self.ram,
+            title,
+            explanation,
+            before,
+            ram_bytes(measurement),
+            budgets.ram if budgets else None,
+            left.short_name,
+        )
+
+    def _show_time(self, left: Side, right: Side) -> None:
+        assert right.run is not None
+        device, milliseconds = right.measurement.device, Unit.MILLISECONDS.text
+        work = f"{count_text(sum(layer.macs for layer in right.run.layers))} MACs"
+        if device.vela_ms is not None:
+            self.time.show_figure(
+                "Time on the NPU", f"≈ {milliseconds(device.vela_ms)}", work, "Vela's estimate for one call."
+            )
+        elif device.device_ms is not None:
+            figure = f"≈ {milliseconds(device.device_ms)}"
+            self.time.show_figure("Time on the device", figure, f"Estimated; {work}", DEVICE_TIME.explanation)
+        else:
+            here = " → ".join(LATENCY.text(side.measurement) for side in (left, right))
+            explanation = (
+                "Multiply-accumulates in one call. A Cortex-M board gets an estimate of its time.\n\n"
+                f"{LATENCY.title}: {LATENCY.explanation}"
+            )
+            self.time.show_figure("Work", work, f"{here} here", explanation)
+
+
+def _show_amount(
+    tile: Tile, title: str, explanation: str, before: int | None, amount: int | None, budget: int | None, left_name: str
+) -> None:
+    """The bar is against the budget, or without one, against the model on the left."""
+    if amount is None:
+        tile.show_figure(title, "–", "Not known", explanation)
+    elif budget is not None and amount > budget:
+        remark = f"{size_text(amount - budget)} over {size_text(budget)}"
+        tile.show_figure(title, size_text(amount), remark, explanation, share=amount / max(budget, 1))
+    elif budget is not None:
+        remark = f"of {size_text(budget)}" + (f"; {_ratio_text(before, amount)}" if before else "")
+        tile.show_figure(title, size_text(amount), remark, explanation, share=amount / max(budget, 1))
+    elif before:
+        remark = f"{_ratio_text(before, amount)} than {size_text(before)}"
+        tile.show_figure(
+            title, size_text(amount), remark, f"{explanation} Beside {left_name}.", share=min(amount / before, 1)
+        )
+    else:
+        tile.show_figure(title, size_text(amount), "", explanation)
+
+
+def _ratio_text(before: int, amount: int) -> str:
+    ratio = max(before, amount) / max(min(before, amount), 1)
+    if ratio < 1.1:
+        return f"{ratio - 1:.0%} {'less' if amount <= before else 'more'}"
+    return f"{ratio:.1f}× {'smaller' if amount < before else 'larger'}"

@@ -1,0 +1,144 @@
+"""The runs' size against their score, with the budget drawn in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF, Signal
+from PySide6.QtGui import QFontMetricsF
+
+from qtquant.gui import theme
+from qtquant.gui.plots import Plot, byte_unit, pen
+from qtquant.gui.theme import Tone
+from qtquant.gui.widgets import font
+from qtquant.measure.figures import pareto_front
+from qtquant.wording import size_text
+from qtquant.workspace.sides import Side
+
+# In pixels.
+_CLICK_REACH, _DOT = 14, 10
+_LONGEST_LABEL = 16
+# Above, below, to the right and to the left of a point, as pyqtgraph anchors a text.
+_ANCHORS = ((0.5, 1.15), (0.5, -0.15), (-0.1, 0.5), (1.1, 0.5))
+# A budget that is this many times the largest model would crowd them into a corner.
+_FAR_BEYOND = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    side: Side
+    size: int
+    score: float
+    # Half the interval, or 0.
+    margin: float
+    colour: str
+
+
+class Tradeoff(Plot):
+    picked = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__("Size against score")
+        self.points: Sequence[Point] = ()
+        # Each with the pixels that it covers.
+        self.labels: list[tuple[Any, QRectF]] = []
+        self._scale = 1
+        self.on_click(self._pick)
+        self.getViewBox().sigResized.connect(self._place_labels)
+
+    def show_points(self, points: Sequence[Point], *, budget: int | None, good: float | None) -> None:
+        """Earlier points keep their labels where there is no room for all."""
+        self.clear()
+        self.points, self.labels = points, []
+        if not points:
+            return
+        largest = max(point.size for point in points)
+        is_far = budget is not None and budget > _FAR_BEYOND * largest
+        width = 1.12 * max(largest, 0 if is_far else budget or 0)
+        self._scale, unit = byte_unit(width)
+        self.set_unit("bottom", unit)
+        width /= self._scale
+        scores = [point.score + sign * point.margin for point in points for sign in (-1, 1)]
+        low, high = min(scores), max(scores + ([] if good is None else [good]))
+        low = low if good is None else min(low, good)
+        slack = 0.2 * max(high - low, 1)
+        self.setRange(xRange=(0, width), yRange=(low - slack, high + 1.3 * slack), padding=0)
+
+        if good is not None:
+            self.rule(Tone.GOOD.colour, y=good)
+            self.write("good above", width, good, Tone.GOOD.colour, (1, 0))
+        if budget is not None:
+            self._draw_budget(budget, width, high + 1.3 * slack, is_far=is_far)
+        self._draw_points()
+        self._place_labels()
+
+    def _draw_budget(self, budget: int, width: float, top: float, *, is_far: bool) -> None:
+        if is_far:
+            self.write(f"budget: {size_text(budget)} →", width, top, theme.quiet(), (1, 0))
+            return
+        x = budget / self._scale
+        beyond = pg.LinearRegionItem(
+            (x, 2 * width), movable=False, pen=pg.mkPen(None), brush=theme.faded(theme.RED, 22)
+        )
+        self.addItem(beyond, ignoreBounds=True)
+        self.rule(Tone.BAD.colour, x=x)
+        self.write(f"budget: {size_text(budget)}", x, top, Tone.BAD.colour, (1 if x > width / 2 else 0, 0))
+
+    def _draw_points(self) -> None:
+        xs = np.array([point.size for point in self.points]) / self._scale
+        ys = np.array([point.score for point in self.points])
+        front = pareto_front(list(zip(xs.tolist(), ys.tolist(), strict=True)))
+        self.plot(xs[front], ys[front], pen=pen(theme.colours().outline))
+        for point, x in reversed(list(zip(self.points, xs, strict=True))):
+            if point.margin:
+                self.plot(
+                    [x, x],
+                    [point.score - point.margin, point.score + point.margin],
+                    pen=pen(theme.faded(point.colour, 130), 2),
+                )
+            symbol = "o" if point.side.run else "s"
+            self.plot(
+                [x],
+                [point.score],
+                symbol=symbol,
+                symbolSize=_DOT,
+                symbolBrush=point.colour,
+                symbolPen=pen(theme.base()),
+            )
+
+    def _pixel_of(self, point: Point) -> QPointF:
+        view = self.getViewBox()
+        # The view puts off following its range until it is next painted.
+        view.updateMatrix()
+        return QPointF(view.mapViewToScene(QPointF(point.size / self._scale, point.score)))
+
+    def _place_labels(self) -> None:
+        """Each beside its point, where it covers no other point or label. One without such a place is left out."""
+        for label, _ in self.labels:
+            self.removeItem(label)
+        self.labels = []
+        metrics, frame = QFontMetricsF(font(larger=0.9)), self.getViewBox().sceneBoundingRect()
+        pixels = list(map(self._pixel_of, self.points))
+        taken = [QRectF(pixel.x() - _DOT / 2, pixel.y() - _DOT / 2, _DOT, _DOT) for pixel in pixels]
+        for point, pixel in zip(self.points, pixels, strict=True):
+            text = point.side.short_name[:_LONGEST_LABEL]
+            # A text item has a margin of 4 pixels all round.
+            width, height = metrics.horizontalAdvance(text) + 8, metrics.height() + 8
+            for across, down in _ANCHORS:
+                area = QRectF(pixel.x() - across * width, pixel.y() - down * height, width, height).adjusted(
+                    3, 3, -3, -3
+                )
+                if frame.contains(area) and not any(map(area.intersects, taken)):
+                    taken.append(area)
+                    label = self.write(text, point.size / self._scale, point.score, theme.text(), (across, down))
+                    self.labels.append((label, area))
+                    break
+
+    def _pick(self, position: QPointF) -> None:
+        clicked = self.getViewBox().mapViewToScene(position)
+        distances = {point: (self._pixel_of(point) - clicked).manhattanLength() for point in self.points}
+        nearest = min(distances, key=distances.__getitem__, default=None)
+        if nearest and nearest.side.run and distances[nearest] < _CLICK_REACH:
+            self.picked.emit(nearest.side.run)

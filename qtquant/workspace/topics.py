@@ -1,0 +1,144 @@
+"""What is worth a look: findings gathered by kind, and what a run's figures show besides."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from qtquant.findings import Code, Finding, Remedy, Severity
+from qtquant.graph import Compute
+from qtquant.measure.costs import Basis, Cost
+from qtquant.measure.layers import LayerFigures
+from qtquant.measure.run import Run
+from qtquant.measure.task_score import Grade
+from qtquant.recipe import Recipe
+from qtquant.recipe.layers import rule_name
+from qtquant.wording import counted, percent_text
+from qtquant.workspace.sides import Side
+
+# A layer stands out from this share of the noise on, in percent, and from this many times an even share.
+_LARGE_SHARE, _TIMES_EVEN_SHARE = 20, 2
+
+
+class NextStep(Enum):
+    """What helps, other than a change to the recipe. The values are titles."""
+
+    FIND_FIT = "Find the best fit"
+    ADD_SAMPLES = "Add samples…"
+    RANK_LAYERS = "Find the layers at fault"
+    SHOW_SAMPLES = "Show them"
+
+
+@dataclass(frozen=True)
+class Topic:
+    # Each says the same of another subject.
+    texts: tuple[str, ...]
+    is_warning: bool = False
+    is_good_news: bool = False
+    layers: tuple[str, ...] = ()
+    # Alternatives, the likeliest to help first.
+    remedies: tuple[Remedy, ...] = ()
+    next_step: NextStep | None = None
+
+
+def gathered(findings: Iterable[Finding]) -> list[Topic]:
+    """One topic for each kind of finding, the warnings first."""
+    by_code: dict[Code, list[Finding]] = {}
+    for finding in findings:
+        by_code.setdefault(finding.code, []).append(finding)
+    return sorted(map(_topic_of, by_code.values()), key=_urgency)
+
+
+def _urgency(topic: Topic) -> tuple[bool, bool]:
+    return not topic.is_warning, not (topic.remedies or topic.next_step)
+
+
+def _topic_of(findings: Sequence[Finding]) -> Topic:
+    return Topic(
+        texts=tuple(finding.text for finding in findings),
+        is_warning=any(finding.severity is not Severity.NOTE for finding in findings),
+        is_good_news=findings[0].code is Code.FITS,
+        layers=tuple(dict.fromkeys(name for finding in findings for name in finding.layers)),
+        remedies=_merged(remedy for finding in findings for remedy in finding.remedies),
+    )
+
+
+def _merged(remedies: Iterable[Remedy]) -> tuple[Remedy, ...]:
+    """Those of one title become one, which has the rules of them all."""
+    by_title: dict[str, Remedy] = {}
+    for remedy in remedies:
+        first = by_title.get(remedy.title, remedy)
+        added = [rule for rule in remedy.rules if rule not in first.rules]
+        by_title[remedy.title] = Remedy(first.title, first.values, (*first.rules, *added))
+    return tuple(by_title.values())
+
+
+def verdict_topic(run: Run, *, has_samples: bool) -> Topic:
+    """The verdict's sentence, with what would change it."""
+    verdict = run.verdict
+    cause = verdict.cause
+    next_step = None
+    if not has_samples:
+        next_step = NextStep.ADD_SAMPLES
+    elif cause and cause.code is Code.DOES_NOT_FIT:
+        next_step = NextStep.FIND_FIT
+    remedies = cause.remedies if cause and run.recipe else ()
+    return Topic((verdict.text,), layers=cause.layers if cause else (), remedies=remedies, next_step=next_step)
+
+
+def run_topics(result: Side, original: Side) -> list[Topic]:
+    """All but what the verdict says."""
+    run = result.run
+    assert run is not None
+    topics = [*gathered(run.findings_beside_verdict), *_of_errors(result, original), *_of_answers(run)]
+    if run.requirement.sentence:
+        topics.append(Topic((run.requirement.sentence,)))
+    return sorted(topics, key=_urgency)
+
+
+def changed_answers(run: Run) -> int:
+    answers = run.measurement.answers
+    if not (answers and answers.classes and answers.original_classes) or len(answers.classes) != len(answers.sqnr_db):
+        return 0
+    return sum(ours != theirs for ours, theirs in zip(answers.classes, answers.original_classes, strict=True))
+
+
+def _of_answers(run: Run) -> Iterator[Topic]:
+    if changed := changed_answers(run):
+        text = f"{changed:,} of {counted(run.measurement.samples, 'sample')} got another answer than the original's"
+        yield Topic((text,), next_step=NextStep.SHOW_SAMPLES)
+
+
+def _of_errors(result: Side, original: Side) -> Iterator[Topic]:
+    run, errors = result.run, result.costs.get(Cost.ERROR)
+    if run is None or errors is None or not any(errors.by_layer.values()):
+        return
+    score = run.measurement.task
+    lost_accuracy = score is not None and score.grade is not Grade.GOOD and score.falls_short
+    if errors.basis is not Basis.OUTPUT_SHARE:
+        if lost_accuracy:
+            text = "A few layers often cause most of a loss, and can be given more bits"
+            yield Topic((text,), next_step=NextStep.RANK_LAYERS)
+        return
+    worst = max(run.layers, key=lambda layer: errors.by_layer.get(layer.name, 0))
+    share = errors.by_layer[worst.name]
+    if share < max(_LARGE_SHARE, _TIMES_EVEN_SHARE * 100 / len(errors.by_layer)):
+        return
+    node = next(node for node in run.by_layer.main.nodes if node.name == worst.name)
+    name = rule_name(node, original.model)
+    yield Topic(
+        (f"'{worst.name}' causes {percent_text(share)} of the noise at the outputs",),
+        is_warning=lost_accuracy,
+        layers=(worst.name,),
+        remedies=tuple(_widenings(worst, name, run.recipe)) if name and run.recipe else (),
+    )
+
+
+def _widenings(layer: LayerFigures, name: str, recipe: Recipe) -> Iterator[Remedy]:
+    """The cheapest first."""
+    if (layer.weight_bits or 8) < 8 and recipe.quantize.has_integer_weights:
+        yield Remedy("Give it 8-bit weights", rules=({"match": name, "weight_bits": 8},))
+    target = recipe.profile
+    if layer.precision == "int8" and 16 in target.activation_bits and target.has_kernel(layer.op, Compute.INT16):
+        yield Remedy("Give it 16 bits", rules=({"match": name, "precision": "int16"},))
+    if not target.npu_kernels:
+        yield Remedy("Keep it in float", rules=({"match": name, "precision": "float"},))
