@@ -34,6 +34,12 @@ def number_text(value: float) -> str:
     return ("−" if value < 0 else "") + (f"{abs(value):,.0f}" if 1e3 <= abs(value) < 1e7 else f"{abs(value):.3g}")
 
 
+def time_text(milliseconds: float) -> str:
+    """To about the two digits that an estimate has."""
+    amount, unit = (milliseconds, "ms") if milliseconds < 999.5 else (milliseconds / 1000, "s")
+    return f"{amount:.2g} {unit}" if amount < 10 else f"{amount:,.0f} {unit}"
+
+
 def percent_text(percent: float) -> str:
     """With a decimal only where it matters: "34%", "2.5%", "<0.1%"."""
     if 0 < percent < 0.05:

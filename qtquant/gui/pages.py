@@ -70,6 +70,8 @@ class Pages(QStackedWidget):
     def _show_opened(self) -> None:
         self._had_runs = bool(self._document.runs)
         self.show_page(Page.SUMMARY if self._had_runs else Page.START)
+        # Qt would otherwise put the focus, and its ring, on the first button that it finds.
+        self.setFocus()
 
     def _show_first_run(self) -> None:
         if self._document.runs and not self._had_runs and self.page is Page.START:

@@ -11,9 +11,9 @@ from qtquant.gui.layouts import Look, clear, column, pane, row
 from qtquant.gui.services import Services
 from qtquant.gui.theme import Tone
 from qtquant.gui.views.topics import topic_buttons
-from qtquant.gui.widgets import Label, command_button, sentence, tip
+from qtquant.gui.widgets import Label, command_button, tip
 from qtquant.measure.run import Run
-from qtquant.wording import size_text
+from qtquant.wording import capitalized, size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Suitability, suitability
 from qtquant.workspace.sides import Side
@@ -76,7 +76,7 @@ class VerdictBar(QWidget):
         verdict = run.verdict
         self._tone = GRADE_TONES[verdict.grade]
         self.headline.say(headline(run), explanation=verdict.text)
-        self.sentence.setText(sentence(verdict.body))
+        self.sentence.setText(capitalized(verdict.body))
         self.sentence.setVisible(self._in_full)
         if not self._in_full:
             for title, before, after in _main_figures(self._document.side(self._document.baseline), run):

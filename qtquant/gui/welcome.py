@@ -37,7 +37,8 @@ class Welcome(QWidget):
 
     def __init__(self, open_action: QAction) -> None:
         super().__init__()
-        styled(self, Look.CANVAS)
+        # It starts with the focus itself, so that no button wears a ring before Tab is pressed.
+        styled(self, Look.CANVAS).setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.open_button = command_button(open_action, "Open a model…", Look.PRIMARY)
         self.drop_zone = self._drop_zone()
         self.examples = {example.title: _Entry(example.title, example.description) for example in EXAMPLES}

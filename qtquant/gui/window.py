@@ -45,6 +45,7 @@ class Window(QMainWindow):
         self.stack.addWidget(self.welcome)
         self.body = column(self.banner, (self.stack, 1), spacing=0)
         self.setCentralWidget(pane(self.body))
+        self.welcome.setFocus()
 
         self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
         if isinstance(geometry := settings.value("geometry"), QByteArray):

@@ -25,7 +25,7 @@ from qtquant.gui.runs import Runs
 from qtquant.gui.sample_sets import SampleSets
 from qtquant.gui.services import Services
 from qtquant.gui.settings.editor import SettingsEditor
-from qtquant.gui.sidebar import Sidebar
+from qtquant.gui.sidebar.sidebar import Sidebar
 from qtquant.gui.verdict import VerdictBar
 from qtquant.gui.window import Window
 from qtquant.workspace import jobs

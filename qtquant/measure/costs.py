@@ -14,7 +14,7 @@ from qtquant.measure.probe import layer_nodes
 from qtquant.measure.run import Run
 from qtquant.measure.sizes import open_inputs
 from qtquant.passes.memory.tiles.cutting import layer_of
-from qtquant.wording import percent_text, size_text
+from qtquant.wording import percent_text, size_text, time_text
 
 
 class Cost(Enum):
@@ -61,7 +61,7 @@ class LayerCosts:
             case Basis.CONSTANTS | Basis.ARENA | Basis.ACTIVATIONS:
                 return size_text(value)
             case Basis.MILLISECONDS:
-                return f"{value:.2g} ms" if value < 10 else f"{value:,.0f} ms"
+                return time_text(value)
             case Basis.INSTRUCTIONS:
                 return f"{count_text(value)} instr."
             case Basis.MACS:

@@ -50,7 +50,9 @@ class Document:
     def __init__(self) -> None:
         self._listeners: defaultdict[Change, list[Callable[[], None]]] = defaultdict(list)
         self.opened: OpenedModel | None = None
-        self._start(Recipe())
+        # The settings that were last saved or opened with a project. The next model starts from these.
+        self._kept_recipe = Recipe()
+        self._start(self._kept_recipe)
 
     def _start(self, recipe: Recipe) -> None:
         self._history = History(recipe)
@@ -84,8 +86,7 @@ class Document:
 
     def _recipe_for_next_model(self) -> Recipe:
         """What was not saved has been discarded. Rules, preprocessing and task belong to the model before."""
-        kept = self._saved.recipe if self.opened else self.recipe
-        return kept.untuned().with_values({"layers": [], "data": {"holdout": USUAL_HOLDOUT}, "task": {}})
+        return self._kept_recipe.untuned().with_values({"layers": [], "data": {"holdout": USUAL_HOLDOUT}, "task": {}})
 
     def restore(self, project: Project, path: Path | None) -> None:
         """Without a `path`, it is work that was never saved."""
@@ -97,7 +98,7 @@ class Document:
         self.current = self._run_with(project.current)
         self._last_id = max((run.id or 0 for run in project.runs), default=0)
         if path:
-            self.path, self._saved = path, self._contents()
+            self.path, self._saved, self._kept_recipe = path, self._contents(), project.recipe
         self._tell(*Change)
 
     @property
@@ -118,6 +119,7 @@ class Document:
         # Another model may have been opened while the save waited its turn.
         if project.model is self.opened:
             self.path, self._saved = path, _Contents(project.recipe, project.runs, project.data)
+            self._kept_recipe = project.recipe
             self._tell(Change.SAVED)
 
     def _contents(self) -> _Contents:

@@ -17,7 +17,9 @@ def headline(run: Run) -> str:
     if cause is Code.CANNOT_RUN:
         return "It does not run on the target"
     if cause is Code.DOES_NOT_FIT:
-        return f"It needs {_excess(run.measurement)}"
+        score = run.measurement.task
+        also = ", and no longer does its job" if score and score.grade is Grade.BAD else ""
+        return f"It needs {_excess(run.measurement)}{also}"
     if cause in _MISFED:
         return "The samples do not suit the model"
     if verdict.grade is Grade.GOOD:

@@ -129,16 +129,16 @@ def _of_errors(result: Side, original: Side) -> Iterator[Topic]:
         (f"'{worst.name}' causes {percent_text(share)} of the noise at the outputs",),
         is_warning=lost_accuracy,
         layers=(worst.name,),
-        remedies=tuple(_widenings(worst, name, run.recipe)) if name and run.recipe else (),
+        remedies=tuple(_widenings(worst, name, run.recipe, may_float=lost_accuracy)) if name and run.recipe else (),
     )
 
 
-def _widenings(layer: LayerFigures, name: str, recipe: Recipe) -> Iterator[Remedy]:
+def _widenings(layer: LayerFigures, name: str, recipe: Recipe, *, may_float: bool) -> Iterator[Remedy]:
     """The cheapest first."""
     if (layer.weight_bits or 8) < 8 and recipe.quantize.has_integer_weights:
         yield Remedy("Give it 8-bit weights", rules=({"match": name, "weight_bits": 8},))
     target = recipe.profile
     if layer.precision == "int8" and 16 in target.activation_bits and target.has_kernel(layer.op, Compute.INT16):
         yield Remedy("Give it 16 bits", rules=({"match": name, "precision": "int16"},))
-    if not target.npu_kernels:
+    if may_float and not target.npu_kernels:
         yield Remedy("Keep it in float", rules=({"match": name, "precision": "float"},))

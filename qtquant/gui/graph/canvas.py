@@ -22,6 +22,8 @@ from qtquant.gui.graph.titles import title_of
 from qtquant.gui.widgets import tip
 
 _HOME_ZOOM = 0.95
+# For a graph that is too wide at any size that can be read.
+_NARROWED_ZOOM = 0.8
 # A graph that is whole at this zoom starts so.
 _LEAST_HOME_ZOOM = 0.7
 _LEAST_ZOOM = 0.0005
@@ -88,20 +90,28 @@ class Canvas(QWidget):
         self.anchor = QPointF(x, y)
         self._show_view()
 
+    @property
+    def _room(self) -> int:
+        """The width beside the minimap."""
+        return self.width() - minimap.WIDTH
+
     def _whole_zoom(self, picture: Picture) -> float:
-        return min(self.width() / picture.bounds.width(), self.height() / picture.bounds.height())
+        return min(self._room / picture.bounds.width(), self.height() / picture.bounds.height())
 
     @property
     def home_zoom(self) -> float:
-        whole = self._whole_zoom(self.picture) if self.picture else 0
-        return min(whole, _HOME_ZOOM) if whole >= _LEAST_HOME_ZOOM else _HOME_ZOOM
+        """At which the whole graph can be seen, or else its whole width, while it can still be read."""
+        if self.picture is None:
+            return _HOME_ZOOM
+        zooms = self._whole_zoom(self.picture), self._room / self.picture.bounds.width()
+        return min(next((zoom for zoom in zooms if zoom >= _LEAST_HOME_ZOOM), _NARROWED_ZOOM), _HOME_ZOOM)
 
     def go_home(self, zoom: float) -> None:
         """Shows the top of the graph."""
         if self.picture is None:
             return
         bounds = self.picture.bounds
-        if zoom * bounds.width() <= self.width() + 1:
+        if zoom * bounds.width() <= self._room + 1:
             x = bounds.center().x()
         else:
             centres = self.picture.layout.centres
@@ -127,26 +137,30 @@ class Canvas(QWidget):
         if around is None:
             around = QRectF(self.rect()).center()
         zoom = _clamp(self.zoom * factor, _LEAST_ZOOM, _MOST_ZOOM)
-        self.look(self.to_graph(around) - (around - QPointF(self.width() / 2, 0)) / zoom, zoom)
+        self.look(self.to_graph(around) - (around - QPointF(self._room / 2, 0)) / zoom, zoom)
         self.moved.emit()
 
-    def reveal(self, name: str) -> None:
-        """Brings a node to the middle of the view, unless all of it can already be seen."""
-        if self.picture is None or name not in self.picture.box_by_name:
-            return
-        box, area = self.picture.area_of(self.picture.box_by_name[name]), self.visible_area()
-        if area.adjusted(0, 0, -minimap.WIDTH / self.zoom, 0).contains(box):
-            return
-        bounds = self.picture.bounds
-        x = bounds.center().x() if bounds.width() <= area.width() else box.center().x()
-        self.look(QPointF(x, box.center().y() - area.height() / 2), self.zoom)
+    def shows(self, box: int) -> bool:
+        return self.picture is not None and self.visible_area().contains(self.picture.area_of(box))
+
+    def centre_box(self, box: int, height: float) -> None:
+        """Brings it to that height in the widget."""
+        assert self.picture is not None
+        centre, bounds = self.picture.area_of(box).center(), self.picture.bounds
+        x = bounds.center().x() if bounds.width() <= self.visible_area().width() + 1 else centre.x()
+        self.look(QPointF(x, centre.y() - height / self.zoom), self.zoom)
+
+    def point_of(self, box: int) -> QPointF:
+        """Where its middle lies in the widget."""
+        assert self.picture is not None
+        return (self.picture.area_of(box).center() - self.to_graph(QPointF())) * self.zoom
 
     def to_graph(self, point: QPointF) -> QPointF:
         """The point of the graph that lies under a point of the widget."""
-        return self.anchor + (point - QPointF(self.width() / 2, 0)) / self.zoom
+        return self.anchor + (point - QPointF(self._room / 2, 0)) / self.zoom
 
     def visible_area(self) -> QRectF:
-        return QRectF(self.to_graph(QPointF()), QSizeF(self.size()) / self.zoom)
+        return QRectF(self.to_graph(QPointF()), QSizeF(self._room, self.height()) / self.zoom)
 
     def _pan(self, by: QPointF) -> None:
         self.look(self.anchor - by / self.zoom, self.zoom)
@@ -172,10 +186,10 @@ class Canvas(QWidget):
                 flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
                 painter.drawText(self.rect().adjusted(16, 0, -16, 0), flags, self.placeholder)
                 return
-            painter.translate(self.width() / 2, 0)
+            painter.translate(self._room / 2, 0)
             painter.scale(self.zoom, self.zoom)
             painter.translate(-self.anchor)
-            self.picture.paint(painter, self.visible_area(), self.zoom)
+            self.picture.paint(painter, self.visible_area().adjusted(0, 0, minimap.WIDTH / self.zoom, 0), self.zoom)
 
             painter.resetTransform()
             paint_brackets(painter, self._brackets())

@@ -140,7 +140,7 @@ class _Outliner:
 
     def _grouped(self, parts: list[Block]) -> list[list[Block]]:
         """Into stretches of about one size, cut where the graph is narrowest, and before a layer with weights."""
-        count = min(_MOST_PARTS, math.ceil(len(parts) / 3))
+        count = min(_MOST_PARTS, math.ceil(len(parts) / 2))
         first, size = parts[0].start, (parts[-1].stop - parts[0].start) / count
 
         def cost(index: int, ideal: float) -> tuple[float, ...]:

@@ -1,5 +1,6 @@
 """Painting a laid-out graph. Only what lies in view is touched, so its size hardly matters."""
 
+from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,11 +10,12 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
 
 from qtquant.graph import Graph, Node
+from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
 from qtquant.gui.graph.gutter import Bracket
 from qtquant.gui.graph.layout import BOX_HEIGHT, BOX_WIDTH, Box, Layout
 from qtquant.gui.graph.outline import Block
-from qtquant.gui.graph.styles import Style, Styler, by_operator
+from qtquant.gui.graph.styles import CATEGORY_COLOURS, Style, Styler, by_operator
 from qtquant.gui.graph.titles import title_of
 from qtquant.numerics.arrays import Array
 from qtquant.wording import counted, shape_text
@@ -215,6 +217,8 @@ class Picture:
         _write(painter, header, title, fonts.title, theme.legible_on(colour), _LEFT)
         _write(painter, footer, tag, fonts.small, theme.quiet(), _RIGHT)
         _write(painter, footer.adjusted(0, 0, -tag_width - 5, 0), name, fonts.name, theme.text(), _LEFT)
+        if block and self.styler is by_operator:
+            _paint_contents(painter, box, nodes)
         if self._holds_any(index, self.flagged):
             _paint_badge(painter, box, fonts.title)
 
@@ -248,6 +252,15 @@ def _paint_frame(painter: QPainter, box: QRectF, colour: QColor) -> None:
     painter.drawRoundedRect(box.adjusted(1, _HEADER, -1, -1), 4, 4)
     # Squares the corners that touch the header.
     painter.drawRect(box.adjusted(1, _HEADER, -1, -10))
+
+
+def _paint_contents(painter: QPainter, box: QRectF, nodes: Sequence[Node]) -> None:
+    """A strip under a block's header, with a stretch for each kind of operator in it."""
+    counts, left = Counter(operator_of(node).category for node in nodes), box.left()
+    for category, colour in CATEGORY_COLOURS.items():
+        width = box.width() * counts[category] / len(nodes)
+        painter.fillRect(QRectF(left, box.top() + _HEADER - 1.5, width, 3), QColor(colour).lighter(135))
+        left += width
 
 
 def _paint_ring(painter: QPainter, box: QRectF, colour: QColor, *, gap: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import QSettings, QSize
-from PySide6.QtWidgets import QCheckBox, QLayout, QPushButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QLayout, QPushButton, QSizePolicy, QWidget
 
 from qtquant.gui import theme
 from qtquant.gui.icons import Icon
@@ -24,6 +24,7 @@ def form_of(editor: SettingsEditor, keys: Sequence[str]) -> QLayout:
         title = Label(field.title, wrap=True)
         title.setToolTip(field.widget.toolTip())
         title.setBuddy(field.widget)
+        field.widget.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         field.widget.setFixedWidth(theme.lines(7.2))
         form.addLayout(row((title, 1), field.widget))
     return form

@@ -1,5 +1,1 @@
 """The left side, which reads from top to bottom as the job goes: model, samples, device, quantization, Run, runs."""
-
-from qtquant.gui.sidebar.sidebar import Sidebar
-
-__all__ = ["Sidebar"]

@@ -6,15 +6,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLayout, QWidget
 
 from qtquant.gui import theme
+from qtquant.gui.choices import DeviceChoice, PreprocessingChoice, PresetChoice
+from qtquant.gui.facts import SUITABILITY_MARKS, model_line, split_text
 from qtquant.gui.icons import Icon
 from qtquant.gui.layouts import Look, Part, column, pane, row, rule, scrolling, styled
 from qtquant.gui.services import Services
 from qtquant.gui.settings.fold import Fold, form_of
 from qtquant.gui.settings.rules import Rules
-from qtquant.gui.sidebar.choices import DeviceChoice, PreprocessingChoice, PresetChoice
 from qtquant.gui.sidebar.run_list import RunList
 from qtquant.gui.theme import Tone
-from qtquant.gui.views.facts import SUITABILITY_MARKS, model_line, split_text
 from qtquant.gui.widgets import Label, Mark, caption, command_button, sentence
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT
@@ -37,7 +37,7 @@ class Sidebar(QWidget):
         self._services, self._document = services, services.document
         self.folds: dict[str, Fold] = {}
         groups = self._model_group(), self._samples_group(), self._device_group(), self._quantization_group()
-        self.settings_area = scrolling(column(*groups, None, margin=(_SIDE_MARGIN, 10), spacing=9))
+        self.settings_area = scrolling(column(*groups, None, margin=(_SIDE_MARGIN, 12), spacing=14))
         styled(self, Look.SIDEBAR).setLayout(column((self.settings_area, 1), self._foot(), spacing=0))
         # Leaves the border in sight.
         self.setContentsMargins(0, 0, 1, 0)

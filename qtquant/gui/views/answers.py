@@ -32,6 +32,8 @@ class Panel(NamedTuple):
     paint: Callable[[QPainter, QRectF], object]
     # Of the dot before its title.
     colour: str | None = None
+    # A picture's width over its height.
+    aspect: float | None = None
 
 
 class AnswerPanels(QWidget):
@@ -63,17 +65,29 @@ class AnswerPanels(QWidget):
         line = theme.lines(1.35)
         height = self.height() - (line if self.legend else 0)
         width = (self.width() + _GAP) / len(self.panels) - _GAP
+        has_remarks = any(panel.remark for panel in self.panels)
         with QPainter(self) as painter:
             for place, panel in enumerate(self.panels):
                 left = place * (width + _GAP)
                 _paint_title(painter, QRectF(left, 0, width, line), panel.title, panel.colour)
-                write(painter, QRectF(left, height - line, width, line), panel.remark, theme.quiet())
-                panel.paint(painter, QRectF(left, line + 2, width, height - 2 * line - 4))
+                if has_remarks:
+                    write(painter, QRectF(left, line, width, line), panel.remark, theme.quiet())
+                top = line * (2 if has_remarks else 1) + 4
+                # A picture is in the middle of its area, which is cut to it so that it stands under its title.
+                panel.paint(painter, QRectF(left, top, *_sized(width, height - top, panel.aspect)))
             left = 0
             for name, colour in self.legend:
                 room = painter.fontMetrics().horizontalAdvance(name) + 2 * line
                 _paint_title(painter, QRectF(left, height, room, line), name, colour.name())
                 left += room
+
+
+def _sized(width: float, height: float, aspect: float | None) -> tuple[float, float]:
+    return (width, height) if aspect is None else (min(width, height * aspect), min(height, width / aspect))
+
+
+def _aspect_of(image: Array | None) -> float | None:
+    return None if image is None else image.shape[1] / image.shape[0]
 
 
 def _paint_title(painter: QPainter, area: QRectF, text: str, colour: str | None) -> None:
@@ -88,6 +102,7 @@ class _Drawer:
     def __init__(self, sample: InputView, answer: AnswerView, class_name: ClassName) -> None:
         self._sample, self._answer, self._class_name = sample, answer, class_name
         self._displays = [display for display in (answer.left, answer.right) if display is not None]
+        self._aspect = _aspect_of(sample.picture if sample.is_image else None)
 
     def input(self) -> Panel:
         truth, sample = self._answer.truth, self._sample
@@ -98,9 +113,10 @@ class _Drawer:
             remark = "Labels: " + (", ".join(map(self._class_name, np.flatnonzero(truth.scores).tolist())) or "none")
         elif isinstance(truth, Values) and truth.values.size <= _FEW_VALUES:
             remark = "Label: " + ", ".join(map(number_text, truth.values.ravel()))
-        return Panel("Input", remark, partial(paint_input, view=sample))
+        return Panel("Input", remark, partial(paint_input, view=sample), aspect=self._aspect)
 
     def side(self, display: Display, title: str, colour: str) -> Panel:
+        aspect = self._aspect if isinstance(display, Objects | Mask) else None
         match display:
             case ClassScores(scores):
                 remark, paint = "", partial(pictures.paint_rows, rows=self._class_rows(scores), colour=colour)
@@ -110,21 +126,22 @@ class _Drawer:
                 remark, paint = "", partial(self._paint_mask, classes)
             case Values(values):
                 remark, paint = _span_text(values), partial(self._paint_values, values, colour)
-        return Panel(title, remark, paint, colour)
+                aspect = _aspect_of(as_image(values))
+        return Panel(title, remark, paint, colour, aspect)
 
     def difference(self) -> Panel | None:
         left, right = self._answer.left, self._answer.right
         if isinstance(left, Mask) and isinstance(right, Mask) and left.classes.shape == right.classes.shape:
             changed = left.classes != right.classes
             remark = f"{percent_text(100 * changed.mean())} of the pixels" if changed.any() else "No pixel changed"
-            return Panel("Difference", remark, partial(self._paint_changed_pixels, changed), theme.ERROR)
+            return Panel("Difference", remark, partial(self._paint_changed_pixels, changed), theme.ERROR, self._aspect)
         if not (isinstance(left, Values) and isinstance(right, Values)):
             return None
         if left.values.size != right.values.size or left.values.size <= _FEW_VALUES:
             return None
         error = right.values.reshape(left.values.shape).astype(float) - left.values
         remark = _span_text(error) if error.any() else "None at all"
-        return Panel("Difference", remark, partial(_paint_error, error), theme.ERROR)
+        return Panel("Difference", remark, partial(_paint_error, error), theme.ERROR, _aspect_of(as_image(error)))
 
     def _class_rows(self, scores: Array) -> list[tuple[str, str, float, bool]]:
         """The classes that either model finds likeliest, in one order for both."""

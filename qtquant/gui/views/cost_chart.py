@@ -17,14 +17,17 @@ from qtquant.measure.matching import aliases
 from qtquant.numerics.arrays import Array
 from qtquant.wording import size_text
 from qtquant.workspace.document import Change, Document
+from qtquant.workspace.sides import Side
 
 _IN_BYTES = (Basis.CONSTANTS, Basis.ARENA, Basis.ACTIVATIONS)
 # With more, gaps between the bars would be all that is seen.
 _MOST_SPACED_BARS = 90
 # A few layers get bars no wider than this many would.
 _FEWEST_SLOTS = 8
-# A budget that is this many times the tallest bar would flatten them, and is left out.
-_FAR_ABOVE = 3
+# The axis reaches for a budget only up to this many times the tallest bar.
+_FAR_ABOVE = 2.5
+# In bytes. Constants up to this size are shapes and axes, and no weights.
+_FEW_BYTES = 64
 
 
 def _axis_unit(basis: Basis, largest: float) -> tuple[float, str]:
@@ -37,25 +40,30 @@ def _axis_unit(basis: Basis, largest: float) -> tuple[float, str]:
     return (1e6, " M") if largest >= 2e6 else (1e3, " k")
 
 
+def _charted_layers(costs: LayerCosts) -> list[str]:
+    with_weights = [name for name, size in costs.by_layer.items() if size > _FEW_BYTES]
+    return with_weights if costs.basis is Basis.CONSTANTS and with_weights else list(costs.by_layer)
+
+
 class CostChart(QWidget):
     layer_picked = Signal()
 
     def __init__(self, document: Document, name: str) -> None:
         super().__init__()
         self._document = document
-        self.plot = Plot(name)
-        self.plot.hideAxis("bottom")
+        self.plot = Plot(name, bottom_axis=False)
         self.names: list[str] = []
         self._front = LayerCosts(Basis.CONSTANTS)
         self._back: LayerCosts | None = None
-        self._note, self._back_name = "", ""
-        self._marker = pg.LinearRegionItem(movable=False, pen=pg.mkPen(None), brush=theme.faded(theme.GREY, 60))
-        self._marker.setZValue(-1)
+        self._note = ""
+        self._marker = pg.ScatterPlotItem(symbol="t1", size=13, pen=None)
 
-        self.readout = Label(tone=Tone.QUIET)
+        # What the bars are. It is for the card's heading, and is not laid out here.
+        self.note = Label(tone=Tone.QUIET)
+        self.readout, self._budget_key = Label(tone=Tone.QUIET), Label(tone=Tone.BAD)
         self._back_label, self._front_label = Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
         self._back_key = pane(row(Mark(Icon.DOT, theme.BEFORE), self._back_label, 4, spacing=0))
-        keys = row(self._back_key, Mark(Icon.DOT, theme.AFTER), self._front_label, spacing=0)
+        keys = row(self._budget_key, 8, self._back_key, Mark(Icon.DOT, theme.AFTER), self._front_label, spacing=0)
         self.setLayout(column((self.plot, 1), row((self.readout, 1), keys), spacing=4))
         self.plot.on_hover(self._describe)
         self.plot.on_click(self._pick)
@@ -68,29 +76,37 @@ class CostChart(QWidget):
         assert right is not None
         front = self._front = right.costs.get(cost, LayerCosts(Basis.CONSTANTS))
         back = (left.costs if left.run else right.float_costs).get(cost)
-        is_comparable = back and (back.basis is front.basis or {back.basis, front.basis} <= {*_IN_BYTES})
         # Work is the same before and after, so only another run's time can differ.
-        self._back = back = back if is_comparable and (left.run or cost is not Cost.TIME) else None
-        self.names, self._note = list(front.by_layer), note if front.by_layer else "Not measured."
-        self._back_label.say(left.short_name[:14] if left.run else "Float")
-        self._front_label.say(right.short_name[:14])
-        self._back_key.setVisible(back is not None)
-        self.readout.say(self._note)
+        is_comparable = back is not None and back.basis is front.basis and (left.run or cost is not Cost.TIME)
+        self._back = back = back if is_comparable else None
+        self.names = _charted_layers(front)
+        self._show_keys(left, right, note, budget)
 
-        heights = np.array(list(front.by_layer.values()), float)
+        heights = np.array([front.by_layer[name] for name in self.names], float)
         back_heights = np.array([back.by_layer.get(name, 0) if back else 0 for name in self.names], float)
         tallest = max(heights.max(initial=0), back_heights.max(initial=0))
-        budget = budget if budget and budget <= _FAR_ABOVE * tallest else None
-        top = max(tallest, (budget or 0) * 1.1) or 1
+        top = 1.06 * (max(tallest, budget if budget and budget <= _FAR_ABOVE * tallest else 0) or 1)
         scale, unit = _axis_unit(front.basis, top)
         self._draw(heights / scale, back_heights / scale)
-        slots = max(len(self.names), _FEWEST_SLOTS)
-        if budget:
+        if budget is not None:
             self.plot.rule(Tone.BAD.colour, y=budget / scale)
-            self.plot.write(f"room for {size_text(budget)}", slots - 0.5, budget / scale, Tone.BAD.colour, (1, 1))
         self.plot.set_unit("left", unit)
-        self.plot.setRange(xRange=(-0.6, slots - 0.4), yRange=(0, 1.03 * top / scale), padding=0)
+        self.plot.setRange(xRange=(-0.6, max(len(self.names), _FEWEST_SLOTS) - 0.4), yRange=(0, top / scale), padding=0)
         self._show_selection()
+
+    def _show_keys(self, left: Side, right: Side, note: str, budget: int | None) -> None:
+        """Nothing is written inside the plot, where it could collide with a bar."""
+        values = self._front.by_layer
+        most = max(values, key=values.__getitem__, default=None)
+        self._note = f"Most at {most}: {self._front.text(values[most])}" if most and values[most] else "None"
+        self._note = self._note if values else "Not measured"
+        self.readout.say(self._note)
+        self.note.say(note)
+        self._back_label.say(left.short_name[:14] if left.run else "Float")
+        self._front_label.say(right.short_name[:14])
+        self._back_key.setVisible(self._back is not None)
+        explanation = "The RAM budget, less what the interpreter takes throughout."
+        self._budget_key.say("" if budget is None else f"╌ room: {size_text(budget)}", explanation=explanation)
 
     def _draw(self, heights: Array, back_heights: Array) -> None:
         self.plot.clear()
@@ -130,9 +146,7 @@ class CostChart(QWidget):
         run = self._document.current
         selected = {node.name for node in self._document.selected_in(run.model if run else None)}
         places = [place for place, name in enumerate(self.names) if name in selected]
-        self._marker.setVisible(len(places) == 1)
-        if len(places) == 1:
-            self._marker.setRegion((places[0] - 0.5, places[0] + 0.5))
+        self._marker.setData(x=places, y=np.zeros(len(places)), brush=theme.text())
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show_selection()

@@ -12,7 +12,7 @@ from qtquant.gui.graph.picture import Picture
 from qtquant.gui.runner import Runner
 
 # A model with no more nodes than this starts unfolded.
-_FEW_NODES = 30
+_FEW_NODES = 48
 
 
 class Folding(QObject):

@@ -245,6 +245,7 @@ class Graphs(Pane):
 
     def _show_selection(self) -> None:
         reveals, self._must_reveal = self._must_reveal, False
+        boxes: dict[Canvas, int] = {}
         for canvas, model in zip(self.canvases, self.document.pair(), strict=True):
             if (picture := canvas.picture) is None:
                 continue
@@ -257,7 +258,12 @@ class Graphs(Pane):
                 self.folding.unfold_around(picture.layout.positions[picture.graph.nodes.index(nodes[-1])])
                 return
             if box is not None:
-                canvas.reveal(nodes[-1].name)
+                boxes[canvas] = box
+        # A view that shows the layer stays, and the other brings it level with that.
+        heights = [canvas.point_of(box).y() for canvas, box in boxes.items() if canvas.shows(box)]
+        for canvas, box in boxes.items():
+            if not canvas.shows(box):
+                canvas.centre_box(box, heights[0] if heights else canvas.height() / 2)
 
     def _pick(self, nodes: list[Node], joining: bool) -> None:
         """When `joining`, the rest stay selected, and nodes that were selected leave."""

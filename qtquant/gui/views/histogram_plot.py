@@ -11,7 +11,7 @@ from qtquant.gui.plots import Plot, bars, pen
 from qtquant.gui.theme import Tone
 from qtquant.gui.views.bins import Counts, top_for
 from qtquant.numerics.arrays import Array
-from qtquant.wording import counted, number_text, percent_text
+from qtquant.wording import number_text, percent_text
 
 _MOST_DRAWN_LEVELS = 33
 # A level's bar is this share of the axis wide.
@@ -52,8 +52,8 @@ class HistogramPlot(Plot):
             width = _LEVEL_WIDTH * (self._span[1] - self._span[0])
             self.addItem(bars(colour, x=counts.places, height=heights, width=width))
             return
-        fill = theme.faded(colour, 45 if is_in_front else 140)
-        outline = pen(colour, 1.4 if is_in_front else 1)
+        fill = theme.faded(colour, 0 if is_in_front else 130)
+        outline = pen(colour, 2 if is_in_front else 1)
         self.addItem(
             pg.PlotCurveItem(
                 counts.places, heights, stepMode="center", fillLevel=0, brush=fill, pen=outline, antialias=False
@@ -73,16 +73,12 @@ class HistogramPlot(Plot):
                 self.rule(Tone.BAD.colour, x=code * step)
 
     def show_outliers(self, values: Array) -> None:
-        """Says how many lie off each end of the axis, and how far."""
+        """Says how far they reach past each end of the axis."""
         low, high = self._span
-        if (below := values[values < low]).size:
-            self._note(
-                f"← {counted(below.size, 'value')}\ndown to {number_text(below.min())}", low, self.top * 0.8, (0, 0)
-            )
-        if (above := values[values > high]).size:
-            self._note(
-                f"{counted(above.size, 'value')} →\nup to {number_text(above.max())}", high, self.top * 0.8, (1, 0)
-            )
+        if values.min() < low:
+            self._note(f"← {number_text(values.min())}", low, self.top * 0.35, (0, 0.5))
+        if values.max() > high:
+            self._note(f"{number_text(values.max())} →", high, self.top * 0.35, (1, 0.5))
 
     def show_ranges(self, sides: Sequence[tuple[Array, str]]) -> None:
         """In place of counts: from the lowest to the highest value of each channel."""

@@ -70,7 +70,8 @@ class LayersPage(PagePane):
         self._summary = Label(tone=Tone.QUIET)
 
         chart = card(
-            row(heading("Along the network"), self.charted, None, self.rank_button, spacing=10), (self.chart, 1)
+            row(heading("Along the network"), self.charted, (self.chart.note, 1), self.rank_button, spacing=10),
+            (self.chart, 1),
         )
         controls = row(heading("Layers"), (self._summary, 1), self.all_figures, self.precision_button, spacing=10)
         body = split(
@@ -174,7 +175,7 @@ class LayersPage(PagePane):
         operators = operator_count(run.model)
         summary = counted(operators, "operator")
         if hidden := operators - len(run.layers):
-            summary += f", less {hidden:,} that only convert or lie in inner graphs"
+            summary += f", of which {hidden:,} only convert values or lie in inner graphs"
         self._summary.say(f"{summary}; {len(names):,} selected" if len(names) > 1 else summary)
 
     def showEvent(self, event: QShowEvent) -> None:

@@ -107,8 +107,8 @@ class Passes(Pane):
             for pass_ in PASSES:
                 item, record = self.items[pass_.id], records.get(pass_.id)
                 can_switch = bool(pass_.switch and pass_.applies(recipe))
-                is_idle = record is not None and not (record.notes or record.findings)
-                item.setHidden(not can_switch and (is_idle or not (record or pass_.applies(recipe))))
+                is_idle = record is not None and pass_.enabled(recipe) and not (record.notes or record.findings)
+                item.setHidden(is_idle or not (record or pass_.applies(recipe)))
                 item.setCheckState(_NAME, Qt.CheckState.Checked if pass_.enabled(recipe) else Qt.CheckState.Unchecked)
                 if not can_switch:
                     item.setData(_NAME, Qt.ItemDataRole.CheckStateRole, None)

@@ -67,7 +67,7 @@ class SamplesPage(PagePane):
         self._matrix_card = card(row(heading("Confusion"), (self._matrix_note, 1), spacing=10), (self.matrix, 1))
         self._classes_card = card(heading("By class"), (self.classes, 1))
         self._by_class = pane(row((self._matrix_card, 5), (self._classes_card, 4), spacing=GAP))
-        right = split(Qt.Orientation.Vertical, {shown: 300, self._by_class: 290}, (settings, "sample"))
+        right = split(Qt.Orientation.Vertical, {shown: 310, self._by_class: 280}, (settings, "sample"))
         whole = split(Qt.Orientation.Horizontal, {listing: 330, right: 660}, (settings, "samples"))
         text = "With samples, this page shows what the original and the result make of each."
         add = command_button(self.services.commands["calibration"], look=Look.PRIMARY)

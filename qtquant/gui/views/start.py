@@ -9,18 +9,19 @@ from PySide6.QtWidgets import QLayout, QRadioButton, QStackedWidget, QWidget
 
 from qtquant.findings import distinct
 from qtquant.gui import theme
+from qtquant.gui.choices import DeviceChoice
+from qtquant.gui.facts import SUITABILITY_MARKS
 from qtquant.gui.icons import Icon
 from qtquant.gui.layouts import GAP, Look, as_card, clear, column, pane, row, rule
 from qtquant.gui.services import Services
 from qtquant.gui.settings.fold import form_of
 from qtquant.gui.theme import Tone
-from qtquant.gui.views.facts import SUITABILITY_MARKS
 from qtquant.gui.views.pane import Pane
 from qtquant.gui.views.pictures import paint_input, write
 from qtquant.gui.views.topics import TopicsCard
 from qtquant.gui.widgets import Label, Mark, command_button, heading, paint_bar
 from qtquant.session import Role
-from qtquant.wording import listed, number_text
+from qtquant.wording import listed, number_text, size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Feeding, feedings, suitability
 from qtquant.workspace.state import DataInfo
@@ -44,7 +45,7 @@ class Thumbnails(QWidget):
         if self.info is None or not self.info.thumbnails:
             return
         views, gap = self.info.thumbnails, 8
-        has_titles = any(view.label is not None or view.name for view in views)
+        has_titles = any(view.label is not None for view in views)
         title_height = theme.lines(1.2) if has_titles else 0
         rows = max(round(self.height() / (theme.lines(6) + title_height + gap)), 1)
         height = (self.height() + gap) / rows - gap - title_height
@@ -57,7 +58,7 @@ class Thumbnails(QWidget):
                 view, (down, across) = views[place * len(views) // count], divmod(place, columns)
                 area = QRectF(across * (width + gap), down * (height + title_height + gap), width, height)
                 paint_input(painter, area, view)
-                title = view.name.rpartition("/")[2] if view.label is None else self.info.class_name(view.label)
+                title = "" if view.label is None else self.info.class_name(view.label)
                 under = QRectF(area.left(), area.bottom(), width, title_height)
                 write(painter, under, title, theme.quiet(), Qt.AlignmentFlag.AlignHCenter)
 
@@ -84,7 +85,7 @@ class SamplesCard(Pane):
         self._calibrating, self._measuring = Label(), Label()
         self._split, self.thumbnails = SplitBar(), Thumbnails()
         second_set = command_button(services.commands["evaluation"], "Measure on other samples…", Look.LINK)
-        self._remove = command_button(services.commands["forget_evaluation"], "Remove those", Look.LINK)
+        self._remove = command_button(services.commands["forget_evaluation"], "Remove the second set", Look.LINK)
         legend = row(
             Mark(Icon.DOT, theme.BLUE), self._calibrating, None, Mark(Icon.DOT, theme.GREEN), self._measuring, spacing=2
         )
@@ -180,14 +181,37 @@ class PreprocessingCard(Pane):
         self.invalidate()
 
 
+class DeviceCard(Pane):
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, Change.RECIPE)
+        self.choice, self.room = DeviceChoice(services), Label(tone=Tone.QUIET, wrap=True)
+        self.run_button = command_button(services.commands["run"], look=Look.PRIMARY)
+        self.run_button.setIcon(Icon.RUN.coloured("white"))
+        as_card(self, heading("Device"), self.choice, self.room, self.run_button, spacing=8)
+
+    def refresh(self) -> None:
+        device = self.document.recipe.device
+        board = device.found_board()
+        budgets = device.budgets() if board or not device.board else None
+        sizes = (("flash", budgets.flash), ("RAM", budgets.ram)) if budgets else ()
+        room = listed(f"{size_text(size)} of {memory}" for memory, size in sizes if size is not None)
+        core = f"{board.core}. " if board and board.core else ""
+        self.room.say(
+            f"{core}The model may take {room}."
+            if room
+            else "Pick a board, and the result is held to its flash and RAM."
+        )
+
+
 class StartPage(Pane):
     def __init__(self, services: Services) -> None:
         super().__init__(services, Change.DATA)
         self.samples, self.preprocessing = SamplesCard(services), PreprocessingCard(services)
         self.topics = TopicsCard(services)
-        self.preprocessing.setFixedWidth(theme.lines(20))
-        top = row((self.samples, 1), self.preprocessing, spacing=GAP)
-        self.setLayout(column((top, 3), (self.topics, 1), spacing=GAP))
+        self.device = DeviceCard(services)
+        steps = pane(column((self.preprocessing, 1), self.device, spacing=GAP))
+        steps.setFixedWidth(theme.lines(20))
+        self.setLayout(row((column((self.samples, 1), self.topics, spacing=GAP), 1), steps, spacing=GAP))
 
     def refresh(self) -> None:
         document = self.document
@@ -196,3 +220,4 @@ class StartPage(Pane):
         topics = gathered(distinct([*of_samples, *document.opened.source.findings]))
         self.topics.show_topics(topics)
         self.topics.setVisible(bool(topics))
+        self.topics.setFixedHeight(theme.lines(min(3 + 3.4 * len(topics), 13)))

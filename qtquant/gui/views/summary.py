@@ -56,15 +56,13 @@ class SummaryPage(PagePane):
         self.ram = CostChart(self.document, "RAM by operator")
         for chart in (self.flash, self.ram):
             chart.layer_picked.connect(lambda: services.show_page(Page.GRAPH))
-        cards = (
-            card(heading("Where the flash goes"), (self.flash, 1)),
-            card(heading("RAM as the model runs"), (self.ram, 1)),
-        )
-        charts = row(*((each, 1) for each in cards), spacing=GAP)
+        charts = row(spacing=GAP)
+        for title, chart in (("Where the flash goes", self.flash), ("RAM as the model runs", self.ram)):
+            charts.addWidget(card(row(heading(title), (chart.note, 1), spacing=10), (chart, 1)), 1)
         foot = row((self.topics, 5), (self.work, 3), spacing=GAP)
         text = "Run, and this page says whether the model still does its job, whether it fits, and what to change."
         self.set_content(
-            column(self.tiles, (charts, 1), (foot, 1), spacing=GAP), EmptyState.before_a_run(services, text)
+            column(self.tiles, (charts, 10), (foot, 9), spacing=GAP), EmptyState.before_a_run(services, text)
         )
 
     def refresh(self) -> None:
@@ -74,17 +72,17 @@ class SummaryPage(PagePane):
             return
         original = self.document.side(None)
         self.tiles.show_sides(left, right)
-        self.flash.show_cost(Cost.BYTES, "By layer. Click one to see it in the graph.")
+        self.flash.show_cost(Cost.BYTES, "by layer; click one to see it")
         self._show_ram(right, right.run)
         self.topics.show_topics(run_topics(right, original))
         self.work.show_run(right.run, original)
 
     def _show_ram(self, side: Side, run: Run) -> None:
         costs, footprint, budgets = side.costs.get(Cost.RAM), run.measurement.footprint, run.measurement.budgets
-        note, room = "The activations alive at each operator.", None
+        note, room = "activations, by operator", None
         if costs and costs.basis is Basis.ARENA and footprint:
             has_tiles = any(finding.code is Code.TILED for finding in run.findings)
-            note = "The first layers run in tiles." if has_tiles else "In the arena at each operator."
+            note = "the first layers run in tiles" if has_tiles else "in the arena, by operator"
             if budgets and budgets.ram is not None:
                 # The interpreter's own records, and gaps in the plan, take the rest of the arena throughout.
                 room = max(budgets.ram - (footprint.ram - int(max(costs.by_layer.values()))), 0)

@@ -9,9 +9,9 @@ from qtquant.gui.grades import GRADE_TONES
 from qtquant.gui.layouts import GAP, as_card, row
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, paint_bar, tip
-from qtquant.measure.figures import DEVICE_TIME, LATENCY, RAM, Unit, count_text
+from qtquant.measure.figures import DEVICE_TIME, LATENCY, RAM, count_text
 from qtquant.measure.task_score import TaskScore
-from qtquant.wording import size_text
+from qtquant.wording import size_text, time_text
 from qtquant.workspace.sides import Side
 from qtquant.workspace.standing import flash_bytes, points_text, ram_bytes, same_score, score_title, signed
 
@@ -149,14 +149,14 @@ class Tiles(QWidget):
 
     def _show_time(self, left: Side, right: Side) -> None:
         assert right.run is not None
-        device, milliseconds = right.measurement.device, Unit.MILLISECONDS.text
+        device = right.measurement.device
         work = f"{count_text(sum(layer.macs for layer in right.run.layers))} MACs"
         if device.vela_ms is not None:
             self.time.show_figure(
-                "Time on the NPU", f"≈ {milliseconds(device.vela_ms)}", work, "Vela's estimate for one call."
+                "Time on the NPU", f"≈ {time_text(device.vela_ms)}", work, "Vela's estimate for one call."
             )
         elif device.device_ms is not None:
-            figure = f"≈ {milliseconds(device.device_ms)}"
+            figure = f"≈ {time_text(device.device_ms)}"
             self.time.show_figure("Time on the device", figure, f"Estimated; {work}", DEVICE_TIME.explanation)
         else:
             here = " → ".join(LATENCY.text(side.measurement) for side in (left, right))
