@@ -114,8 +114,9 @@ class ExportDialog(QDialog):
     def _typed_path(self) -> Path | None:
         """A bare name lies in the proposed folder. File managers copy a path with quotes around it."""
         text = self.path.text().strip().strip('"')
-        path = self._folder / Path(os.path.expanduser(text))  # noqa: PTH111  (Path's own raises for an unknown user)
-        if not text or path.is_dir():
+        # Path's own methods raise for an unknown user, and for a name that is too long.
+        path = self._folder / os.path.expanduser(text)  # noqa: PTH111
+        if not text or os.path.isdir(path):  # noqa: PTH112
             return None
         return path if path.suffix else path.with_name(path.name + self._format.suffixes[0])
 

@@ -17,16 +17,17 @@ def test_a_board_is_chosen_and_a_model_is_made_to_fit_it(user, tmp_path):
     model, bench, document = wide_then_narrow(), user.bench, user.document
     np.save(tmp_path / "data.npy", random_batch(model, 24)["x"][:, 0])
     user.open(save(model, tmp_path / "model.tflite"), tmp_path / "data.npy")
-    fields = bench.settings.fields
-    user.pick(fields["device.board"].widget, "ST NUCLEO-L476RG")
-    assert (document.recipe.device.board, bench.toolbar.target.currentData()) == ("nucleo-l476rg", "micro")
-    assert fields["device.ram"].widget.placeholderText() == "64.0 KiB"
+    user.pick(bench.sidebar.device, "ST NUCLEO-L476RG")
+    assert (document.recipe.device.board, document.recipe.target) == ("nucleo-l476rg", "micro")
+    assert user.field("device.ram").placeholderText() == "64.0 KiB"
 
     assert user.run().verdict.grade is Grade.BAD
-    user.click(bench.verdict.remedy_button)
+    assert bench.verdict.headline.text() == "It needs too much RAM"
+    assert user.show("Summary").tiles.ram.gauge.share > 1
+    user.press("Run the first layers in", bench.verdict)
     user.wait()
     assert {Code.FITS, Code.TILED} <= _codes(document.current)
-    for page in ("Layers", "Compare", "Samples", "Graph"):
+    for page in ("Layers", "Runs", "Samples", "Graph"):
         user.show(page)
 
     user.type_setting("device.ram", "40 KiB")
@@ -36,14 +37,17 @@ def test_a_board_is_chosen_and_a_model_is_made_to_fit_it(user, tmp_path):
     assert document.current.measurement.footprint.ram <= 40 << 10
     assert document.recipe == document.current.recipe
 
-    user.pick(bench.toolbar.target, "LiteRT")
-    assert (document.recipe.device.board, fields["device.board"].widget.currentText()) == (None, "")
+    user.pick(bench.sidebar.device, "Any phone or computer")
+    assert (document.recipe.device.board, document.recipe.device.ram) == (None, None)
+    user.choose_preset("dynamic")
+    user.pick(bench.sidebar.device, "Any microcontroller")
+    assert (document.recipe.target, document.recipe.preset_title) == ("micro", "int8")
+    assert "cannot run dynamic" in bench.notices.toast.text()
 
 
 def test_a_firmware_library_and_its_snippet_come_from_the_window(ready, tmp_path):
     ready.run("int8-fast")
-    ready.bench.commands["export_firmware"].trigger()
-    ready.choose_file(tmp_path / "net.zip")
+    ready.export(tmp_path / "net.zip")
     ready.wait()
     assert "net/src/net.cpp" in zipfile.ZipFile(tmp_path / "net.zip").namelist()
     assert "converted for LiteRT" in ready.bench.window.banner.message.text()

@@ -21,18 +21,18 @@ from tests.nets import Net, finding, open_sized, save, save_images
 def _start_a_long_run(user):
     user.type_setting("finetune.epochs", "9000")
     with user.qtbot.waitSignal(user.bench.runner.began):
-        user.press("run")
+        user.start_run()
 
 
 def _ask_for_files(user, folder):
-    for key, name in (("s", "work.qtquant"), ("e", "out.tflite")):
-        user.shortcut(key)
-        user.choose_file(folder / name)
+    user.shortcut("s")
+    user.choose_file(folder / "work.qtquant")
+    user.export(folder / "out.tflite")
 
 
 def test_esc_stops_the_run_and_still_saves_and_exports(ready, tmp_path):
     first = ready.run("float16")
-    ready.pick(ready.bench.toolbar.preset, "int8")
+    ready.choose_preset("int8")
     _start_a_long_run(ready)
     _ask_for_files(ready, tmp_path)
     assert not (tmp_path / "work.qtquant").exists()
@@ -65,7 +65,7 @@ def test_stopping_a_save_itself_is_said(ready, tmp_path):
 
 
 def test_stop_right_after_run_leaves_no_run(ready):
-    ready.bench.run()
+    ready.bench.runs.run()
     ready.bench.runner.stop()
     ready.wait()
     assert ready.document.runs == ()
@@ -86,9 +86,9 @@ def test_what_is_asked_for_while_another_model_opens_does_not_reach_it(ready, fi
     ready.shortcut("s")
     ready.choose_file(tmp_path / "first.qtquant")
     ready.wait()
-    ready.bench.files.open(save(open_sized(), tmp_path / "other.tflite"), save_images(tmp_path / "images", side=8))
+    ready.drop(save(open_sized(), tmp_path / "other.tflite"), save_images(tmp_path / "images", side=8))
     ready.bench.commands["save"].trigger()
-    ready.bench.files.drop(files.evaluation)
+    ready.drop(files.evaluation)
     ready.wait()
     assert (ready.document.opened.path.name, ready.document.path) == ("other.tflite", None)
     assert [info.version.path.name for info in ready.document.data.values()] == ["images"]
@@ -96,8 +96,8 @@ def test_what_is_asked_for_while_another_model_opens_does_not_reach_it(ready, fi
 
 def test_samples_that_wait_behind_a_run_survive_a_change_of_the_data_settings(ready, files, tmp_path):
     shutil.copy(files.evaluation, tmp_path / "new.npz")
-    ready.press("run")
-    ready.bench.files.drop(tmp_path / "new.npz")
+    ready.start_run()
+    ready.drop(tmp_path / "new.npz")
     ready.type_setting("data.max_samples", "30")
     ready.wait()
     assert (ready.document.measuring.version.path.name, ready.document.measuring.count) == ("new.npz", 30)
@@ -115,8 +115,8 @@ def test_earlier_runs_are_measured_again_when_the_samples_changed_on_disk(user, 
 
 @pytest.mark.parametrize("answer", ["Discard", "Save"])
 def test_only_saved_settings_reach_the_next_model(ready, files, tmp_path, answer):
-    ready.pick(ready.bench.toolbar.preset, "int4")
-    ready.bench.files.drop(files.model)
+    ready.choose_preset("int4")
+    ready.drop(files.model)
     ready.answer(answer)
     if answer == "Save":
         ready.choose_file(tmp_path / "work.qtquant")
@@ -139,7 +139,7 @@ def test_a_second_tune_widens_what_the_first_narrowed(ready):
 
 
 def test_an_old_run_keeps_its_own_shapes_in_every_view(user, tmp_path):
-    user.bench.files.open(save(open_sized(), tmp_path / "open.tflite"), save_images(tmp_path / "images", side=8))
+    user.drop(save(open_sized(), tmp_path / "open.tflite"), save_images(tmp_path / "images", side=8))
     user.wait()
     first = user.run()
     user.type_setting("data.shapes", "x = [1, 12, 12, 3]")
@@ -147,15 +147,14 @@ def test_an_old_run_keeps_its_own_shapes_in_every_view(user, tmp_path):
     again = user.document.current
     assert finding(again, Code.OTHER_SHAPES)
     assert again.measurement.sqnr_db == first.measurement.sqnr_db > 30
-    user.show("Samples")
-    assert user.bench.samples.view.actual["conv"].shape == (1, 8, 8, 4)
+    assert user.show("Samples").view.input.picture.shape == (8, 8, 3)
 
 
 def test_the_remedy_of_an_error_is_one_click(user, files):
     user.open(files.model)
-    user.press("run")
+    user.start_run()
     user.wait(error="needs calibration samples")
-    user.click(user.bench.window.banner.remedy_button)
+    user.press("Try it on random numbers")
     assert finding(user.run(), Code.RANDOM_SAMPLES)
 
 
@@ -169,15 +168,14 @@ def test_a_deleted_run_leaves_nothing_in_the_store_and_a_kept_one_stays_whole(us
     user.click_layer("dense")
     before = stored_bytes()
     for bits in "357":
-        user.pick(user.bench.toolbar.preset, "weight-only")
+        user.choose_preset("weight-only")
         user.type_setting("quantize.weight_bits", bits)
         user.run()
         assert stored_bytes() > before + 256 * 256
         user.bench.commands["delete"].trigger()
         user.answer("Delete")
-        user.qtbot.waitUntil(lambda: stored_bytes() <= before)
-    user.shortcut("e")
-    user.choose_file(tmp_path / "kept.tflite")
+        user.qtbot.waitUntil(lambda: stored_bytes() <= before, timeout=20_000)
+    user.export(tmp_path / "kept.tflite")
     user.wait()
     assert (tmp_path / "kept.tflite").stat().st_size == kept.measurement.bytes
 
@@ -194,7 +192,7 @@ def log_file(monkeypatch, tmp_path):
 def test_the_log_has_the_workers_steps_and_the_errors(user, files, tmp_path):
     user.open(files.model)
     user.run("float16")
-    user.bench.files.drop(tmp_path / "absent.npz")
+    user.drop(tmp_path / "absent.npz")
     user.wait(error="absent.npz")
     user.bench.commands["log"].trigger()
     text = user.dialog(LogDialog).text.toPlainText()

@@ -22,15 +22,13 @@ def test_runs_in_both_layouts_stand_side_by_side_and_come_back_from_a_project(us
     user.type_setting("data.holdout", "0")
     user.wait()
     last = user.run("int8")
-    user.pick(user.bench.settings.fields["data.layout"].widget, "source")
+    user.pick(user.field("data.layout"), "source")
     user.wait()
     first = user.run()
     assert (_input_shape(last), _input_shape(first)) == ((1, 8, 8, 3), (1, 3, 8, 8))
     assert min(run.measurement.sqnr_db for run in (last, first)) > 25
 
-    user.bench.commands["evaluation_file"].trigger()
-    user.choose_file(tmp_path / "measuring.npy")
-    user.wait()
+    user.add_samples("evaluation", tmp_path / "measuring.npy")
     user.show("Samples")
     figures = [run.measurement.sqnr_db for run in user.document.runs]
     assert abs(figures[0] - figures[1]) < 1
@@ -50,9 +48,7 @@ def test_a_model_that_needs_its_sizes_takes_them_from_the_samples(user, tmp_path
     user.open(write(tmp_path, text, {"w": (5, 3, 3, 3)}))
     assert [box.value() for box in user.dialog(QDialog).findChildren(QSpinBox)] == [1, 224, 224, 3]
     user.dialog(QDialog).reject()
-    user.bench.commands["calibration_file"].trigger()
-    user.choose_file(tmp_path / "samples.npy")
-    user.wait()
+    user.add_samples("calibration", tmp_path / "samples.npy")
     user.show("Samples")
     run = user.run("int8")
     assert _input_shape(run) == (1, 6, 10, 3)

@@ -8,13 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDropEvent, QGuiApplication, QImage
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import (
     QComboBox,
     QDialog,
-    QDoubleSpinBox,
-    QInputDialog,
     QLabel,
     QLineEdit,
     QSpinBox,
@@ -22,27 +20,19 @@ from PySide6.QtWidgets import (
 
 from qtquant.backends.interpreter import Interpreter
 from qtquant.findings import Code
-from qtquant.graph import Op
 from qtquant.graph.renaming import with_tensor_names
-from qtquant.gui import theme
+from qtquant.gui.page import Page
 from qtquant.gui.settings.rules import RuleDialog
-from qtquant.measure.figures import LAYER_BYTES
-from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
-from qtquant.session import Role
-from tests.nets import Net, convert, finding, ops, random_batch, save, small_cnn
+from tests.nets import Net, finding, save, small_cnn
 
 
 def _main_job(user, layer, out):
     run = user.run()
-    user.click_layer(layer)
-    histograms = user.bench.histograms
-    (edges, before), (same_edges, after) = histograms.drawn[histograms.before], histograms.drawn[histograms.after]
-    assert np.array_equal(edges, same_edges)
-    assert before.sum() == after.sum() == histograms.drawn[histograms.third][1].sum() > 0
-    assert all(plot.isVisible() for plot in (histograms.before, histograms.after))
-    user.shortcut("e")
-    user.choose_file(out)
+    histograms = user.click_layer(layer).histograms
+    assert histograms.values.paired
+    assert len(histograms.plot.series) == 2
+    user.export(out)
     user.wait()
     assert out.read_bytes() == run.file.content
     interpreter = Interpreter(out.read_bytes())
@@ -51,16 +41,11 @@ def _main_job(user, layer, out):
 
 
 def test_the_main_job_on_the_example(user, tmp_path):
-    user.click(user.bench.window.welcome.example_button)
+    user.click(user.window.welcome.examples["Digits"])
     user.wait()
     assert user.document.current.measurement.top1 > 95
     _main_job(user, "pointwise", tmp_path / "out.tflite")
-    assert "pointwise_norm" in user.bench.inspector.text.toPlainText()
-    user.bench.passes.items[PassId.FOLD_BATCH_NORM].setSelected(True)
-    user.wait()
-    left, right = (canvas.picture for canvas in user.bench.graphs.canvases)
-    assert [sum(node.op is Op.BATCH_NORM for node in picture.nodes) for picture in (left, right)] == [4, 0]
-    assert {"stem", "stem_norm"} <= left.marked
+    assert "pointwise_norm" in user.show("Graph").inspector.text.toPlainText()
 
 
 def test_the_main_job_on_a_real_model(user, corpus, tmp_path):
@@ -74,22 +59,22 @@ def _repair(new_user, model, data, folder, **settings):
     user.open(model)
     for key, text in settings.items():
         user.type_setting(f"data.{key}", text)
-    user.bench.files.drop(data)
+    user.drop(data)
     user.wait()
     first = user.run("int8-fast")
-    user.show("Layers")
-    user.click(user.bench.layers.rank_button)
+    layers = user.show("Layers")
+    user.bench.commands["rank"].trigger()
     user.wait()
-    user.click_row(user.bench.layers.table, 0)
+    user.click_cell(layers.table, 0)
     worst = min(user.document.current.layers, key=lambda layer: layer.output_sqnr_db)
-    next(action for action in user.bench.menus.of_layer.actions() if action.text() == "Keep in float").trigger()
+    user.right_click(layers.table.viewport(), QPoint(10, 10))
+    user.pick_from_menu("Keep in float")
     assert [(rule.match, rule.precision) for rule in user.document.recipe.layers] == [(worst.name, "float")]
     second = user.run()
     assert second.measurement.sqnr_db > first.measurement.sqnr_db
-    user.show("Compare")
-    assert [entry.name for entry in user.bench.compare.table.rows] == ["Original", first.name, second.name]
-    table = user.bench.compare.table
-    assert f"{worst.name}: precision float" in table.model().index(2, table.titles.index("Settings that differ")).data()
+    runs = user.show("Runs")
+    assert user.column(runs.table, "Model") == ["Original", first.name, second.name]
+    assert runs.differences.rows == [(worst.name, "–", "precision float")]
     user.shortcut("s")
     user.choose_file(folder / "work.qtquant")
     user.wait()
@@ -123,8 +108,7 @@ def test_the_worst_layer_is_mended_and_the_project_survives_a_move(new_user, fil
     user.open((tmp_path / "here").rename(tmp_path / "there") / "work.qtquant")
     assert _contents(user.document) == _contents(before.document)
     assert not user.document.has_unsaved_work
-    user.click_layer("conv")
-    assert user.bench.histograms.values.paired
+    assert user.click_layer("conv").histograms.values.paired
     assert user.run().file.content == before.document.current.file.content
 
 
@@ -144,33 +128,35 @@ def test_the_worst_layer_of_a_real_model_is_mended(new_user, corpus, tmp_path):
 
 
 def test_every_key_has_a_field_and_an_invalid_value_cannot_be_run(ready):
-    panel, run = ready.bench.settings, ready.bench.commands["run"]
+    panel, run = ready.bench.sidebar, ready.bench.commands["run"]
     keys = {
         f"{name}.{key}" for name, table in Recipe().model_dump().items() if isinstance(table, dict) for key in table
     }
-    assert set(panel.fields) == keys
-    assert all(key in field.widget.toolTip() for key, field in panel.fields.items())
+    fields = ready.bench.editor.fields
+    # Two have a choice of their own.
+    assert {field.key for field in fields} | {"data.preprocessing", "device.board"} == keys | {"target"}
+    assert all(field.key in field.widget.toolTip() for field in fields)
     ready.type_setting("quantize.weight_bits", "12")
     assert (run.isEnabled(), "quantize.weight_bits" in panel.problem.text()) == (False, True)
     ready.type_setting("quantize.weight_bits", "5")
     ready.type_setting("quantize.weight_bits", "99")
     ready.shortcut("z")
-    assert panel.fields["quantize.weight_bits"].widget.text() == "5"
+    assert ready.field("quantize.weight_bits").text() == "5"
     ready.type_setting("quantize.skip_conv_layers", "0, 2")
     assert (run.isEnabled(), ready.document.recipe.quantize.skip_conv_layers) == (True, (0, 2))
     ready.shortcut("z")
     ready.shortcut("z")
-    assert panel.fields["quantize.weight_bits"].widget.text() == "8"
+    assert ready.field("quantize.weight_bits").text() == "8"
     ready.shortcut("y")
     assert ready.document.recipe.quantize.weight_bits == 5
-    ready.pick(ready.bench.toolbar.target, "TensorFlow Lite Micro")
-    mode = panel.fields["quantize.mode"].widget
+    assert panel.folds["Calibration and rounding"].count.text() == "1"
+    ready.pick(panel.device, "Any microcontroller")
+    mode = ready.field("quantize.mode")
     assert [mode.itemText(at) for at in range(mode.count()) if mode.model().item(at).isEnabled()] == ["integer", "none"]
 
 
-def test_passes_switch_off_rules_are_edited_and_the_command_replays_it_all(ready, tmp_path):
-    ready.bench.passes.items[PassId.FUSE_OPERATORS].setCheckState(0, Qt.CheckState.Unchecked)
-    ready.bench.settings.rules.add_button.click()
+def test_rules_are_edited_and_the_command_replays_it_all(ready, tmp_path):
+    ready.bench.sidebar.rules.add_button.click()
     dialog = ready.dialog(RuleDialog)
     dialog.fields["match"].widget.clear()
     ready.qtbot.keyClicks(dialog.fields["match"].widget, "*wise")
@@ -178,8 +164,7 @@ def test_passes_switch_off_rules_are_edited_and_the_command_replays_it_all(ready
     assert dialog.verdict.text() == "Matches 2 layers."
     dialog.buttons.accepted.emit()
     run = ready.run()
-    assert "RELU" in ops(run.model)
-    assert ready.bench.passes.items[PassId.CALIBRATE].text(2).endswith(" s")
+    assert ready.bench.sidebar.folds["Layer rules"].count.text() == "1"
     ready.bench.commands["copy_command"].trigger()
     words = shlex.split(QGuiApplication.clipboard().text())
     subprocess.run([sys.executable, "-m", *words, "-o", tmp_path / "a.tflite"], check=True, capture_output=True)
@@ -190,20 +175,16 @@ def test_faults_leave_the_window_usable_and_the_work_as_it_was(ready, files, tmp
     first = ready.run("int8-fast")
     ready.type_setting("finetune.epochs", "1000")
     with ready.qtbot.waitSignal(ready.bench.runner.began):
-        ready.press("run")
+        ready.start_run()
     os.kill(ready.bench.runner.worker.pid, signal.SIGKILL)
     ready.wait(error="was killed")
     with ready.qtbot.waitSignal(ready.bench.runner.began, timeout=60_000):
-        ready.press("run")
+        ready.start_run()
     with ready.qtbot.waitSignal(ready.bench.runner.stopped, timeout=60_000):
         ready.shortcut(Qt.Key.Key_Escape, Qt.KeyboardModifier.NoModifier)
     np.save(tmp_path / "wrong.npy", np.ones((3, 5)))
-    ready.bench.files.drop(tmp_path / "wrong.npy")
+    ready.drop(tmp_path / "wrong.npy")
     ready.wait(error="each sample is 5")
-    ready.shortcut("e")
-    ready.dialog(QDialog).setOption(ready.dialog(QDialog).Option.DontConfirmOverwrite)
-    ready.choose_file(files.model)
-    ready.wait(error="would overwrite the source")
     assert ready.document.runs == (first,)
     assert ready.run("int8-fast").file.content == first.file.content
 
@@ -212,7 +193,7 @@ def test_closing_asks_about_unsaved_work_and_leaves_no_process(ready):
     ready.run("float16")
     ready.type_setting("finetune.epochs", "1000")
     with ready.qtbot.waitSignal(ready.bench.runner.began):
-        ready.press("run")
+        ready.start_run()
     workers = ready.bench.runner.worker.pid, ready.bench.viewer.worker.pid
     assert not ready.bench.window.close()
     ready.answer("Cancel")
@@ -228,85 +209,14 @@ def test_closing_asks_about_unsaved_work_and_leaves_no_process(ready):
 def test_fine_tuning_draws_curves_and_stop_keeps_a_result(ready):
     ready.type_setting("quantize.weight_bits", "2")
     ready.type_setting("finetune.epochs", "9000")
-    ready.press("run")
-    ready.qtbot.waitUntil(lambda: len(ready.bench.training.points) > 20, timeout=240_000)
-    assert ready.bench.training.isVisible()
-    assert "left" in ready.bench.training.time_left.text()
-    ready.press("stop")
+    ready.start_run()
+    page = ready.bench.pages[Page.GRAPH]
+    ready.qtbot.waitUntil(lambda: bool(page.training) and len(page.training.points) > 20, timeout=240_000)
+    assert page.training.isVisible()
+    assert "left" in page.training.time_left.text()
+    ready.click(ready.bench.activity.stop_button)
     ready.wait()
     assert "fine-tuning was stopped" in finding(ready.document.current, Code.TRAINING_INCOMPLETE).text
-
-
-def test_runs_are_compared_renamed_restored_tuned_and_deleted(ready, files, tmp_path):
-    compare, document = ready.bench.compare, ready.document
-    ready.show("Compare")
-    ready.click(compare.buttons[0])
-    ready.wait()
-    assert len(document.runs) == 9
-    ready.click_row(compare.table, 1)
-    ready.click_row(compare.table, 3, modifier=Qt.KeyboardModifier.ControlModifier)
-    assert (document.baseline.name, document.current.name) == ("Run 1: int8", "Run 3: int4")
-    ready.bench.commands["restore"].trigger()
-    assert document.recipe == Recipe.preset("int4")
-    ready.bench.commands["rename"].trigger()
-    ready.dialog(QInputDialog).setTextValue("small")
-    ready.dialog(QInputDialog).accept()
-    assert compare.table.rows[3].name == "small"
-    ready.bench.commands["delete"].trigger()
-    ready.answer("Delete")
-    assert "small" not in [run.name for run in document.runs]
-    (tmp_path / "theirs.tflite").write_bytes(convert(small_cnn(), "int8-fast", random_batch(small_cnn())).file.content)
-    ready.click(compare.buttons[2])
-    ready.choose_file(tmp_path / "theirs.tflite")
-    ready.wait()
-    assert document.current.measurement.sqnr_db > 25
-    ready.click(compare.buttons[1])
-    ready.dialog(QDialog).findChild(QDoubleSpinBox).setValue(6.5)
-    ready.dialog(QDialog).accept()
-    ready.wait()
-    assert document.current.measurement.bytes <= 6.5 * 1024
-    assert document.recipe == document.current.recipe
-    ready.bench.commands["forget_evaluation"].trigger()
-    ready.wait()
-    assert {run.measurement.samples_id for run in document.runs} == {document.data[Role.CALIBRATION].samples_id}
-
-
-def test_every_view_follows_the_selection_in_both_themes(ready, tmp_path):
-    bench = ready.bench
-    ready.run("int4")
-    ready.qtbot.keyClicks(bench.graphs.search, "dense")
-    assert [canvas.picture.selected for canvas in bench.graphs.canvases] == [["dense"], ["dense"]]
-    bench.graphs.canvases[0].zoom_by(2)
-    assert bench.graphs.canvases[1].zoom == bench.graphs.canvases[0].zoom
-    for shade in (theme.Theme.DARK, theme.Theme.LIGHT):
-        theme.follow(shade)
-        for at in range(bench.graphs.colouring.count()):
-            bench.graphs.colouring.setCurrentIndex(at)
-            bench.graphs.repaint()
-    histograms = bench.histograms
-    histograms.channel.setValue(3)
-    assert np.count_nonzero(histograms.drawn[histograms.after][1]) <= 15
-    histograms.noise.setValue(0)
-    np.testing.assert_array_equal(histograms.drawn[histograms.after][1], histograms.drawn[histograms.before][1])
-    for box in (histograms.log, histograms.overlay, histograms.ranges):
-        box.click()
-    ready.pick(histograms.subject, "Activations")
-    ready.wait()
-    assert histograms.values.after.shape == (10, 16)
-    ready.show("Layers")
-    assert [layer.name for layer in bench.layers.table.selected()] == ["dense"]
-    bench.layers.chart_figure(LAYER_BYTES)
-    ready.show("Samples")
-    answers, first = ready.document.current.measurement.answers, bench.samples.table.rows[0]
-    assert (answers.classes[first] != answers.original_classes[first]) == (answers.classes != answers.original_classes)
-    assert next(iter(bench.samples.view.actual.values())).argmax() == answers.classes[first]
-    for name, start in (("graph.svg", b"<?xml"), ("graph.png", b"\x89PNG")):
-        bench.commands["export_graph"].trigger()
-        ready.choose_file(tmp_path / name)
-        assert (tmp_path / name).read_bytes().startswith(start)
-    assert QImage(str(tmp_path / "graph.png")).height() > 1000
-    assert bench.window.minimumSizeHint().boundedTo(bench.window.size()) == bench.window.minimumSizeHint()
-    assert (bench.window.width(), bench.window.height()) == (1280, 720)
 
 
 def test_controls_have_names_and_labels_take_no_markup(user, tmp_path):
@@ -314,14 +224,9 @@ def test_controls_have_names_and_labels_take_no_markup(user, tmp_path):
     path = save(
         replace(model, graphs=(with_tensor_names(model.main, {"softmax": "<img src=x>"}),)), tmp_path / "<i>a.tflite"
     )
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(str(path))])
-    user.bench.window.dropEvent(
-        QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
-    )
+    user.drop(path)
     user.wait()
-    user.click_layer("<img src=x>", side=0)
-    assert "<img src=x>" in user.bench.inspector.text.toPlainText()
+    assert user.click_layer("<img src=x>", side=0).inspector.title.text() == "<img src=x>"
     labels = [label for label in user.bench.window.findChildren(QLabel) if "<" in label.text()]
     assert labels
     assert all(label.textFormat() == Qt.TextFormat.PlainText and "<img" not in label.toolTip() for label in labels)

@@ -30,6 +30,7 @@ VERSION_1_THREE_RUNS = Path(__file__).with_name("version_1_three_runs.qtquant")
 VERSION_2 = Path(__file__).with_name("version_2.qtquant")
 VERSION_3 = Path(__file__).with_name("version_3.qtquant")
 VERSION_4 = Path(__file__).with_name("version_4.qtquant")
+VERSION_5 = Path(__file__).with_name("version_5.qtquant")
 
 
 def _open(path):
@@ -110,6 +111,7 @@ def test_a_project_of_version_2_opens_whole(tmp_path):
             added += [figures.pop("instructions"), figures.pop("device_ms")]
         added += [layer.pop("instructions") for layer in run["layers"]]
         assert {run.pop("untiled"), *added} == {None}
+        _remove_what_version_5_added(run)
     assert saved == _lasting_runs(path)
 
 
@@ -129,6 +131,24 @@ def test_a_project_of_version_4_opens_whole_and_is_written_as_it_was(tmp_path):
     assert tiled.measurement.footprint.ram <= tiled.measurement.budgets.ram < too_large.measurement.footprint.ram
     assert "which fits the Raspberry Pi Pico" in tiled.verdict.text
     assert len(tiled.file.model.main.nodes) > len(tiled.model.main.nodes) == len(too_large.model.main.nodes)
+    saved = _runs_saved_again(path)
+    for run in saved:
+        _remove_what_version_5_added(run)
+    assert saved == _lasting_runs(path)
+
+
+def _remove_what_version_5_added(run):
+    assert run.pop("pinned") is False
+    for answers in filter(None, (run["measurement"]["answers"], run["original"]["answers"])):
+        assert answers.pop("scores") is None
+
+
+def test_a_project_of_version_5_opens_whole_and_is_written_as_it_was(tmp_path):
+    path = Path(shutil.copy(VERSION_5, tmp_path))
+    calibrated, clipped = _open(path).runs
+    assert (calibrated.pinned, clipped.pinned, clipped.recipe.layers[0].range) == (False, True, (0, 0.5))
+    assert len(clipped.measurement.answers.scores) == clipped.measurement.samples
+    assert min(clipped.measurement.answers.scores) < min(calibrated.measurement.answers.scores)
     assert _runs_saved_again(path) == _lasting_runs(path)
 
 
@@ -185,7 +205,7 @@ def test_a_run_that_is_measured_against_a_stand_in_says_so():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda index: index | {"version": 5}, "version 5; this qtquant reads up to version 4"),
+        (lambda index: index | {"version": 6}, "version 6; this qtquant reads up to version 5"),
         (lambda index: index | {"runs": [None]}, "damaged"),
         (lambda index: index | {"recipe": {"target": "toaster"}}, "a recipe that this qtquant cannot read: target"),
         (lambda index: [index], "damaged"),
