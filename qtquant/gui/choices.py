@@ -15,9 +15,9 @@ from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import feedings
 
 _PRESET_WORDING = {
-    "int8": ("Full integer, 8 bits", "A quarter of the size; runs anywhere."),
-    "int8-fast": ("Full integer, quickly made", "Plain ranges and rounding."),
-    "int4": ("4-bit weights", "An eighth of the size, at some loss."),
+    "int8": ("Full integer, 8 bits", "Up to 4× smaller; runs anywhere."),
+    "int8-fast": ("Full integer, quick", "Plain ranges and rounding."),
+    "int4": ("4-bit weights", "Up to 8× smaller, at some loss."),
     "int16x8": ("16-bit activations", "More exact, in twice the RAM."),
     "dynamic": ("Dynamic range", "8-bit weights; needs no samples."),
     "weight-only": ("8-bit weights, float maths", "Small, but no faster."),

@@ -33,7 +33,7 @@ class _Description(NamedTuple):
 
 
 class Format(_Description, Enum):
-    MODEL = "Model", "For LiteRT, Android or Micro", (".tflite",), Content.MODEL
+    MODEL = "Model", "For LiteRT, Android or TensorFlow Lite Micro", (".tflite",), Content.MODEL
     FIRMWARE = "Firmware library", "For CMake and Arduino, with a self-test", (".zip",), Content.MODEL
     C_ARRAY = "C array", "A source file with its header", (".cc", ".c", ".cpp", ".h"), Content.MODEL
     SNIPPET = "Code that calls it", "In Python or Kotlin", (".py", ".kt"), Content.SNIPPET

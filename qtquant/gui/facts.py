@@ -30,14 +30,14 @@ def model_line(document: Document) -> str:
 
 
 def split_text(document: Document) -> str:
-    """Such as "150 calibrate, 50 measure"."""
+    """Such as "150 to calibrate, 50 to measure"."""
     calibration, measuring = document.data.get(Role.CALIBRATION), document.measuring
     if measuring is None:
         return "None yet"
     if not measuring.count:
         return f"{measuring.version.path.name}, not read"
     if calibration is None:
-        return f"{measuring.count:,} measure, none calibrate"
+        return f"{measuring.count:,} to measure, none to calibrate"
     if measuring is calibration:
-        return f"{calibration.count:,} both calibrate and measure"
-    return f"{calibration.count:,} calibrate, {measuring.count:,} measure"
+        return f"{calibration.count:,} to calibrate and to measure"
+    return f"{calibration.count:,} to calibrate, {measuring.count:,} to measure"

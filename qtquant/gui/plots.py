@@ -27,14 +27,13 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
 class Plot(pg.PlotWidget):  # type: ignore[misc]
     pointer_left = Signal()
 
-    def __init__(self, name: str, *, left: str = "", bottom: str = "", bottom_axis: bool = True) -> None:
+    def __init__(self, name: str, *, left: str = "", bottom: str = "") -> None:
         super().__init__(enableMenu=False, axisItems={side: _Axis(side) for side in ("left", "bottom")})
         self.setAccessibleName(name)
         self.setMinimumSize(90, 60)
         self.setMouseEnabled(x=False, y=False)
         self.hideButtons()
-        self.plotItem.setContentsMargins(0, 6, 4, 0 if bottom_axis else 7)
-        self.showAxis("bottom", bottom_axis)
+        self.plotItem.setContentsMargins(0, 6, 4, 0)
         self._labels = {"left": left, "bottom": bottom}
         for side in self._labels:
             self.getAxis(side).enableAutoSIPrefix(False)

@@ -105,6 +105,9 @@ class _Rows(QAbstractTableModel):
             return column.title
         if role == _Role.ToolTipRole:
             return tip(column.explanation)
+        if role == _Role.InitialSortOrderRole:
+            # Of costs, the greatest are what one looks for.
+            return (Qt.SortOrder.DescendingOrder if column.bar else Qt.SortOrder.AscendingOrder).value
         if role == _Role.TextAlignmentRole:
             return Qt.AlignmentFlag.AlignCenter if column.bar else _alignment(column)
         return None

@@ -79,8 +79,8 @@ class VerdictBar(QWidget):
         self.sentence.setText(capitalized(verdict.body))
         self.sentence.setVisible(self._in_full)
         if not self._in_full:
-            for title, before, after in _main_figures(self._document.side(self._document.baseline), run):
-                parts = Label(title, Tone.QUIET), Label(before), Label(after, bold=True)
+            for title, before, value, after in _main_figures(self._document.side(self._document.baseline), run):
+                parts = Label(title, Tone.QUIET), Label(before), Label(value, bold=True), Label(after, Tone.QUIET)
                 self._figures.addWidget(pane(row(*(part for part in parts if part.text()), spacing=5)))
 
         buttons = topic_buttons(self._services, verdict_topic(run, has_samples=bool(self._document.data)))
@@ -103,17 +103,20 @@ class VerdictBar(QWidget):
             painter.fillPath(outline, self._tone.colour)
 
 
-def _main_figures(left: Side, run: Run) -> list[tuple[str, str, str]]:
-    """Each as its title, what leads up to it, and the run's own value."""
+def _main_figures(left: Side, run: Run) -> list[tuple[str, str, str, str]]:
+    """Each as its title, what leads up to it, the run's own value, and what follows."""
     measurement, figures = run.measurement, []
     if score := measurement.task:
         earlier = same_score(left.measurement, score)
         before = f"{points_text(score, earlier.result)} →" if earlier and (score.labelled or left.run) else ""
-        figures.append((score_title(score), before, points_text(score, score.result)))
-    budgets = measurement.budgets
-    title = "Flash" if budgets else "Size"
-    figures.append((title, f"{size_text(flash_bytes(left.measurement))} →", size_text(flash_bytes(measurement))))
-    if (ram := ram_bytes(measurement)) is not None and measurement.footprint:
-        most = f" of {size_text(budgets.ram)}" if budgets and budgets.ram is not None else ""
-        figures.append(("RAM", "", size_text(ram) + most))
+        figures.append((score_title(score), before, points_text(score, score.result), f"± {score.margin:.1f}"))
+    budgets, flash, ram = measurement.budgets, flash_bytes(measurement), ram_bytes(measurement)
+    if budgets and budgets.flash is not None:
+        figures.append(("Flash", "", size_text(flash), f"of {size_text(budgets.flash)}"))
+    else:
+        figures.append(("Size", f"{size_text(flash_bytes(left.measurement))} →", size_text(flash), ""))
+    if ram is not None and measurement.footprint:
+        figures.append(
+            ("RAM", "", size_text(ram), f"of {size_text(budgets.ram)}" if budgets and budgets.ram is not None else "")
+        )
     return figures

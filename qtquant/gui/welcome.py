@@ -57,7 +57,7 @@ class Welcome(QWidget):
         texts = (
             Label("Drop a model and a folder of samples", bold=True, larger=1.7),
             Label("See whether it still does its job once it is small, and whether it fits your device."),
-            Label("ONNX, Keras, SavedModel or .tflite, or a qtquant project", Tone.QUIET),
+            Label("ONNX, Keras, SavedModel or .tflite, with a hundred or two images, or an .npz or .csv", Tone.QUIET),
         )
         for widget in (logo, *texts):
             widget.setAlignment(Qt.AlignmentFlag.AlignCenter)

@@ -29,10 +29,10 @@ class Cost(Enum):
 class Basis(Enum):
     """What a cost is counted in. Only costs of one basis can be compared. The values explain them."""
 
-    OUTPUT_SHARE = "Its share of the noise at the model's outputs, from quantizing each layer alone."
-    OWN_ERROR = "The noise that it adds to its own result, in percent of that result."
+    OUTPUT_SHARE = "Its share of the error at the model's outputs."
+    OWN_ERROR = "The error that it adds to its own result, whatever that does at the outputs."
     CONSTANTS = "Its weights and other constants in the file."
-    ARENA = "The activations and scratch that are in the arena while it runs."
+    ARENA = "The arena in use while it runs, with the interpreter's own part."
     ACTIVATIONS = "The activations that are alive while it runs."
     MILLISECONDS = "Its estimated time on the device."
     INSTRUCTIONS = "Its estimated instructions on the device's core."
@@ -110,9 +110,11 @@ def _memory(run: Run) -> LayerCosts:
     if not (footprint and footprint.in_use):
         graph = run.by_layer.main
         return LayerCosts(Basis.ACTIVATIONS, {} if open_inputs(graph) else activation_bytes_by_node(graph))
+    # The interpreter's records and the gaps in the plan are there throughout, so the peak is the whole arena.
+    overhead = footprint.ram - max(footprint.in_use.values())
     most: dict[str, float] = {}
     for name, size in footprint.in_use.items():
-        most[layer_of(name)] = max(most.get(layer_of(name), 0), size)
+        most[layer_of(name)] = max(most.get(layer_of(name), 0), overhead + size)
     return LayerCosts(Basis.ARENA, most)
 
 

@@ -181,6 +181,11 @@ class Document:
         """Whether its figures are from other samples than those that are open."""
         return self.measuring is not None and self.measuring.samples_id not in ("", run.measurement.samples_id)
 
+    def is_for_other_device(self, run: Run) -> bool:
+        """Whether its verdict is for another target or other budgets than are set now."""
+        own, made_by = self.recipe, run.recipe
+        return made_by is not None and (made_by.target, made_by.device) != (own.target, own.device)
+
     @property
     def recipe(self) -> Recipe:
         return self._history.present

@@ -8,6 +8,7 @@ from pathlib import Path
 from qtquant.data import Samples
 from qtquant.data.labels import UNLABELLED
 from qtquant.data.samples import Preprocessing
+from qtquant.data.shapes import is_channels_first
 from qtquant.export.destination import Destination
 from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileVersion
@@ -25,6 +26,7 @@ from qtquant.session import Detail, Role, Session, distributions, exporting, pre
 from qtquant.session.distributions import Distribution
 from qtquant.tasks import Items
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel
+from qtquant.workspace.titles import recipe_title
 
 _THUMBNAILS = 40
 # The open model's session, by the source's id. Its source has the framework loaded, and its caches are warm.
@@ -81,11 +83,16 @@ def _describe(session: Session, role: Role, version: FileVersion) -> DataInfo:
         samples_id=session.measuring_id(samples),
         thumbnails=previews.thumbnails(samples.at_most(_THUMBNAILS)),
         preprocessing=next(iter(samples.preprocessing.values()), Preprocessing()),
+        has_colours=_has_colours(next(iter(samples.shapes.values()))),
         kind=task.kind if task else None,
         labelled=bool(task and task.labelled),
         labels_check_feeding=bool(task and has_telling_labels(task, samples) and task.working_score is not None),
         class_counts=class_counts,
     )
+
+
+def _has_colours(shape: tuple[int, ...]) -> bool:
+    return len(shape) >= 3 and shape[-3 if is_channels_first(shape) else -1] == 3
 
 
 def _class_counts(samples: Samples) -> dict[int, int]:
@@ -106,7 +113,7 @@ def convert(inputs: Inputs, limits: Limits | None, *, progress: Progress) -> Run
     session = _session(inputs, progress)
     run = session.convert(Detail.LAYERS) if limits is None else session.tune(limits, Detail.LAYERS)
     session.caches.steps.keep_only(inputs.steps_in_use | {step.key for step in run.steps})
-    return run
+    return replace(run, title=recipe_title(inputs.recipe)) if limits is None else run
 
 
 def add_outside(inputs: Inputs, path: Path, *, progress: Progress) -> Run:

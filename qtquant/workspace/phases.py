@@ -43,19 +43,25 @@ class Phase(Enum):
         return [record for record in run.records if Phase.of(record.pass_id) is self]
 
     def outcome(self, run: Run, original: Side) -> str:
+        before, after = operator_count(original.model), operator_count(run.model)
         match self:
             case Phase.FUSE:
-                before, after = operator_count(original.model), operator_count(run.model)
-                return f"{counted(before, 'operator')} {'stayed' if before == after else 'became'} {after:,}"
+                changes = sum(len(record.notes_of(NoteKind.CHANGED)) for record in self.records(run))
+                return (
+                    f"{counted(before, 'operator')} became {after:,}" if after < before else counted(changes, "change")
+                )
             case Phase.QUANTIZE:
-                return _widths_text(run)
+                added = f"; {counted(before, 'operator')} became {after:,}" if after > before else ""
+                return _widths_text(run) + added
             case Phase.COMPRESS:
                 changed = [record.pass_id for record in self.records(run) if record.notes_of(NoteKind.CHANGED)]
                 return ", ".join(_PACKAGING[each] for each in changed if each in _PACKAGING) or "nothing to do"
             case Phase.VERIFY:
                 if any(finding.code in (Code.NOT_RUN, Code.RUN_FAILED) for finding in run.findings):
                     return "the file did not run"
-                runtime = "LiteRT and Micro" if run.measurement.device.micro_arena_bytes else "LiteRT"
+                runtime = (
+                    "LiteRT and on TensorFlow Lite Micro" if run.measurement.device.micro_arena_bytes else "LiteRT"
+                )
                 return f"the file ran on {runtime}"
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+import numpy as np
+
 from qtquant.findings import Code, Finding
 from qtquant.recipe.data import CONVENTIONS, DataSettings
 from qtquant.workspace.document import Document
@@ -22,7 +24,7 @@ _WORDING = {
 class Suitability(Enum):
     """The values say it to the user."""
 
-    CONFIRMED = "The labels show that it suits"
+    CONFIRMED = "Checked against the labels"
     UNCHALLENGED = "Only labels could confirm it"
     DOUBTED = "It does not suit the model"
 
@@ -62,11 +64,13 @@ def feedings(document: Document) -> list[Feeding]:
         suggested = in_use
 
     has_pixels = info is None or info.preprocessing.is_of_pixels
+    has_colours = info is None or info.has_colours
     choices = []
     for name, (title, hint) in _WORDING.items():
         if name == "none" and not has_pixels:
             title, hint = "The values as they are", "They are already what the model takes"
-        if has_pixels or name in ("none", in_use, suggested):
+        needs_colours = np.size(CONVENTIONS[name].mean) > 1
+        if (has_pixels and (has_colours or not needs_colours)) or name in ("none", in_use, suggested):
             values = {"data.preprocessing": name, "data.mean": None, "data.std": None}
             values |= remedy if name == suggested else {}
             choices.append(Feeding(title, hint, values, in_use=name == in_use, suggested=name == suggested))

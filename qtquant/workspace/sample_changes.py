@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from qtquant.data.labels import UNLABELLED
 from qtquant.measure.scores import Answers
 from qtquant.workspace.sides import Side
 
@@ -40,6 +41,10 @@ class SampleChanges:
         assert truth
         assert self.right.classes
         return truth[sample], self.right.classes[sample]
+
+    def is_wrong(self, sample: int) -> bool:
+        truth, given = self.cell_of(sample)
+        return truth not in (given, UNLABELLED)
 
     def score_change(self, sample: int) -> float | None:
         before = self.left.scores[sample] if self.left.scores else _PERFECT

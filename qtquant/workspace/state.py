@@ -59,6 +59,7 @@ class DataInfo:
     thumbnails: Sequence[InputView] = ()
     # What was done to the first input.
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    has_colours: bool = True
     # The model's main task, as these samples show it.
     kind: TaskKind | None = None
     labelled: bool = False

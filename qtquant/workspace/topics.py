@@ -53,10 +53,11 @@ def _urgency(topic: Topic) -> tuple[bool, bool]:
 
 
 def _topic_of(findings: Sequence[Finding]) -> Topic:
+    is_mend = findings[0].code is Code.MENDED
     return Topic(
-        texts=tuple(finding.text for finding in findings),
-        is_warning=any(finding.severity is not Severity.NOTE for finding in findings),
-        is_good_news=findings[0].code is Code.FITS,
+        texts=tuple(f"Mended: {finding.text}" if is_mend else finding.text for finding in findings),
+        is_warning=not is_mend and any(finding.severity is not Severity.NOTE for finding in findings),
+        is_good_news=is_mend or findings[0].code is Code.FITS,
         layers=tuple(dict.fromkeys(name for finding in findings for name in finding.layers)),
         remedies=_merged(remedy for finding in findings for remedy in finding.remedies),
     )
@@ -126,7 +127,7 @@ def _of_errors(result: Side, original: Side) -> Iterator[Topic]:
     node = next(node for node in run.by_layer.main.nodes if node.name == worst.name)
     name = rule_name(node, original.model)
     yield Topic(
-        (f"'{worst.name}' causes {percent_text(share)} of the noise at the outputs",),
+        (f"'{worst.name}' causes {percent_text(share)} of the error at the outputs",),
         is_warning=lost_accuracy,
         layers=(worst.name,),
         remedies=tuple(_widenings(worst, name, run.recipe, may_float=lost_accuracy)) if name and run.recipe else (),

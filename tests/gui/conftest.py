@@ -1,8 +1,8 @@
 import threading
 
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, QSettings, Qt, QUrl
-from PySide6.QtGui import QContextMenuEvent, QDropEvent
+from PySide6.QtCore import QEvent, QMimeData, QPointF, QSettings, Qt, QUrl
+from PySide6.QtGui import QContextMenuEvent, QDropEvent, QMouseEvent
 from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QMenu, QMessageBox
 
 from qtquant.gui.export_dialog import ExportDialog
@@ -83,8 +83,14 @@ class User:
         assert index.flags() & Qt.ItemFlag.ItemIsEnabled
         view.scrollTo(index)
         place = view.visualRect(index).center()
-        self.qtbot.mouseMove(view.viewport(), place)
+        # A list that has just opened takes no click until the pointer has moved.
+        away = view.viewport().mapToGlobal(QPointF(place))
+        move = QMouseEvent(
+            QEvent.Type.MouseMove, QPointF(place), away, Qt.MouseButton.NoButton, Qt.MouseButton.NoButton, PLAIN
+        )
+        QApplication.sendEvent(view.viewport(), move)
         self.click(view.viewport(), pos=place)
+        assert not view.isVisible()
 
     def pick_from_menu(self, text):
         self.qtbot.waitUntil(lambda: isinstance(QApplication.activePopupWidget(), QMenu))

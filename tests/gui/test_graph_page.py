@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QImage
+from PySide6.QtWidgets import QLabel
 
 from qtquant.bundled import DIGITS
 from qtquant.graph import Op
@@ -18,10 +19,10 @@ def deep(user, tmp_path):
     x = net.input(1, 8)
     for stage in range(8):
         for block in range(10):
-            scope, weights = f"stage{stage}/block{block}", rng.normal(0, 0.1, (2, 8, 8)).astype(np.float32)
-            y = net.op("RELU", net.op("FULLY_CONNECTED", x, weights[0], name=f"{scope}/expand"), name=f"{scope}/relu")
-            y = net.op("TANH", net.op("FULLY_CONNECTED", y, weights[1], name=f"{scope}/project"), name=f"{scope}/tanh")
-            x = net.op("ADD", x, y, name=f"{scope}/add")
+            scope, weights = f"stage{stage}.block{block}", rng.normal(0, 0.1, (2, 8, 8)).astype(np.float32)
+            y = net.op("RELU", net.op("FULLY_CONNECTED", x, weights[0], name=f"{scope}.expand"), name=f"{scope}.relu")
+            y = net.op("TANH", net.op("FULLY_CONNECTED", y, weights[1], name=f"{scope}.project"), name=f"{scope}.tanh")
+            x = net.op("ADD", x, y, name=f"{scope}.add")
     model = net.model(x)
     np.save(tmp_path / "x.npy", random_batch(model, 16)["x"][:, 0])
     user.open(save(model, tmp_path / "deep.tflite"))
@@ -41,13 +42,13 @@ def test_400_operators_fit_the_screen_and_a_search_unfolds_its_layer_in_both_gra
     assert [block.title for block in left.picture.folded] == [block.title for block in right.picture.folded]
 
     user.shortcut("f")
-    user.qtbot.keyClicks(graphs.search, "stage5/block7/project")
+    user.qtbot.keyClicks(graphs.search, "stage5.block7.project")
     user.wait()
-    boxes = [canvas.picture.box_by_name["stage5/block7/project"] for canvas in graphs.canvases]
+    boxes = [canvas.picture.box_by_name["stage5.block7.project"] for canvas in graphs.canvases]
     for canvas, box in zip(graphs.canvases, boxes, strict=True):
         assert canvas.picture.block_at(box) is None
         assert canvas.shows(box)
-    assert deep.inspector.title.text() == "stage5/block7/project"
+    assert deep.inspector.title.text() == "stage5.block7.project"
 
     user.press("Fold all")
     user.wait()
@@ -55,7 +56,7 @@ def test_400_operators_fit_the_screen_and_a_search_unfolds_its_layer_in_both_gra
 
 
 def test_a_block_unfolds_by_a_click_folds_by_its_line_and_takes_a_precision_whole(user, deep):
-    canvas, place = user.place_of("stage0/block0/expand")
+    canvas, place = user.place_of("stage0.block0.expand")
     folded = len(canvas.picture.boxes)
     members = {node.name for node in canvas.picture.nodes_in(0)}
     user.right_click(canvas, place)
@@ -79,17 +80,18 @@ def test_the_minimap_moves_both_views_to_the_same_layers(user, deep):
     stages = []
     for canvas in (left, right):
         in_view = [box for box in range(len(canvas.picture.boxes)) if canvas.shows(box)]
-        stages.append(canvas.picture.nodes_in(in_view[0])[0].name.rpartition("/")[0])
+        stages.append(canvas.picture.nodes_in(in_view[0])[0].name.rpartition(".")[0])
     assert stages[0] == stages[1] > "stage5"
 
 
 def test_a_pass_shows_what_it_changed_and_every_view_counts_the_same_operators(user):
     user.click(user.window.welcome.examples[DIGITS.title])
     user.wait()
-    assert user.column(user.show("Runs").table, "Operators") == ["16", "9"]
-    assert "16 operators became 9" in [
-        label.text() for label in user.show("Summary").work.findChildren(type(user.bench.verdict.headline))
-    ]
+    table = user.show("Runs").table
+    user.press("All figures")
+    user.wait()
+    assert user.column(table, "Operators") == ["16", "9"]
+    assert "16 operators became 9" in [label.text() for label in user.show("Summary").work.findChildren(QLabel)]
     page = user.show("Graph")
     assert [count.text() for count in page.graphs.counts] == ["16 operators", "9 operators"]
     assert "Operators\n16" in page.inspector.text.toPlainText()

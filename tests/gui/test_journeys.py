@@ -28,8 +28,8 @@ def test_a_classifier_goes_from_a_drop_to_a_firmware_library_that_fits_a_board(u
     user.drop(_save_digits(tmp_path / "digits"), DIGITS.model)
     user.wait()
     start = user.bench.pages.currentWidget()
-    assert user.bench.sidebar.samples_line.text() == "375 calibrate, 125 measure"
-    assert start.samples.classes.text().startswith("10 classes: ")
+    assert user.bench.sidebar.samples_line.text() == "375 to calibrate, 125 to measure"
+    assert start.samples.classes.text() == "10 classes, 50 of each"
     assert start.preprocessing.options["Pixels 0 to 255"].isChecked()
 
     user.pick(start.device.choice, "Arduino Nano 33 BLE")
@@ -39,7 +39,7 @@ def test_a_classifier_goes_from_a_drop_to_a_firmware_library_that_fits_a_board(u
     run, tiles = user.document.current, user.bench.pages.currentWidget().tiles
     assert user.bench.verdict.headline.text().startswith("It fits")
     assert tiles.ram.gauge.share == run.measurement.footprint.ram / run.measurement.budgets.ram < 1
-    assert (tiles.score.title.text(), tiles.time.title.text()) == ("Top-1", "Time on the device")
+    assert (tiles.score.title.text()[:6], tiles.time.title.text()) == ("Top-1;", "Time on the device")
 
     user.click(user.bench.header.export_button)
     dialog = user.dialog(ExportDialog)
@@ -68,7 +68,7 @@ def test_a_detector_with_wrong_preprocessing_is_mended_by_the_findings_button(us
     assert (mended.id, mended.recipe.data.preprocessing) == (2, "unit")
     assert mended.measurement.task.result > misfed.measurement.task.result + 50
     assert mended.verdict.grade is not Grade.BAD
-    assert user.bench.sidebar.suitability.text() == "The labels show that it suits"
+    assert user.bench.sidebar.suitability.text() == "Checked against the labels"
 
     samples = user.show("Samples")
     (answer,) = samples.view.answers
@@ -115,13 +115,15 @@ def test_a_bad_layer_is_found_widened_and_compared(user, tmp_path):
     user.click_cell(layers.table, 0, layers.table.titles.index("Precision"))
     user.pick_from_menu("8-bit weights")
     user.wait()
-    assert user.column(layers.table, "Precision")[0] == "int8, 4-bit → 8-bit"
+    assert user.column(layers.table, "Precision")[0] == "int8, 4-bit weights → 8-bit"
     widened = user.run()
     assert widened.measurement.sqnr_db > narrow.measurement.sqnr_db + 6
 
     user.pick(user.bench.header.left, narrow.name)
     runs = user.show("Runs")
-    assert runs.differences.rows == [("fragile", "weight bits 4", "weight bits 8")]
+    assert [row for row in runs.differences.rows if not row.is_effect] == [
+        ("fragile", "weight bits 4", "weight bits 8", False)
+    ]
     graph = user.show("Graph")
     assert [canvas.picture.selected for canvas in graph.graphs.canvases] == [{"fragile"}] * 2
     assert graph.histograms.title.text() == "Weights of fragile"

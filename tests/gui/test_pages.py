@@ -22,7 +22,7 @@ def test_the_second_example_is_a_segmenter_with_readable_masks_and_leaves_no_set
     user.click(user.window.welcome.examples[SHAPES.title])
     user.wait()
     assert user.document.current.verdict.grade is Grade.GOOD
-    assert user.bench.pages.currentWidget().tiles.score.title.text() == "Mean IoU"
+    assert user.bench.pages.currentWidget().tiles.score.title.text().startswith("Mean IoU;")
     page = user.show("Samples")
     assert [panel.title for panel in page.panels.panels] == ["Labels", "Original", "Run 1", "Difference"]
     (answer,) = page.view.answers
@@ -114,13 +114,15 @@ def test_runs_are_compared_named_pinned_restored_and_deleted(ready, tmp_path):
     assert len(areas) >= 5
     assert not any(first.intersects(second) for first, second in combinations(areas, 2))
 
+    ready.press("All figures")
+    ready.wait()
     page.table.horizontalScrollBar().setValue(page.table.horizontalScrollBar().maximum())
     assert page.table.columnViewportPosition(0) < page.frozen_column.columnViewportPosition(0) == 0
     ready.click_cell(page.frozen_column, 2)
     ready.click_cell(page.frozen_column, 4, modifier=Qt.KeyboardModifier.ControlModifier)
     ready.wait()
     assert (document.baseline.name, document.current.name) == ("Run 2: int8", "Run 4: int4")
-    assert page.differences.rows == [("quantize.weight_bits", "8", "4")]
+    assert page.differences.rows[0] == ("Weight bits", "8", "4", False)
     ready.bench.commands["restore"].trigger()
     assert document.recipe == Recipe.preset("int4")
 

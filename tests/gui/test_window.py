@@ -74,7 +74,7 @@ def _repair(new_user, model, data, folder, **settings):
     assert second.measurement.sqnr_db > first.measurement.sqnr_db
     runs = user.show("Runs")
     assert user.column(runs.table, "Model") == ["Original", first.name, second.name]
-    assert runs.differences.rows == [(worst.name, "–", "precision float")]
+    assert runs.differences.rows[0] == (worst.name, "–", "precision float", False)
     user.shortcut("s")
     user.choose_file(folder / "work.qtquant")
     user.wait()

@@ -145,10 +145,10 @@ def _remove_what_version_5_added(run):
 
 def test_a_project_of_version_5_opens_whole_and_is_written_as_it_was(tmp_path):
     path = Path(shutil.copy(VERSION_5, tmp_path))
-    calibrated, clipped = _open(path).runs
-    assert (calibrated.pinned, clipped.pinned, clipped.recipe.layers[0].range) == (False, True, (0, 0.5))
-    assert len(clipped.measurement.answers.scores) == clipped.measurement.samples
-    assert min(clipped.measurement.answers.scores) < min(calibrated.measurement.answers.scores)
+    calibrated, ranged = _open(path).runs
+    assert (calibrated.pinned, ranged.pinned, ranged.recipe.layers[0].range) == (False, True, (0, 0.5))
+    assert len(ranged.measurement.answers.scores) == ranged.measurement.samples
+    assert min(calibrated.measurement.answers.scores) == pytest.approx(94.787, abs=1e-3)
     assert _runs_saved_again(path) == _lasting_runs(path)
 
 

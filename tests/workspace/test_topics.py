@@ -30,7 +30,7 @@ def test_the_layers_costs_add_up_to_the_runs_figures():
     costs, measurement = costs_of_run(run), run.measurement
     names = [layer.name for layer in run.layers]
     assert costs[Cost.TIME].of_block(names) == pytest.approx(measurement.device.device_ms, rel=0.02)
-    assert costs[Cost.RAM].of_block(names) == max(measurement.footprint.in_use.values()) < measurement.footprint.ram
+    assert costs[Cost.RAM].of_block(names) == measurement.footprint.ram
     assert costs[Cost.BYTES].of_block(names) < measurement.bytes
     assert costs[Cost.ERROR].basis is Basis.OWN_ERROR
     stem = run.layers[0]

@@ -22,6 +22,8 @@ from qtquant.wording import counted, shape_text
 
 # Below this zoom text cannot be read, and boxes are plain patches of colour.
 READABLE_ZOOM = 0.38
+# The shapes on the edges are in the smallest letters.
+_SHAPES_ZOOM = 0.8
 _HALF_BOX = np.array([BOX_WIDTH, BOX_HEIGHT]) / 2
 # A port, one of the graph's inputs or outputs, is drawn as a pill that is lower than a node's box.
 _HALF_PORT_HEIGHT = 12
@@ -151,7 +153,7 @@ class Picture:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         fonts = _Fonts(painter.font())
         painter.setFont(fonts.small)
-        self._paint_edges(painter, edges)
+        self._paint_edges(painter, edges, with_shapes=zoom >= _SHAPES_ZOOM)
         for index in boxes.tolist():
             if self._is_port(index):
                 self._paint_port(painter, index, fonts)
@@ -179,9 +181,9 @@ class Picture:
             return theme.line()
         return QColor(theme.ORANGE) if self._holds_any(index, self.marked) else self.style(index).colour
 
-    def _paint_edges(self, painter: QPainter, edges: Array) -> None:
+    def _paint_edges(self, painter: QPainter, edges: Array, *, with_shapes: bool) -> None:
         # A tensor with several readers has its shape written once.
-        labelled: set[str] = set()
+        labelled: dict[str, QRectF] = {}
         for edge in edges.tolist():
             source, target = self.layout.ends[edge]
             corners = self.layout.corners[slice(*self.layout.spans[edge])]
@@ -193,9 +195,18 @@ class Picture:
 
             name = self.layout.tensors[edge]
             tensor = self.graph.tensors[name]
-            if tensor.shape and name not in labelled:
-                labelled.add(name)
-                _paint_edge_label(painter, start, shape_text(tensor.open_shape or tensor.shape))
+            if with_shapes and tensor.shape and name not in labelled:
+                text = shape_text(tensor.open_shape or tensor.shape)
+                width = painter.fontMetrics().horizontalAdvance(text) + 4
+                # Beside the arrowhead, on the side from which the edge does not come.
+                area = QRectF(tip.x() - width - 6 if offset > 0 else tip.x() + 6, tip.y() - 16, width, 12)
+                if not any(map(area.intersects, labelled.values())):
+                    labelled[name] = area
+        painter.setPen(theme.quiet())
+        for name, area in labelled.items():
+            tensor = self.graph.tensors[name]
+            painter.fillRect(area, theme.faded(theme.base(), 215))
+            painter.drawText(area, _CENTRE, shape_text(tensor.open_shape or tensor.shape))
 
     def _paint_node(self, painter: QPainter, index: int, fonts: _Fonts) -> None:
         nodes, block, box = self.nodes_in(index), self.block_at(index), self.area_of(index)
@@ -288,13 +299,6 @@ def _paint_arrow(painter: QPainter, start: QPointF, waypoints: Array, tip: QPoin
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)
     painter.drawPolygon(QPolygonF([tip, tip + QPointF(-3.5, -6), tip + QPointF(3.5, -6)]))
-
-
-def _paint_edge_label(painter: QPainter, start: QPointF, text: str) -> None:
-    area = QRectF(start.x() + 5, start.y() + 5, painter.fontMetrics().horizontalAdvance(text) + 4, 12)
-    painter.fillRect(area, theme.faded(theme.base(), 215))
-    painter.setPen(theme.quiet())
-    painter.drawText(area, _CENTRE, text)
 
 
 def _curve_to(path: QPainterPath, end: QPointF) -> None:

@@ -50,11 +50,11 @@ def _weight_bits(graph: Graph, node: Node) -> int:
     return weights.dtype.bits
 
 
-def _precision_style(graph: Graph, node: Node) -> Style:
+def precision_style(graph: Graph, node: Node) -> Style:
     """The tag adds the weights' width where the precision does not imply it."""
     precision, bits = precision_of(graph, node).replace("float32", "float"), _weight_bits(graph, node)
     below_a_byte = 0 < bits < 8
-    tag = f"{precision} w{bits}" if below_a_byte or (precision == "float" and 0 < bits < 32) else precision
+    tag = f"{precision}, {bits}-bit" if below_a_byte or (precision == "float" and 0 < bits < 32) else precision
     colour = PRECISION_COLOURS.get("under 8 bits" if below_a_byte else precision.removeprefix("u"), _NEUTRAL)
     return Style(QColor(colour), tag)
 
@@ -62,7 +62,7 @@ def _precision_style(graph: Graph, node: Node) -> Style:
 def by_precision(graph: Graph, nodes: Sequence[Node]) -> Style:
     """A block has that of its layers with weights, if they all have one."""
     layers = [node for node in nodes if operator_of(node).weights] or nodes
-    first, *others = (_precision_style(graph, node) for node in layers)
+    first, *others = (precision_style(graph, node) for node in layers)
     return first if all(other.tag == first.tag for other in others) else Style(QColor(_NEUTRAL), "mixed")
 
 

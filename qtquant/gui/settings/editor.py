@@ -101,8 +101,8 @@ def _of_board(recipe: Recipe, key: str) -> str:
     if board is None:
         return "no limit" if key in ("device.flash", "device.ram") else "none"
     values = {
-        "device.flash": size_text(board.flash_for_model),
-        "device.ram": size_text(board.ram_for_model),
+        "device.flash": size_text(board.flash_for_model).replace(".0 ", " "),
+        "device.ram": size_text(board.ram_for_model).replace(".0 ", " "),
         "device.core": board.core,
         "device.clock_mhz": f"{board.clock_mhz:g}" if board.clock_mhz else "",
         "device.npu": board.npu,

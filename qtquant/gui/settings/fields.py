@@ -133,7 +133,7 @@ class Field:
         assert isinstance(self.widget, QLineEdit)
         title = Label(self.title, Tone.QUIET, larger=0.85)
         self.widget.setLayout(row(title, None, margin=(7, 0)))
-        self.widget.setTextMargins(title.sizeHint().width() - 2, 0, -5, 0)
+        self.widget.setTextMargins(title.sizeHint().width() - 2, 0, -3, 0)
         self.widget.setAlignment(Qt.AlignmentFlag.AlignRight)
 
     def set_placeholder(self, text: str) -> None:

@@ -5,15 +5,17 @@ from PySide6.QtGui import QColor, QPainter, QResizeEvent
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from qtquant.gui import theme
-from qtquant.gui.grades import GRADE_TONES
+from qtquant.gui.grades import standing_of
 from qtquant.gui.icons import Icon
 from qtquant.gui.services import Services
 from qtquant.gui.widgets import configured, font, silenced, tip
 from qtquant.measure.run import Run
-from qtquant.workspace.document import Change
-from qtquant.workspace.standing import tag
+from qtquant.workspace.document import Change, Document
 
 _Index = QModelIndex | QPersistentModelIndex
+_ROW_LINES = 1.6
+# The progress of a job floats over the first of these, and must leave Run in sight.
+_FEWEST_ROWS, _MOST_ROWS = 3, 5
 
 
 class RunList(QListWidget):
@@ -23,11 +25,11 @@ class RunList(QListWidget):
         self.runs: list[Run] = []
         configured(self, accessibleName="Runs", contextMenuPolicy=Qt.ContextMenuPolicy.CustomContextMenu)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setItemDelegate(_RunRow(self))
+        self.setItemDelegate(_RunRow(self, self._document))
         self.currentRowChanged.connect(lambda row: self._document.show(self._document.baseline, self.runs[row]))
         self.itemDoubleClicked.connect(services.commands["rename"].trigger)
         self.customContextMenuRequested.connect(self._show_menu)
-        self._document.listen(self._refresh, Change.RUNS)
+        self._document.listen(self._refresh, Change.RUNS, Change.RECIPE, Change.DATA)
 
     def _refresh(self) -> None:
         document = self._document
@@ -43,6 +45,7 @@ class RunList(QListWidget):
                 self.item(row).setToolTip(tip(f"{run.name}\n{run.verdict.text}"))
                 if run is document.current:
                     self.setCurrentRow(row)
+        self.setFixedHeight(min(max(len(self.runs), _FEWEST_ROWS), _MOST_ROWS) * theme.lines(_ROW_LINES))
         self.viewport().update()
 
     def _show_menu(self, point: QPoint) -> None:
@@ -55,12 +58,12 @@ class RunList(QListWidget):
 
 
 class _RunRow(QStyledItemDelegate):
-    def __init__(self, runs: RunList) -> None:
+    def __init__(self, runs: RunList, document: Document) -> None:
         super().__init__(runs)
-        self._list = runs
+        self._list, self._document = runs, document
 
     def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
-        return QSize(0, theme.lines(1.7))
+        return QSize(0, theme.lines(_ROW_LINES))
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
         run, area = self._list.runs[index.row()], option.rect.adjusted(7, 0, -7, 0)
@@ -71,8 +74,8 @@ class _RunRow(QStyledItemDelegate):
             painter.setBrush(QColor(theme.colours().accent_soft))
             painter.drawRoundedRect(QRectF(option.rect).adjusted(0.5, 0.5, -0.5, -0.5), 5, 5)
         painter.setFont(font())
-        middle, standing = Qt.AlignmentFlag.AlignVCenter, tag(run)
-        painter.setPen(GRADE_TONES[run.verdict.grade].colour)
+        middle, (standing, tone) = Qt.AlignmentFlag.AlignVCenter, standing_of(run, self._document)
+        painter.setPen(tone.colour)
         painter.drawText(area, middle | Qt.AlignmentFlag.AlignRight, standing)
         area.setRight(area.right() - painter.fontMetrics().horizontalAdvance(standing) - 8)
         if run.pinned:

@@ -18,12 +18,14 @@ from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, Mark, caption, command_button, sentence
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT
+from qtquant.wording import size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import suitability
 
 # These have a control of their own, outside the folds.
 _IN_SIGHT = ("data.preprocessing", "device.board", "device.flash", "device.ram")
 _SIDE_MARGIN = 14
+_RESERVES = "The rest of the board's flash and RAM is set aside for the runtime and your application."
 
 
 def _keys(*sections: str) -> list[str]:
@@ -37,7 +39,7 @@ class Sidebar(QWidget):
         self._services, self._document = services, services.document
         self.folds: dict[str, Fold] = {}
         groups = self._model_group(), self._samples_group(), self._device_group(), self._quantization_group()
-        self.settings_area = scrolling(column(*groups, None, margin=(_SIDE_MARGIN, 12), spacing=14))
+        self.settings_area = scrolling(column(*groups, None, margin=(_SIDE_MARGIN, 12), spacing=11))
         styled(self, Look.SIDEBAR).setLayout(column((self.settings_area, 1), self._foot(), spacing=0))
         # Leaves the border in sight.
         self.setContentsMargins(0, 0, 1, 0)
@@ -72,13 +74,13 @@ class Sidebar(QWidget):
 
     def _device_group(self) -> QLayout:
         self.device = DeviceChoice(self._services)
-        budgets = row()
+        budgets, self.budget_line = row(), Label(tone=Tone.QUIET)
         for key in ("device.flash", "device.ram"):
             field = self._services.editor.new_field(key)
             field.show_title_inside()
             budgets.addWidget(field.widget, 1)
         fold = self._fold("Core and memory", ["target", *_keys("device", "memory")])
-        return self._group("Device", self.device, budgets, fold)
+        return self._group("Device", self.device, budgets, self.budget_line, fold)
 
     def _quantization_group(self) -> QLayout:
         self.preset, self._preset_line = PresetChoice(self._services), Label(tone=Tone.QUIET)
@@ -99,7 +101,6 @@ class Sidebar(QWidget):
         self.run_button.setIcon(Icon.RUN.coloured("white"))
         self.tune_button = command_button(commands["tune"], "Find the best fit")
         self.run_list = RunList(self._services)
-        self.run_list.setFixedHeight(4 * theme.lines(1.7))
         self.changed_line = Label(tone=Tone.LINK, larger=0.9)
         self.changed_line.setAlignment(Qt.AlignmentFlag.AlignRight)
         buttons = row((self.run_button, 1), self.tune_button)
@@ -119,6 +120,11 @@ class Sidebar(QWidget):
         self.model_line.say(model_line(document))
         self._show_samples()
         self._preset_line.say(self.preset.description)
+        board = document.recipe.device.found_board()
+        whole = (
+            f"Model's share of {size_text(board.flash)}, {size_text(board.ram)}".replace(".0 ", " ") if board else ""
+        )
+        self.budget_line.say(whole or "The most that the model may take", explanation=_RESERVES if board else "")
         self._show_counts()
         run = document.current
         is_changed = bool(run and run.recipe and _setting_differences(document.recipe, run.recipe))

@@ -16,7 +16,7 @@ from qtquant.gui.views.pictures import ClassName, paint_input, span_of, write
 from qtquant.numerics.arrays import Array
 from qtquant.session.previews import AnswerView, InputView
 from qtquant.tasks.display import ClassScores, Display, Mask, Objects, Values, as_image
-from qtquant.wording import counted, number_text, percent_text
+from qtquant.wording import number_text, percent_text
 
 _TOP_CLASSES = 5
 # So few values are listed as numbers.
@@ -49,7 +49,7 @@ class AnswerPanels(QWidget):
         displays = [display for display in (answer.left, answer.right) if display is not None]
         drawer = _Drawer(sample, answer, class_name)
         sides = map(drawer.side, displays, names, _SIDE_COLOURS)
-        self.panels = [drawer.input(), *sides, *filter(None, [drawer.difference()])]
+        self.panels = [panel for panel in (drawer.input(), *sides, drawer.difference()) if panel]
         masks = [each.classes for each in (*displays, answer.truth) if isinstance(each, Mask)]
         present = np.unique(np.concatenate([mask.ravel() for mask in masks])).tolist() if masks else []
         self.legend = [(class_name(index), pictures.class_colour(index)) for index in present if index > 0]
@@ -104,9 +104,12 @@ class _Drawer:
         self._displays = [display for display in (answer.left, answer.right) if display is not None]
         self._aspect = _aspect_of(sample.picture if sample.is_image else None)
 
-    def input(self) -> Panel:
+    def input(self) -> Panel | None:
+        """None for a detector, whose labels are drawn on both its answers, which are then larger."""
         truth, sample = self._answer.truth, self._sample
-        if isinstance(truth, Objects | Mask):
+        if isinstance(self._answer.left, Objects):
+            return None
+        if isinstance(truth, Mask):
             return self.side(truth, "Labels", theme.GREY)
         remark = "" if sample.label is None else f"Label: {self._class_name(sample.label)}"
         if isinstance(truth, ClassScores):
@@ -121,7 +124,9 @@ class _Drawer:
             case ClassScores(scores):
                 remark, paint = "", partial(pictures.paint_rows, rows=self._class_rows(scores), colour=colour)
             case Objects():
-                remark, paint = counted(len(display.classes), "object"), partial(self._paint_objects, display)
+                remark, paint = f"{len(display.classes):,} found", partial(self._paint_objects, display)
+                if isinstance(truth := self._answer.truth, Objects):
+                    remark += f"; {len(truth.classes):,} labelled, in dashes"
             case Mask(classes):
                 remark, paint = "", partial(self._paint_mask, classes)
             case Values(values):
@@ -148,10 +153,14 @@ class _Drawer:
         highest = np.max([display.scores for display in self._displays if isinstance(display, ClassScores)], axis=0)
         likeliest = np.argsort(-highest, kind="stable")[:_TOP_CLASSES].tolist()
         best = int(scores.argmax())
-        return [(self._class_name(index), f"{scores[index]:.1%}", scores[index], index == best) for index in likeliest]
+        names = {index: self._class_name(index) + ("  ✓" if index == self._sample.label else "") for index in likeliest}
+        return [(names[index], f"{scores[index]:.1%}", scores[index], index == best) for index in likeliest]
 
     def _paint_objects(self, objects: Objects, painter: QPainter, area: QRectF) -> None:
-        pictures.paint_objects(painter, paint_input(painter, area, self._sample), objects, self._class_name)
+        covered = paint_input(painter, area, self._sample)
+        if isinstance(self._answer.truth, Objects):
+            pictures.paint_labelled_objects(painter, covered, self._answer.truth)
+        pictures.paint_objects(painter, covered, objects, self._class_name)
 
     def _paint_mask(self, classes: Array, painter: QPainter, area: QRectF) -> None:
         pictures.paint_mask(painter, paint_input(painter, area, self._sample), classes)

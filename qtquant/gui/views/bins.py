@@ -11,8 +11,6 @@ _FEWEST_BINS, _MOST_BINS = 21, 101
 _MOST_LEVELS = 48
 # Outliers are left off the axis once they would make it this many times as long.
 _FAR = 3
-# Of the values at each end, this share may be outliers, and at least one.
-_OUTLYING_SHARE = 0.001
 # Zeros are cut short once they would stand this many times as high as the rest.
 _TOWERING = 2
 
@@ -46,10 +44,13 @@ def whole_span(sides: list[Array]) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def main_span(values: Array, whole: tuple[float, float]) -> tuple[float, float]:
-    """The whole span, unless nearly all values but the zeros lie in a small part of it."""
+def main_span(values: Array, whole: tuple[float, float], outlying_share: float = 0.001) -> tuple[float, float]:
+    """The whole span, unless nearly all values but the zeros lie in a small part of it.
+
+    At each end, that share of them may be outliers, and at least one.
+    """
     others = values[values != 0]
-    trimmed = max(int(_OUTLYING_SHARE * others.size), 1)
+    trimmed = max(int(outlying_share * others.size), 1)
     if others.size < 20 * trimmed:
         return whole
     low, high = np.partition(others, (trimmed, -trimmed - 1))[[trimmed, -trimmed - 1]].tolist()

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Signal
-from PySide6.QtGui import QShowEvent
+from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtGui import QFontMetrics, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from qtquant.gui import theme
 from qtquant.gui.icons import Icon
 from qtquant.gui.layouts import column, pane, row
-from qtquant.gui.plots import Plot, bars, byte_unit
+from qtquant.gui.plots import Plot, bars, byte_unit, pen
 from qtquant.gui.theme import Tone
-from qtquant.gui.widgets import Label, Mark
+from qtquant.gui.widgets import Label, Mark, font
 from qtquant.measure.costs import Basis, Cost, LayerCosts
 from qtquant.measure.matching import aliases
 from qtquant.numerics.arrays import Array
@@ -23,7 +23,8 @@ _IN_BYTES = (Basis.CONSTANTS, Basis.ARENA, Basis.ACTIVATIONS)
 # With more, gaps between the bars would be all that is seen.
 _MOST_SPACED_BARS = 90
 # A few layers get bars no wider than this many would.
-_FEWEST_SLOTS = 8
+_FEWEST_SLOTS = 5
+_MOST_NAMED = 40
 # The axis reaches for a budget only up to this many times the tallest bar.
 _FAR_ABOVE = 2.5
 # In bytes. Constants up to this size are shapes and axes, and no weights.
@@ -51,19 +52,24 @@ class CostChart(QWidget):
     def __init__(self, document: Document, name: str) -> None:
         super().__init__()
         self._document = document
-        self.plot = Plot(name, bottom_axis=False)
+        self.plot = Plot(name)
+        self.plot.getAxis("bottom").setStyle(tickLength=0)
         self.names: list[str] = []
         self._front = LayerCosts(Basis.CONSTANTS)
         self._back: LayerCosts | None = None
         self._note = ""
-        self._marker = pg.ScatterPlotItem(symbol="t1", size=13, pen=None)
+        self._marker = pg.LinearRegionItem(
+            movable=False, pen=pen(theme.GREY, dashed=True), brush=theme.faded(theme.GREY, 22)
+        )
+        self._marker.setZValue(-1)
 
         # What the bars are. It is for the card's heading, and is not laid out here.
         self.note = Label(tone=Tone.QUIET)
         self.readout, self._budget_key = Label(tone=Tone.QUIET), Label(tone=Tone.BAD)
         self._back_label, self._front_label = Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
-        self._back_key = pane(row(Mark(Icon.DOT, theme.BEFORE), self._back_label, 4, spacing=0))
-        keys = row(self._budget_key, 8, self._back_key, Mark(Icon.DOT, theme.AFTER), self._front_label, spacing=0)
+        both = Mark(Icon.DOT, theme.BEFORE), self._back_label, 4, Mark(Icon.DOT, theme.AFTER), self._front_label
+        self._keys = pane(row(*both, spacing=0))
+        keys = row(self._budget_key, 8, self._keys, spacing=0)
         self.setLayout(column((self.plot, 1), row((self.readout, 1), keys), spacing=4))
         self.plot.on_hover(self._describe)
         self.plot.on_click(self._pick)
@@ -87,10 +93,13 @@ class CostChart(QWidget):
         tallest = max(heights.max(initial=0), back_heights.max(initial=0))
         top = 1.06 * (max(tallest, budget if budget and budget <= _FAR_ABOVE * tallest else 0) or 1)
         scale, unit = _axis_unit(front.basis, top)
-        self._draw(heights / scale, back_heights / scale)
+        self._draw(
+            heights / scale, back_heights / scale, theme.ERROR if cost is Cost.ERROR and not back else theme.AFTER
+        )
         if budget is not None:
             self.plot.rule(Tone.BAD.colour, y=budget / scale)
         self.plot.set_unit("left", unit)
+        self._name_bars()
         self.plot.setRange(xRange=(-0.6, max(len(self.names), _FEWEST_SLOTS) - 0.4), yRange=(0, top / scale), padding=0)
         self._show_selection()
 
@@ -102,19 +111,40 @@ class CostChart(QWidget):
         self._note = self._note if values else "Not measured"
         self.readout.say(self._note)
         self.note.say(note)
-        self._back_label.say(left.short_name[:14] if left.run else "Float")
+        self._back_label.say(left.short_name[:14] if left.run else "Original")
         self._front_label.say(right.short_name[:14])
-        self._back_key.setVisible(self._back is not None)
-        explanation = "The RAM budget, less what the interpreter takes throughout."
-        self._budget_key.say("" if budget is None else f"╌ room: {size_text(budget)}", explanation=explanation)
+        self._keys.setVisible(self._back is not None)
+        is_in_sight = budget is not None and budget <= _FAR_ABOVE * max(values.values(), default=0)
+        text = (
+            ""
+            if budget is None
+            else f"╌ Budget {size_text(budget)}"
+            if is_in_sight
+            else f"Budget {size_text(budget)}, far above"
+        )
+        self._budget_key.say(text, Tone.BAD if is_in_sight else Tone.QUIET)
 
-    def _draw(self, heights: Array, back_heights: Array) -> None:
+    def _name_bars(self) -> None:
+        """Where there is room for some letters of each name."""
+        axis, room = self.plot.getAxis("bottom"), self.plot.width() * 0.86 / max(len(self.names), _FEWEST_SLOTS)
+        metrics = QFontMetrics(font(larger=0.9))
+        names = [
+            metrics.elidedText(name, Qt.TextElideMode.ElideMiddle, int(room) - 4) for name in self.names[:_MOST_NAMED]
+        ]
+        is_legible = room >= theme.lines(2.8) and len(self.names) <= _MOST_NAMED
+        axis.setTicks([list(enumerate(names)) if is_legible else []])
+        axis.setHeight(theme.lines(1.3) if is_legible else 7)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._name_bars()
+
+    def _draw(self, heights: Array, back_heights: Array, colour: str) -> None:
         self.plot.clear()
         places = np.arange(len(heights))
         width = 0.82 if len(heights) <= _MOST_SPACED_BARS else 1
         pale = theme.mixed(theme.base(), theme.BEFORE, 0.45)
         self.plot.addItem(bars(pale, x=places, height=back_heights, width=width))
-        self.plot.addItem(bars(theme.AFTER, x=places, height=heights, width=width))
+        self.plot.addItem(bars(colour, x=places, height=heights, width=width))
         # Where the other model's bar is the shorter, it is a notch in this one's.
         hidden = (back_heights > 0) & (back_heights < heights)
         if hidden.any():
@@ -146,7 +176,9 @@ class CostChart(QWidget):
         run = self._document.current
         selected = {node.name for node in self._document.selected_in(run.model if run else None)}
         places = [place for place, name in enumerate(self.names) if name in selected]
-        self._marker.setData(x=places, y=np.zeros(len(places)), brush=theme.text())
+        self._marker.setVisible(len(places) == 1)
+        if len(places) == 1:
+            self._marker.setRegion((places[0] - 0.5, places[0] + 0.5))
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show_selection()

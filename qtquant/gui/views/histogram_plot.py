@@ -26,6 +26,7 @@ class HistogramPlot(Plot):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.hideAxis("left")
+        self.getAxis("bottom").setTickDensity(1.4)
         self.series: Sequence[Counts] = ()
         self.notes: list[str] = []
         self.top = 1.0
@@ -38,26 +39,27 @@ class HistogramPlot(Plot):
         self.series, self.notes, self._span = [counts for counts, _ in series], [], span
         tallest = max(float(counts.heights.max()) for counts in self.series) or 1
         self.top = 1.1 * np.log1p(1 / _LOG_DEPTH) if log else top_for(list(self.series)) or 1
+        # Levels stand in front of what was rounded to them. Two sets of bins would hide each other, so one hangs down.
+        is_mirrored = len(series) > 1 and self.series[0].are_levels == self.series[1].are_levels
         for place, (counts, colour) in enumerate(series):
             heights = np.log1p(counts.heights / tallest / _LOG_DEPTH) if log else counts.heights
-            self._draw(counts, heights, colour, is_in_front=place > 0)
-        self.setRange(xRange=span, yRange=(0, self.top), padding=0)
+            self._draw(counts, -heights if is_mirrored and place else heights, colour)
+        self.setYRange(-self.top if is_mirrored else 0, self.top, padding=0)
         self.setXRange(*span, padding=0.04)
         if not log and tallest > self.top:
             zeros = max(counts.zero_share for counts in self.series)
-            self._note(f"↑ {percent_text(100 * zeros)} zeros", 0, self.top, (0, 0))
+            hangs = is_mirrored and self.series[1].heights.max() == tallest
+            text = f"{percent_text(100 * zeros)} zeros, off the scale"
+            self._note(text, 0.02 * (span[1] - span[0]), -self.top if hangs else self.top, (0, 1 if hangs else 0))
 
-    def _draw(self, counts: Counts, heights: Array, colour: str, *, is_in_front: bool) -> None:
+    def _draw(self, counts: Counts, heights: Array, colour: str) -> None:
         if counts.are_levels:
             width = _LEVEL_WIDTH * (self._span[1] - self._span[0])
             self.addItem(bars(colour, x=counts.places, height=heights, width=width))
             return
-        fill = theme.faded(colour, 0 if is_in_front else 130)
-        outline = pen(colour, 2 if is_in_front else 1)
+        options = {"stepMode": "center", "fillLevel": 0, "antialias": False}
         self.addItem(
-            pg.PlotCurveItem(
-                counts.places, heights, stepMode="center", fillLevel=0, brush=fill, pen=outline, antialias=False
-            )
+            pg.PlotCurveItem(counts.places, heights, brush=theme.faded(colour, 170), pen=pen(colour), **options)
         )
 
     def show_grid(self, step: float, codes: tuple[int, int], *, with_limits: bool) -> None:
@@ -76,9 +78,9 @@ class HistogramPlot(Plot):
         """Says how far they reach past each end of the axis."""
         low, high = self._span
         if values.min() < low:
-            self._note(f"← {number_text(values.min())}", low, self.top * 0.35, (0, 0.5))
+            self._note(f"← min {number_text(values.min())}", low, self.top * 0.6, (0, 0.5))
         if values.max() > high:
-            self._note(f"{number_text(values.max())} →", high, self.top * 0.35, (1, 0.5))
+            self._note(f"max {number_text(values.max())} →", high, self.top * 0.6, (1, 0.5))
 
     def show_ranges(self, sides: Sequence[tuple[Array, str]]) -> None:
         """In place of counts: from the lowest to the highest value of each channel."""

@@ -30,6 +30,8 @@ from qtquant.workspace import jobs
 from qtquant.workspace.document import Change
 
 _ALL_CHANNELS = -1
+# The share at each end that may be left off the axis. Layers or channels of many scales have far longer tails.
+_OUTLYING, _OUTLYING_OF_MANY_SCALES = 0.001, 0.01
 
 
 class Subject(Enum):
@@ -66,14 +68,16 @@ class Histograms(Pane):
         configured(self.channel, specialValueText="All channels", accessibleName="Channel", keyboardTracking=False)
         self.log = configured(QCheckBox("Log"), toolTip=tip("Logarithmic heights show the tails."))
         self.whole = configured(QCheckBox("Outliers"), toolTip=tip("Stretch the axis to the farthest values."))
-        self.noise = configured(QSlider(Qt.Orientation.Horizontal), maximum=100, value=100, fixedWidth=56)
+        self.noise = configured(QSlider(Qt.Orientation.Horizontal), maximum=100, value=100, fixedWidth=48)
         configured(self.noise, accessibleName="Quantization noise", toolTip=tip("Blend from float to quantized."))
 
     def _lay_out(self) -> None:
         self._after_key = pane(row(Mark(Icon.DOT, theme.AFTER), self._keys[1], spacing=0))
         keys = row(Mark(Icon.DOT, theme.BEFORE), self._keys[0], 6, self._after_key, 10, spacing=0)
         main = column((self.plot, 1), row(keys, (self.readout, 1), self.handles.reset_button, spacing=0), spacing=2)
-        error_foot = row(Mark(Icon.DOT, theme.ERROR), (self._error_title, 1), self.noise, spacing=0)
+        error_foot = row(
+            Mark(Icon.DOT, theme.ERROR), (self._error_title, 1), Label("Blend", Tone.QUIET), 4, self.noise, spacing=0
+        )
         self._error_side = pane(column((self.error_plot, 1), error_foot, spacing=2))
         self._pages = QStackedWidget()
         self._pages.addWidget(self.message)
@@ -204,7 +208,7 @@ class Histograms(Pane):
         # The clipping limits belong in the picture, though no value may reach them.
         limits = np.multiply(values.codes, step) if step else None
         whole = bins.whole_span([*sides, *([] if limits is None else [limits]), *self.handles.places()])
-        main = bins.main_span(sides[0], whole)
+        main = bins.main_span(sides[0], whole, _OUTLYING if self.document.selection else _OUTLYING_OF_MANY_SCALES)
         self.whole.setVisible(main != whole)
         span = whole if self.whole.isChecked() else main
         edges = bins.bin_edges(span, sides[0].size, step)
@@ -229,11 +233,15 @@ class Histograms(Pane):
             self.error_plot.show_message("None at all")
             self._error_title.say(subject)
             return
-        span = bins.main_span(error, bins.whole_span([error]))
+        span = bins.main_span(error, bins.whole_span([error]), _OUTLYING_OF_MANY_SCALES)
         counts = bins.counted_in(error, bins.bin_edges(span, error.size // 4, step=None))
         self.error_plot.show_counts([(counts, theme.ERROR)], span, log=self.log.isChecked())
         self.error_plot.show_outliers(error)
-        self._error_title.say(f"{subject}, {db_text(sqnr_of(before, after))}")
+        sqnr = sqnr_of(before, after)
+        self._error_title.say(
+            f"{subject} {percent_text(100 * 10 ** (-sqnr / 20))}",
+            explanation=f"Of the values' own size: {db_text(sqnr)}.",
+        )
 
 
 def _summary(values: Distribution, before: Array, step: float | None) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 from PySide6.QtWidgets import QTextBrowser
 
 from qtquant.graph import Graph, Node
-from qtquant.graph.layers import precision_of
 from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
+from qtquant.gui.graph.styles import precision_style
 from qtquant.gui.graph.titles import title_of
 from qtquant.gui.layouts import as_card, column, pane, row
 from qtquant.gui.precision import ACTIVATIONS, WEIGHTS
@@ -69,8 +69,8 @@ class Inspector(Pane):
 
     def _show_node(self, graph: Graph, node: Node) -> None:
         self.title.say(node.name)
-        self.subtitle.say(f"{title_of(graph, node)} · {precision_of(graph, node)}")
-        self.text.setHtml(node_page(graph, node, self.document.current, selected_as=self.document.selection[-1]))
+        self.subtitle.say(f"{title_of(graph, node)} · {precision_style(graph, node).tag}")
+        self.text.setHtml(node_page(graph, node, self.document.sides()[1], selected_as=self.document.selection[-1]))
 
     def _show_error(self) -> None:
         _, side = self.document.sides()
@@ -80,16 +80,22 @@ class Inspector(Pane):
         self._error.setVisible(value is not None)
         if errors is None or value is None:
             return
-        note = "of the noise at the outputs" if errors.basis is Basis.OUTPUT_SHARE else "noise in its own result"
+        note = "of the error at the outputs" if errors.basis is Basis.OUTPUT_SHARE else "error in its own result"
         if len(nodes) == 1 and value and value == max(errors.by_layer.values()):
             note += ", the most of any layer"
         self.error.say(errors.text(value), explanation=errors.basis.value)
         self._error_note.say(note)
 
     def _show_rules(self, nodes: list[Node]) -> None:
-        rules = rules_for(self.document.recipe.layers, nodes)
-        _offer(self.precision, {None: "Activations: as the recipe", **ACTIVATIONS}, {rule.precision for rule in rules})
-        _offer(self.bits, {None: "Weights: as the recipe", **WEIGHTS}, {rule.weight_bits for rule in rules})
+        quantize, rules = self.document.recipe.quantize, rules_for(self.document.recipe.layers, nodes)
+        activations = f"{quantize.activation_bits}-bit" if quantize.mode == "integer" else "float"
+        weights = f"{quantize.weight_bits}-bit" if quantize.has_integer_weights else "float"
+        _offer(
+            self.precision,
+            {None: f"Preset: {activations} activations", **ACTIVATIONS},
+            {rule.precision for rule in rules},
+        )
+        _offer(self.bits, {None: f"Preset: {weights} weights", **WEIGHTS}, {rule.weight_bits for rule in rules})
         self.bits.setVisible(any(operator_of(node).weights for node in nodes))
 
 

@@ -10,14 +10,15 @@ from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
 from qtquant.gui.widgets import font, sentence
 from qtquant.importers import Source
-from qtquant.measure.figures import LAYER_FIGURES, available_figures, count_text
+from qtquant.measure.costs import Cost
+from qtquant.measure.figures import LAYER_BYTES, LAYER_FIGURES, available_figures, count_text
 from qtquant.measure.matching import aliases
 from qtquant.measure.run import Run
 from qtquant.measure.sizes import open_inputs
 from qtquant.passes.records import Note, NoteKind
 from qtquant.recipe.support import Shortfall
 from qtquant.wording import listed, shape_text, size_text
-from qtquant.workspace.sides import operator_count
+from qtquant.workspace.sides import Side, operator_count
 
 _MOST_NOTES = 30
 _LONGEST_PORT_NAME = 14
@@ -49,14 +50,16 @@ def model_page(source: Source) -> str:
     return "".join(parts)
 
 
-def node_page(graph: Graph, node: Node, run: Run | None, selected_as: Sequence[str]) -> str:
+def node_page(graph: Graph, node: Node, result: Side | None, selected_as: Sequence[str]) -> str:
     """The page on a node, with the run's notes on it under its own names or those in `selected_as`."""
+    run = result.run if result else None
     names = {*selected_as, *aliases(node)}
     notes = _notes_on(names, run)
     cautions = _cautions(node, run, names)
     declined = [text for text in _distinct_texts(notes, NoteKind.DECLINED) if text not in cautions]
     parts = [
         _paragraphs("Mind", list(map(sentence, cautions))),
+        _table("Costs", _cost_rows(node, result) if result and graph is result.model.main else []),
         _paragraphs("Made from", _origin_texts(node)),
         _table("Figures", _figure_rows(graph, node, run)),
         _table("Tensors", _operand_rows(graph, node)),
@@ -77,10 +80,16 @@ def _table(title: str, rows: Sequence[_Row]) -> str:
         return ""
     quiet = theme.quiet().name()
     cells = "".join(
-        f"<tr><td style='color:{quiet}; padding-right:8px'>{escape(caption)}</td><td>{escape(value)}</td></tr>"
+        f"<tr><td style='color:{quiet}; padding-right:8px'>{_explained(caption)}</td><td>{escape(value)}</td></tr>"
         for caption, value in rows
     )
     return f"{_heading(title)}<table>{cells}</table>"
+
+
+def _explained(caption: str) -> str:
+    """A figure's title has its explanation as a tooltip."""
+    explanation = next((figure.explanation for figure in LAYER_FIGURES if figure.title == caption), "")
+    return f'<span title="{escape(explanation)}">{escape(caption)}</span>'
 
 
 def _paragraphs(title: str, texts: Sequence[str]) -> str:
@@ -129,12 +138,19 @@ def _origin_texts(node: Node) -> list[str]:
     return [listed(node.origins, 8)] if len(node.origins) > 1 else []
 
 
+def _cost_rows(node: Node, result: Side) -> list[_Row]:
+    """The error has a place of its own, above the text."""
+    costs = {cost: own for cost, own in result.costs.items() if cost is not Cost.ERROR and own.by_layer.get(node.name)}
+    return [(cost.value, own.text(own.by_layer[node.name])) for cost, own in costs.items()]
+
+
 def _figure_rows(graph: Graph, node: Node, run: Run | None) -> list[_Row]:
     """The node's measured figures. Only nodes of the run's final graph have any."""
     if run is None or graph is not run.model.main:
         return []
     layers = [layer for layer in run.layers if layer.name == node.name]
-    return [(figure.title, figure.text(layers[0])) for figure in available_figures(LAYER_FIGURES, layers)]
+    figures = [figure for figure in available_figures(LAYER_FIGURES, layers) if figure is not LAYER_BYTES]
+    return [(figure.title, figure.text(layers[0])) for figure in figures]
 
 
 def _option_rows(node: Node) -> list[_Row]:

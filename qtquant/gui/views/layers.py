@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QModelIndex, QPoint, Qt
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QCheckBox
+from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from qtquant.gui import theme
 from qtquant.gui.graph.titles import title_of
@@ -14,7 +14,7 @@ from qtquant.gui.table import Column, Table
 from qtquant.gui.theme import Tone
 from qtquant.gui.views.cost_chart import CostChart
 from qtquant.gui.views.pane import EmptyState, PagePane
-from qtquant.gui.widgets import Choice, Label, command_button, heading, menu_button
+from qtquant.gui.widgets import Choice, Label, command_button, configured, heading, menu_button
 from qtquant.measure.costs import Basis, Cost, LayerCosts
 from qtquant.measure.figures import LAYER_BYTES, LAYER_FIGURES, SCORE_ALONE, Figure, available_figures
 from qtquant.measure.layers import LayerFigures
@@ -26,7 +26,6 @@ from qtquant.workspace.document import Change
 from qtquant.workspace.sides import operator_count
 
 _TITLES = {Basis.OUTPUT_SHARE: "Share of error", Basis.OWN_ERROR: "Own error", Basis.MACS: "Work"}
-_COLOURS = {Cost.ERROR: theme.ERROR, Cost.BYTES: theme.AFTER, Cost.RAM: theme.SKY, Cost.TIME: theme.GREEN}
 
 
 def cost_title(cost: Cost, costs: LayerCosts) -> str:
@@ -44,7 +43,7 @@ def _cost_column(cost: Cost, costs: LayerCosts) -> Column:
         value=lambda layer: values.get(layer.name),
         explanation=costs.basis.value,
         bar=lambda layer: values.get(layer.name, 0) / most,
-        bar_colour=_COLOURS[cost],
+        bar_colour=theme.ERROR if cost is Cost.ERROR else theme.AFTER,
     )
 
 
@@ -67,13 +66,17 @@ class LayersPage(PagePane):
         self.rank_button = command_button(services.commands["rank"])
         self.precision_button = menu_button("Set precision", services.menus.of_layer)
         self.all_figures = QCheckBox("All figures")
+        self.search = QLineEdit(placeholderText="Filter", clearButtonEnabled=True)
+        configured(self.search, accessibleName="Filter the layers", fixedWidth=theme.lines(10))
         self._summary = Label(tone=Tone.QUIET)
 
         chart = card(
             row(heading("Along the network"), self.charted, (self.chart.note, 1), self.rank_button, spacing=10),
             (self.chart, 1),
         )
-        controls = row(heading("Layers"), (self._summary, 1), self.all_figures, self.precision_button, spacing=10)
+        controls = row(
+            heading("Layers"), (self._summary, 1), self.all_figures, self.search, self.precision_button, spacing=10
+        )
         body = split(
             Qt.Orientation.Vertical, {chart: 190, card(controls, (self.table, 1)): 400}, (services.settings, "layers")
         )
@@ -83,6 +86,7 @@ class LayersPage(PagePane):
 
     def _connect(self) -> None:
         self.charted.activated.connect(self._choose_cost)
+        self.search.textChanged.connect(self.invalidate)
         self.all_figures.toggled.connect(self.invalidate)
         self.table.picked.connect(self._select_picked)
         self.table.customContextMenuRequested.connect(self._show_menu)
@@ -110,7 +114,8 @@ class LayersPage(PagePane):
         if self.all_figures.isChecked():
             figures = [figure for figure in available_figures(LAYER_FIGURES, run.layers) if figure is not LAYER_BYTES]
             columns += [Column(each, each.title, each.text, _sort_value(each), each.explanation) for each in figures]
-        self.table.show_rows(columns, run.layers)
+        text = self.search.text().strip().casefold()
+        self.table.show_rows(columns, [layer for layer in run.layers if text in f"{layer.name} {layer.op}".casefold()])
 
         self.charted.offer({cost: cost_title(cost, costs[cost]) for cost in costs}, self._wanted)
         if cost := self.charted.value:
@@ -132,14 +137,14 @@ class LayersPage(PagePane):
                 explanation=explanation,
                 tone=lambda layer: Tone.LINK if layer.name in self._pending else Tone.PLAIN,
                 opens_menu=True,
-                widest=theme.lines(14),
+                widest=theme.lines(16),
             ),
         ]
 
     def _precision_text(self, layer: LayerFigures) -> str:
         text = layer.precision.replace("float32", "float")
         if layer.weight_bits and layer.weight_bits != (32 if layer.precision == "float32" else 8):
-            text += f", {layer.weight_bits}-bit"
+            text += f", {layer.weight_bits}-bit weights"
         if (rule := self._pending.get(layer.name)) is None:
             return text
         wanted = [*filter(None, [rule.precision]), *([f"{rule.weight_bits}-bit"] if rule.weight_bits else [])]
@@ -175,7 +180,7 @@ class LayersPage(PagePane):
         operators = operator_count(run.model)
         summary = counted(operators, "operator")
         if hidden := operators - len(run.layers):
-            summary += f", of which {hidden:,} only convert values or lie in inner graphs"
+            summary += f"; {hidden:,} that only convert or are nested are not listed"
         self._summary.say(f"{summary}; {len(names):,} selected" if len(names) > 1 else summary)
 
     def showEvent(self, event: QShowEvent) -> None:

@@ -15,7 +15,7 @@ from qtquant.tasks.display import Objects
 ClassName = Callable[[int], str]
 
 _CLASS_COLOURS = (theme.GREY, theme.ORANGE, theme.SKY, theme.GREEN, theme.PINK, theme.YELLOW, theme.RED, theme.BLUE)
-_MOST_BOXES, _MOST_NAMED_BOXES = 40, 8
+_MOST_BOXES, _MOST_NAMED_BOXES = 40, 14
 # An image this many times smaller than its place is shown as the pixels that it is.
 _BLOCKY_FROM = 2.5
 
@@ -106,13 +106,25 @@ def paint_mask(painter: QPainter, image_area: QRectF, classes: Array) -> None:
     paint_pixels(painter, image_area, palette[places.reshape(classes.shape)], stretch=True)
 
 
+def _boxes_of(objects: Objects, image_area: QRectF) -> list[QRectF]:
+    size = np.tile([image_area.width(), image_area.height()], 2)
+    corners = objects.corners[:_MOST_BOXES] * size + np.tile([image_area.left(), image_area.top()], 2)
+    return [QRectF(QPointF(left, top), QPointF(right, bottom)) for left, top, right, bottom in corners.tolist()]
+
+
+def paint_labelled_objects(painter: QPainter, image_area: QRectF, objects: Objects) -> None:
+    """White dashes on black, which show on any picture."""
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    for outline in (QPen(QColor(0, 0, 0, 150), 1), QPen(QColor("white"), 1, Qt.PenStyle.DashLine)):
+        painter.setPen(outline)
+        painter.drawRects(_boxes_of(objects, image_area))
+
+
 def paint_objects(painter: QPainter, image_area: QRectF, objects: Objects, class_name: ClassName) -> None:
     painter.save()
     painter.setClipRect(image_area)
     painter.setFont(font(larger=0.85))
-    size = np.tile([image_area.width(), image_area.height()], 2)
-    corners = objects.corners[:_MOST_BOXES] * size + np.tile([image_area.left(), image_area.top()], 2)
-    boxes = [QRectF(QPointF(left, top), QPointF(right, bottom)) for left, top, right, bottom in corners.tolist()]
+    boxes = _boxes_of(objects, image_area)
     # Grey is the background's, and no object's.
     colours = [class_colour(int(index) + 1) for index in objects.classes[:_MOST_BOXES]]
     painter.setBrush(Qt.BrushStyle.NoBrush)

@@ -1,12 +1,13 @@
 """The Runs page: size against score, all runs in a table, and what differs between two recipes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QIcon
+from PySide6.QtWidgets import QCheckBox
 
 from qtquant.gui import theme
-from qtquant.gui.grades import GRADE_TONES
+from qtquant.gui.grades import standing_of
 from qtquant.gui.icons import Icon
 from qtquant.gui.layouts import GAP, card, column, pane, row, split
 from qtquant.gui.services import Services
@@ -21,20 +22,23 @@ from qtquant.measure.figures import (
     LATENCY,
     MODEL_FIGURES,
     OPERATORS,
+    RAM,
     SCORES,
+    SIZE,
     SQNR,
     Figure,
     Unit,
     available_figures,
 )
 from qtquant.measure.run import Run
+from qtquant.measure.task_score import Grade
 from qtquant.recipe import Recipe
-from qtquant.recipe.assignments import value_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.sides import Side, operator_count
-from qtquant.workspace.standing import flash_bytes, ram_bytes, score_title, tag
+from qtquant.workspace.standing import flash_bytes, ram_bytes, score_title
+from qtquant.workspace.titles import key_title, setting_text
 
-_SHORT_TITLES = {LATENCY: "Latency here", DEVICE_TIME: "Device time"}
+_SHORT_TITLES = {LATENCY: "Time here", DEVICE_TIME: "Device time"}
 _AXIS_UNITS = {Unit.DECIBELS: " dB", Unit.PERCENT: "%"}
 # Every percentage lies below this. An SQNR above it is as good as exact, and would flatten the plot.
 _HIGHEST_PLOTTED = 100.1
@@ -44,13 +48,15 @@ class Difference(NamedTuple):
     setting: str
     left: str
     right: str
+    # A figure, and no setting.
+    is_effect: bool = False
 
 
 def differences(left: Recipe, right: Recipe) -> list[Difference]:
     """By key, and then by the layers that rules name."""
     theirs, ours = left.differences(right), right.differences(left)
     keys = [key for key in ours if key not in ("layers", "before_tuning")]
-    found = [Difference(key, _setting_text(theirs[key]), _setting_text(ours[key])) for key in keys]
+    found = [Difference(key_title(key), setting_text(theirs[key]), setting_text(ours[key])) for key in keys]
     before, after = (dict(rule.summary.rsplit(": ", 1) for rule in recipe.layers) for recipe in (left, right))
     for subject in {**before, **after}:
         if before.get(subject) != after.get(subject):
@@ -58,30 +64,34 @@ def differences(left: Recipe, right: Recipe) -> list[Difference]:
     return found
 
 
-def _setting_text(value: Any) -> str:
-    if value is None:
-        return "–"
-    return value if isinstance(value, str) else value_text(value)
+def _effects(left: Side, right: Side) -> list[Difference]:
+    """What came of the differences."""
+    figures = available_figures((*SCORES, SIZE, RAM, DEVICE_TIME), [left.measurement, right.measurement])
+    found = [
+        Difference(_SHORT_TITLES.get(each, each.title), each.text(left.measurement), each.text(right.measurement), True)
+        for each in figures
+    ]
+    return [each for each in found if each.left != each.right]
 
 
 def _figure_column(figure: Figure, sides: list[Side]) -> Column:
     if figure is OPERATORS:
         counts = {side: operator_count(side.model) for side in sides}
         return Column(figure, figure.title, lambda side: f"{counts[side]:,}", counts.get, "As in the graph.")
-    best = figure.best([side.measurement for side in sides if side.run])
+    best = figure.best([side.measurement for side in sides if side.run and side.run.verdict.grade is not Grade.BAD])
     return Column(
         key=figure,
         title=_SHORT_TITLES.get(figure, figure.title),
         text=lambda side: figure.text(side.measurement),
         value=lambda side: figure.of(side.measurement),
-        explanation=f"{figure.explanation} The best run is in bold.",
+        explanation=f"{figure.explanation} The best of the runs that are not bad is in bold.",
         bold=lambda side: side.run is not None and best is not None and figure.of(side.measurement) == best,
     )
 
 
 class RunsPage(PagePane):
     def __init__(self, services: Services) -> None:
-        super().__init__(services, Change.RUNS, Change.DATA)
+        super().__init__(services, Change.RUNS, Change.DATA, Change.RECIPE)
         commands = services.commands
         # Its rows are `Side`s.
         self.table = Table("Runs", widest_column=theme.lines(15))
@@ -92,21 +102,26 @@ class RunsPage(PagePane):
             Table("Differences", theme.lines(7)),
             Label(tone=Tone.QUIET, wrap=True),
         )
+        self._differences_title, self.all_figures = heading(), QCheckBox("All figures")
         self._measured_on = Label(tone=Tone.QUIET)
         self.buttons = {
             name: command_button(commands[name]) for name in ("rename", "pin", "delete", "outside", "presets")
         }
 
         plot = card(row(heading("Size against score"), None, self.accuracy, self.memory), (self.plot, 1))
-        recipes = card(heading("What differs"), self._differences_note, (self.differences, 1))
-        table = card(row(heading("Runs"), 4, (self._measured_on, 1), *self.buttons.values()), (self.table, 1))
-        top = pane(row((plot, 3), (recipes, 2), spacing=GAP))
+        recipes = card(self._differences_title, self._differences_note, (self.differences, 1))
+        table = card(
+            row(heading("Runs"), 4, (self._measured_on, 1), self.all_figures, 4, *self.buttons.values()),
+            (self.table, 1),
+        )
+        top = pane(row((plot, 7), (recipes, 4), spacing=GAP))
         body = split(Qt.Orientation.Vertical, {top: 320, table: 270}, (services.settings, "runs"))
         empty = EmptyState.before_a_run(services, "Every run is kept here, to set its size against its score.")
         self.set_content(column(body), empty)
         self._connect()
 
     def _connect(self) -> None:
+        self.all_figures.toggled.connect(self.invalidate)
         self.table.picked.connect(self._show_picked)
         self.table.customContextMenuRequested.connect(self._show_menu)
         self.table.doubleClicked.connect(self._rename)
@@ -130,10 +145,16 @@ class RunsPage(PagePane):
 
     def _columns(self, sides: list[Side]) -> list[Column]:
         figures = available_figures(MODEL_FIGURES, [side.measurement for side in sides])
-        figures.sort(key=lambda figure: figure not in HEADLINE_FIGURES)
+        figures = sorted(figures, key=lambda figure: figure not in HEADLINE_FIGURES)
+        if not self.all_figures.isChecked():
+            figures = [figure for figure in figures if figure in HEADLINE_FIGURES]
+        standings = {side: standing_of(side.run, self.document) if side.run else ("–", Tone.QUIET) for side in sides}
+        devices = {side: _device_text(side) for side in sides}
+        on_several = len({devices[side] for side in sides if side.run}) > 1
         return [
             Column("name", "Model", lambda side: side.name, icon=self._icon_of),
-            Column("verdict", "Verdict", self._standing, tone=self._tone_of),
+            Column("verdict", "Verdict", lambda side: standings[side][0], tone=lambda side: standings[side][1]),
+            *([Column("device", "Device", devices.__getitem__, widest=theme.lines(11))] if on_several else []),
             *(_figure_column(figure, sides) for figure in figures),
         ]
 
@@ -144,16 +165,6 @@ class RunsPage(PagePane):
 
     def _icon_of(self, side: Side) -> QIcon:
         return (Icon.PIN if side.run and side.run.pinned else Icon.DOT).coloured(self._colour_of(side))
-
-    def _standing(self, side: Side) -> str:
-        if side.run is None:
-            return "–"
-        return "on other samples" if self.document.is_stale(side.run) else tag(side.run)
-
-    def _tone_of(self, side: Side) -> Tone:
-        return (
-            Tone.QUIET if side.run is None or self.document.is_stale(side.run) else GRADE_TONES[side.run.verdict.grade]
-        )
 
     def _draw(self, sides: list[Side], current: Run) -> None:
         figures = available_figures((*SCORES, SQNR), [side.measurement for side in sides if side.run]) or [SQNR]
@@ -179,17 +190,27 @@ class RunsPage(PagePane):
         other = document.baseline or (earlier[-1] if earlier else None)
         found: list[Difference] = []
         if current.recipe is None or (other and other.recipe is None):
-            note, left_name = "Another tool's file has no recipe.", ""
+            note, left_name = "Another tool's file has no recipe.", other.short_name if other else ""
         else:
             preset = current.recipe.nearest_preset()[0]
-            left_name = other.short_name if other else f"Preset {preset}"
+            left_name = other.short_name if other else preset
             found = differences(other.recipe if other and other.recipe else Recipe.preset(preset), current.recipe)
             note = "" if found else f"{left_name} and {current.short_name} have the same settings."
+        if other:
+            found += _effects(document.side(other), document.side(current))
+        self._differences_title.say(f"What differs from {left_name}" if left_name else "What differs")
         self._differences_note.say(note)
         self._differences_note.setVisible(bool(note))
         self.differences.horizontalHeader().setVisible(bool(found))
         columns = [
-            Column("setting", "Setting", lambda each: each.setting, stretches=True, widest=theme.lines(14)),
+            Column(
+                "setting",
+                "",
+                lambda each: each.setting,
+                bold=lambda each: not each.is_effect,
+                stretches=True,
+                widest=theme.lines(14),
+            ),
             Column("left", left_name[:14], lambda each: each.left, tone=lambda each: Tone.QUIET),
             Column("right", current.short_name[:14], lambda each: each.right),
         ]
@@ -211,6 +232,13 @@ class RunsPage(PagePane):
             self.document.show(None, runs[0])
         elif len(runs) == 2:
             self.document.show(*sorted(runs, key=lambda run: run.id))
+
+
+def _device_text(side: Side) -> str:
+    if side.run is None or side.run.recipe is None:
+        return "–"
+    budgets = side.measurement.budgets
+    return (budgets and budgets.board) or side.run.recipe.profile.title
 
 
 def _is_score(figure: Figure, side: Side) -> bool:

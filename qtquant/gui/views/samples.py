@@ -67,7 +67,7 @@ class SamplesPage(PagePane):
         self._matrix_card = card(row(heading("Confusion"), (self._matrix_note, 1), spacing=10), (self.matrix, 1))
         self._classes_card = card(heading("By class"), (self.classes, 1))
         self._by_class = pane(row((self._matrix_card, 5), (self._classes_card, 4), spacing=GAP))
-        right = split(Qt.Orientation.Vertical, {shown: 310, self._by_class: 280}, (settings, "sample"))
+        right = split(Qt.Orientation.Vertical, {shown: 300, self._by_class: 290}, (settings, "sample"))
         whole = split(Qt.Orientation.Horizontal, {listing: 330, right: 660}, (settings, "samples"))
         text = "With samples, this page shows what the original and the result make of each."
         add = command_button(self.services.commands["calibration"], look=Look.PRIMARY)
@@ -84,9 +84,9 @@ class SamplesPage(PagePane):
         self._changes = changes = SampleChanges.of(left, right, info.count)
 
         has_classes = changes is not None and changes.has_classes
-        if changes and has_classes:
+        if changes and right and has_classes:
             self.matrix.show_answers(replace(changes.right, original_classes=changes.left.classes), info.class_name)
-            self._describe_matrix(changes, left.short_name)
+            self._describe_matrix(changes, left.short_name, right.short_name)
         scores = right.measurement.scores if right and changes else ()
         score = next((score for score in scores if score.by_class), None)
         if score and right:
@@ -94,12 +94,14 @@ class SamplesPage(PagePane):
         self._matrix_card.setVisible(has_classes)
         self._classes_card.setVisible(score is not None)
         self._by_class.setVisible(has_classes or score is not None)
+        # Without a matrix, the pictures get the room.
+        self._by_class.setMaximumHeight(self.maximumHeight() if has_classes else theme.lines(14))
         self._list_samples()
 
-    def _describe_matrix(self, changes: SampleChanges, left_name: str) -> None:
+    def _describe_matrix(self, changes: SampleChanges, left_name: str, right_name: str) -> None:
         confusion = self.matrix.confusion
         assert confusion is not None
-        note = f"Rows: {'label' if changes.right.labels else left_name}. Columns: result."
+        note = f"Rows: {'label' if changes.right.labels else left_name}. Columns: {right_name}."
         if len(confusion.classes) < confusion.all_classes:
             note = f"The {len(confusion.classes)} most confused. {note}"
         self._matrix_note.say(note, explanation=f"{note} Click a cell to list its samples.")
@@ -139,11 +141,12 @@ class SamplesPage(PagePane):
 
             def answer(sample: int) -> str:
                 given = info.class_name(after[sample])
-                return f"{info.class_name(before[sample])} → {given}" if changes.is_changed(sample) else given
+                mark = "" if not right.labels else "✗ " if changes.is_wrong(sample) else "✓ "
+                return mark + (f"{info.class_name(before[sample])} → {given}" if changes.is_changed(sample) else given)
 
             columns.append(Column("answer", "Answer", answer, tone=_answer_tone(changes), widest=theme.lines(10)))
         elif right.scores:
-            explanation = "The change of the task's score on this sample alone."
+            explanation = "The change of the task's score on this sample alone, in points."
             columns.append(
                 Column(
                     "change", "Change", lambda sample: _change_text(changes, sample), changes.score_change, explanation
@@ -219,8 +222,7 @@ def _answer_tone(changes: SampleChanges) -> Callable[[int], Tone]:
     def tone(sample: int) -> Tone:
         if not changes.is_changed(sample):
             return Tone.QUIET
-        truth, given = changes.cell_of(sample)
-        return Tone.GOOD if truth == given else Tone.BAD
+        return Tone.BAD if changes.is_wrong(sample) else Tone.GOOD
 
     return tone
 

@@ -85,7 +85,7 @@ class SamplesCard(Pane):
         self._calibrating, self._measuring = Label(), Label()
         self._split, self.thumbnails = SplitBar(), Thumbnails()
         second_set = command_button(services.commands["evaluation"], "Measure on other samples…", Look.LINK)
-        self._remove = command_button(services.commands["forget_evaluation"], "Remove the second set", Look.LINK)
+        self._remove = command_button(services.commands["forget_evaluation"], "Remove the measuring set", Look.LINK)
         legend = row(
             Mark(Icon.DOT, theme.BLUE), self._calibrating, None, Mark(Icon.DOT, theme.GREEN), self._measuring, spacing=2
         )
@@ -117,13 +117,13 @@ class SamplesCard(Pane):
 
         calibrating = calibration.count if calibration else 0
         self._calibrating.say(
-            f"{calibrating:,} calibrate" + (f", from {calibration.version.path.name}" if calibration else "")
+            f"{calibrating:,} to calibrate" + (f", from {calibration.version.path.name}" if calibration else "")
         )
         if Role.EVALUATION in document.data:
-            self._measuring.say(f"{measuring.count:,} measure, from {measuring.version.path.name}")
+            self._measuring.say(f"{measuring.count:,} to measure, from {measuring.version.path.name}")
         else:
             self._measuring.say(
-                "The same ones measure" if measuring is calibration else f"{measuring.count:,} are kept back to measure"
+                "The same ones measure" if measuring is calibration else f"{measuring.count:,} kept back to measure"
             )
         total = calibrating + (0 if measuring is calibration else measuring.count)
         self._split.calibrating_share = calibrating / max(total, 1)
@@ -133,8 +133,10 @@ class SamplesCard(Pane):
 
 def _labels_text(measuring: DataInfo, shown: DataInfo) -> str:
     counts = Counter(shown.class_counts) + Counter({} if measuring is shown else measuring.class_counts)
+    if len(counts) > 1 and len(set(counts.values())) == 1:
+        return f"{len(counts):,} classes, {max(counts.values()):,} of each"
     if counts:
-        names = listed((f"{measuring.class_name(index)} ({count:,})" for index, count in counts.most_common()), 5)
+        names = listed((f"{measuring.class_name(index)} ({count:,})" for index, count in counts.most_common()), 3)
         return f"{len(counts):,} {'class' if len(counts) == 1 else 'classes'}: {names}"
     if not measuring.labelled:
         return "No labels: results are judged against the original's answers."
@@ -147,7 +149,8 @@ class PreprocessingCard(Pane):
         self.options: dict[str, QRadioButton] = {}
         self._list = column(spacing=7)
         self._mark, self._standing = Mark(), Label(tone=Tone.QUIET)
-        self._for_images = pane(column(rule(), form_of(services.editor, ["data.resize", "data.bgr"]), spacing=8))
+        self._for_colours = pane(form_of(services.editor, ["data.bgr"]))
+        self._for_images = pane(column(rule(), form_of(services.editor, ["data.resize"]), self._for_colours, spacing=8))
         self._explanation = Label("Feed the model as it was fed in training.", Tone.QUIET, wrap=True)
         standing = row(self._mark, (self._standing, 1), spacing=4)
         as_card(
@@ -164,6 +167,7 @@ class PreprocessingCard(Pane):
             next(option for option in self.options.values() if option.isChecked()).setFocus()
         info, standing = self.document.measuring, suitability(self.document)
         self._for_images.setVisible(info is None or info.preprocessing.is_of_pixels)
+        self._for_colours.setVisible(info is None or info.has_colours)
         self._mark.show_icon(*SUITABILITY_MARKS[standing])
         self._standing.say(standing.value if standing else "It is checked on the samples")
 
@@ -205,7 +209,7 @@ class DeviceCard(Pane):
 
 class StartPage(Pane):
     def __init__(self, services: Services) -> None:
-        super().__init__(services, Change.DATA)
+        super().__init__(services, Change.DATA, Change.RUNS)
         self.samples, self.preprocessing = SamplesCard(services), PreprocessingCard(services)
         self.topics = TopicsCard(services)
         self.device = DeviceCard(services)
@@ -220,4 +224,6 @@ class StartPage(Pane):
         topics = gathered(distinct([*of_samples, *document.opened.source.findings]))
         self.topics.show_topics(topics)
         self.topics.setVisible(bool(topics))
+        # It leads to the first run. After that, the sidebar's is enough.
+        self.device.setVisible(not document.runs)
         self.topics.setFixedHeight(theme.lines(min(3 + 3.4 * len(topics), 13)))

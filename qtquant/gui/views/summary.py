@@ -16,6 +16,7 @@ from qtquant.gui.views.topics import TopicsCard
 from qtquant.gui.widgets import Label, heading, sentence
 from qtquant.measure.costs import Basis, Cost
 from qtquant.measure.run import Run
+from qtquant.wording import size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.phases import Phase
 from qtquant.workspace.sides import Side
@@ -72,7 +73,9 @@ class SummaryPage(PagePane):
             return
         original = self.document.side(None)
         self.tiles.show_sides(left, right)
-        self.flash.show_cost(Cost.BYTES, "by layer; click one to see it")
+        constants = min(sum(layer.bytes for layer in right.run.layers), right.measurement.bytes)
+        rest = size_text(right.measurement.bytes - constants)
+        self.flash.show_cost(Cost.BYTES, f"{size_text(constants)} in layers, {rest} in structure")
         self._show_ram(right, right.run)
         self.topics.show_topics(run_topics(right, original))
         self.work.show_run(right.run, original)
@@ -82,8 +85,6 @@ class SummaryPage(PagePane):
         note, room = "activations, by operator", None
         if costs and costs.basis is Basis.ARENA and footprint:
             has_tiles = any(finding.code is Code.TILED for finding in run.findings)
-            note = "the first layers run in tiles" if has_tiles else "in the arena, by operator"
-            if budgets and budgets.ram is not None:
-                # The interpreter's own records, and gaps in the plan, take the rest of the arena throughout.
-                room = max(budgets.ram - (footprint.ram - int(max(costs.by_layer.values()))), 0)
+            note = "the first layers run in tiles" if has_tiles else "the peak is the arena to allocate"
+            room = budgets.ram if budgets else None
         self.ram.show_cost(Cost.RAM, note, room)

@@ -1,7 +1,7 @@
 """A run's four headline figures: its score, flash, RAM and time."""
 
 from PySide6.QtCore import QPointF, QRectF, QSizeF
-from PySide6.QtGui import QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from qtquant.gui import theme
@@ -24,13 +24,20 @@ class Gauge(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.setFixedHeight(12)
+        # Of the budget if there is one, and else of the model on the left.
         self.share: float | None = None
+        self.has_budget = False
         self.score: TaskScore | None = None
 
     def paintEvent(self, event: QPaintEvent) -> None:
         track = QRectF(0, (self.height() - _THICKNESS) / 2, self.width(), _THICKNESS)
         with QPainter(self) as painter:
-            if self.share is not None:
+            if self.share is not None and not self.has_budget:
+                paint_bar(painter, track, theme.mixed(theme.base(), theme.BEFORE, 0.45))
+                paint_bar(
+                    painter, QRectF(track.topLeft(), QSizeF(track.width() * self.share, track.height())), theme.AFTER
+                )
+            elif self.share is not None:
                 _paint_share(painter, track, self.share)
             elif self.score and self.score.result is not None:
                 _paint_interval(painter, track, self.score, self.score.result)
@@ -59,6 +66,8 @@ def _paint_interval(painter: QPainter, track: QRectF, score: TaskScore, result: 
 
     paint_bar(painter, track, theme.line())
     paint_bar(painter, track.adjusted(x_of(good), 0, 0, 0), theme.mixed(theme.base(), theme.GREEN, 0.35))
+    if score.original is not None:
+        painter.fillRect(QRectF(x_of(score.original) - 1, track.top() - 3, 2, track.height() + 6), QColor(theme.BEFORE))
     colour, middle = GRADE_TONES[score.grade].colour, track.center().y()
     painter.setPen(QPen(colour, 1.5))
     painter.drawLine(QPointF(x_of(low), middle), QPointF(x_of(high), middle))
@@ -124,10 +133,11 @@ class Tiles(QWidget):
         )
         explanation = (
             f"{meaning} On {score.interval.samples:,} samples.\n\n"
-            f"The whiskers are the 95% interval of the change from the original. The track is green from "
+            f"The blue tick is the original, and the whiskers are the 95% interval. The track is green from "
             f"{points_text(score, score.levels.good)}, where a result is good."
         )
-        self.score.show_figure(score_title(score), points_text(score, score.result), remark, explanation, score=score)
+        title = f"{score_title(score)}; good from {points_text(score, score.levels.good)}"
+        self.score.show_figure(title, points_text(score, score.result), remark, explanation, score=score)
 
     def _show_memory(self, left: Side, right: Side) -> None:
         measurement, budgets = right.measurement, right.measurement.budgets
@@ -159,18 +169,22 @@ class Tiles(QWidget):
             figure = f"≈ {time_text(device.device_ms)}"
             self.time.show_figure("Time on the device", figure, f"Estimated; {work}", DEVICE_TIME.explanation)
         else:
-            here = " → ".join(LATENCY.text(side.measurement) for side in (left, right))
-            explanation = (
-                "Multiply-accumulates in one call. A Cortex-M board gets an estimate of its time.\n\n"
-                f"{LATENCY.title}: {LATENCY.explanation}"
-            )
-            self.time.show_figure("Work", work, f"{here} here", explanation)
+            before, after = left.measurement.latency_ms, right.measurement.latency_ms
+            remark = f"{_speed_text(before, after)}; {work}" if before and after else work
+            explanation = f"{LATENCY.explanation} A Cortex-M board gets an estimate of its own."
+            self.time.show_figure("Time on this computer", time_text(after) if after else "–", remark, explanation)
+
+
+def _speed_text(before: float, after: float) -> str:
+    ratio = max(before, after) / min(before, after)
+    return "As fast" if ratio < 1.1 else f"{ratio:.1f}× {'faster' if after < before else 'slower'}"
 
 
 def _show_amount(
     tile: Tile, title: str, explanation: str, before: int | None, amount: int | None, budget: int | None, left_name: str
 ) -> None:
     """The bar is against the budget, or without one, against the model on the left."""
+    tile.gauge.has_budget = budget is not None
     if amount is None:
         tile.show_figure(title, "–", "Not known", explanation)
     elif budget is not None and amount > budget:

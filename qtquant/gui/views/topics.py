@@ -35,13 +35,15 @@ def _is_answer(remedy: Remedy) -> bool:
 def _short_title(remedy: Remedy) -> str:
     if remedy.values and all(key.startswith("data.") for key in remedy.values) and "=" in remedy.title:
         return "Use the suggested preprocessing"
+    if remedy.values == {"quantize.mend": False}:
+        return "Run without mending"
     return remedy.title if len(remedy.title) <= _LONGEST_TITLE else "Do that"
 
 
 def topic_buttons(services: Services, topic: Topic) -> list[QPushButton]:
     """One for its first remedy, with a menu of any others, and one for its next step."""
     mend, buttons = services.edits.mend, []
-    in_menu, menu_title = topic.remedies[1:], "Or"
+    in_menu, menu_title = topic.remedies[1:], "Others"
     if topic.remedies and _is_answer(topic.remedies[0]):
         in_menu, menu_title = topic.remedies, "What is this model?"
     elif topic.remedies:

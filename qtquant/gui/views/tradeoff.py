@@ -14,14 +14,14 @@ from qtquant.gui.plots import Plot, byte_unit, pen
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import font
 from qtquant.measure.figures import pareto_front
-from qtquant.wording import size_text
+from qtquant.wording import listed, size_text
 from qtquant.workspace.sides import Side
 
 # In pixels.
 _CLICK_REACH, _DOT = 14, 10
 _LONGEST_LABEL = 16
-# Above, below, to the right and to the left of a point, as pyqtgraph anchors a text.
-_ANCHORS = ((0.5, 1.15), (0.5, -0.15), (-0.1, 0.5), (1.1, 0.5))
+# To the left and right of a point, above, below, and at its corners, as pyqtgraph anchors a text.
+_ANCHORS = ((1.1, 0.5), (-0.1, 0.5), (0.5, 1.1), (0.5, -0.1), (1, 1), (0, 1), (1, 0), (0, 0))
 # A budget that is this many times the largest model would crowd them into a corner.
 _FAR_BEYOND = 2.5
 
@@ -44,6 +44,9 @@ class Tradeoff(Plot):
         self.points: Sequence[Point] = ()
         # Each with the pixels that it covers.
         self.labels: list[tuple[Any, QRectF]] = []
+        # The texts on the lines, which labels keep clear of.
+        self._fixed: list[Any] = []
+        self._budget: int | None = None
         self._scale = 1
         self.on_click(self._pick)
         self.getViewBox().sigResized.connect(self._place_labels)
@@ -51,7 +54,7 @@ class Tradeoff(Plot):
     def show_points(self, points: Sequence[Point], *, budget: int | None, good: float | None) -> None:
         """Earlier points keep their labels where there is no room for all."""
         self.clear()
-        self.points, self.labels = points, []
+        self.points, self.labels, self._fixed, self._budget = points, [], [], budget
         if not points:
             return
         largest = max(point.size for point in points)
@@ -68,7 +71,7 @@ class Tradeoff(Plot):
 
         if good is not None:
             self.rule(Tone.GOOD.colour, y=good)
-            self.write("good above", width, good, Tone.GOOD.colour, (1, 0))
+            self._fixed.append(self.write(f"good from {good:.1f}", 0, good, Tone.GOOD.colour, (0, 1)))
         if budget is not None:
             self._draw_budget(budget, width, high + 1.3 * slack, is_far=is_far)
         self._draw_points()
@@ -122,8 +125,19 @@ class Tradeoff(Plot):
         metrics, frame = QFontMetricsF(font(larger=0.9)), self.getViewBox().sceneBoundingRect()
         pixels = list(map(self._pixel_of, self.points))
         taken = [QRectF(pixel.x() - _DOT / 2, pixel.y() - _DOT / 2, _DOT, _DOT) for pixel in pixels]
+        taken += self._lines(frame)
+        named: list[Point] = []
         for point, pixel in zip(self.points, pixels, strict=True):
-            text = point.side.short_name[:_LONGEST_LABEL]
+            # Points that hide each other share one label.
+            here = [
+                other
+                for other, own in zip(self.points, pixels, strict=True)
+                if (own - pixel).manhattanLength() < _DOT / 2
+            ]
+            if point in named:
+                continue
+            named += here
+            text = listed((other.side.short_name[:_LONGEST_LABEL] for other in here), 2)
             # A text item has a margin of 4 pixels all round.
             width, height = metrics.horizontalAdvance(text) + 8, metrics.height() + 8
             for across, down in _ANCHORS:
@@ -135,6 +149,18 @@ class Tradeoff(Plot):
                     label = self.write(text, point.size / self._scale, point.score, theme.text(), (across, down))
                     self.labels.append((label, area))
                     break
+
+    def _lines(self, frame: QRectF) -> list[QRectF]:
+        """In pixels: the whiskers, the budget's line, and the texts that are already there."""
+        view = self.getViewBox()
+        areas = [item.sceneBoundingRect().adjusted(3, 3, -3, -3) for item in self._fixed]
+        for point in self.points:
+            pixel, half = self._pixel_of(point), point.margin / view.viewPixelSize()[1]
+            areas.append(QRectF(pixel.x() - 1, pixel.y() - half, 2, 2 * half))
+        if self._budget is not None:
+            x = view.mapViewToScene(QPointF(self._budget / self._scale, 0)).x()
+            areas.append(QRectF(x - 1, frame.top(), 2, frame.height()))
+        return areas
 
     def _pick(self, position: QPointF) -> None:
         clicked = self.getViewBox().mapViewToScene(position)

@@ -1,0 +1,42 @@
+"""Short words for a recipe and its keys."""
+
+from typing import Any
+
+from qtquant.recipe import Recipe
+from qtquant.recipe.assignments import value_text
+from qtquant.recipe.recipe import SITUATION
+from qtquant.wording import counted
+
+
+def recipe_title(recipe: Recipe) -> str:
+    """Its preset and what sets it apart from that, such as "int4, 1 rule". The device is left out."""
+    preset, differences = recipe.nearest_preset()
+    changed = [key for key in differences if key.partition(".")[0] not in (*SITUATION, "layers", "before_tuning")]
+    parts = [preset]
+    if changed == ["quantize.weight_bits"]:
+        parts = [
+            f"{recipe.quantize.weight_bits}-bit weights"
+            if preset == "int8"
+            else f"{preset}, {recipe.quantize.weight_bits} bits"
+        ]
+    elif len(changed) == 1:
+        parts.append(f"{key_title(changed[0]).lower()} {setting_text(differences[changed[0]])}")
+    elif changed:
+        parts.append(counted(len(changed), "change"))
+    if recipe.layers:
+        parts.append(counted(len(recipe.layers), "rule"))
+    return ", ".join(parts)
+
+
+def key_title(key: str) -> str:
+    section, _, name = key.rpartition(".")
+    table = type(Recipe().get(section)) if section else Recipe
+    return table.model_fields[name].title or key
+
+
+def setting_text(value: Any) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return value if isinstance(value, str) else value_text(value)
