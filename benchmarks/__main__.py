@@ -21,8 +21,7 @@ QTQUANT = sys.executable, "-m", "qtquant"
 RIVALS = {"int8-fast": "aeq-w8a8", "int8": "tflite-int8", "int4": "tflite-int8"}
 EMPTY_WINDOW = "from PySide6.QtWidgets import *; import pyqtgraph; a = QApplication([]);"
 EMPTY_WINDOW += "w = pyqtgraph.PlotWidget(); w.show(); a.processEvents()"
-OUR_WINDOW = "from qtquant.gui.application import show_window; a, w = show_window()"
-READY_WINDOW = f"{OUR_WINDOW}; from qtquant.gui.workbench import Workbench; b = Workbench(w); a.processEvents()"
+STALL_CASES = ("yolox", "resnet18")
 ONNX_CASE = "yolox"
 ONNX_RUN = "import sys, numpy, onnxruntime; s = onnxruntime.InferenceSession(sys.argv[1]);"
 ONNX_RUN += "s.run(None, {x.name: numpy.zeros(x.shape, 'f4') for x in s.get_inputs()})"
@@ -116,22 +115,24 @@ def growth(cases: dict[str, list[str]], folder: Path) -> None:
         )
 
 
-def window(cases: dict[str, list[str]], folder: Path) -> None:
+def window(tools: Path, folder: Path) -> None:
     heading("The window", "Measured")
-    scripts = {"empty": EMPTY_WINDOW, "on screen": OUR_WINDOW, "with every pane built": READY_WINDOW}
-    costs = interleaved(
-        {name: [sys.executable, "-c", f"{script}; import os; os._exit(0)"] for name, script in scripts.items()}, 7
-    )
-    for name in list(scripts)[1:]:
-        line(
-            f"Start, {name}",
-            f"{costs[name].seconds:.2f} s, {costs[name].seconds / costs['empty'].seconds:.2f} × an empty window",
-        )
-    case, (model, calibration, _) = list(cases.items())[-1]
-    for action, stall in json.loads(
-        output_of(sys.executable, "-m", "benchmarks.window", "stalls", model, calibration)
-    ).items():
-        line(f"Longest stall while {action}, {case}", f"{stall:.0f} ms")
+    start = [sys.executable, "-m", "benchmarks.start"]
+    commands = {
+        "empty": [sys.executable, "-c", f"{EMPTY_WINDOW}; import os; os._exit(0)"],
+        "until it takes clicks and drops": [*start, "usable"],
+        "until every page is built behind it": [*start, "loaded"],
+    }
+    costs = interleaved(commands, 7)
+    for name in list(commands)[1:]:
+        ratio = costs[name].seconds / costs["empty"].seconds
+        line(f"Start, {name}", f"{costs[name].seconds:.2f} s, {ratio:.2f} × an empty window")
+    line("Longest stall between the two", f"{float(output_of(*start, 'loaded')):.0f} ms")
+    for case in STALL_CASES:
+        model, calibration, _ = output_of(sys.executable, "-B", tools / "corpus.py", case).splitlines()
+        stalls = json.loads(output_of(sys.executable, "-m", "benchmarks.window", "stalls", model, calibration))
+        for action, stall in stalls.items():
+            line(f"Longest stall while {action}, {case}", f"{stall:.0f} ms")
     figures = json.loads(output_of(sys.executable, "-m", "benchmarks.window", "graph", long_model(5000, folder)[0]))
     line("5,000 nodes laid out", f"{figures['layout_seconds']:.1f} s")
     line("5,000 nodes panned, at the slowest zoom", f"{figures['frames_a_second']:.0f} frames a second")
@@ -167,7 +168,7 @@ def main() -> None:
         if "growth" in options.parts:
             growth(cases, Path(name))
         if "window" in options.parts:
-            window(cases, Path(name))
+            window(tools, Path(name))
         if "long_use" in options.parts:
             long_use(cases)
 

@@ -7,7 +7,8 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,11 +17,14 @@ from PySide6.QtCore import QEventLoop, QPointF, QSettings, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from qtquant.gui.application import load_workbench
+from qtquant.gui.page import Page
 from qtquant.gui.window import Window
 from qtquant.gui.workbench import Workbench
-from qtquant.workspace.document import Change
 
 _FRAMES = 60
+_IDLE_TICKS = 50
+_SELECTED_LAYERS = 40
 _RUNS, _SETTLED_AFTER = 50, 5
 
 
@@ -28,9 +32,13 @@ def longest_stall(bench: Workbench, action: Callable[[], object]) -> float:
     """In milliseconds: the longest gap between ticks of a timer, from the action until all is idle again."""
     loop, timer, ticks = QEventLoop(), QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer), [time.perf_counter()]
 
+    idle_ticks = 0
+
     def tick() -> None:
+        nonlocal idle_ticks
         ticks.append(time.perf_counter())
-        if len(ticks) > 20 and not (bench.runner.busy or bench.viewer.busy):
+        idle_ticks = 0 if bench.busy else idle_ticks + 1
+        if idle_ticks > _IDLE_TICKS:
             loop.quit()
 
     timer.timeout.connect(tick)
@@ -44,23 +52,45 @@ def longest_stall(bench: Workbench, action: Callable[[], object]) -> float:
 
 
 def stalls(bench: Workbench, model: Path, data: Path) -> dict[str, float]:
-    found = {
-        "loading": longest_stall(bench, lambda: bench.files.open(model, data)),
-        "running": longest_stall(bench, bench.run),
-    }
-    assert bench.document.current is not None
-    layers = bench.document.current.layers
-    found["selecting"] = max(
-        longest_stall(bench, lambda name=layer.name: bench.document.select([(name,)])) for layer in layers
+    document = bench.document
+
+    def longest(actions: Iterable[Callable[[], object]]) -> float:
+        return max(longest_stall(bench, action) for action in actions)
+
+    def show_each_page() -> float:
+        return longest(partial(bench.pages.show_page, page) for page in Page)
+
+    found = {"loading": longest_stall(bench, lambda: bench.files.open(model, [data]))}
+    found["running"] = longest_stall(bench, bench.runs.run)
+    found["turning pages"] = show_each_page()
+
+    document.set_recipe(document.with_preset("int8-fast"))
+    graphs = bench.pages.graphs()
+    found["running beside the graph"] = longest_stall(bench, bench.runs.run)
+    layers = document.current.layers
+    some = layers[:: len(layers) // _SELECTED_LAYERS + 1]
+    found["selecting"] = longest(partial(document.select, [(layer.name,)]) for layer in some)
+    found["folding"] = longest([graphs.folding.toggle_all] * 2)
+    colourings = range(graphs.colouring.count())
+    found["colouring"] = longest(partial(graphs.colouring.setCurrentIndex, index) for index in colourings)
+    found["comparing two runs"] = max(longest_stall(bench, partial(document.show, *document.runs)), show_each_page())
+
+    bench.pages.show_page(Page.LAYERS)
+    select_all, widen = (
+        bench.pages[Page.LAYERS].table.selectAll,
+        partial(bench.edits.set_layers, {"precision": "int16"}),
     )
+    found["setting all layers' precision"] = longest([select_all, widen])
     return found
 
 
 def graph(bench: Workbench, model: Path) -> dict[str, float]:
-    opened: list[float] = []
-    bench.document.listen(lambda: opened.append(time.perf_counter()), Change.SOURCE)
+    """With every block unfolded."""
     longest_stall(bench, lambda: bench.files.open(model))
-    seconds, canvas, rates = time.perf_counter() - opened[0], bench.graphs.canvases[0], []
+    longest_stall(bench, bench.pages.graphs)
+    graphs, start = bench.pages.graphs(), time.perf_counter()
+    longest_stall(bench, graphs.folding.toggle_all)
+    seconds, canvas, rates = time.perf_counter() - start, graphs.canvases[0], []
     for zoom in (1, 0.4, 0.1, 0.01, 0.001):
         start = time.perf_counter()
         for frame in range(_FRAMES):
@@ -73,17 +103,18 @@ def graph(bench: Workbench, model: Path) -> dict[str, float]:
 def long_use(bench: Workbench, model: Path, data: Path) -> dict[str, float]:
     """Runs that all differ are each looked at and deleted. The temporary folder must be ours alone."""
     document, found = bench.document, {}
-    longest_stall(bench, lambda: bench.files.open(model, data))
+    longest_stall(bench, lambda: bench.files.open(model, [data]))
+    bench.pages.show_page(Page.GRAPH)
     for number in range(1, _RUNS + 1):
         document.set_recipe(document.with_preset("int8-fast").with_values({"compress.sparsity": number / 100}))
-        longest_stall(bench, bench.run)
+        longest_stall(bench, bench.runs.run)
         assert document.current is not None
         largest = max(document.current.layers, key=lambda layer: layer.bytes)
         longest_stall(bench, lambda name=largest.name: document.select([(name,)]))
         longest_stall(bench, lambda: document.delete(document.current))
         if number in (_SETTLED_AFTER, _RUNS):
-            # The store is tidied once the window has been idle for a moment.
-            QTest.qWait(1000)
+            # The recovery copy is written, and the store tidied, once the window has been idle for a moment.
+            QTest.qWait(3000)
             found |= {f"{name} after {number}": value / 1e6 for name, value in _footprint().items()}
     return found
 
@@ -106,7 +137,7 @@ def main() -> None:
     application = QApplication([])
     with tempfile.TemporaryDirectory() as folder:
         tempfile.tempdir = folder
-        bench = Workbench(Window(QSettings(f"{folder}/settings.ini", QSettings.Format.IniFormat)))
+        bench = load_workbench(Window(QSettings(f"{folder}/settings.ini", QSettings.Format.IniFormat)), Path(folder))
         bench.window.resize(1280, 720)
         bench.window.show()
         longest_stall(bench, lambda: None)

@@ -21,6 +21,7 @@ from qtquant.gui.page import Page
 from qtquant.gui.theme import Theme
 from qtquant.gui.window import Window
 from qtquant.gui.workbench import Workbench
+from qtquant.measure.task_score import Grade
 from qtquant.passes.identifiers import PassId
 
 SIZE = 1280, 720
@@ -48,7 +49,7 @@ def run_digits(bench: Workbench) -> None:
     bench.files.open_example(DIGITS)
     settle(bench)
     bench.edits.set_device(None, "nano-33-ble")
-    for preset, values in (("int8", {}), ("int16x8", {}), ("int4", {"quantize.weight_bits": 2}), ("int4", {})):
+    for preset, values in (("int8", {}), ("int4", {"quantize.weight_bits": 2}), ("int4", {})):
         document.set_recipe(document.with_preset(preset).with_values({"device.flash": "28 KiB", **values}))
         bench.runs.run()
         settle(bench)
@@ -94,8 +95,21 @@ def for_review(bench: Workbench, folder: Path, project: Path | None) -> None:
             shoot(bench, folder / f"{page.name.lower()}-{shade.name.lower()}.png", page)
         if shade is Theme.LIGHT:
             select_worst_layer(bench)
+    # The worst run shows what the window says is to be changed.
+    theme.follow(Theme.LIGHT)
+    bench.document.show(None, min(bench.document.runs, key=lambda run: list(Grade).index(run.verdict.grade)))
+    for page in (Page.SUMMARY, Page.SAMPLES):
+        shoot(bench, folder / f"{page.name.lower()}-worst-run.png", page)
+    for title in ("Calibration and rounding", "Layer rules"):
+        bench.sidebar.folds[title].set_unfolded(True)
+    bench.sidebar.settings_area.ensureWidgetVisible(bench.sidebar.preset, 0, 0)
+    graph = bench.pages[Page.GRAPH]
+    graph.graphs.colouring.setCurrentText("Colour: Error")
+    graph.histograms.subject.setCurrentText("Activations")
+    graph.histograms.subject.activated.emit(graph.histograms.subject.currentIndex())
+    shoot(bench, folder / "graph-worst-run.png", Page.GRAPH)
     bench.exports.ask()
-    shoot(bench, folder / "export-dark.png", widget=QApplication.activeModalWidget())
+    shoot(bench, folder / "export.png", widget=QApplication.activeModalWidget())
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Starting the application."""
 
+import gc
 import logging
 import platform
 import signal
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from qtquant.gui.workbench import Workbench
 
 _log = logging.getLogger(__name__)
-# These take longer to import than the window takes to appear, and make no widgets as they load.
-_SLOW_MODULES = ("qtquant.workspace.document", "qtquant.workspace.project.opening", "pyqtgraph")
 
 
 def show_window() -> tuple[QApplication, Window]:
@@ -41,9 +40,19 @@ def show_window() -> tuple[QApplication, Window]:
     return application, window
 
 
+def _load() -> None:
+    """What takes longer than the window takes to appear, and makes no Qt objects."""
+    import_module("qtquant.gui.workbench")
+    from qtquant.recipe import Recipe
+    from qtquant.recipe.boards import boards
+
+    boards()
+    Recipe().nearest_preset()
+
+
 def load_workbench(window: Window, recovery_folder: Path) -> "Workbench":
     """Meanwhile the window answers: a model can be chosen or dropped, and is opened once this is done."""
-    loader = threading.Thread(target=lambda: list(map(import_module, _SLOW_MODULES)), daemon=True)
+    loader = threading.Thread(target=_load, daemon=True)
     loader.start()
     loop, timer = QEventLoop(), QTimer(interval=10)
     timer.timeout.connect(lambda: None if loader.is_alive() else loop.quit())
@@ -54,6 +63,8 @@ def load_workbench(window: Window, recovery_folder: Path) -> "Workbench":
 
     from qtquant.gui.workbench import Workbench
 
+    # A full collection of garbage would otherwise walk through all those modules, and take a tenth of a second.
+    gc.freeze()
     return Workbench(window, recovery_folder)
 
 

@@ -1,9 +1,12 @@
 """The pages. Each is built when it is first wanted, or once the window has nothing else to do."""
 
-from PySide6.QtCore import QTimer, Signal
+from functools import partial
+
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from qtquant.gui.page import Page
+from qtquant.gui.plots import Plot
 from qtquant.gui.services import Services
 from qtquant.gui.views.graph_page import GraphPage
 from qtquant.gui.views.graphs import Graphs
@@ -22,8 +25,6 @@ _KINDS = {
     Page.SAMPLES: SamplesPage,
     Page.RUNS: RunsPage,
 }
-# Between two pages that are built ahead, the window gets this long to answer the user.
-_PAUSE_MS = 30
 
 
 class Pages(QStackedWidget):
@@ -35,16 +36,11 @@ class Pages(QStackedWidget):
         self._built: dict[Page, QWidget] = {}
         self.page = Page.START
         self._had_runs = False
-        self._builder = QTimer(self, interval=_PAUSE_MS)
-        self._builder.timeout.connect(self._build_next)
-        self._builder.start()
+        # The first plot takes far longer to make than any later one, so it has a turn of its own.
+        services.turns.add(lambda: Plot("").deleteLater(), *(partial(self.__getitem__, page) for page in Page))
         self._document.listen(self._show_opened, Change.SOURCE)
         self._document.listen(self._show_first_run, Change.RUNS)
         services.runner.plotted.connect(self._show_training)
-
-    @property
-    def is_complete(self) -> bool:
-        return len(self._built) == len(Page)
 
     def __getitem__(self, page: Page) -> QWidget:
         if page not in self._built:
@@ -52,12 +48,6 @@ class Pages(QStackedWidget):
             self.addWidget(self._built[page])
             self._built[page].ensurePolished()
         return self._built[page]
-
-    def _build_next(self) -> None:
-        if self.is_complete:
-            self._builder.stop()
-        else:
-            self[next(page for page in Page if page not in self._built)]
 
     def show_page(self, page: Page) -> None:
         if page is not Page.GRAPH:
@@ -75,7 +65,7 @@ class Pages(QStackedWidget):
 
     def _show_first_run(self) -> None:
         if self._document.runs and not self._had_runs and self.page is Page.START:
-            self.show_page(Page.SUMMARY)
+            self._services.turns.add(partial(self.show_page, Page.SUMMARY))
         self._had_runs = bool(self._document.runs)
 
     def _graph_page(self) -> GraphPage:

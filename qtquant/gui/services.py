@@ -10,6 +10,7 @@ from qtquant.gui.menus import Menus
 from qtquant.gui.page import Page
 from qtquant.gui.runner import Runner
 from qtquant.gui.settings.editor import SettingsEditor
+from qtquant.gui.turns import Turns
 from qtquant.workspace.document import Document
 
 
@@ -19,6 +20,7 @@ class Services:
     # The worker that converts, and the one for layouts and previews, which need not wait for a conversion.
     runner: Runner
     viewer: Runner
+    turns: Turns
     commands: Commands
     menus: Menus
     edits: Edits

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypeAlias
 
 from PySide6.QtCore import (
@@ -14,7 +15,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QColor, QIcon, QKeyEvent, QMouseEvent, QPainter, QResizeEvent
+from PySide6.QtGui import QIcon, QKeyEvent, QMouseEvent, QPainter, QResizeEvent
 from PySide6.QtWidgets import QAbstractItemView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from qtquant.gui import theme
@@ -42,7 +43,7 @@ class Column:
     explanation: str = ""
     bold: Callable[[Any], bool] = lambda row: False
     tone: Callable[[Any], Tone] | None = None
-    icon: Callable[[Any], QIcon | None] | None = None
+    icon: Callable[[Any], QIcon] | None = None
     # The length of a bar beside the text, from 0 to 1, and its colour.
     bar: Callable[[Any], float] | None = None
     bar_colour: str = theme.AFTER
@@ -87,14 +88,6 @@ class _Rows(QAbstractTableModel):
             return column.text(row)
         if role == _Role.ToolTipRole:
             return tip(column.text(row))
-        if role == _Role.TextAlignmentRole:
-            return _alignment(column)
-        if role == _Role.FontRole and column.bold(row):
-            return font(bold=True)
-        if role == _Role.ForegroundRole and column.tone:
-            return column.tone(row).colour
-        if role == _Role.DecorationRole and column.icon:
-            return column.icon(row)
         return None
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
@@ -114,31 +107,35 @@ class _Rows(QAbstractTableModel):
 
 
 class _Cell(QStyledItemDelegate):
-    """Qt's own, with a margin, a line under it, and a bar or an arrow at its right."""
+    """It paints from the column itself. Qt's own would ask the model, in Python, about ten things a cell."""
 
     def __init__(self, rows: _Rows) -> None:
         super().__init__(rows)
         self._rows = rows
+        self._fonts = {False: font(), True: font(bold=True)}
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
-        column, row = self._rows.columns[index.column()], self._rows.rows[index.row()]
-        whole, inner = option.rect, QStyleOptionViewItem(option)
+        column, row, whole = self._rows.columns[index.column()], self._rows.rows[index.row()], option.rect
+        colours = theme.colours()
         if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(whole, QColor(theme.colours().accent_soft))
-        inner.state &= ~(
-            QStyle.StateFlag.State_Selected | QStyle.StateFlag.State_HasFocus | QStyle.StateFlag.State_MouseOver
-        )
-        inner.rect = whole.adjusted(3, 0, -3 - _room_at_right(column), 0)
-        super().paint(painter, inner, index)
+            painter.fillRect(whole, colours.accent_soft)
+        painter.fillRect(whole.left(), whole.bottom(), whole.width(), 1, colours.hover)
+        area, middle = whole.adjusted(_PADDING, 0, -_PADDING - _room_at_right(column), 0), whole.center().y()
+        if column.icon:
+            side = option.decorationSize.width()
+            column.icon(row).paint(painter, area.left(), middle - side // 2 + 1, side, side)
+            area.setLeft(area.left() + side + _PADDING)
 
-        painter.save()
-        painter.fillRect(whole.left(), whole.bottom(), whole.width(), 1, theme.faded(theme.line(), 140))
-        left, middle = inner.rect.right() + 3, whole.center().y()
+        painter.setFont(self._fonts[bool(column.bold(row))])
+        painter.setPen(column.tone(row).colour if column.tone else colours.text)
+        text = painter.fontMetrics().elidedText(column.text(row), Qt.TextElideMode.ElideMiddle, area.width())
+        painter.drawText(area, _alignment(column) | Qt.TextFlag.TextSingleLine, text)
+
+        left = area.right() + _PADDING
         if column.bar and (share := column.bar(row)) > 0:
             paint_bar(painter, QRectF(left, middle - 2, max((_BAR_WIDTH - 4) * share, 2), 6), column.bar_colour)
         if column.opens_menu:
             Icon.DOWN.coloured().paint(painter, left, middle - 5, 12, 12)
-        painter.restore()
 
 
 def _room_at_right(column: Column) -> int:
@@ -299,17 +296,24 @@ class Table(QTableView):
             self.picked.emit()
 
     def selected(self) -> list[Any]:
-        return [self.rows[index.row()] for index in self.selectionModel().selectedRows()]
+        return [self.rows[position] for position in self._selected_positions()]
+
+    def _selected_positions(self) -> list[int]:
+        """In the order that they were selected. Qt's own `selectedRows` asks the model about every cell."""
+        ranges = self.selectionModel().selection()
+        return list(dict.fromkeys(position for part in ranges for position in range(part.top(), part.bottom() + 1)))
 
     def select(self, wanted: Callable[[Any], bool], *, scroll: bool = True) -> None:
         """Selects just the wanted rows, without emitting `picked`."""
         positions = [position for position, row in enumerate(self.rows) if wanted(row)]
-        if sorted(index.row() for index in self.selectionModel().selectedRows()) == positions:
+        if sorted(self._selected_positions()) == positions:
             return
         selection = QItemSelection()
         last_section = len(self._model.columns) - 1
-        for position in positions:
-            selection.select(self._model.index(position, 0), self._model.index(position, last_section))
+        # Neighbours go in as one range, since Qt tries every range on every cell that it paints.
+        for _, group in groupby(enumerate(positions), key=lambda pair: pair[1] - pair[0]):
+            neighbours = [position for _, position in group]
+            selection.select(self._model.index(neighbours[0], 0), self._model.index(neighbours[-1], last_section))
         flags = QItemSelectionModel.SelectionFlag
         self._selecting_by_code = True
         self.selectionModel().select(selection, flags.ClearAndSelect)

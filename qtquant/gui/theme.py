@@ -171,6 +171,7 @@ def _palette(chosen: Colours) -> QPalette:
     return palette
 
 
+@cache
 def lines(count: float) -> int:
     """The height of that many lines of text. Sizes in these follow the user's font."""
     return round(count * QFontMetrics(QApplication.font()).height())

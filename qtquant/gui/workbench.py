@@ -26,6 +26,7 @@ from qtquant.gui.sample_sets import SampleSets
 from qtquant.gui.services import Services
 from qtquant.gui.settings.editor import SettingsEditor
 from qtquant.gui.sidebar.sidebar import Sidebar
+from qtquant.gui.turns import Turns
 from qtquant.gui.verdict import VerdictBar
 from qtquant.gui.window import Window
 from qtquant.workspace import jobs
@@ -44,6 +45,7 @@ class Workbench:
         self._tidy_timer = QTimer(window, singleShot=True, interval=_TIDY_AFTER_MS)
         # For what the user waits for; for layouts and previews; and for what nobody has asked for.
         self.runner, self.viewer, self.chores = (Runner(self.store, window) for _ in range(3))
+        self.turns = Turns(window)
         # The user has agreed to close the window.
         self._leaving = False
 
@@ -82,7 +84,15 @@ class Workbench:
     def _build_parts(self) -> None:
         window = self.window
         services = Services(
-            self.document, self.runner, self.viewer, self.commands, self.menus, self.edits, self.editor, window.settings
+            self.document,
+            self.runner,
+            self.viewer,
+            self.turns,
+            self.commands,
+            self.menus,
+            self.edits,
+            self.editor,
+            window.settings,
         )
         self.sidebar = Sidebar(services)
         self.verdict = VerdictBar(services)
@@ -100,7 +110,7 @@ class Workbench:
 
     @property
     def busy(self) -> bool:
-        return any(runner.busy for runner in self.runners)
+        return self.turns.busy or any(runner.busy for runner in self.runners)
 
     def _connect(self) -> None:
         document = self.document
@@ -131,7 +141,7 @@ class Workbench:
         self.window.setWindowModified(document.has_unsaved_work)
 
     def _free_unused(self) -> None:
-        if not self.busy:
+        if not any(runner.busy for runner in self.runners):
             self.store.free_unused()
 
     def fail(self, error: QtquantError) -> None:
@@ -165,6 +175,7 @@ class Workbench:
     def shut_down(self) -> None:
         """Unsaved work stays recoverable, unless the user has let it go."""
         self._tidy_timer.stop()
+        self.turns.clear()
         for runner in self.runners:
             runner.close()
         self.recovery.close(keep=self.document.has_unsaved_work and not self._leaving)

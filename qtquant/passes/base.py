@@ -13,7 +13,7 @@ from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.records import Note, NoteKind, Product, Step, model_before
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
-from qtquant.recipe.layers import rule_name
+from qtquant.recipe.layers import rule_names
 
 S = TypeVar("S")
 S_co = TypeVar("S_co", covariant=True)
@@ -52,7 +52,7 @@ class Context(Generic[S_co]):
 
     def layer_remedy(self, title: str, nodes: Iterable[Node], **effects: Any) -> list[Remedy]:
         """A remedy that gives each node a rule; none if a pass made them all up, so that no rule can name them."""
-        names = dict.fromkeys(filter(None, (rule_name(node, self.source.model) for node in nodes)))
+        names = dict.fromkeys(filter(None, rule_names(nodes, self.source.model)))
         return [Remedy(title, rules=tuple({"match": name, **effects} for name in names))] if names else []
 
 

@@ -1,7 +1,7 @@
 """Layer rules: exceptions to the recipe for some nodes."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Generic, Literal, Self, TypeAlias, TypeVar
@@ -169,5 +169,9 @@ def check_names(rules: Sequence[LayerRule], nodes: Sequence[Node]) -> None:
 
 def rule_name(node: Node, source: Model) -> str:
     """The name by which a rule finds a node of a result: its own, unless a pass made it up."""
+    return rule_names([node], source)[0]
+
+
+def rule_names(nodes: Iterable[Node], source: Model) -> list[str]:
     known = {other.name for _, other in source.nodes()}
-    return next((name for name in (node.name, *node.origins) if name in known), "")
+    return [next((name for name in (node.name, *node.origins) if name in known), "") for node in nodes]

@@ -123,8 +123,7 @@ class Recipe(Section):
 
     def differences(self, other: Recipe) -> dict[str, Any]:
         """This recipe's values, as TOML holds them, for the dotted keys in which the other differs."""
-        ours, theirs = self._flat(), other._flat()
-        return {key: value for key, value in ours.items() if value != theirs[key]}
+        return _differences(self._flat(), other._flat())
 
     def _flat(self) -> dict[str, Any]:
         tables = self.model_dump(mode="json") | {"layers": self.to_dict()["layers"]}
@@ -138,7 +137,8 @@ class Recipe(Section):
 
     def nearest_preset(self) -> tuple[str, dict[str, Any]]:
         """The preset that it differs least from, and how."""
-        return min(((name, self.differences(self.preset(name))) for name in PRESETS), key=lambda pair: len(pair[1]))
+        ours = self._flat()
+        return min(((name, _differences(ours, _flat_preset(name))) for name in PRESETS), key=lambda pair: len(pair[1]))
 
     def save(self, path: str | PathLike[str]) -> None:
         write_atomically(Path(path), self.to_toml().encode())
@@ -310,6 +310,15 @@ class Recipe(Section):
             if idle:
                 raise Conflict(f"layers[{index}].{idle[0]}", f"has no effect in mode '{mode}'")
         return self
+
+
+def _differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in ours.items() if value != theirs[key]}
+
+
+@cache
+def _flat_preset(name: str) -> Mapping[str, Any]:
+    return Recipe.preset(name)._flat()
 
 
 def _device_in(tables: Mapping[str, Any]) -> DeviceSettings:

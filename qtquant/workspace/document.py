@@ -16,7 +16,7 @@ from qtquant.measure.run import Run, RunId
 from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT
-from qtquant.recipe.layers import rule_name, with_own_rule
+from qtquant.recipe.layers import rule_names, with_own_rule
 from qtquant.recipe.recipe import SITUATION
 from qtquant.search.sensitivity import Sensitivity
 from qtquant.session import Role
@@ -218,7 +218,7 @@ class Document:
 
     def with_layer_effects(self, nodes: Sequence[Node], effects: Mapping[str, Any]) -> Recipe:
         """Of several nodes, those that a pass made up are passed over, since no rule can name them."""
-        names = dict.fromkeys(filter(None, (rule_name(node, self._model.source.model) for node in nodes)))
+        names = dict.fromkeys(filter(None, rule_names(nodes, self._model.source.model)))
         if nodes and not names:
             raise RecipeError(f"'{nodes[0].name}' was added by a pass; set the layers around it instead")
         rules = self.recipe.to_dict()["layers"]

@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineE
 
 from qtquant.gui.export_dialog import ExportDialog
 from qtquant.gui.page import Page
-from qtquant.gui.views.pane import Pane
 from qtquant.gui.window import Window
 from qtquant.gui.workbench import Workbench
 
@@ -20,14 +19,11 @@ class User:
     def __init__(self, qtbot, bench):
         self.qtbot, self.bench, self.document, self.window = qtbot, bench, bench.document, bench.window
 
-    def _is_idle(self):
-        return not self.bench.busy and not any(pane.is_behind for pane in self.window.findChildren(Pane))
-
     def wait(self, error=""):
         # A second look lets layouts and zero timers have their turn.
         for _ in range(2):
             self.qtbot.wait(1)
-            self.qtbot.waitUntil(self._is_idle, timeout=240_000)
+            self.qtbot.waitUntil(lambda: not self.bench.busy, timeout=240_000)
         banner = self.window.banner
         shown = banner.message.text() if banner.isVisible() and banner.is_error else ""
         assert error in shown if error else not shown, shown + banner.details.toPlainText()

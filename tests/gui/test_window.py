@@ -132,6 +132,8 @@ def test_every_key_has_a_field_and_an_invalid_value_cannot_be_run(ready):
     keys = {
         f"{name}.{key}" for name, table in Recipe().model_dump().items() if isinstance(table, dict) for key in table
     }
+    for fold in panel.folds.values():
+        ready.click(fold.header)
     fields = ready.bench.editor.fields
     # Two have a choice of their own.
     assert {field.key for field in fields} | {"data.preprocessing", "device.board"} == keys | {"target"}
@@ -156,7 +158,8 @@ def test_every_key_has_a_field_and_an_invalid_value_cannot_be_run(ready):
 
 
 def test_rules_are_edited_and_the_command_replays_it_all(ready, tmp_path):
-    ready.bench.sidebar.rules.add_button.click()
+    ready.click(ready.bench.sidebar.folds["Layer rules"].header)
+    ready.click(ready.bench.sidebar.rules.add_button)
     dialog = ready.dialog(RuleDialog)
     dialog.fields["match"].widget.clear()
     ready.qtbot.keyClicks(dialog.fields["match"].widget, "*wise")

@@ -1,7 +1,7 @@
 """The whole graph as a narrow strip, with the part that is in view. A click or a drag moves the view."""
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, QSize, QSizeF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap
 from PySide6.QtWidgets import QWidget
 
@@ -53,17 +53,18 @@ class Minimap(QWidget):
         pixmap = QPixmap(self._pixels())
         pixmap.setDevicePixelRatio(ratio)
         pixmap.fill(theme.colours().canvas)
-        centres = picture.layout.centres[: len(picture.boxes)]
-        # Several boxes to a pixel look no different from one.
-        stride = len(centres) // (2 * self.height()) + 1
+        bounds, strip = picture.bounds, self._strip()
+        scale = np.array([strip.width() / bounds.width(), strip.height() / bounds.height()])
+        size = np.clip(scale * (BOX_WIDTH, BOX_HEIGHT), (3, 1), (WIDTH, 6))
+        corners = (
+            (picture.layout.centres[: len(picture.boxes)] - bounds.topLeft().toTuple()) * scale + _MARGIN - size / 2
+        )
+        # Of the boxes that fall on one patch, one stands for all.
+        _, drawn = np.unique(corners // np.maximum(size, 2), axis=0, return_index=True)
+        width, height = np.maximum(size, 2 if len(drawn) < len(corners) else 1).tolist()
         with QPainter(pixmap) as painter:
-            for index in np.arange(0, len(centres), stride).tolist():
-                x, y = centres[index]
-                patch = self._to_strip(QRectF(x - BOX_WIDTH / 2, y - BOX_HEIGHT / 2, BOX_WIDTH, BOX_HEIGHT))
-                middle = patch.center()
-                patch.setSize(QSizeF(max(patch.width(), 3), min(max(patch.height(), 1), 6)))
-                patch.moveCenter(middle)
-                painter.fillRect(patch, picture.overview_colour(index))
+            for index, (x, y) in zip(drawn.tolist(), corners[drawn].tolist(), strict=True):
+                painter.fillRect(QRectF(x, y, width, height), picture.overview_colour(index))
         return pixmap
 
     def _pixels(self) -> QSize:

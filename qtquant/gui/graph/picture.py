@@ -56,8 +56,8 @@ class Picture:
     _styles: dict[int, Style] = field(default_factory=dict)
 
     def restyle(self, styler: Styler) -> None:
-        self.styler = styler
-        self._styles = {}
+        if styler is not self.styler:
+            self.styler, self._styles = styler, {}
 
     @property
     def boxes(self) -> tuple[Box, ...]:

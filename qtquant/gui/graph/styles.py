@@ -1,6 +1,7 @@
 """The colour and tag of a box: by its operator, by its precision, or by one of its costs."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from PySide6.QtGui import QColor
@@ -74,7 +75,12 @@ def by_operator(graph: Graph, nodes: Sequence[Node]) -> Style:
 
 def heat_colour(share: float) -> QColor:
     """From 0, which is hardly seen, to 1."""
-    cool = theme.mixed(theme.base(), theme.GREY, 0.22)
+    return _heat_colour(round(share, 2), theme.colours().surface)
+
+
+@cache
+def _heat_colour(share: float, surface: str) -> QColor:
+    cool = theme.mixed(surface, theme.GREY, 0.22)
     if share < 0.5:
         return theme.mixed(cool, "#f2b04b", 2 * share)
     return theme.mixed("#f2b04b", "#b8290f", 2 * share - 1)

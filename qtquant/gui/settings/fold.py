@@ -1,13 +1,13 @@
 """A section of expert settings, folded away, that shows how many of them differ from the preset."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSettings, QSize
 from PySide6.QtWidgets import QCheckBox, QLayout, QPushButton, QSizePolicy, QWidget
 
 from qtquant.gui import theme
 from qtquant.gui.icons import Icon
-from qtquant.gui.layouts import Look, column, pane, row, styled
+from qtquant.gui.layouts import Look, column, row, styled
 from qtquant.gui.settings.editor import SettingsEditor
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, button, tip
@@ -31,11 +31,13 @@ def form_of(editor: SettingsEditor, keys: Sequence[str]) -> QLayout:
 
 
 class Fold(QWidget):
-    def __init__(self, title: str, keys: Sequence[str], content: QLayout, settings: QSettings) -> None:
+    def __init__(self, title: str, keys: Sequence[str], content: Callable[[], QLayout], settings: QSettings) -> None:
+        """`content` is called when it is first unfolded."""
         super().__init__()
         self.keys, self._settings, self._name = keys, settings, f"unfolded/{title}"
-        content.setContentsMargins(4, 4, 0, 8)
-        self.body = pane(content)
+        self._content = content
+        self.body = QWidget()
+        self.body.setContentsMargins(4, 4, 0, 8)
         self.header: QPushButton = styled(button(title, lambda: self.set_unfolded(self.body.isHidden())), Look.FOLD)
         self.header.setIconSize(QSize(12, 12))
         self.count = Label(tone=Tone.LINK, bold=True, larger=0.9)
@@ -44,6 +46,8 @@ class Fold(QWidget):
         self.set_unfolded(bool(settings.value(self._name, defaultValue=False, type=bool)))
 
     def set_unfolded(self, unfolded: bool) -> None:
+        if unfolded and self.body.layout() is None:
+            self.body.setLayout(self._content())
         self.body.setVisible(unfolded)
         self.header.setIcon((Icon.DOWN if unfolded else Icon.RIGHT).coloured())
         self._settings.setValue(self._name, unfolded)

@@ -1,6 +1,7 @@
 """The sidebar's parts, put together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLayout, QWidget
@@ -52,9 +53,9 @@ class Sidebar(QWidget):
     def _group(self, title: str, *parts: Part, beside: QWidget | None = None) -> QLayout:
         return column(row(caption(title), None, *filter(None, [beside])), *parts, spacing=4)
 
-    def _fold(self, title: str, keys: Sequence[str], content: QLayout | None = None) -> Fold:
+    def _fold(self, title: str, keys: Sequence[str], content: Callable[[], QLayout] | None = None) -> Fold:
         services = self._services
-        self.folds[title] = Fold(title, keys, content or form_of(services.editor, keys), services.settings)
+        self.folds[title] = Fold(title, keys, content or partial(form_of, services.editor, keys), services.settings)
         return self.folds[title]
 
     def _model_group(self) -> QLayout:
@@ -89,7 +90,7 @@ class Sidebar(QWidget):
             self._fold("Fusion", _keys("fuse")),
             self._fold("Calibration and rounding", _keys("quantize")),
             self._fold("Compression and training", _keys("compress", "finetune")),
-            self._fold("Layer rules", ["layers"], column(self.rules)),
+            self._fold("Layer rules", ["layers"], lambda: column(self.rules)),
             spacing=1,
         )
         return self._group("Quantization", self.preset, self._preset_line, folds)

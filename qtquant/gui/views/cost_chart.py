@@ -3,7 +3,7 @@
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
-from PySide6.QtGui import QFontMetrics, QResizeEvent, QShowEvent
+from PySide6.QtGui import QColor, QFontMetrics, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from qtquant.gui import theme
@@ -22,6 +22,7 @@ from qtquant.workspace.sides import Side
 _IN_BYTES = (Basis.CONSTANTS, Basis.ARENA, Basis.ACTIVATIONS)
 # With more, gaps between the bars would be all that is seen.
 _MOST_SPACED_BARS = 90
+_BAR_WIDTH = 0.82
 # A few layers get bars no wider than this many would.
 _FEWEST_SLOTS = 5
 _MOST_NAMED = 40
@@ -140,16 +141,24 @@ class CostChart(QWidget):
 
     def _draw(self, heights: Array, back_heights: Array, colour: str) -> None:
         self.plot.clear()
-        places = np.arange(len(heights))
-        width = 0.82 if len(heights) <= _MOST_SPACED_BARS else 1
         pale = theme.mixed(theme.base(), theme.BEFORE, 0.45)
-        self.plot.addItem(bars(pale, x=places, height=back_heights, width=width))
-        self.plot.addItem(bars(colour, x=places, height=heights, width=width))
-        # Where the other model's bar is the shorter, it is a notch in this one's.
-        hidden = (back_heights > 0) & (back_heights < heights)
-        if hidden.any():
-            self.plot.addItem(bars(theme.BEFORE, x=places[hidden], height=back_heights[hidden], width=width / 3))
+        self._add_bars(back_heights, pale)
+        self._add_bars(heights, colour)
+        # Where the other model's bar is the shorter, it is a stripe in this one's.
+        hidden = np.flatnonzero((back_heights > 0) & (back_heights < heights))
+        if hidden.size:
+            self.plot.addItem(bars(theme.BEFORE, x=hidden, height=back_heights[hidden], width=_BAR_WIDTH / 3))
         self.plot.addItem(self._marker, ignoreBounds=True)
+
+    def _add_bars(self, heights: Array, colour: QColor | str) -> None:
+        if not heights.any():
+            return
+        if len(heights) <= _MOST_SPACED_BARS:
+            self.plot.addItem(bars(colour, x=np.arange(len(heights)), height=heights, width=_BAR_WIDTH))
+            return
+        # As one outline, which also keeps a bar that is narrower than a pixel in sight.
+        edges, options = np.arange(len(heights) + 1) - 0.5, {"stepMode": "center", "fillLevel": 0, "antialias": False}
+        self.plot.addItem(pg.PlotCurveItem(edges, heights, brush=colour, pen=pen(colour), **options))
 
     def _name_at(self, position: QPointF) -> str | None:
         place = round(position.x())

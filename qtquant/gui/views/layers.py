@@ -105,7 +105,6 @@ class LayersPage(PagePane):
 
     def refresh(self) -> None:
         _, side = self.document.sides()
-        self.show_content(side is not None)
         if side is None or side.run is None:
             return
         run, costs = side.run, side.costs

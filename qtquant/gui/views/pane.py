@@ -1,6 +1,6 @@
 """What all panes share."""
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QLayout, QPushButton, QStackedLayout, QWidget
 
@@ -22,29 +22,24 @@ class Pane(QWidget):
         super().__init__()
         self.services, self.document = services, services.document
         self._stale = True
-        self._timer = QTimer(self, singleShot=True, interval=0)
-        self._timer.timeout.connect(self.catch_up)
         self.document.listen(self.invalidate, Change.SOURCE, *changes)
         theme.look().changed.connect(self.invalidate)
 
     def refresh(self) -> None:
         raise NotImplementedError
 
-    @property
-    def is_behind(self) -> bool:
-        return self._stale and self.isVisible() and self.document.opened is not None
-
     def invalidate(self) -> None:
         self._stale = True
-        self._timer.start()
+        if self.isVisible():
+            self.services.turns.add(self.catch_up)
 
     def catch_up(self) -> None:
-        if self.is_behind:
+        if self._stale and self.isVisible() and self.document.opened:
             self._stale = False
             self.refresh()
 
     def showEvent(self, event: QShowEvent) -> None:
-        self.catch_up()
+        self.services.turns.add(self.catch_up)
 
 
 class EmptyState(QWidget):
@@ -71,6 +66,12 @@ class PagePane(Pane):
         self._stack = QStackedLayout(self)
         self._stack.addWidget(empty)
         self._stack.addWidget(pane(content))
+        self.document.listen(self._show_content, Change.RUNS, Change.DATA)
+        self._show_content()
 
-    def show_content(self, has_any: bool) -> None:
-        self._stack.setCurrentIndex(int(has_any))
+    @property
+    def has_content(self) -> bool:
+        return self.document.current is not None
+
+    def _show_content(self) -> None:
+        self._stack.setCurrentIndex(int(self.has_content))

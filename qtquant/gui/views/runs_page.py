@@ -131,7 +131,6 @@ class RunsPage(PagePane):
 
     def refresh(self) -> None:
         document = self.document
-        self.show_content(document.current is not None)
         if document.current is None:
             return
         sides = [document.side(run) for run in (None, *document.listed_runs)]

@@ -73,9 +73,12 @@ class SamplesPage(PagePane):
         add = command_button(self.services.commands["calibration"], look=Look.PRIMARY)
         self.set_content(column(whole), EmptyState("No samples yet", text, add))
 
+    @property
+    def has_content(self) -> bool:
+        return self.document.measuring is not None
+
     def refresh(self) -> None:
         info = self.document.measuring
-        self.show_content(info is not None)
         if info is None:
             return
         if info is not self._thumbnails_of:

@@ -1,5 +1,8 @@
 """The Summary page: does it still do its job, does it fit, and what is to be changed."""
 
+from collections.abc import Callable
+from functools import partial
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
@@ -67,18 +70,25 @@ class SummaryPage(PagePane):
         )
 
     def refresh(self) -> None:
-        left, right = self.document.sides()
-        self.show_content(right is not None)
-        if right is None or right.run is None:
-            return
-        original = self.document.side(None)
-        self.tiles.show_sides(left, right)
-        constants = min(sum(layer.bytes for layer in right.run.layers), right.measurement.bytes)
-        rest = size_text(right.measurement.bytes - constants)
+        parts = self._show_tiles, self._show_topics, self._show_flash, self._show_ram
+        self.services.turns.add(*(partial(self._with_current_run, part) for part in parts))
+
+    def _with_current_run(self, show: Callable[[Side, Run], None]) -> None:
+        if run := self.document.current:
+            show(self.document.side(run), run)
+
+    def _show_tiles(self, side: Side, run: Run) -> None:
+        self.tiles.show_sides(self.document.side(self.document.baseline), side)
+        self.work.show_run(run, self.document.side(None))
+
+    def _show_topics(self, side: Side, run: Run) -> None:
+        self.topics.show_topics(run_topics(side, self.document.side(None)))
+
+    def _show_flash(self, side: Side, run: Run) -> None:
+        # Layers that share their weights each count them.
+        constants = min(sum(layer.bytes for layer in run.layers), run.measurement.bytes)
+        rest = size_text(run.measurement.bytes - constants)
         self.flash.show_cost(Cost.BYTES, f"{size_text(constants)} in layers, {rest} in structure")
-        self._show_ram(right, right.run)
-        self.topics.show_topics(run_topics(right, original))
-        self.work.show_run(right.run, original)
 
     def _show_ram(self, side: Side, run: Run) -> None:
         costs, footprint, budgets = side.costs.get(Cost.RAM), run.measurement.footprint, run.measurement.budgets
