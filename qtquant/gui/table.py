@@ -300,7 +300,8 @@ class Table(QTableView):
 
     def _selected_positions(self) -> list[int]:
         """In the order that they were selected. Qt's own `selectedRows` asks the model about every cell."""
-        ranges = self.selectionModel().selection()
+        selection = self.selectionModel().selection()
+        ranges = map(selection.at, range(selection.count()))
         return list(dict.fromkeys(position for part in ranges for position in range(part.top(), part.bottom() + 1)))
 
     def select(self, wanted: Callable[[Any], bool], *, scroll: bool = True) -> None:
