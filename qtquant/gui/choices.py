@@ -28,6 +28,11 @@ _PRESET_WORDING = {
 _TARGET_TITLES = {"litert": "Any phone or computer", "android": "Android phone", "micro": "Any microcontroller"}
 
 
+def device_title(target: str) -> str:
+    """For a target without a board."""
+    return _TARGET_TITLES.get(target, targets()[target].title)
+
+
 class PreprocessingChoice(Choice):
     def __init__(self, services: Services) -> None:
         super().__init__("Preprocessing", characters=8)
@@ -71,7 +76,7 @@ class DeviceChoice(Choice):
             titles[heading] = heading
             for name, target in targets().items():
                 if target.is_micro == is_micro:
-                    titles[_Device(target=name)] = _TARGET_TITLES.get(name, target.title)
+                    titles[_Device(target=name)] = device_title(name)
         titles["BOARDS"] = "BOARDS"
         for name, board in sorted(boards().items(), key=lambda pair: pair[1].title.casefold()):
             titles[_Device(board=name)] = board.title

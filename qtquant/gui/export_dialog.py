@@ -19,7 +19,8 @@ from qtquant.gui.layouts import Look, column, row, rule
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, button, caption, configured, sentence
 from qtquant.measure.run import Run
-from qtquant.wording import listed
+from qtquant.measure.task_score import Grade
+from qtquant.wording import capitalized, listed
 from qtquant.workspace.standing import headline
 
 
@@ -69,7 +70,12 @@ class ExportDialog(QDialog):
         self.problem = Label(tone=Tone.QUIET, wrap=True)
         self.formats = {each: configured(QRadioButton(each.title), enabled=each.can_export(run)) for each in Format}
         self.compiled = QCheckBox("Compile the .tflite for the NPU, with Vela")
-        self.export_button = configured(button("Export", self._export, look=Look.PRIMARY), default=True)
+        self.export_button = configured(
+            button(
+                "Export anyway" if run and run.verdict.grade is Grade.BAD else "Export", self._export, look=Look.PRIMARY
+            ),
+            default=True,
+        )
         self.copy_button = button("Copy as command line", self._copy_command, "The command that makes this file")
         snippets = configured(button("How to call it…", show_snippets), enabled=run is not None)
 
@@ -88,10 +94,10 @@ class ExportDialog(QDialog):
         run = self._run
         if run is None:
             return Label("There is no run yet, so only the settings and the graph can be exported.", wrap=True)
-        name, standing = Label(run.name, bold=True, larger=1.2), Label()
-        standing.say(headline(run), GRADE_TONES[run.verdict.grade], explanation=run.verdict.text)
+        name, standing = Label(run.name, bold=True, larger=1.2), Label(bold=True)
+        standing.say(headline(run), GRADE_TONES[run.verdict.grade])
         widget = QWidget()
-        widget.setLayout(column(name, standing, spacing=3))
+        widget.setLayout(column(name, standing, Label(capitalized(run.verdict.body), Tone.QUIET, wrap=True), spacing=3))
         return widget
 
     def _format_grid(self) -> QGridLayout:

@@ -84,6 +84,9 @@ class Pages(QStackedWidget):
         page.add_training_point(point)
 
     def show_ranking(self) -> None:
+        """The Graph page shows it too, and so stays."""
+        if self.page is Page.GRAPH:
+            return
         self.show_page(Page.LAYERS)
         page = self[Page.LAYERS]
         assert isinstance(page, LayersPage)

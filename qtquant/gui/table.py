@@ -102,7 +102,7 @@ class _Rows(QAbstractTableModel):
             # Of costs, the greatest are what one looks for.
             return (Qt.SortOrder.DescendingOrder if column.bar else Qt.SortOrder.AscendingOrder).value
         if role == _Role.TextAlignmentRole:
-            return Qt.AlignmentFlag.AlignCenter if column.bar else _alignment(column)
+            return _alignment(column)
         return None
 
 

@@ -1,5 +1,8 @@
 """The strip above every page: the verdict with what would change it, or before a run, what to do next."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter, QPainterPath, QPaintEvent
 from PySide6.QtWidgets import QWidget
@@ -13,11 +16,12 @@ from qtquant.gui.theme import Tone
 from qtquant.gui.views.topics import topic_buttons
 from qtquant.gui.widgets import Label, command_button, tip
 from qtquant.measure.run import Run
+from qtquant.measure.task_score import Grade
 from qtquant.wording import capitalized, size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Suitability, suitability
 from qtquant.workspace.sides import Side
-from qtquant.workspace.standing import flash_bytes, headline, points_text, ram_bytes, same_score, score_title
+from qtquant.workspace.standing import flash_bytes, headline, points_text, same_score, score_title
 from qtquant.workspace.topics import gathered, verdict_topic
 
 
@@ -28,7 +32,7 @@ class VerdictBar(QWidget):
         self._tone = Tone.LINK
         self._in_full = False
         self.headline = Label(bold=True, larger=1.1)
-        self.sentence = Label(tone=Tone.QUIET, wrap=True)
+        self.sentence = Label(wrap=True)
         self.sentence.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._figures, self._buttons = row(spacing=16), row()
         texts = column(row(self.headline, self._figures, None, spacing=20), self.sentence, spacing=3)
@@ -60,7 +64,7 @@ class VerdictBar(QWidget):
         elif not document.data:
             title, text = (
                 "Next, add samples",
-                "A hundred or two set the ranges, and show whether it still does its job.",
+                "100 to 200 of them set the ranges, and show whether it still does its job.",
             )
             self._buttons.addWidget(command_button(commands["calibration"], look=Look.PRIMARY))
         elif suitability(document) is Suitability.DOUBTED:
@@ -79,11 +83,16 @@ class VerdictBar(QWidget):
         self.sentence.setText(capitalized(verdict.body))
         self.sentence.setVisible(self._in_full)
         if not self._in_full:
-            for title, before, value, after in _main_figures(self._document.side(self._document.baseline), run):
-                parts = Label(title, Tone.QUIET), Label(before), Label(value, bold=True), Label(after, Tone.QUIET)
+            for figure in _main_figures(self._document.side(self._document.baseline), run):
+                value = Label(figure.value, Tone.BAD if figure.fails else Tone.PLAIN, bold=True)
+                parts = Label(figure.title, Tone.QUIET), Label(figure.before), value, Label(figure.after, Tone.QUIET)
                 self._figures.addWidget(pane(row(*(part for part in parts if part.text()), spacing=5)))
 
-        buttons = topic_buttons(self._services, verdict_topic(run, has_samples=bool(self._document.data)))
+        buttons = topic_buttons(
+            self._services,
+            verdict_topic(run, has_samples=bool(self._document.data)),
+            Look.PRIMARY if verdict.grade is Grade.BAD else None,
+        )
         questions = [finding for finding in run.findings if finding.code is Code.UNSURE_TASK]
         if not buttons and questions:
             buttons = topic_buttons(self._services, gathered(questions)[0])
@@ -103,20 +112,31 @@ class VerdictBar(QWidget):
             painter.fillPath(outline, self._tone.colour)
 
 
-def _main_figures(left: Side, run: Run) -> list[tuple[str, str, str, str]]:
-    """Each as its title, what leads up to it, the run's own value, and what follows."""
-    measurement, figures = run.measurement, []
+class _Figure(NamedTuple):
+    title: str
+    value: str
+    # What stands to its left and to its right.
+    before: str = ""
+    after: str = ""
+    fails: bool = False
+
+
+def _against_budget(title: str, size: int, budget: int) -> _Figure:
+    return _Figure(title, size_text(size), after=f"of {size_text(budget)}", fails=size > budget)
+
+
+def _main_figures(left: Side, run: Run) -> Iterator[_Figure]:
+    measurement, budgets = run.measurement, run.measurement.budgets
     if score := measurement.task:
         earlier = same_score(left.measurement, score)
         before = f"{points_text(score, earlier.result)} →" if earlier and (score.labelled or left.run) else ""
-        figures.append((score_title(score), before, points_text(score, score.result), f"± {score.margin:.1f}"))
-    budgets, flash, ram = measurement.budgets, flash_bytes(measurement), ram_bytes(measurement)
+        value, margin = points_text(score, score.result), f"± {score.margin:.1f}"
+        yield _Figure(score_title(score), value, before, margin, fails=score.grade is Grade.BAD)
     if budgets and budgets.flash is not None:
-        figures.append(("Flash", "", size_text(flash), f"of {size_text(budgets.flash)}"))
+        yield _against_budget("Flash", flash_bytes(measurement), budgets.flash)
     else:
-        figures.append(("Size", f"{size_text(flash_bytes(left.measurement))} →", size_text(flash), ""))
-    if ram is not None and measurement.footprint:
-        figures.append(
-            ("RAM", "", size_text(ram), f"of {size_text(budgets.ram)}" if budgets and budgets.ram is not None else "")
-        )
-    return figures
+        yield _Figure("Size", size_text(flash_bytes(measurement)), f"{size_text(flash_bytes(left.measurement))} →")
+    if measurement.footprint and budgets and budgets.ram is not None:
+        yield _against_budget("RAM", measurement.footprint.ram, budgets.ram)
+    elif measurement.footprint:
+        yield _Figure("RAM", size_text(measurement.footprint.ram))

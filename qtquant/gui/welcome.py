@@ -56,8 +56,8 @@ class Welcome(QWidget):
         logo = QLabel(pixmap=QIcon(str(RESOURCES / "icon.svg")).pixmap(56, 56))
         texts = (
             Label("Drop a model and a folder of samples", bold=True, larger=1.7),
-            Label("See whether it still does its job once it is small, and whether it fits your device."),
-            Label("ONNX, Keras, SavedModel or .tflite, with a hundred or two images, or an .npz or .csv", Tone.QUIET),
+            Label("qtquant makes it small, and shows whether it still does its job and fits your device."),
+            Label("ONNX, Keras, SavedModel or .tflite, with 100 to 200 images, or an .npz or .csv", Tone.QUIET),
         )
         for widget in (logo, *texts):
             widget.setAlignment(Qt.AlignmentFlag.AlignCenter)

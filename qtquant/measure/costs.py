@@ -71,6 +71,11 @@ class LayerCosts:
 Costs = Mapping[Cost, LayerCosts]
 
 
+def cost_title(cost: Cost, costs: LayerCosts) -> str:
+    titles = {Basis.OUTPUT_SHARE: "Share of error", Basis.OWN_ERROR: "Own error", Basis.MACS: "Work"}
+    return titles.get(costs.basis, cost.value)
+
+
 def costs_of_model(model: Model) -> Costs:
     """Those that can be counted without a run. Memory and time need fixed sizes."""
     graph = model.main

@@ -255,12 +255,15 @@ ACCUMULATED = _of_layer(
     "SQNR of its result, with the errors of all layers before it.",
     Better.HIGHER,
 )
+_MACS = _of_layer("MACs", lambda layer: layer.macs, Unit.LARGE_NUMBER, "Multiply-accumulates in one run.")
+# The window shows these among a layer's costs.
+COST_FIGURES = (LAYER_BYTES, _MACS)
 LAYER_FIGURES = (
     SCORE_ALONE,
     AT_OUTPUT,
     _of_layer("Bits", lambda layer: layer.weight_bits, Unit.NUMBER, "The width that its weights need."),
     LAYER_BYTES,
-    _of_layer("MACs", lambda layer: layer.macs, Unit.LARGE_NUMBER, "Multiply-accumulates in one run."),
+    _MACS,
     _of_layer(
         "Instructions", lambda layer: layer.instructions, Unit.LARGE_NUMBER, "An estimate for the device's core."
     ),

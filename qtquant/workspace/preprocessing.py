@@ -17,7 +17,7 @@ _WORDING = {
     "unit": ("Pixels 0 to 1", "Most PyTorch and YOLO models"),
     "symmetric": ("Pixels −1 to 1", "MobileNet and Inception"),
     "imagenet": ("ImageNet mean and std", "torchvision and timm"),
-    "caffe": ("BGR, less the mean", "Caffe; Keras ResNet and VGG"),
+    "caffe": ("Caffe's mean", "In BGR order; Keras ResNet and VGG"),
 }
 
 

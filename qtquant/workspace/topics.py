@@ -6,17 +6,19 @@ from enum import Enum
 
 from qtquant.findings import Code, Finding, Remedy, Severity
 from qtquant.graph import Compute
+from qtquant.graph.layers import weights_of
 from qtquant.measure.costs import Basis, Cost
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_name
-from qtquant.wording import counted, percent_text
+from qtquant.wording import counted, listed, percent_text, size_text
 from qtquant.workspace.sides import Side
 
 # A layer stands out from this share of the noise on, in percent, and from this many times an even share.
 _LARGE_SHARE, _TIMES_EVEN_SHARE = 20, 2
+_LARGEST_LAYERS = 3
 
 
 class NextStep(Enum):
@@ -90,7 +92,13 @@ def run_topics(result: Side, original: Side) -> list[Topic]:
     """All but what the verdict says."""
     run = result.run
     assert run is not None
-    topics = [*gathered(run.findings_beside_verdict), *_of_errors(result, original), *_of_answers(run)]
+    topics = [
+        *gathered(run.findings_beside_verdict),
+        *_of_flash(run),
+        *_of_errors(result, original),
+        *_of_answers(run),
+        *_of_storage(run),
+    ]
     if run.requirement.sentence:
         topics.append(Topic((run.requirement.sentence,)))
     return sorted(topics, key=_urgency)
@@ -107,6 +115,35 @@ def _of_answers(run: Run) -> Iterator[Topic]:
     if changed := changed_answers(run):
         text = f"{changed:,} of {counted(run.measurement.samples, 'sample')} got another answer than the original's"
         yield Topic((text,), next_step=NextStep.SHOW_SAMPLES)
+
+
+def stored_widths(run: Run) -> dict[str, int]:
+    """By layer, the bits that each of its weights takes in the file, where that is more than it needs."""
+    graph, needed = run.by_layer.main, {layer.name: layer.weight_bits or 8 for layer in run.layers}
+    widths = {node.name: weights.dtype.bits for node in graph.nodes if (weights := weights_of(graph, node))}
+    return {name: bits for name, bits in widths.items() if needed.get(name, 8) < bits <= 8}
+
+
+def _of_storage(run: Run) -> Iterator[Topic]:
+    # An NPU's compiler packs the weights in its own way.
+    if run.recipe and not run.recipe.profile.accelerator and (widths := stored_widths(run)):
+        text = (
+            f"The weights of {counted(len(widths), 'layer')} take more bits in the file than they need, "
+            f"because {run.recipe.profile.title} has no kernel for them packed any tighter"
+        )
+        yield Topic((text,), layers=tuple(widths))
+
+
+def _of_flash(run: Run) -> Iterator[Topic]:
+    """Where it is short, what takes it."""
+    footprint, budgets = run.measurement.footprint, run.measurement.budgets
+    if not (footprint and budgets and run.layers) or budgets.flash is None or footprint.flash <= budgets.flash:
+        return
+    largest = sorted(run.layers, key=lambda layer: -layer.bytes)[:_LARGEST_LAYERS]
+    sizes = listed(f"'{layer.name}' ({size_text(layer.bytes)})" for layer in largest)
+    text = f"{size_text(footprint.flash - budgets.flash)} of flash must go. The most is taken by {sizes}"
+    next_step = NextStep.FIND_FIT if run.recipe else None
+    yield Topic((text,), is_warning=True, layers=tuple(layer.name for layer in largest), next_step=next_step)
 
 
 def _of_errors(result: Side, original: Side) -> Iterator[Topic]:

@@ -39,7 +39,7 @@ def test_a_classifier_goes_from_a_drop_to_a_firmware_library_that_fits_a_board(u
     run, tiles = user.document.current, user.bench.pages.currentWidget().tiles
     assert user.bench.verdict.headline.text().startswith("It fits")
     assert tiles.ram.gauge.share == run.measurement.footprint.ram / run.measurement.budgets.ram < 1
-    assert (tiles.score.title.text()[:6], tiles.time.title.text()) == ("Top-1;", "Time on the device")
+    assert (tiles.score.title.text()[:6], tiles.time.title.text()) == ("Top-1,", "Time on the device")
 
     user.click(user.bench.header.export_button)
     dialog = user.dialog(ExportDialog)

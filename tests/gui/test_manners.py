@@ -82,7 +82,7 @@ def test_the_export_dialog_refuses_what_cannot_be_written_and_asks_before_it_rep
 def test_the_copied_command_makes_the_runs_file_though_the_settings_have_moved_on(ready, tmp_path):
     run = ready.run("int4")
     ready.choose_preset("float16")
-    assert ready.bench.sidebar.changed_line.text() == "Settings have changed"
+    assert "Back to run 1's settings" in ready.buttons(ready.bench.sidebar)
     ready.shortcut("e")
     dialog = ready.dialog(ExportDialog)
     ready.qtbot.keyClicks(dialog.path, str(tmp_path / "it's $HOME"))

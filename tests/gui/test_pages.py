@@ -22,7 +22,7 @@ def test_the_second_example_is_a_segmenter_with_readable_masks_and_leaves_no_set
     user.click(user.window.welcome.examples[SHAPES.title])
     user.wait()
     assert user.document.current.verdict.grade is Grade.GOOD
-    assert user.bench.pages.currentWidget().tiles.score.title.text().startswith("Mean IoU;")
+    assert user.bench.pages.currentWidget().tiles.score.title.text().startswith("Mean IoU,")
     page = user.show("Samples")
     assert [panel.title for panel in page.panels.panels] == ["Labels", "Original", "Run 1", "Difference"]
     (answer,) = page.view.answers

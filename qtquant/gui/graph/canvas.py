@@ -21,7 +21,7 @@ from qtquant.gui.graph.picture import Picture
 from qtquant.gui.graph.titles import title_of
 from qtquant.gui.widgets import tip
 
-_HOME_ZOOM = 0.95
+_HOME_ZOOM = 0.9
 # For a graph that is too wide at any size that can be read.
 _NARROWED_ZOOM = 0.8
 # A graph that is whole at this zoom starts so.

@@ -14,9 +14,9 @@ from qtquant.gui.graph.outline import Block, positions
 from qtquant.numerics.arrays import Array
 from qtquant.progress import Progress
 
-BOX_WIDTH, BOX_HEIGHT = 168.0, 36.0
+BOX_WIDTH, BOX_HEIGHT = 184.0, 38.0
 _COLUMN_PITCH = BOX_WIDTH + 22
-_ROW_PITCH = BOX_HEIGHT + 20
+_ROW_PITCH = BOX_HEIGHT + 19
 # An edge that spans more rows than this is drawn straight, and takes no room in those between.
 _LONGEST_ROUTED = 24
 

@@ -36,9 +36,9 @@ _CENTRE = Qt.AlignmentFlag.AlignCenter
 
 class _Fonts:
     def __init__(self, base: QFont) -> None:
-        self.title = _sized(base, 12)
-        self.name = _sized(base, 11)
-        self.small = _sized(base, 10)
+        self.title = _sized(base, 13)
+        self.name = _sized(base, 12)
+        self.small = _sized(base, 11)
 
 
 @dataclass
@@ -199,13 +199,12 @@ class Picture:
                 text = shape_text(tensor.open_shape or tensor.shape)
                 width = painter.fontMetrics().horizontalAdvance(text) + 4
                 # Beside the arrowhead, on the side from which the edge does not come.
-                area = QRectF(tip.x() - width - 6 if offset > 0 else tip.x() + 6, tip.y() - 16, width, 12)
+                area = QRectF(tip.x() - width - 6 if offset > 0 else tip.x() + 6, tip.y() - 14, width, 12)
                 if not any(map(area.intersects, labelled.values())):
                     labelled[name] = area
         painter.setPen(theme.quiet())
         for name, area in labelled.items():
             tensor = self.graph.tensors[name]
-            painter.fillRect(area, theme.faded(theme.base(), 215))
             painter.drawText(area, _CENTRE, shape_text(tensor.open_shape or tensor.shape))
 
     def _paint_node(self, painter: QPainter, index: int, fonts: _Fonts) -> None:
@@ -266,11 +265,11 @@ def _paint_frame(painter: QPainter, box: QRectF, colour: QColor) -> None:
 
 
 def _paint_contents(painter: QPainter, box: QRectF, nodes: Sequence[Node]) -> None:
-    """A strip under a block's header, with a stretch for each kind of operator in it."""
-    counts, left = Counter(operator_of(node).category for node in nodes), box.left()
+    """A strip along a block's foot, with a stretch for each kind of operator in it."""
+    counts, left = Counter(operator_of(node).category for node in nodes), box.left() + 4
     for category, colour in CATEGORY_COLOURS.items():
-        width = box.width() * counts[category] / len(nodes)
-        painter.fillRect(QRectF(left, box.top() + _HEADER - 1.5, width, 3), QColor(colour).lighter(135))
+        width = (box.width() - 8) * counts[category] / len(nodes)
+        painter.fillRect(QRectF(left, box.bottom() - 2.5, width, 2), QColor(colour).lighter(135))
         left += width
 
 

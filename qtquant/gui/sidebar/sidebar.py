@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLayout, QWidget
 
 from qtquant.gui import theme
@@ -16,7 +15,7 @@ from qtquant.gui.settings.fold import Fold, form_of
 from qtquant.gui.settings.rules import Rules
 from qtquant.gui.sidebar.run_list import RunList
 from qtquant.gui.theme import Tone
-from qtquant.gui.widgets import Label, Mark, caption, command_button, sentence
+from qtquant.gui.widgets import Label, Mark, caption, command_button, sentence, tip
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT
 from qtquant.wording import size_text
@@ -102,10 +101,13 @@ class Sidebar(QWidget):
         self.run_button.setIcon(Icon.RUN.coloured("white"))
         self.tune_button = command_button(commands["tune"], "Find the best fit")
         self.run_list = RunList(self._services)
-        self.changed_line = Label(tone=Tone.LINK, larger=0.9)
-        self.changed_line.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self.restore_button = command_button(commands["restore"], "", Look.LINK)
+        self.restore_button.setToolTip(tip("The settings above differ from those of the run that is shown."))
         buttons = row((self.run_button, 1), self.tune_button)
-        runs = self._group("Runs", self.run_list, beside=self.changed_line)
+        policy = self.restore_button.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.restore_button.setSizePolicy(policy)
+        runs = self._group("Runs", self.run_list, beside=self.restore_button)
         return column(rule(), column(self.problem, buttons, runs, margin=(_SIDE_MARGIN, 9), spacing=9), spacing=0)
 
     def _show_problem(self) -> None:
@@ -123,14 +125,14 @@ class Sidebar(QWidget):
         self._preset_line.say(self.preset.description)
         board = document.recipe.device.found_board()
         whole = (
-            f"Model's share of {size_text(board.flash)}, {size_text(board.ram)}".replace(".0 ", " ") if board else ""
+            f"of the board's {size_text(board.flash)} and {size_text(board.ram)}".replace(".0 ", " ") if board else ""
         )
         self.budget_line.say(whole or "The most that the model may take", explanation=_RESERVES if board else "")
         self._show_counts()
         run = document.current
         is_changed = bool(run and run.recipe and _setting_differences(document.recipe, run.recipe))
-        explanation = "The settings differ from those of the run that is shown. Run to see their effect."
-        self.changed_line.say("Settings have changed" if is_changed else "", explanation=explanation)
+        self.restore_button.setText(f"Back to run {run.id}'s settings" if run else "")
+        self.restore_button.setVisible(is_changed)
 
     def _show_samples(self) -> None:
         document = self._document

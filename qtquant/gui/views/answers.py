@@ -122,7 +122,10 @@ class _Drawer:
         aspect = self._aspect if isinstance(display, Objects | Mask) else None
         match display:
             case ClassScores(scores):
-                remark, paint = "", partial(pictures.paint_rows, rows=self._class_rows(scores), colour=colour)
+                remark, paint = (
+                    self._answer_text(scores),
+                    partial(pictures.paint_rows, rows=self._class_rows(scores), colour=colour),
+                )
             case Objects():
                 remark, paint = f"{len(display.classes):,} found", partial(self._paint_objects, display)
                 if isinstance(truth := self._answer.truth, Objects):
@@ -148,12 +151,21 @@ class _Drawer:
         remark = _span_text(error) if error.any() else "None at all"
         return Panel("Difference", remark, partial(_paint_error, error), theme.ERROR, _aspect_of(as_image(error)))
 
+    def _answer_text(self, scores: Array) -> str:
+        best, label = int(scores.argmax()), self._sample.label
+        if isinstance(self._answer.truth, ClassScores):
+            return ""
+        mark = "" if label is None else " ✓" if best == label else " ✗"
+        return f"Answer: {self._class_name(best)}{mark}"
+
     def _class_rows(self, scores: Array) -> list[tuple[str, str, float, bool]]:
         """The classes that either model finds likeliest, in one order for both."""
         highest = np.max([display.scores for display in self._displays if isinstance(display, ClassScores)], axis=0)
         likeliest = np.argsort(-highest, kind="stable")[:_TOP_CLASSES].tolist()
         best = int(scores.argmax())
-        names = {index: self._class_name(index) + ("  ✓" if index == self._sample.label else "") for index in likeliest}
+        names = {
+            index: self._class_name(index) + (" (label)" if index == self._sample.label else "") for index in likeliest
+        }
         return [(names[index], f"{scores[index]:.1%}", scores[index], index == best) for index in likeliest]
 
     def _paint_objects(self, objects: Objects, painter: QPainter, area: QRectF) -> None:

@@ -108,7 +108,9 @@ class CostChart(QWidget):
         """Nothing is written inside the plot, where it could collide with a bar."""
         values = self._front.by_layer
         most = max(values, key=values.__getitem__, default=None)
-        self._note = f"Most at {most}: {self._front.text(values[most])}" if most and values[most] else "None"
+        self._note = (
+            f"Most in {right.short_name}: {most}, {self._front.text(values[most])}" if most and values[most] else "None"
+        )
         self._note = self._note if values else "Not measured"
         self.readout.say(self._note)
         self.note.say(note)
@@ -130,18 +132,21 @@ class CostChart(QWidget):
         axis, room = self.plot.getAxis("bottom"), self.plot.width() * 0.86 / max(len(self.names), _FEWEST_SLOTS)
         metrics = QFontMetrics(font(larger=0.9))
         names = [
-            metrics.elidedText(name, Qt.TextElideMode.ElideMiddle, int(room) - 4) for name in self.names[:_MOST_NAMED]
+            metrics.elidedText(name, Qt.TextElideMode.ElideRight, int(room) - 4) for name in self.names[:_MOST_NAMED]
         ]
-        is_legible = room >= theme.lines(2.8) and len(self.names) <= _MOST_NAMED
-        axis.setTicks([list(enumerate(names)) if is_legible else []])
-        axis.setHeight(theme.lines(1.3) if is_legible else 7)
+        is_legible = room >= theme.lines(3.2) and len(self.names) <= _MOST_NAMED
+        ends = [
+            (len(self.names) * share - 0.5, text)
+            for share, text in ((0.08, "input"), (0.5, "layers →"), (0.92, "output"))
+        ]
+        axis.setTicks([list(enumerate(names)) if is_legible else ends])
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._name_bars()
 
     def _draw(self, heights: Array, back_heights: Array, colour: str) -> None:
         self.plot.clear()
-        pale = theme.mixed(theme.base(), theme.BEFORE, 0.45)
+        pale = theme.mixed(theme.base(), theme.BEFORE, 0.6)
         self._add_bars(back_heights, pale)
         self._add_bars(heights, colour)
         # Where the other model's bar is the shorter, it is a stripe in this one's.

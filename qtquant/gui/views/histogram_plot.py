@@ -98,7 +98,7 @@ class HistogramPlot(Plot):
 
     def _note(self, text: str, x: float, y: float, anchor: tuple[float, float]) -> None:
         self.notes.append(text)
-        self.write(text, x, y, theme.text(), anchor).fill = pg.mkBrush(theme.faded(theme.base(), 190))
+        self.write(text, x, y, theme.quiet(), anchor)
 
     def _describe(self, position: QPointF) -> None:
         if not self.series:

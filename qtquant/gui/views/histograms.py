@@ -25,7 +25,7 @@ from qtquant.measure.matching import aliases, counterpart
 from qtquant.measure.noise import sqnr_of
 from qtquant.numerics.arrays import Array
 from qtquant.session.distributions import Distribution
-from qtquant.wording import counted, percent_text
+from qtquant.wording import counted, number_text, percent_text
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change
 
@@ -69,14 +69,18 @@ class Histograms(Pane):
         self.log = configured(QCheckBox("Log"), toolTip=tip("Logarithmic heights show the tails."))
         self.whole = configured(QCheckBox("Outliers"), toolTip=tip("Stretch the axis to the farthest values."))
         self.noise = configured(QSlider(Qt.Orientation.Horizontal), maximum=100, value=100, fixedWidth=48)
-        configured(self.noise, accessibleName="Quantization noise", toolTip=tip("Blend from float to quantized."))
+        configured(
+            self.noise,
+            accessibleName="Quantization noise",
+            toolTip=tip("How much of the rounding is applied, from none to all. It changes only this picture."),
+        )
 
     def _lay_out(self) -> None:
         self._after_key = pane(row(Mark(Icon.DOT, theme.AFTER), self._keys[1], spacing=0))
         keys = row(Mark(Icon.DOT, theme.BEFORE), self._keys[0], 6, self._after_key, 10, spacing=0)
         main = column((self.plot, 1), row(keys, (self.readout, 1), self.handles.reset_button, spacing=0), spacing=2)
         error_foot = row(
-            Mark(Icon.DOT, theme.ERROR), (self._error_title, 1), Label("Blend", Tone.QUIET), 4, self.noise, spacing=0
+            Mark(Icon.DOT, theme.ERROR), (self._error_title, 1), Label("Applied", Tone.QUIET), 4, self.noise, spacing=0
         )
         self._error_side = pane(column((self.error_plot, 1), error_foot, spacing=2))
         self._pages = QStackedWidget()
@@ -209,8 +213,9 @@ class Histograms(Pane):
         limits = np.multiply(values.codes, step) if step else None
         whole = bins.whole_span([*sides, *([] if limits is None else [limits]), *self.handles.places()])
         main = bins.main_span(sides[0], whole, _OUTLYING if self.document.selection else _OUTLYING_OF_MANY_SCALES)
-        self.whole.setVisible(main != whole)
-        span = whole if self.whole.isChecked() else main
+        self.whole.setVisible(main != whole and not self.handles.can_drag)
+        # A range's handles must be in sight.
+        span = whole if self.whole.isChecked() or self.handles.can_drag else main
         edges = bins.bin_edges(span, sides[0].size, step)
 
         series = []
@@ -236,11 +241,10 @@ class Histograms(Pane):
         span = bins.main_span(error, bins.whole_span([error]), _OUTLYING_OF_MANY_SCALES)
         counts = bins.counted_in(error, bins.bin_edges(span, error.size // 4, step=None))
         self.error_plot.show_counts([(counts, theme.ERROR)], span, log=self.log.isChecked())
-        self.error_plot.show_outliers(error)
         sqnr = sqnr_of(before, after)
         self._error_title.say(
             f"{subject} {percent_text(100 * 10 ** (-sqnr / 20))}",
-            explanation=f"Of the values' own size: {db_text(sqnr)}.",
+            explanation=f"Of the values' own size: {db_text(sqnr)}. The largest is {number_text(np.abs(error).max())}.",
         )
 
 

@@ -9,13 +9,13 @@ from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
 from qtquant.gui.graph.styles import precision_style
 from qtquant.gui.graph.titles import title_of
-from qtquant.gui.layouts import as_card, column, pane, row
+from qtquant.gui.layouts import Look, as_card, column, pane, row
 from qtquant.gui.precision import ACTIVATIONS, WEIGHTS
 from qtquant.gui.services import Services
 from qtquant.gui.theme import Tone
 from qtquant.gui.views.inspector_pages import model_page, node_page
 from qtquant.gui.views.pane import Pane
-from qtquant.gui.widgets import Choice, Label, caption, configured, heading
+from qtquant.gui.widgets import Choice, Label, caption, command_button, configured, font, heading
 from qtquant.measure.costs import Basis, Cost
 from qtquant.recipe.layers import rules_for
 from qtquant.wording import counted
@@ -29,10 +29,13 @@ class Inspector(Pane):
         super().__init__(services, Change.RUNS, Change.SELECTION, Change.STEP, Change.RECIPE)
         self.title, self.subtitle = heading(), Label(tone=Tone.QUIET)
         self.error, self._error_note = Label(bold=True, larger=1.6), Label(tone=Tone.QUIET, wrap=True, larger=0.95)
-        self._error = pane(row(self.error, (self._error_note, 1), spacing=8))
+        self._rank_button = command_button(services.commands["rank"], "Measure it at the outputs", Look.LINK)
+        self._error = pane(
+            column(row(self.error, (self._error_note, 1), spacing=8), row(self._rank_button, None), spacing=0)
+        )
         self.precision = Choice("Precision of the layer", characters=8)
         self.bits = Choice("Weight bits of the layer", characters=8)
-        self._controls = pane(column(caption("Precision"), self.precision, self.bits, spacing=4))
+        self._controls = pane(column(caption("Precision in the next run"), self.precision, self.bits, spacing=4))
         self.text = configured(QTextBrowser(openLinks=False), accessibleName="Inspector")
         self.text.document().setDocumentMargin(0)
         as_card(
@@ -80,9 +83,13 @@ class Inspector(Pane):
         self._error.setVisible(value is not None)
         if errors is None or value is None:
             return
-        note = "of the error at the outputs" if errors.basis is Basis.OUTPUT_SHARE else "error in its own result"
+        is_ranked = errors.basis is Basis.OUTPUT_SHARE
+        note = "of the error at the outputs" if is_ranked else "error in its own result"
+        self._rank_button.setVisible(not is_ranked)
+        # Only the effect at the outputs deserves a headline.
+        self.error.setFont(font(bold=True, larger=1.6 if is_ranked else 1))
         if len(nodes) == 1 and value and value == max(errors.by_layer.values()):
-            note += ", the most of any layer"
+            note += "; the most"
         self.error.say(errors.text(value), explanation=errors.basis.value)
         self._error_note.say(note)
 

@@ -10,8 +10,8 @@ from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
 from qtquant.gui.widgets import font, sentence
 from qtquant.importers import Source
-from qtquant.measure.costs import Cost
-from qtquant.measure.figures import LAYER_BYTES, LAYER_FIGURES, available_figures, count_text
+from qtquant.measure.costs import Cost, cost_title
+from qtquant.measure.figures import COST_FIGURES, LAYER_FIGURES, available_figures, count_text
 from qtquant.measure.matching import aliases
 from qtquant.measure.run import Run
 from qtquant.measure.sizes import open_inputs
@@ -58,7 +58,7 @@ def node_page(graph: Graph, node: Node, result: Side | None, selected_as: Sequen
     cautions = _cautions(node, run, names)
     declined = [text for text in _distinct_texts(notes, NoteKind.DECLINED) if text not in cautions]
     parts = [
-        _paragraphs("Mind", list(map(sentence, cautions))),
+        _paragraphs("Warnings", list(map(sentence, cautions))),
         _table("Costs", _cost_rows(node, result) if result and graph is result.model.main else []),
         _paragraphs("Made from", _origin_texts(node)),
         _table("Figures", _figure_rows(graph, node, run)),
@@ -80,10 +80,10 @@ def _table(title: str, rows: Sequence[_Row]) -> str:
         return ""
     quiet = theme.quiet().name()
     cells = "".join(
-        f"<tr><td style='color:{quiet}; padding-right:8px'>{_explained(caption)}</td><td>{escape(value)}</td></tr>"
+        f"<tr><td style='color:{quiet}; padding-right:8px' width=45%>{_explained(caption)}</td><td>{escape(value)}</td></tr>"
         for caption, value in rows
     )
-    return f"{_heading(title)}<table>{cells}</table>"
+    return f"{_heading(title)}<table width=100%>{cells}</table>"
 
 
 def _explained(caption: str) -> str:
@@ -141,7 +141,7 @@ def _origin_texts(node: Node) -> list[str]:
 def _cost_rows(node: Node, result: Side) -> list[_Row]:
     """The error has a place of its own, above the text."""
     costs = {cost: own for cost, own in result.costs.items() if cost is not Cost.ERROR and own.by_layer.get(node.name)}
-    return [(cost.value, own.text(own.by_layer[node.name])) for cost, own in costs.items()]
+    return [(cost_title(cost, own), own.text(own.by_layer[node.name])) for cost, own in costs.items()]
 
 
 def _figure_rows(graph: Graph, node: Node, run: Run | None) -> list[_Row]:
@@ -149,7 +149,7 @@ def _figure_rows(graph: Graph, node: Node, run: Run | None) -> list[_Row]:
     if run is None or graph is not run.model.main:
         return []
     layers = [layer for layer in run.layers if layer.name == node.name]
-    figures = [figure for figure in available_figures(LAYER_FIGURES, layers) if figure is not LAYER_BYTES]
+    figures = [figure for figure in available_figures(LAYER_FIGURES, layers) if figure not in COST_FIGURES]
     return [(figure.title, figure.text(layers[0])) for figure in figures]
 
 

@@ -15,8 +15,8 @@ from qtquant.gui.theme import Tone
 from qtquant.gui.views.cost_chart import CostChart
 from qtquant.gui.views.pane import EmptyState, PagePane
 from qtquant.gui.widgets import Choice, Label, command_button, configured, heading, menu_button
-from qtquant.measure.costs import Basis, Cost, LayerCosts
-from qtquant.measure.figures import LAYER_BYTES, LAYER_FIGURES, SCORE_ALONE, Figure, available_figures
+from qtquant.measure.costs import Basis, Cost, LayerCosts, cost_title
+from qtquant.measure.figures import COST_FIGURES, LAYER_FIGURES, SCORE_ALONE, Figure, available_figures
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.matching import aliases
 from qtquant.measure.run import Run
@@ -24,12 +24,7 @@ from qtquant.recipe.layers import LayerRule, rules_for
 from qtquant.wording import counted
 from qtquant.workspace.document import Change
 from qtquant.workspace.sides import operator_count
-
-_TITLES = {Basis.OUTPUT_SHARE: "Share of error", Basis.OWN_ERROR: "Own error", Basis.MACS: "Work"}
-
-
-def cost_title(cost: Cost, costs: LayerCosts) -> str:
-    return _TITLES.get(costs.basis, cost.value)
+from qtquant.workspace.topics import stored_widths
 
 
 def _cost_column(cost: Cost, costs: LayerCosts) -> Column:
@@ -60,6 +55,7 @@ class LayersPage(PagePane):
         super().__init__(services, Change.RUNS, Change.RECIPE)
         # By layer, the present rule of each that the current run converted under another.
         self._pending: dict[str, LayerRule] = {}
+        self._stored_widths: dict[str, int] = {}
         self._wanted = Cost.ERROR
         self.table = Table("Layers", widest_column=theme.lines(11))
         self.chart, self.charted = CostChart(self.document, "Chart along the network"), Choice("Cost to chart")
@@ -108,10 +104,10 @@ class LayersPage(PagePane):
         if side is None or side.run is None:
             return
         run, costs = side.run, side.costs
-        self._pending = self._rules_changed_since(run)
+        self._pending, self._stored_widths = self._rules_changed_since(run), stored_widths(run)
         columns = [*self._leading_columns(run), *(_cost_column(cost, costs[cost]) for cost in costs)]
         if self.all_figures.isChecked():
-            figures = [figure for figure in available_figures(LAYER_FIGURES, run.layers) if figure is not LAYER_BYTES]
+            figures = [figure for figure in available_figures(LAYER_FIGURES, run.layers) if figure not in COST_FIGURES]
             columns += [Column(each, each.title, each.text, _sort_value(each), each.explanation) for each in figures]
         text = self.search.text().strip().casefold()
         self.table.show_rows(columns, [layer for layer in run.layers if text in f"{layer.name} {layer.op}".casefold()])
@@ -136,7 +132,7 @@ class LayersPage(PagePane):
                 explanation=explanation,
                 tone=lambda layer: Tone.LINK if layer.name in self._pending else Tone.PLAIN,
                 opens_menu=True,
-                widest=theme.lines(16),
+                widest=theme.lines(19),
             ),
         ]
 
@@ -144,6 +140,8 @@ class LayersPage(PagePane):
         text = layer.precision.replace("float32", "float")
         if layer.weight_bits and layer.weight_bits != (32 if layer.precision == "float32" else 8):
             text += f", {layer.weight_bits}-bit weights"
+        if layer.name in self._stored_widths:
+            text += f" stored as {self._stored_widths[layer.name]}"
         if (rule := self._pending.get(layer.name)) is None:
             return text
         wanted = [*filter(None, [rule.precision]), *([f"{rule.weight_bits}-bit"] if rule.weight_bits else [])]

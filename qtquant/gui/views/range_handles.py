@@ -45,6 +45,10 @@ class RangeHandles:
             is_named = bool(rule_name(node, document.opened.source.model)) and not is_inner_part(run.model.main, node)
             self._node = node if is_named and not operator_of(node).fixed else None
 
+    @property
+    def can_drag(self) -> bool:
+        return self._node is not None
+
     def _given(self) -> Range | None:
         return rule_for(self._document.recipe.layers, self._node).range if self._node else None
 

@@ -7,6 +7,7 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QCheckBox
 
 from qtquant.gui import theme
+from qtquant.gui.choices import device_title
 from qtquant.gui.grades import standing_of
 from qtquant.gui.icons import Icon
 from qtquant.gui.layouts import GAP, card, column, pane, row, split
@@ -78,14 +79,12 @@ def _figure_column(figure: Figure, sides: list[Side]) -> Column:
     if figure is OPERATORS:
         counts = {side: operator_count(side.model) for side in sides}
         return Column(figure, figure.title, lambda side: f"{counts[side]:,}", counts.get, "As in the graph.")
-    best = figure.best([side.measurement for side in sides if side.run and side.run.verdict.grade is not Grade.BAD])
     return Column(
         key=figure,
         title=_SHORT_TITLES.get(figure, figure.title),
         text=lambda side: figure.text(side.measurement),
         value=lambda side: figure.of(side.measurement),
-        explanation=f"{figure.explanation} The best of the runs that are not bad is in bold.",
-        bold=lambda side: side.run is not None and best is not None and figure.of(side.measurement) == best,
+        explanation=figure.explanation,
     )
 
 
@@ -108,7 +107,12 @@ class RunsPage(PagePane):
             name: command_button(commands[name]) for name in ("rename", "pin", "delete", "outside", "presets")
         }
 
-        plot = card(row(heading("Size against score"), None, self.accuracy, self.memory), (self.plot, 1))
+        plot = card(
+            row(
+                heading("Size against score"), Label("✕ marks a bad run", Tone.QUIET), None, self.accuracy, self.memory
+            ),
+            (self.plot, 1),
+        )
         recipes = card(self._differences_title, self._differences_note, (self.differences, 1))
         table = card(
             row(heading("Runs"), 4, (self._measured_on, 1), self.all_figures, 4, *self.buttons.values()),
@@ -151,7 +155,9 @@ class RunsPage(PagePane):
         devices = {side: _device_text(side) for side in sides}
         on_several = len({devices[side] for side in sides if side.run}) > 1
         return [
-            Column("name", "Model", lambda side: side.name, icon=self._icon_of),
+            Column(
+                "name", "Model", lambda side: side.name, icon=self._icon_of, stretches=not self.all_figures.isChecked()
+            ),
             Column("verdict", "Verdict", lambda side: standings[side][0], tone=lambda side: standings[side][1]),
             *([Column("device", "Device", devices.__getitem__, widest=theme.lines(11))] if on_several else []),
             *(_figure_column(figure, sides) for figure in figures),
@@ -175,7 +181,8 @@ class RunsPage(PagePane):
             size = flash_bytes(side.measurement) if shows_flash else ram_bytes(side.measurement)
             if value is not None and value < _HIGHEST_PLOTTED and size is not None:
                 margin = task.margin if task and _is_score(figure, side) and self._colour_of(side) != theme.GREY else 0
-                points.append(Point(side, size, value, margin, self._colour_of(side)))
+                is_bad = side.run is not None and side.run.verdict.grade is Grade.BAD
+                points.append(Point(side, size, value, margin, self._colour_of(side), is_bad))
         budgets, task = current.measurement.budgets, current.measurement.task
         budget = (budgets.flash if shows_flash else budgets.ram) if budgets else None
         good = task.levels.good if task and _is_score(figure, self.document.side(current)) else None
@@ -197,7 +204,7 @@ class RunsPage(PagePane):
             note = "" if found else f"{left_name} and {current.short_name} have the same settings."
         if other:
             found += _effects(document.side(other), document.side(current))
-        self._differences_title.say(f"What differs from {left_name}" if left_name else "What differs")
+        self._differences_title.say("What differs" if document.baseline or not other else "Since the run before")
         self._differences_note.say(note)
         self._differences_note.setVisible(bool(note))
         self.differences.horizontalHeader().setVisible(bool(found))
@@ -237,7 +244,7 @@ def _device_text(side: Side) -> str:
     if side.run is None or side.run.recipe is None:
         return "–"
     budgets = side.measurement.budgets
-    return (budgets and budgets.board) or side.run.recipe.profile.title
+    return (budgets and budgets.board) or device_title(side.run.recipe.target)
 
 
 def _is_score(figure: Figure, side: Side) -> bool:

@@ -37,7 +37,7 @@ class SamplesPage(PagePane):
         super().__init__(services, Change.RUNS, Change.DATA)
         self.view: SampleView | None = None
         self._changes: SampleChanges | None = None
-        self._is_users_choice = False
+        self._is_users_choice, self._had_classes = False, True
         # By sample, for the set that they are of.
         self._thumbnails: dict[int, QIcon] = {}
         self._thumbnails_of: DataInfo | None = None
@@ -67,7 +67,7 @@ class SamplesPage(PagePane):
         self._matrix_card = card(row(heading("Confusion"), (self._matrix_note, 1), spacing=10), (self.matrix, 1))
         self._classes_card = card(heading("By class"), (self.classes, 1))
         self._by_class = pane(row((self._matrix_card, 5), (self._classes_card, 4), spacing=GAP))
-        right = split(Qt.Orientation.Vertical, {shown: 300, self._by_class: 290}, (settings, "sample"))
+        self._right = right = split(Qt.Orientation.Vertical, {shown: 300, self._by_class: 290}, (settings, "sample"))
         whole = split(Qt.Orientation.Horizontal, {listing: 330, right: 660}, (settings, "samples"))
         text = "With samples, this page shows what the original and the result make of each."
         add = command_button(self.services.commands["calibration"], look=Look.PRIMARY)
@@ -98,7 +98,9 @@ class SamplesPage(PagePane):
         self._classes_card.setVisible(score is not None)
         self._by_class.setVisible(has_classes or score is not None)
         # Without a matrix, the pictures get the room.
-        self._by_class.setMaximumHeight(self.maximumHeight() if has_classes else theme.lines(14))
+        if has_classes != self._had_classes:
+            self._right.setSizes([310, 280] if has_classes else [410, 180])
+        self._had_classes = has_classes
         self._list_samples()
 
     def _describe_matrix(self, changes: SampleChanges, left_name: str, right_name: str) -> None:
@@ -152,7 +154,7 @@ class SamplesPage(PagePane):
             explanation = "The change of the task's score on this sample alone, in points."
             columns.append(
                 Column(
-                    "change", "Change", lambda sample: _change_text(changes, sample), changes.score_change, explanation
+                    "change", "Points", lambda sample: _change_text(changes, sample), changes.score_change, explanation
                 )
             )
         sqnr_db, explanation = right.sqnr_db, "Signal to noise of its outputs, against the original's."

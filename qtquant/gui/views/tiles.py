@@ -11,7 +11,7 @@ from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, paint_bar, tip
 from qtquant.measure.figures import DEVICE_TIME, LATENCY, RAM, count_text
 from qtquant.measure.task_score import TaskScore
-from qtquant.wording import size_text, time_text
+from qtquant.wording import counted, size_text, time_text
 from qtquant.workspace.sides import Side
 from qtquant.workspace.standing import flash_bytes, points_text, ram_bytes, same_score, score_title, signed
 
@@ -120,14 +120,12 @@ class Tiles(QWidget):
             self.score.show_figure("Accuracy", "–", "Not measured", "It needs samples.")
             return
         earlier = same_score(left.measurement, score)
-        remark = f"± {score.margin:.1f}, against the original's answers"
-        if earlier and earlier.result is not None and score.result is not None and (score.labelled or left.run):
-            change = signed(score.result - earlier.result)
-            # The margin is that of the difference from the original.
-            margin = "" if left.run else f" ± {score.margin:.1f}"
-            remark = f"{change}{margin} from {points_text(score, earlier.result)}" + (
-                f" in {left.short_name}" if left.run else ""
-            )
+        # The margin is that of the difference from the original.
+        remark = f"± {score.margin:.1f}; needs {points_text(score, score.levels.good)}"
+        if earlier and earlier.result is not None and score.result is not None and left.run:
+            remark = f"{signed(score.result - earlier.result)} on {left.short_name}; needs {points_text(score, score.levels.good)}"
+        elif score.loss is not None and score.labelled:
+            remark = f"Change {signed(-score.loss)} {remark}"
         meaning = (
             score.metric.explanation if score.labelled else "Without labels, the original's answers stand for them."
         )
@@ -136,7 +134,7 @@ class Tiles(QWidget):
             f"The blue tick is the original, and the whiskers are the 95% interval. The track is green from "
             f"{points_text(score, score.levels.good)}, where a result is good."
         )
-        title = f"{score_title(score)}; good from {points_text(score, score.levels.good)}"
+        title = f"{score_title(score)}, on {counted(score.interval.samples, 'sample')}"
         self.score.show_figure(title, points_text(score, score.result), remark, explanation, score=score)
 
     def _show_memory(self, left: Side, right: Side) -> None:
@@ -191,7 +189,9 @@ def _show_amount(
         remark = f"{size_text(amount - budget)} over {size_text(budget)}"
         tile.show_figure(title, size_text(amount), remark, explanation, share=amount / max(budget, 1))
     elif budget is not None:
-        remark = f"of {size_text(budget)}" + (f"; {_ratio_text(before, amount)}" if before else "")
+        remark = f"{amount / max(budget, 1):.0%} of {size_text(budget)}" + (
+            f"; was {size_text(before)}" if before else ""
+        )
         tile.show_figure(title, size_text(amount), remark, explanation, share=amount / max(budget, 1))
     elif before:
         remark = f"{_ratio_text(before, amount)} than {size_text(before)}"

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
 from qtquant.findings import Remedy
 from qtquant.gui.icons import Icon
-from qtquant.gui.layouts import Look, as_card, clear, column, pane, row, rule, scrolling
+from qtquant.gui.layouts import Look, as_card, clear, column, pane, row, rule, scrolling, styled
 from qtquant.gui.page import Page
 from qtquant.gui.services import Services
 from qtquant.gui.theme import Tone
@@ -37,13 +37,13 @@ def _short_title(remedy: Remedy) -> str:
         return "Use the suggested preprocessing"
     if remedy.values == {"quantize.mend": False}:
         return "Run without mending"
-    return remedy.title if len(remedy.title) <= _LONGEST_TITLE else "Do that"
+    return remedy.title if len(remedy.title) <= _LONGEST_TITLE else "Fix it and run again"
 
 
-def topic_buttons(services: Services, topic: Topic) -> list[QPushButton]:
+def topic_buttons(services: Services, topic: Topic, first_look: Look | None = None) -> list[QPushButton]:
     """One for its first remedy, with a menu of any others, and one for its next step."""
     mend, buttons = services.edits.mend, []
-    in_menu, menu_title = topic.remedies[1:], "Others"
+    in_menu, menu_title = topic.remedies[1:], "Other fixes"
     if topic.remedies and _is_answer(topic.remedies[0]):
         in_menu, menu_title = topic.remedies, "What is this model?"
     elif topic.remedies:
@@ -59,6 +59,8 @@ def topic_buttons(services: Services, topic: Topic) -> list[QPushButton]:
         menu.setParent(buttons[-1], menu.windowFlags())
     if topic.next_step:
         buttons.append(command_button(services.commands[_COMMANDS[topic.next_step]], topic.next_step.value))
+    if buttons and first_look and not buttons[0].menu():
+        styled(buttons[0], first_look)
     return buttons
 
 

@@ -34,6 +34,7 @@ class Point:
     # Half the interval, or 0.
     margin: float
     colour: str
+    is_bad: bool
 
 
 class Tradeoff(Plot):
@@ -47,6 +48,7 @@ class Tradeoff(Plot):
         # The texts on the lines, which labels keep clear of.
         self._fixed: list[Any] = []
         self._budget: int | None = None
+        self._good: float | None = None
         self._scale = 1
         self.on_click(self._pick)
         self.getViewBox().sigResized.connect(self._place_labels)
@@ -54,7 +56,8 @@ class Tradeoff(Plot):
     def show_points(self, points: Sequence[Point], *, budget: int | None, good: float | None) -> None:
         """Earlier points keep their labels where there is no room for all."""
         self.clear()
-        self.points, self.labels, self._fixed, self._budget = points, [], [], budget
+        self.points, self.labels, self._fixed = points, [], []
+        self._budget, self._good = budget, good
         if not points:
             return
         largest = max(point.size for point in points)
@@ -96,17 +99,16 @@ class Tradeoff(Plot):
         self.plot(xs[front], ys[front], pen=pen(theme.colours().outline))
         for point, x in reversed(list(zip(self.points, xs, strict=True))):
             if point.margin:
-                self.plot(
-                    [x, x],
-                    [point.score - point.margin, point.score + point.margin],
-                    pen=pen(theme.faded(point.colour, 130), 2),
+                whiskers = {"height": 2 * point.margin, "beam": self.viewRange()[0][1] / 80}
+                self.addItem(
+                    pg.ErrorBarItem(x=np.array([x]), y=np.array([point.score]), pen=pen(point.colour), **whiskers)
                 )
-            symbol = "o" if point.side.run else "s"
+            symbol = "x" if point.is_bad else "o" if point.side.run else "s"
             self.plot(
                 [x],
                 [point.score],
                 symbol=symbol,
-                symbolSize=_DOT,
+                symbolSize=_DOT + 4 * point.is_bad,
                 symbolBrush=point.colour,
                 symbolPen=pen(theme.base()),
             )
@@ -151,12 +153,15 @@ class Tradeoff(Plot):
                     break
 
     def _lines(self, frame: QRectF) -> list[QRectF]:
-        """In pixels: the whiskers, the budget's line, and the texts that are already there."""
+        """In pixels: the whiskers, the two limits' lines, and the texts that are already there."""
         view = self.getViewBox()
         areas = [item.sceneBoundingRect().adjusted(3, 3, -3, -3) for item in self._fixed]
         for point in self.points:
             pixel, half = self._pixel_of(point), point.margin / view.viewPixelSize()[1]
             areas.append(QRectF(pixel.x() - 1, pixel.y() - half, 2, 2 * half))
+        if self._good is not None:
+            y = view.mapViewToScene(QPointF(0, self._good)).y()
+            areas.append(QRectF(frame.left(), y - 1, frame.width(), 2))
         if self._budget is not None:
             x = view.mapViewToScene(QPointF(self._budget / self._scale, 0)).x()
             areas.append(QRectF(x - 1, frame.top(), 2, frame.height()))
