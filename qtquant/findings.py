@@ -112,6 +112,10 @@ class Code(Enum):
     OTHER = "other"
 
 
+# The samples do not suit the model as they are fed.
+MISFED = (Code.PREPROCESSING, Code.INPUT_RANGE)
+
+
 class SubjectKind(Enum):
     MODEL = "model"
     LAYERS = "layers"

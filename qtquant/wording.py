@@ -17,6 +17,10 @@ def listed(names: Iterable[str], most: int = 4) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def shape_text(shape: Sequence[int]) -> str:
     return "×".join("?" if size < 0 else str(size) for size in shape) or "scalar"
 

@@ -71,6 +71,7 @@ def _file_commands(bench: CommandTarget) -> dict[str, Command]:
         "save": Command("&Save project", files.save, has_model, shortcut="Ctrl+S"),
         "save_as": Command("Save project &as…", partial(files.save, rename=True), has_model, shortcut="Ctrl+Shift+S"),
         "import_recipe": Command("&Import recipe…", files.import_recipe, has_model),
+        "export_recipe": Command("Export these settings as a reci&pe…", exports.export_settings, has_model),
         "export": Command(
             "&Export…",
             exports.ask,

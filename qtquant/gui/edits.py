@@ -8,7 +8,9 @@ from qtquant.findings import Remedy
 from qtquant.graph import Node
 from qtquant.gui.notices import Notices
 from qtquant.recipe import Recipe
+from qtquant.recipe.layers import rule_names
 from qtquant.wording import counted
+from qtquant.workspace.differences import differing_keys
 from qtquant.workspace.document import Document
 
 
@@ -30,38 +32,42 @@ class Edits:
 
     def set_layers(self, effects: Mapping[str, Any], nodes: Sequence[Node] = ()) -> None:
         """Without `nodes`, of the selected layers."""
-        nodes = nodes or self._document.selected_nodes()
-        if self.change(lambda: self._document.with_layer_effects(nodes, effects)):
-            self._notices.remark(f"Set for {counted(len(nodes), 'layer')}. Press Run to see the effect.")
+        document = self._document
+        assert document.opened is not None
+        nodes = nodes or document.selected_nodes()
+        if nodes and self.change(lambda: document.with_layer_effects(nodes, effects)):
+            named = set(filter(None, rule_names(nodes, document.opened.source.model)))
+            self._notices.remark(f"Set for {counted(len(named), 'layer')}. Press Run to see the effect.")
 
     def set_device(self, target: str | None, board: str | None) -> None:
-        """A board brings its own target. What was set for the device before is dropped."""
-
-        def for_device(recipe: Recipe) -> Recipe:
-            on_target = recipe.with_values({"device": {}, "target": target or Recipe().target})
-            return on_target.with_values({"device.board": board}) if board else on_target
-
         document = self._document
         try:
-            document.set_recipe(for_device(document.recipe))
+            document.set_recipe(document.with_device(target, board))
         except RecipeError:
             # Every device runs this preset.
             preset = document.recipe.preset_title
-            if self.change(lambda: for_device(document.with_preset("int8"))):
+            if self.change(lambda: document.with_device(target, board, document.with_preset("int8"))):
                 self._notices.remark(f"That device cannot run {preset}, so the preset is now int8.")
 
     def apply(self, remedy: Remedy) -> bool:
         return self.change(lambda: self._document.recipe.with_remedy(remedy))
 
-    def mend(self, remedy: Remedy) -> None:
-        """Applies a remedy to the recipe of the run that it was found in, and runs that."""
-        run = self._document.current
-        # Another task needs no other file, and all runs are measured again by themselves.
+    def runs_after(self, remedy: Remedy) -> bool:
+        """Another task needs no other file, and all runs are measured again by themselves."""
         only_judges = not remedy.rules and all(key.startswith("task.") for key in remedy.values)
-        if run is None or run.recipe is None or only_judges:
-            self.apply(remedy)
+        run = self._document.current
+        return run is not None and run.recipe is not None and not only_judges
+
+    def follow_advice(self, remedy: Remedy) -> None:
+        """Applies a finding's remedy, and runs again if there was a run."""
+        document, before = self._document, self._document.recipe
+        if not self.change(lambda: document.base_for(remedy).with_remedy(remedy)):
             return
-        own, recipe = self._document.recipe.to_dict(), run.recipe
-        # The samples and the task are the window's, and the same for all runs.
-        if self.change(lambda: recipe.with_values({key: own[key] for key in ("data", "task")}).with_remedy(remedy)):
+        if (
+            set(differing_keys(document.recipe, before))
+            - document.recipe.remedy_values(remedy).keys()
+            - {"before_tuning", "target"}
+        ):
+            self._notices.remark("That was applied to the run's own settings. Undo brings back yours.")
+        if self.runs_after(remedy):
             self._run()

@@ -15,7 +15,7 @@ from qtquant.export.destination import Content, Destination
 from qtquant.files import check_destination
 from qtquant.gui import dialogs, theme
 from qtquant.gui.grades import GRADE_TONES
-from qtquant.gui.layouts import Look, column, row, rule
+from qtquant.gui.layouts import Look, column, divider, row
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, button, caption, configured, sentence
 from qtquant.measure.run import Run
@@ -41,7 +41,7 @@ class Format(_Description, Enum):
     REPORT = "Report", "The verdict and all figures", (".html", ".json", ".htm"), Content.REPORT
     LAYERS = "Layer table", "Each layer's figures", (".csv",), Content.REPORT
     RECIPE = "Recipe", "The settings, to use again", (".toml",), Content.RECIPE
-    GRAPH = "Graph", "As the Graph page shows it", (".svg", ".png"), None
+    GRAPH = "Graph", "Whole, or from the Graph page as it is shown", (".svg", ".png"), None
 
     @classmethod
     def of(cls, path: Path) -> "Format | None":
@@ -59,9 +59,15 @@ class ExportDialog(QDialog):
     command_wanted = Signal(Path)
 
     def __init__(
-        self, parent: QWidget, run: Run | None, proposed: Path, sources: list[Path], show_snippets: Callable[[], None]
+        self,
+        parent: QWidget,
+        run: Run | None,
+        caveat: str,
+        proposed: Path,
+        sources: list[Path],
+        show_snippets: Callable[[], None],
     ) -> None:
-        """`sources` must not be overwritten."""
+        """`caveat` says why the run's verdict no longer applies, if it does not. `sources` must not be overwritten."""
         super().__init__(parent)
         configured(self, windowTitle="Export", minimumWidth=theme.lines(44))
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -81,21 +87,30 @@ class ExportDialog(QDialog):
 
         path_row = row((self.path, 1), button("Browse…", self._browse))
         buttons = row(self.copy_button, snippets, None, button("Cancel", self.reject), self.export_button)
-        parts = self._subject(), rule(), caption("Path"), path_row, self.problem, caption("Format"), self._format_grid()
+        parts = (
+            self._subject(caveat),
+            divider(),
+            caption("Path"),
+            path_row,
+            self.problem,
+            caption("Format"),
+            self._format_grid(),
+        )
         self.setLayout(column(*parts, self.compiled, 6, buttons, margin=18, spacing=8))
         self.compiled.setVisible(bool(run and run.recipe and run.recipe.profile.accelerator))
 
         self.path.textChanged.connect(self._follow_path)
+        self.compiled.toggled.connect(self._follow_path)
         self._follow_path()
         self.path.setFocus()
         self.path.selectAll()
 
-    def _subject(self) -> QWidget:
+    def _subject(self, caveat: str) -> QWidget:
         run = self._run
         if run is None:
             return Label("There is no run yet, so only the settings and the graph can be exported.", wrap=True)
         name, standing = Label(run.name, bold=True, larger=1.2), Label(bold=True)
-        standing.say(headline(run), GRADE_TONES[run.verdict.grade])
+        standing.say(headline(run, caveat), Tone.QUIET if caveat else GRADE_TONES[run.verdict.grade])
         widget = QWidget()
         widget.setLayout(column(name, standing, Label(capitalized(run.verdict.body), Tone.QUIET, wrap=True), spacing=3))
         return widget
@@ -138,7 +153,8 @@ class ExportDialog(QDialog):
         if named and named.can_export(self._run):
             self.formats[named].setChecked(True)
         self.compiled.setEnabled(named is Format.MODEL)
-        self.copy_button.setEnabled(bool(self._run and self._run.recipe and named and named.content is Content.MODEL))
+        is_converted = named is not None and named.content is Content.MODEL and not self._compiles(named)
+        self.copy_button.setEnabled(bool(self._run and self._run.recipe and is_converted))
         try:
             paths = self._files(path, named)
         except FileError as error:
@@ -150,6 +166,9 @@ class ExportDialog(QDialog):
         else:
             self.problem.say(f"This writes {listed(each.name for each in paths)}.", Tone.QUIET)
         self.export_button.setEnabled(True)
+
+    def _compiles(self, named: Format) -> bool:
+        return named is Format.MODEL and self.compiled.isChecked()
 
     def _files(self, path: Path | None, named: Format | None) -> list[Path]:
         """Those that would be written. Raises with the reason why none can be."""
@@ -175,16 +194,14 @@ class ExportDialog(QDialog):
 
     def _copy_command(self) -> None:
         self.command_wanted.emit(self._typed_path())
-        self.problem.say("The command line is on the clipboard.", Tone.GOOD)
 
     def _export(self) -> None:
         path, chosen = self._typed_path(), self._format
         assert path is not None
-        compiles = chosen is Format.MODEL and self.compiled.isChecked()
 
         def write() -> None:
             self.accept()
-            self.chosen.emit(path, Content.COMPILED_MODEL if compiles else chosen.content)
+            self.chosen.emit(path, Content.COMPILED_MODEL if self._compiles(chosen) else chosen.content)
 
         if existing := [each.name for each in self._files(path, chosen) if each.exists()]:
             dialogs.confirm(self, f"Replace {listed(existing)}?", {"Replace": write})

@@ -15,15 +15,20 @@ from qtquant.export.snippets import Language
 from qtquant.files import write_atomically
 from qtquant.findings import Finding
 from qtquant.gui.export_dialog import ExportDialog, Format
+from qtquant.gui.graph.image import png_of, svg_of
+from qtquant.gui.graph.layout import Layout, lay_out
+from qtquant.gui.graph.picture import Picture
 from qtquant.gui.notices import Notices
 from qtquant.gui.runner import Runner
 from qtquant.gui.snippets import show_snippets
+from qtquant.gui.theme import Tone
 from qtquant.gui.window import Window
 from qtquant.measure.run import Run
 from qtquant.wording import listed
 from qtquant.workspace import jobs
 from qtquant.workspace.command import command_for
 from qtquant.workspace.document import Document
+from qtquant.workspace.standing import caveat_of
 
 
 class Exports:
@@ -34,11 +39,10 @@ class Exports:
         runner: Runner,
         notices: Notices,
         *,
-        draw_graph: Callable[[Path, Callable[[bytes], None]], None],
+        shown_picture: Callable[[], Picture | None],
     ) -> None:
-        """`draw_graph` calls back with the content for that path, once the graph is laid out."""
         self._window, self._document, self._runner, self._notices = window, document, runner, notices
-        self._draw_graph = draw_graph
+        self._shown_picture = shown_picture
 
     def ask(self) -> None:
         document, run = self._document, self._document.current
@@ -48,21 +52,50 @@ class Exports:
             word = re.sub(r"\W+", "_", run.given_name or run.title).strip("_")
             for_board = run.recipe is not None and run.recipe.device.board is not None
             name = f"{document.stem}_{word}{(Format.FIRMWARE if for_board else Format.MODEL).suffixes[0]}"
-        dialog = ExportDialog(self._window, run, self._window.folder / name, document.input_paths(), self.show_snippets)
+        dialog = ExportDialog(
+            self._window,
+            run,
+            caveat_of(run, document) if run else "",
+            self._window.folder / name,
+            document.input_paths(),
+            self.show_snippets,
+        )
         dialog.chosen.connect(partial(self._export, run))
         if run:
-            dialog.command_wanted.connect(partial(self._copy_command_of, run))
+            dialog.command_wanted.connect(partial(self._copy_command_of, run, dialog))
         dialog.open()
 
     def _export(self, run: Run | None, path: Path, content: Content | None) -> None:
         self._window.settings.setValue("folder", str(path.parent))
         if content is None:
-            self._draw_graph(path, partial(self._write, path))
+            self._export_graph(run, path)
         elif run is None:
             self._write(path, self._document.recipe.to_toml().encode())
         else:
             destination = Destination(path, content)
             self._runner.submit(jobs.export, self._document.inputs(), run, destination, done=self._tell, writes=path)
+
+    def _export_graph(self, run: Run | None, path: Path) -> None:
+        """As the Graph page shows it, or from another page, the result with nothing folded."""
+        assert self._document.opened is not None
+        source = self._document.opened.source.model
+        model, encode = run.model if run else source, png_of if path.suffix.lower() == ".png" else svg_of
+
+        def write(layout: Layout) -> None:
+            self._write(path, encode(Picture(model.main, layout, folded=(), unfolded=())))
+
+        if picture := self._shown_picture():
+            self._write(path, encode(picture))
+        else:
+            self._runner.submit(lay_out, source, model, (), done=write, writes=path)
+
+    def export_settings(self) -> None:
+        """As they are now, where the dialog writes a run's."""
+
+        def write(path: Path) -> None:
+            self._write(path, self._document.recipe.to_toml().encode())
+
+        self._window.choose_file("Export the settings", "Recipes (*.toml)", write, f"{self._document.stem}.toml")
 
     def _write(self, path: Path, content: bytes) -> None:
         try:
@@ -82,9 +115,13 @@ class Exports:
         QGuiApplication.clipboard().setText(command_for(self._document.inputs()))
         self._notices.remark("The command line for these settings is on the clipboard.")
 
-    def _copy_command_of(self, run: Run, output: Path) -> None:
+    def _copy_command_of(self, run: Run, dialog: ExportDialog, output: Path) -> None:
         assert run.recipe is not None
         QGuiApplication.clipboard().setText(command_for(replace(self._document.inputs(), recipe=run.recipe), output))
+        if self._document.calibrates_otherwise(run):
+            dialog.problem.say("Copied, but it names the present samples. Others calibrated this run.", Tone.WARNING)
+        else:
+            dialog.problem.say("The command line is on the clipboard.", Tone.GOOD)
 
     def show_snippets(self) -> None:
         run = self._document.current

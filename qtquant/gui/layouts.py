@@ -18,14 +18,13 @@ class Look(StrEnum):
     """The style sheet says how each is drawn."""
 
     CANVAS = auto()
-    SURFACE = auto()
     CLEAR = auto()
     HEADER = auto()
     SIDEBAR = auto()
     CARD = auto()
     FLOATING = auto()
     DROP = auto()
-    RULE = auto()
+    DIVIDER = auto()
     PRIMARY = auto()
     FOLD = auto()
     LINK = auto()
@@ -92,8 +91,8 @@ def card(*parts: Part, spacing: int = 6) -> QWidget:
     return as_card(QWidget(), *parts, spacing=spacing)
 
 
-def rule() -> QWidget:
-    line = styled(QWidget(), Look.RULE)
+def divider() -> QWidget:
+    line = styled(QWidget(), Look.DIVIDER)
     line.setFixedHeight(1)
     return line
 

@@ -35,7 +35,9 @@ class Menus:
         recent = QMenu("Open &recent", self._window)
         recent.aboutToShow.connect(partial(self._list_recent, recent))
         examples = commands.menu("Open an e&xample", " ".join(f"example_{index}" for index in range(len(EXAMPLES))))
-        file_menu = commands.menu("&File", "| save save_as | import_recipe | export snippets copy_command | quit")
+        file_menu = commands.menu(
+            "&File", "| save save_as | import_recipe export_recipe | export snippets copy_command | quit"
+        )
         opening = [self._window.open_action, recent.menuAction(), examples.menuAction()]
         file_menu.insertActions(file_menu.actions()[0], opening)
 

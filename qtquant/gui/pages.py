@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from qtquant.gui.graph.picture import Picture
 from qtquant.gui.page import Page
 from qtquant.gui.plots import Plot
 from qtquant.gui.services import Services
@@ -77,6 +78,10 @@ class Pages(QStackedWidget):
     def graphs(self) -> Graphs:
         """Shows them first."""
         return self._graph_page().graphs
+
+    def shown_picture(self) -> Picture | None:
+        """The graph that the user is looking at, if any."""
+        return self.graphs().active.picture if self.page is Page.GRAPH else None
 
     def _show_training(self, point: dict[str, float]) -> None:
         page = self._graph_page() if point["step"] == 0 else self[Page.GRAPH]

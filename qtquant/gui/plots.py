@@ -42,10 +42,6 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self._recolour()
         theme.look().changed.connect(self._recolour)
 
-    def name_axes(self, **labels: str) -> None:
-        self._labels |= labels
-        self._recolour()
-
     def set_unit(self, side: str, unit: str) -> None:
         """It follows each number along that axis."""
         axis = self.getAxis(side)

@@ -36,17 +36,25 @@ class Recovery(QObject):
         self._folder = root / secrets.token_hex(8)
         self._lock = _lock_of(self._folder)
         self._has_failed = False
+        # Opening a model hides the offer, which after a launch with a model nobody has seen. It is made once more.
+        self._offer_again: Callable[[], None] | None = None
+        document.listen(lambda: self._offer_again and self._offer_again(), Change.SOURCE)
         self.timer = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self.timer.timeout.connect(self._keep)
         document.listen(self.timer.start, Change.SOURCE, Change.DATA, Change.RECIPE, Change.RUNS, Change.SAVED)
 
-    def offer_what_was_left(self, recover: Callable[[Path, Callable[[], None]], None]) -> None:
+    def offer_what_was_left(self, recover: Callable[[Path, Callable[[], None]], None], again: bool = False) -> None:
         """The latest first. `recover` opens a project, and calls back once it has."""
         left = [path for path in self._root.glob(f"*/*{SUFFIX}") if _lock_of(path.parent).tryLock(0)]
+        self._offer_again = partial(self.offer_what_was_left, recover, again=True) if left and not again else None
         if not left:
             return
         path = max(left, key=lambda path: path.stat().st_mtime)
         time = datetime.fromtimestamp(path.stat().st_mtime)
+
+        def accept() -> None:
+            self._offer_again = None
+            recover(path, partial(self._take_over, path))
 
         def discard() -> None:
             shutil.rmtree(path.parent, ignore_errors=True)
@@ -55,7 +63,7 @@ class Recovery(QObject):
         self._banner.tell(
             f"qtquant did not close properly. It kept your unsaved work on {path.stem}, from {time:%Y-%m-%d %H:%M}.",
             offers=[
-                Offer("Recover it", partial(recover, path, partial(self._take_over, path))),
+                Offer("Recover it", accept),
                 Offer("Discard", discard),
             ],
         )

@@ -1,11 +1,9 @@
 """Starting runs and working with them, as the user asks."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from weakref import WeakSet
 
 from qtquant.errors import QtquantError, RecipeError
 from qtquant.gui import dialogs
@@ -16,13 +14,10 @@ from qtquant.gui.window import Window
 from qtquant.measure.run import Run
 from qtquant.recipe.recipe import PRESETS
 from qtquant.search.limits import Limits
-from qtquant.search.sensitivity import Sensitivity, ranking_seconds
+from qtquant.search.sensitivity import Sensitivity
 from qtquant.wording import counted
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
-
-# A ranking that is thought to take no longer than this many seconds is made without being asked for.
-_QUICK_RANKING = 10
 
 
 class Runs:
@@ -31,16 +26,13 @@ class Runs:
         window: Window,
         document: Document,
         runner: Runner,
-        chores: Runner,
         notices: Notices,
         *,
         read_samples_again: Callable[[], None],
     ) -> None:
-        self._window, self._document, self._runner, self._chores = window, document, runner, chores
+        self._window, self._document, self._runner = window, document, runner
         self._notices, self._read_samples_again = notices, read_samples_again
         self._tell = window.banner.tell
-        self._tried_ranking: WeakSet[Run] = WeakSet()
-        runner.busy_changed.connect(self._rank_while_idle)
 
     @property
     def must_wait(self) -> bool:
@@ -109,30 +101,6 @@ class Runs:
             then()
 
         self._runner.submit(jobs.rank_layers, self._document.inputs(), run, done=ranked)
-
-    def _rank_while_idle(self) -> None:
-        run = self._document.current
-        if self._runner.busy:
-            if self._chores.has_job(jobs.rank_layers):
-                self._chores.abandon()
-                self._tried_ranking.clear()
-            return
-        # A run from a project is left as it was saved.
-        if run is None or not run.steps or run in self._tried_ranking or not self._document.data:
-            return
-        is_ranked = any(layer.output_sqnr_db is not None for layer in run.layers)
-        seconds = ranking_seconds(len(run.layers), run.original.latency_ms or math.inf)
-        if not is_ranked and run.measurement.samples and seconds <= _QUICK_RANKING:
-            self._tried_ranking.add(run)
-            self._chores.submit(
-                jobs.rank_layers,
-                self._document.inputs(),
-                run,
-                done=partial(self._document.set_ranking, run),
-                # Whoever asks for the ranking is told why it fails.
-                failed=lambda error: None,
-                key=jobs.rank_layers,
-            )
 
     def toggle_pin(self) -> None:
         self._document.pin(self._current(), pinned=not self._current().pinned)

@@ -256,7 +256,7 @@ class Table(QTableView):
         # Bold text is wider.
         cell_width = min(widest_text * 1.14, column.widest or self._widest_column) + _room_at_right(column)
         cell_width += max(self.iconSize().width(), 16) + _PADDING if column.icon else 0
-        return int(max(cell_width, width_of(column.title))) + 2 * _PADDING + 2
+        return int(max(cell_width, min(width_of(column.title), self._widest_column))) + 2 * _PADDING + 2
 
     def sort_by(self, key: Hashable, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         """Sorts by the column with this key, if there is one."""

@@ -21,7 +21,7 @@ from qtquant.wording import capitalized, size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Suitability, suitability
 from qtquant.workspace.sides import Side
-from qtquant.workspace.standing import flash_bytes, headline, points_text, same_score, score_title
+from qtquant.workspace.standing import caveat_of, flash_bytes, headline, points_text, same_score, score_title
 from qtquant.workspace.topics import gathered, verdict_topic
 
 
@@ -38,7 +38,7 @@ class VerdictBar(QWidget):
         texts = column(row(self.headline, self._figures, None, spacing=20), self.sentence, spacing=3)
         self.setLayout(row(4, (texts, 1), self._buttons, margin=(12, 6), spacing=10))
         self.setMinimumHeight(theme.lines(2.75))
-        self._document.listen(self._refresh, Change.SOURCE, Change.RUNS, Change.DATA)
+        self._document.listen(self._refresh, Change.SOURCE, Change.RUNS, Change.DATA, Change.RECIPE)
 
     def show_in_full(self, in_full: bool) -> None:
         """With the verdict's whole sentence in place of its main figures."""
@@ -72,14 +72,15 @@ class VerdictBar(QWidget):
             self._tone = Tone.WARNING
         else:
             title, text = "Ready to run", "If it must fit a board or a phone, pick that on the left. Then press Run."
-        self.headline.say(title)
+        self.headline.say(title, Tone.PLAIN)
         self._figures.addWidget(Label(text, Tone.QUIET))
         self.sentence.hide()
 
     def _show_verdict(self, run: Run) -> None:
         verdict = run.verdict
-        self._tone = GRADE_TONES[verdict.grade]
-        self.headline.say(headline(run), explanation=verdict.text)
+        caveat = caveat_of(run, self._document)
+        self._tone = Tone.QUIET if caveat else GRADE_TONES[verdict.grade]
+        self.headline.say(headline(run, caveat), Tone.QUIET if caveat else Tone.PLAIN, explanation=verdict.text)
         self.sentence.setText(capitalized(verdict.body))
         self.sentence.setVisible(self._in_full)
         if not self._in_full:
@@ -88,6 +89,9 @@ class VerdictBar(QWidget):
                 parts = Label(figure.title, Tone.QUIET), Label(figure.before), value, Label(figure.after, Tone.QUIET)
                 self._figures.addWidget(pane(row(*(part for part in parts if part.text()), spacing=5)))
 
+        if self._document.is_for_other_device(run):
+            self._buttons.addWidget(command_button(self._services.commands["run"], "Run for this device", Look.PRIMARY))
+            return
         buttons = topic_buttons(
             self._services,
             verdict_topic(run, has_samples=bool(self._document.data)),

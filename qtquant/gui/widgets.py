@@ -146,6 +146,10 @@ def command_button(action: QAction, text: str = "", look: Look | None = None) ->
     """A button that triggers the action, and is enabled whenever the action is."""
     widget = button(text or action.iconText() + "…" * action.text().endswith("…"), action.trigger, look=look)
     widget.setToolTip(action.toolTip())
+    return enabled_with(widget, action)
+
+
+def enabled_with(widget: W, action: QAction) -> W:
     widget.setEnabled(action.isEnabled())
     action.enabledChanged.connect(widget.setEnabled)
     return widget

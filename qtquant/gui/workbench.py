@@ -5,6 +5,7 @@ from pathlib import Path
 from types import TracebackType
 
 from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QDialog
 
 from qtquant.errors import QtquantError, internal_error
 from qtquant.gui.activity import Activity
@@ -19,6 +20,7 @@ from qtquant.gui.menus import Menus
 from qtquant.gui.notices import Notices
 from qtquant.gui.page import Page
 from qtquant.gui.pages import Pages
+from qtquant.gui.ranking import IdleRanking
 from qtquant.gui.recovery import Recovery
 from qtquant.gui.runner import Runner
 from qtquant.gui.runs import Runs
@@ -48,6 +50,8 @@ class Workbench:
         self.turns = Turns(window)
         # The user has agreed to close the window.
         self._leaving = False
+        # The model that is open, and the id of the current run.
+        self._shown: tuple[object, object] = None, None
 
         self._build_actions()
         self.recovery = Recovery(recovery_folder, self.document, self.chores, window.banner)
@@ -65,19 +69,17 @@ class Workbench:
             window,
             document,
             runner,
-            self.chores,
             self.notices,
             read_samples_again=lambda: self.sample_sets.read_again(),
         )
+        self._ranking = IdleRanking(document, runner, self.chores)
         self.edits = Edits(document, self.notices, run=self.runs.run)
         self.editor = SettingsEditor(document)
         self.sample_sets: SampleSets = SampleSets(
             window, document, runner, self.notices, changed=self.runs.measure_stale
         )
         self.files = Files(window, document, runner, self.notices, self.sample_sets, self.edits, run=self.runs.run)
-        self.exports = Exports(
-            window, document, runner, self.notices, draw_graph=lambda path, done: self.pages.graphs().draw(path, done)
-        )
+        self.exports = Exports(window, document, runner, self.notices, shown_picture=lambda: self.pages.shown_picture())
         self.commands = Commands(window, command_table(self), before_each=self.editor.commit)
         self.menus = Menus(window, self.commands, self.edits)
 
@@ -129,8 +131,18 @@ class Workbench:
         self.editor.validity_changed.connect(self._update)
         self.pages.page_changed.connect(lambda: self.verdict.show_in_full(self.pages.page is Page.SUMMARY))
         document.listen(self._update, *Change)
-        # It is about the run that was current.
-        document.listen(self.menus.of_run.hide, Change.RUNS)
+        document.listen(self._close_what_is_outdated, Change.RUNS)
+
+    def _close_what_is_outdated(self) -> None:
+        """An open menu is about the run that was current, and a dialog about the model that was open."""
+        document = self.document
+        model, run = self._shown
+        self._shown = document.opened, document.current and document.current.id
+        if document.opened is not model or self._shown[1] != run:
+            self.menus.of_run.hide()
+        if document.opened is not model:
+            for dialog in self.window.findChildren(QDialog):
+                dialog.reject()
 
     def _update(self) -> None:
         document = self.document

@@ -8,6 +8,7 @@ from typing import Any
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.noise import NEARLY_EXACT_DB
+from qtquant.measure.task_score import TaskScore
 from qtquant.tasks import Metric
 from qtquant.wording import size_text
 
@@ -135,18 +136,14 @@ _MEAN_SQNR = _of_model(
     "The mean over the outputs, which a least SQNR applies to.",
     Better.HIGHER,
 )
+_SCORE_UNITS = {
+    **dict.fromkeys((Metric.F1, Metric.MAP50, Metric.MIOU, Metric.R2, Metric.AUC), Unit.POINTS),
+    Metric.NEIGHBOURS: Unit.PERCENT,
+    **dict.fromkeys((Metric.PSNR, Metric.SI_SNR, Metric.SNR), Unit.DECIBELS),
+}
+_SCORES_BY_METRIC = {metric: _of_task(metric, unit, is_score=True) for metric, unit in _SCORE_UNITS.items()}
 # Every task's score. A model has those of its own tasks.
-SCORES = (
-    *(TOP1, AGREEMENT),
-    *(
-        _of_task(metric, Unit.POINTS, is_score=True)
-        for metric in (Metric.F1, Metric.MAP50, Metric.MIOU, Metric.R2, Metric.AUC)
-    ),
-    _of_task(Metric.NEIGHBOURS, Unit.PERCENT, is_score=True),
-    _of_task(Metric.PSNR, Unit.DECIBELS, is_score=True),
-    _of_task(Metric.SI_SNR, Unit.DECIBELS, is_score=True),
-    _of_task(Metric.SNR, Unit.DECIBELS, is_score=True),
-)
+SCORES = (TOP1, AGREEMENT, *_SCORES_BY_METRIC.values())
 _BESIDE_SCORES = (
     _of_task(Metric.TOP5, Unit.PERCENT),
     _of_task(Metric.F1, Unit.POINTS),
@@ -281,6 +278,13 @@ LAYER_FIGURES = (
     _of_layer("Deflated", lambda layer: layer.deflated_bytes, Unit.BYTES, "Its weights, deflated."),
     _of_layer("Encoded", lambda layer: layer.encoded_bytes, Unit.BYTES, "Its weights as the target's NPU stores them."),
 )
+
+
+def figure_of(score: TaskScore) -> Figure | None:
+    """The one among `SCORES` that holds it. None for a score of the user's own."""
+    if score.metric is Metric.TOP1:
+        return TOP1 if score.labelled else AGREEMENT
+    return _SCORES_BY_METRIC.get(score.metric)
 
 
 def available_figures(figures: Sequence[Figure], candidates: Sequence[object]) -> list[Figure]:

@@ -94,12 +94,19 @@ class LayerRule(Section):
         return bool(has_fewer_bits or self.quantizer or self.sparsity or self.clusters)
 
     @property
+    def subject(self) -> str:
+        """The layers that it is for, in a few words."""
+        if not self.op:
+            return self.match
+        return self.op if self.match == "*" else f"{self.op} {self.match}"
+
+    @property
+    def effects_text(self) -> str:
+        return ", ".join(f"{key.replace('_', ' ')} {str(value).lower()}" for key, value in self.effects.items())
+
+    @property
     def summary(self) -> str:
-        subject = self.match
-        if self.op:
-            subject = self.op if self.match == "*" else f"{self.op} {self.match}"
-        effects = (f"{key.replace('_', ' ')} {str(value).lower()}" for key, value in self.effects.items())
-        return f"{subject}: {', '.join(effects)}"
+        return f"{self.subject}: {self.effects_text}"
 
     def selects(self, node: Node) -> bool:
         return self.selector.selects(node)

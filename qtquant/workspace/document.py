@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from qtquant.errors import RecipeError
 from qtquant.files import FileVersion
+from qtquant.findings import Remedy
 from qtquant.graph import Graph, Model, Node
 from qtquant.measure.matching import counterparts
 from qtquant.measure.measurement import Measurement
@@ -16,6 +17,7 @@ from qtquant.measure.run import Run, RunId
 from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT
+from qtquant.recipe.device import Budgets
 from qtquant.recipe.layers import rule_names, with_own_rule
 from qtquant.recipe.recipe import SITUATION
 from qtquant.search.sensitivity import Sensitivity
@@ -36,6 +38,8 @@ class Change(Enum):
     # The pass whose before and after are shown.
     STEP = auto()
     SAVED = auto()
+    # Runs are gone for good. Whatever still holds one keeps its weights in memory and in the store.
+    DISCARDED = auto()
 
 
 class _Contents(NamedTuple):
@@ -48,7 +52,7 @@ class _Contents(NamedTuple):
 
 class Document:
     def __init__(self) -> None:
-        self._listeners: defaultdict[Change, list[Callable[[], None]]] = defaultdict(list)
+        self._listeners: defaultdict[Change, list[Callable[[], object]]] = defaultdict(list)
         self.opened: OpenedModel | None = None
         # The settings that were last saved or opened with a project. The next model starts from these.
         self._kept_recipe = Recipe()
@@ -67,9 +71,10 @@ class Document:
         self._sides: dict[Run | None, Side] = {}
         self._last_id = 0
         self.path: Path | None = None
-        self._saved = self._contents()
+        # None for recovered work, which is in no file of the user's.
+        self._saved: _Contents | None = self._contents()
 
-    def listen(self, listener: Callable[[], None], *changes: Change) -> None:
+    def listen(self, listener: Callable[[], object], *changes: Change) -> None:
         for change in changes:
             self._listeners[change].append(listener)
 
@@ -97,8 +102,9 @@ class Document:
         self.runs = project.runs
         self.current = self._run_with(project.current)
         self._last_id = max((run.id or 0 for run in project.runs), default=0)
+        self.path, self._saved = path, self._contents() if path else None
         if path:
-            self.path, self._saved, self._kept_recipe = path, self._contents(), project.recipe
+            self._kept_recipe = project.recipe
         self._tell(*Change)
 
     @property
@@ -181,6 +187,21 @@ class Document:
         """Whether its figures are from other samples than those that are open."""
         return self.measuring is not None and self.measuring.samples_id not in ("", run.measurement.samples_id)
 
+    @property
+    def budgets(self) -> Budgets | None:
+        """None without any, and while the board's file cannot be read."""
+        device = self.recipe.device
+        return device.budgets() if device.found_board() or not device.board else None
+
+    def calibrates_otherwise(self, run: Run) -> bool:
+        """Whether the open calibration samples are known not to be those that made the run."""
+        info = self.data.get(Role.CALIBRATION)
+        if info is None or run.recipe is None or not info.checksums:
+            return False
+        # Other preprocessing gives the same samples other checksums.
+        is_read_alike = info.settings.model_copy(update={"holdout": run.recipe.data.holdout}) == run.recipe.data
+        return is_read_alike and set(info.checksums) != set(run.calibration_checksums)
+
     def is_for_other_device(self, run: Run) -> bool:
         """Whether its verdict is for another target or other budgets than are set now."""
         own, made_by = self.recipe, run.recipe
@@ -215,6 +236,22 @@ class Document:
         """The preset, for the same samples, task and target."""
         own = self.recipe.to_dict()
         return Recipe.preset(name).with_values({key: own[key] for key in SITUATION})
+
+    def with_device(self, target: str | None, board: str | None, recipe: Recipe | None = None) -> Recipe:
+        """That recipe, or the present one, without what was set for the device before. A board brings its target."""
+        on_target = (recipe or self.recipe).with_values({"device": {}, "target": target or Recipe().target})
+        return on_target.with_values({"device.board": board}) if board else on_target
+
+    def base_for(self, remedy: Remedy) -> Recipe:
+        """What a remedy applies to: the current run's conversion, for the present samples, task and device.
+
+        One that changes only the samples or the task applies to the present recipe.
+        """
+        run, own = self.current, self.recipe.to_dict()
+        is_of_samples = not remedy.rules and all(key.startswith(("data.", "task.")) for key in remedy.values)
+        if run is None or run.recipe is None or is_of_samples:
+            return self.recipe
+        return run.recipe.with_values({key: own[key] for key in SITUATION})
 
     def with_layer_effects(self, nodes: Sequence[Node], effects: Mapping[str, Any]) -> Recipe:
         """Of several nodes, those that a pass made up are passed over, since no rule can name them."""
@@ -257,7 +294,8 @@ class Document:
         nodes = []
         for names, *twins in zip(self.selection, *by_model, strict=True):
             found: list[Node] = [twin for twin in twins if twin]
-            nodes += ([twin for twin in found if twin.name == names[0]] or found)[:1]
+            if found:
+                nodes.append(next((twin for twin in found if twin.name == names[0]), found[0]))
         return nodes
 
     def _run_with(self, run_id: RunId | None) -> Run | None:
@@ -290,7 +328,13 @@ class Document:
             for layer in old.layers:
                 score, sqnr_db = by_layer.get(layer.name, (None, None))
                 layers.append(replace(layer, output_score=score, output_sqnr_db=sqnr_db))
-            self._put(replace(old, layers=tuple(layers)))
+            ranked = replace(old, layers=tuple(layers))
+            # A ranking can be made again, and may not have been asked for, so it is no work that could be lost.
+            if self._saved:
+                self._saved = self._saved._replace(
+                    runs=tuple(ranked if own is old else own for own in self._saved.runs)
+                )
+            self._put(ranked)
 
     def _put(self, run: Run) -> None:
         """In place of the run with its id."""
@@ -308,7 +352,7 @@ class Document:
             self.step = None
         if self.baseline is self.current:
             self.baseline = None
-        self._tell(Change.RUNS, Change.STEP)
+        self._tell(Change.DISCARDED, Change.RUNS, Change.STEP)
 
     def show(self, baseline: Run | None, current: Run | None) -> None:
         if baseline is current:

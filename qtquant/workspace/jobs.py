@@ -1,21 +1,15 @@
 """What the window asks of its workers. What they keep between jobs only saves time, so a killed one loses nothing."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from qtquant.data import Samples
-from qtquant.data.labels import UNLABELLED
-from qtquant.data.samples import Preprocessing
-from qtquant.data.shapes import is_channels_first
 from qtquant.export.destination import Destination
 from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileVersion
 from qtquant.findings import Finding
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
-from qtquant.measure.diagnosis.case import has_telling_labels
 from qtquant.measure.measurement import describe
 from qtquant.measure.run import Run
 from qtquant.progress import SILENT, Progress
@@ -24,11 +18,10 @@ from qtquant.search.limits import Limits
 from qtquant.search.sensitivity import Sensitivity
 from qtquant.session import Detail, Role, Session, distributions, exporting, previews
 from qtquant.session.distributions import Distribution
-from qtquant.tasks import Items
+from qtquant.workspace.sample_info import describe_samples
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel
 from qtquant.workspace.titles import recipe_title
 
-_THUMBNAILS = 40
 # The open model's session, by the source's id. Its source has the framework loaded, and its caches are warm.
 _open: dict[str, Session] = {}
 
@@ -59,50 +52,10 @@ def open_model(path: Path, allow_code: bool, recipe: Recipe | None = None, *, pr
 def open_data(inputs: Inputs, role: Role, *, progress: Progress) -> DataInfo:
     session = _session(inputs, progress)
     version = FileVersion.of(inputs.data[role])
-    info = _describe(session, role, version)
+    info = describe_samples(session, role, version)
     if role is Role.CALIBRATION and Role.EVALUATION not in inputs.data and session.samples(Role.EVALUATION):
-        return replace(info, held_out=_describe(session, Role.EVALUATION, version))
+        return replace(info, held_out=describe_samples(session, Role.EVALUATION, version))
     return info
-
-
-def _describe(session: Session, role: Role, version: FileVersion) -> DataInfo:
-    samples = session.required_samples(role)
-    names = [samples.source_names[position] for position in samples.positions] if samples.source_names else []
-    task = next(iter(session.job(role).tasks), None)
-    class_counts = _class_counts(samples) if task and task.labelled else {}
-    return DataInfo(
-        version=version,
-        settings=session.recipe.data,
-        task=session.recipe.task,
-        description=samples.description,
-        count=len(samples),
-        value_range=samples.value_range,
-        names=names,
-        class_names=samples.class_names,
-        findings=session.sample_findings(role),
-        samples_id=session.measuring_id(samples),
-        thumbnails=previews.thumbnails(samples.at_most(_THUMBNAILS)),
-        preprocessing=next(iter(samples.preprocessing.values()), Preprocessing()),
-        has_colours=_has_colours(next(iter(samples.shapes.values()))),
-        kind=task.kind if task else None,
-        labelled=bool(task and task.labelled),
-        labels_check_feeding=bool(task and has_telling_labels(task, samples) and task.working_score is not None),
-        class_counts=class_counts,
-    )
-
-
-def _has_colours(shape: tuple[int, ...]) -> bool:
-    return len(shape) >= 3 and shape[-3 if is_channels_first(shape) else -1] == 3
-
-
-def _class_counts(samples: Samples) -> dict[int, int]:
-    items = Items(samples)
-    counts: Counter[int] = Counter()
-    for boxes in filter(None, items.boxes or ()):
-        counts.update(boxes.classes.tolist())
-    if items.classes is not None:
-        counts.update(items.classes[items.classes != UNLABELLED].tolist())
-    return dict(counts)
 
 
 def open_all_data(inputs: Inputs, *, progress: Progress) -> dict[Role, DataInfo]:

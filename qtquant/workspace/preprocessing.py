@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qtquant.findings import Code, Finding
+from qtquant.findings import MISFED, Finding
 from qtquant.recipe.data import CONVENTIONS, DataSettings
 from qtquant.workspace.document import Document
 from qtquant.workspace.state import DataInfo
@@ -41,7 +41,7 @@ class Feeding:
 
 def _doubt(document: Document) -> Finding | None:
     findings = (finding for info in document.data.values() for finding in info.findings)
-    return next((finding for finding in findings if finding.code in (Code.PREPROCESSING, Code.INPUT_RANGE)), None)
+    return next((finding for finding in findings if finding.code in MISFED), None)
 
 
 def suitability(document: Document) -> Suitability | None:

@@ -42,9 +42,10 @@ class SampleChanges:
         assert self.right.classes
         return truth[sample], self.right.classes[sample]
 
-    def is_wrong(self, sample: int) -> bool:
-        truth, given = self.cell_of(sample)
-        return truth not in (given, UNLABELLED)
+    def is_right(self, sample: int, answers: Answers) -> bool | None:
+        """Whether the left or the right answers give it its label. None if it has none."""
+        label = self.right.labels[sample] if self.right.labels else UNLABELLED
+        return None if label == UNLABELLED or not answers.classes else answers.classes[sample] == label
 
     def score_change(self, sample: int) -> float | None:
         before = self.left.scores[sample] if self.left.scores else _PERFECT

@@ -7,6 +7,9 @@ from qtquant.graph import Model
 from qtquant.measure.costs import Costs, costs_of_model, costs_of_run
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run
+from qtquant.wording import shortened
+
+_SHORT_NAME = 14
 
 
 def operator_count(model: Model) -> int:
@@ -31,7 +34,8 @@ class Side:
 
     @property
     def short_name(self) -> str:
-        return self.run.short_name if self.run else "Original"
+        """For a legend."""
+        return shortened(self.run.short_name, _SHORT_NAME) if self.run else "Original"
 
     @cached_property
     def costs(self) -> Costs:

@@ -1,16 +1,28 @@
 """A run's verdict and score in a few words, for a headline, a list or a tile."""
 
-from qtquant.findings import Code
+from qtquant.findings import MISFED, Code
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade, TaskScore
 from qtquant.tasks import Metric
+from qtquant.wording import listed
+from qtquant.workspace.document import Document
 
 _IN_PERCENT = (Metric.TOP1, Metric.NEIGHBOURS, Metric.R2)
-_MISFED = (Code.PREPROCESSING, Code.INPUT_RANGE)
 
 
-def headline(run: Run) -> str:
+def caveat_of(run: Run, document: Document) -> str:
+    """Why its verdict does not apply to what is set now: "other samples" or "other device". Empty if it does."""
+    if document.is_stale(run):
+        return "other samples"
+    return "other device" if document.is_for_other_device(run) else ""
+
+
+def headline(run: Run, caveat: str = "") -> str:
+    return f"{_headline(run)} ({caveat})" if caveat else _headline(run)
+
+
+def _headline(run: Run) -> str:
     verdict = run.verdict
     cause = verdict.cause.code if verdict.cause else None
     fits = run.measurement.budgets is not None
@@ -19,8 +31,8 @@ def headline(run: Run) -> str:
     if cause is Code.DOES_NOT_FIT:
         score = run.measurement.task
         also = ", and no longer does its job" if score and score.grade is Grade.BAD else ""
-        return f"It needs {_excess(run.measurement)}{also}"
-    if cause in _MISFED:
+        return f"It needs too much {listed(_short_memories(run.measurement))}{also}"
+    if cause in MISFED:
         return "The samples do not suit the model"
     if verdict.grade is Grade.GOOD:
         good = "It fits, and still does its job" if fits else "It still does its job"
@@ -39,20 +51,21 @@ def tag(run: Run) -> str:
     if cause is Code.CANNOT_RUN:
         return "does not run"
     if cause is Code.DOES_NOT_FIT:
-        return _excess(run.measurement).replace("too much flash and RAM", "too large")
-    if cause in _MISFED:
+        first, *other = _short_memories(run.measurement)
+        return "too large" if other else f"too much {first}"
+    if cause in MISFED:
         return "wrongly fed"
     if verdict.grade is Grade.BAD and score and score.loss:
         return f"{signed(-score.loss)} {'dB' if score.metric.in_decibels else 'points'}"
     return verdict.grade.value
 
 
-def _excess(measurement: Measurement) -> str:
+def _short_memories(measurement: Measurement) -> list[str]:
     footprint, budgets = measurement.footprint, measurement.budgets
     assert footprint is not None
     assert budgets is not None
     uses = (("flash", footprint.flash, budgets.flash), ("RAM", footprint.ram, budgets.ram))
-    return "too much " + " and ".join(name for name, size, most in uses if most is not None and size > most)
+    return [name for name, size, most in uses if most is not None and size > most]
 
 
 def score_title(score: TaskScore) -> str:

@@ -55,6 +55,7 @@ class DataInfo:
     class_names: Mapping[int, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     samples_id: str = ""
+    checksums: tuple[int, ...] = ()
     # A few of the samples, as the model gets them.
     thumbnails: Sequence[InputView] = ()
     # What was done to the first input.

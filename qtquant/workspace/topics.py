@@ -1,7 +1,7 @@
 """What is worth a look: findings gathered by kind, and what a run's figures show besides."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from qtquant.findings import Code, Finding, Remedy, Severity
@@ -61,7 +61,17 @@ def _topic_of(findings: Sequence[Finding]) -> Topic:
         is_warning=not is_mend and any(finding.severity is not Severity.NOTE for finding in findings),
         is_good_news=is_mend or findings[0].code is Code.FITS,
         layers=tuple(dict.fromkeys(name for finding in findings for name in finding.layers)),
-        remedies=_merged(remedy for finding in findings for remedy in finding.remedies),
+        remedies=_merged(remedy for finding in findings for remedy in _remedies_of(finding)),
+    )
+
+
+def _remedies_of(finding: Finding) -> tuple[Remedy, ...]:
+    """A title that lists recipe keys, or leans on the finding's text, is too little for a button."""
+    if finding.code is Code.PREPROCESSING:
+        return tuple(replace(remedy, title="Use the suggested preprocessing") for remedy in finding.remedies)
+    undo = {"quantize.mend": False}
+    return tuple(
+        replace(each, title="Run without mending") if each.values == undo else each for each in finding.remedies
     )
 
 
@@ -84,7 +94,7 @@ def verdict_topic(run: Run, *, has_samples: bool) -> Topic:
         next_step = NextStep.ADD_SAMPLES
     elif cause and cause.code is Code.DOES_NOT_FIT:
         next_step = NextStep.FIND_FIT
-    remedies = cause.remedies if cause and run.recipe else ()
+    remedies = _remedies_of(cause) if cause and run.recipe else ()
     return Topic((verdict.text,), layers=cause.layers if cause else (), remedies=remedies, next_step=next_step)
 
 

@@ -37,7 +37,7 @@ def test_a_classifier_goes_from_a_drop_to_a_firmware_library_that_fits_a_board(u
     user.wait()
     assert user.bench.pages.page is Page.SUMMARY
     run, tiles = user.document.current, user.bench.pages.currentWidget().tiles
-    assert user.bench.verdict.headline.text().startswith("It fits")
+    assert user.bench.verdict.headline.text() == "It fits, and still does its job"
     assert tiles.ram.gauge.share == run.measurement.footprint.ram / run.measurement.budgets.ram < 1
     assert (tiles.score.title.text()[:6], tiles.time.title.text()) == ("Top-1,", "Time on the device")
 
@@ -75,6 +75,7 @@ def test_a_detector_with_wrong_preprocessing_is_mended_by_the_findings_button(us
     assert all(isinstance(side, Objects) and len(side.classes) for side in (answer.truth, answer.left, answer.right))
     changes = [abs(float(text.replace("−", "-"))) for text in user.column(samples.table, "Change")]
     assert changes == sorted(changes, reverse=True)
+    assert changes[0] > 0
     assert "Top-1" not in user.show("Runs").table.titles
 
 

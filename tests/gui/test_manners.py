@@ -1,5 +1,6 @@
 """Shortcuts, the Export dialog, progress, and recovery after a crash."""
 
+import gc
 import shlex
 import subprocess
 import sys
@@ -147,9 +148,24 @@ def test_unsaved_work_is_recovered_after_a_crash_but_not_from_a_window_that_live
     assert not list((tmp_path / "recovery").rglob("*.qtquant"))
 
 
-def test_work_that_was_discarded_is_not_offered_again(ready, new_user):
+def test_settings_alone_are_recovered_even_after_a_launch_with_a_model(user, new_user, files):
+    user.open(files.model)
+    user.choose_preset("int4")
+    _wait_for_the_copy(user)
+    user.bench.shut_down()
+
+    user = new_user()
+    user.open(files.model)
+    user.press("Recover it")
+    user.wait()
+    assert (user.document.recipe.preset_title, user.document.has_unsaved_work) == ("int4", True)
+    assert not user.window.banner.isVisible()
+
+
+def test_work_that_was_discarded_is_not_offered_again(ready, new_user, tmp_path):
     ready.run("float16")
     _wait_for_the_copy(ready)
+    assert list((tmp_path / "recovery").rglob("*.qtquant"))
     ready.window.close()
     ready.answer("Discard")
     assert not new_user().window.banner.isVisible()
@@ -164,6 +180,7 @@ def test_what_is_dropped_while_the_window_still_loads_is_opened(qtbot, files, tm
         qtbot.waitUntil(lambda: bool(bench.document.data), timeout=60_000)
         assert bench.document.opened.path == files.model
     finally:
+        gc.unfreeze()
         bench.shut_down()
         window.deleteLater()
 

@@ -9,7 +9,7 @@ from qtquant.gui import theme
 from qtquant.gui.choices import DeviceChoice, PreprocessingChoice, PresetChoice
 from qtquant.gui.facts import SUITABILITY_MARKS, model_line, split_text
 from qtquant.gui.icons import Icon
-from qtquant.gui.layouts import Look, Part, column, pane, row, rule, scrolling, styled
+from qtquant.gui.layouts import Look, Part, column, divider, pane, row, scrolling, styled
 from qtquant.gui.services import Services
 from qtquant.gui.settings.fold import Fold, form_of
 from qtquant.gui.settings.rules import Rules
@@ -19,6 +19,7 @@ from qtquant.gui.widgets import Label, Mark, caption, command_button, sentence, 
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT
 from qtquant.wording import size_text
+from qtquant.workspace.differences import differing_keys
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import suitability
 
@@ -108,7 +109,7 @@ class Sidebar(QWidget):
         policy.setRetainSizeWhenHidden(True)
         self.restore_button.setSizePolicy(policy)
         runs = self._group("Runs", self.run_list, beside=self.restore_button)
-        return column(rule(), column(self.problem, buttons, runs, margin=(_SIDE_MARGIN, 9), spacing=9), spacing=0)
+        return column(divider(), column(self.problem, buttons, runs, margin=(_SIDE_MARGIN, 9), spacing=9), spacing=0)
 
     def _show_problem(self) -> None:
         problem = self._services.editor.problem
@@ -130,7 +131,7 @@ class Sidebar(QWidget):
         self.budget_line.say(whole or "The most that the model may take", explanation=_RESERVES if board else "")
         self._show_counts()
         run = document.current
-        is_changed = bool(run and run.recipe and _setting_differences(document.recipe, run.recipe))
+        is_changed = bool(run and run.recipe and differing_keys(document.recipe, run.recipe))
         self.restore_button.setText(f"Back to run {run.id}'s settings" if run else "")
         self.restore_button.setVisible(is_changed)
 
@@ -147,13 +148,8 @@ class Sidebar(QWidget):
     def _show_counts(self) -> None:
         recipe = self._document.recipe
         preset = Recipe.preset(recipe.nearest_preset()[0])
-        differing = set(_setting_differences(recipe, preset)) - {"target"}
+        differing = set(differing_keys(recipe, preset)) - {"target"}
         if recipe.data.holdout not in (0, USUAL_HOLDOUT):
             differing.add("data.holdout")
         for fold in self.folds.values():
             fold.show_count(len(recipe.layers) if "layers" in fold.keys else len(differing.intersection(fold.keys)))
-
-
-def _setting_differences(recipe: Recipe, other: Recipe) -> list[str]:
-    """A run records no holdout where a second set of samples left it unused."""
-    return [key for key in recipe.differences(other) if key != "data.holdout"]

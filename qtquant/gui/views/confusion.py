@@ -11,7 +11,7 @@ from qtquant.gui.layouts import Look, styled
 from qtquant.gui.widgets import configured, font, silenced, tip
 from qtquant.measure.confusion import Confusion
 from qtquant.measure.scores import Answers
-from qtquant.wording import counted
+from qtquant.wording import counted, shortened
 
 _MOST_CLASSES = 12
 _LONGEST_NAME = 14
@@ -66,7 +66,7 @@ class ConfusionMatrix(QTableWidget):
 def _numbered(name: str, index: int) -> str:
     if name == str(index):
         return name
-    return f"{name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + '…'}  {index}"
+    return f"{shortened(name, _LONGEST_NAME)}  {index}"
 
 
 def _cell(count: int, colour: str, most: int) -> QTableWidgetItem:

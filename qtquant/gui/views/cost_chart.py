@@ -107,25 +107,22 @@ class CostChart(QWidget):
     def _show_keys(self, left: Side, right: Side, note: str, budget: int | None) -> None:
         """Nothing is written inside the plot, where it could collide with a bar."""
         values = self._front.by_layer
-        most = max(values, key=values.__getitem__, default=None)
-        self._note = (
-            f"Most in {right.short_name}: {most}, {self._front.text(values[most])}" if most and values[most] else "None"
-        )
-        self._note = self._note if values else "Not measured"
+        if any(values.values()):
+            most = max(values, key=values.__getitem__)
+            self._note = f"Most in {right.short_name}: {most}, {self._front.text(values[most])}"
+        else:
+            self._note = "None at all" if values else "Not measured"
         self.readout.say(self._note)
         self.note.say(note)
-        self._back_label.say(left.short_name[:14] if left.run else "Original")
-        self._front_label.say(right.short_name[:14])
+        self._back_label.say(left.short_name)
+        self._front_label.say(right.short_name)
         self._keys.setVisible(self._back is not None)
-        is_in_sight = budget is not None and budget <= _FAR_ABOVE * max(values.values(), default=0)
-        text = (
-            ""
-            if budget is None
-            else f"╌ Budget {size_text(budget)}"
-            if is_in_sight
-            else f"Budget {size_text(budget)}, far above"
-        )
-        self._budget_key.say(text, Tone.BAD if is_in_sight else Tone.QUIET)
+        if budget is None:
+            self._budget_key.say("")
+        elif budget <= _FAR_ABOVE * max(values.values(), default=0):
+            self._budget_key.say(f"╌ Budget {size_text(budget)}", Tone.BAD)
+        else:
+            self._budget_key.say(f"Budget {size_text(budget)}, far above", Tone.QUIET)
 
     def _name_bars(self) -> None:
         """Where there is room for some letters of each name."""

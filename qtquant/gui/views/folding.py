@@ -1,10 +1,11 @@
 """Which of the open model's blocks are unfolded, and the pictures of models with the others folded."""
 
+import weakref
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from PySide6.QtCore import QObject, Signal
 
+from qtquant.errors import QtquantError
 from qtquant.graph import Model
 from qtquant.gui.graph.layout import Layout, lay_out
 from qtquant.gui.graph.outline import Block, all_blocks, blocks_around, blocks_in_sight, outline
@@ -22,12 +23,13 @@ class Folding(QObject):
     def __init__(self, runner: Runner, parent: QObject) -> None:
         super().__init__(parent)
         self._runner = runner
+        self.problem = ""
         self._source: Model | None = None
         # None while the worker looks for them.
         self._blocks: tuple[Block, ...] | None = None
         self._unfolded: frozenset[Block] = frozenset()
-        self._layouts: WeakKeyDictionary[Model, Layout] = WeakKeyDictionary()
-        self._asked: dict[int, tuple[int, frozenset[Block]]] = {}
+        self._layouts: weakref.WeakKeyDictionary[Model, Layout] = weakref.WeakKeyDictionary()
+        self._asked: dict[int, tuple[weakref.ref[Model], frozenset[Block]]] = {}
 
     @property
     def has_blocks(self) -> bool:
@@ -40,14 +42,20 @@ class Folding(QObject):
     def follow(self, source: Model) -> None:
         if source is not self._source:
             self._source, self._blocks = source, None
-            self._runner.submit(outline, source, done=partial(self._take_blocks, source), key=outline)
+            self._runner.submit(
+                outline, source, done=partial(self._take_blocks, source), failed=self._fail, key=outline
+            )
+
+    def _fail(self, error: QtquantError) -> None:
+        self.problem = f"The graph could not be laid out: {error}"
+        self.changed.emit()
 
     def _take_blocks(self, source: Model, blocks: tuple[Block, ...]) -> None:
         self._blocks = blocks
         self._set(frozenset(all_blocks(blocks) if len(source.main.nodes) <= _FEW_NODES else ()))
 
     def _set(self, unfolded: frozenset[Block]) -> None:
-        self._unfolded, self._asked = unfolded, {}
+        self._unfolded, self._asked, self.problem = unfolded, {}, ""
         self._layouts.clear()
         self.changed.emit()
 
@@ -62,12 +70,16 @@ class Folding(QObject):
 
     def layout_of(self, model: Model, side: int) -> Layout | None:
         """None until the worker has made it. Each side waits for one layout at a time."""
-        if self._blocks is None or model in self._layouts:
-            return self._layouts.get(model) if self._blocks is not None else None
-        if self._asked.get(side) != (id(model), self._unfolded):
-            self._asked[side] = id(model), self._unfolded
+        if self._blocks is None:
+            return None
+        if model in self._layouts:
+            return self._layouts[model]
+        if self._asked.get(side) != (weakref.ref(model), self._unfolded):
+            self._asked[side] = weakref.ref(model), self._unfolded
             done = partial(self._keep, model, self._unfolded, side)
-            self._runner.submit(lay_out, self._source, model, self._folded(), done=done, key=(lay_out, side))
+            self._runner.submit(
+                lay_out, self._source, model, self._folded(), done=done, failed=self._fail, key=(lay_out, side)
+            )
         return None
 
     def _keep(self, model: Model, unfolded: frozenset[Block], side: int, layout: Layout) -> None:

@@ -1,9 +1,7 @@
 """Two graphs side by side, which fold, pan and zoom together."""
 
-from collections.abc import Callable
 from enum import Enum
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import QPoint, QPointF
 from PySide6.QtGui import QLinearGradient, QPainter, QPaintEvent
@@ -12,7 +10,6 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 from qtquant.graph import Graph, Model, Node
 from qtquant.gui import theme
 from qtquant.gui.graph.canvas import Canvas
-from qtquant.gui.graph.image import png_of, svg_of
 from qtquant.gui.graph.picture import READABLE_ZOOM, Picture
 from qtquant.gui.graph.styles import Styler, by_cost, by_operator, by_precision, heat_colour
 from qtquant.gui.graph.titles import title_of
@@ -73,7 +70,6 @@ class Graphs(Pane):
         # The selection has changed, and its last layer has yet to be brought into sight.
         self._must_reveal = True
         self._source: Model | None = None
-        self._waiting_to_draw: Callable[[Picture], None] | None = None
         self._lay_out()
         self._connect()
 
@@ -121,12 +117,9 @@ class Graphs(Pane):
         if heights:
             max(heights, key=lambda canvas: heights[canvas]).fit()
 
-    def draw(self, path: Path, done: Callable[[bytes], None]) -> None:
-        """The whole of the active graph as a file of that path's kind, once it is laid out."""
-        self._waiting_to_draw = lambda picture: done(
-            png_of(picture) if path.suffix.lower() == ".png" else svg_of(picture)
-        )
-        self.invalidate()
+    def release(self) -> None:
+        for canvas in self.canvases:
+            canvas.show_picture(None)
 
     def refresh(self) -> None:
         assert self.document.opened is not None
@@ -138,8 +131,10 @@ class Graphs(Pane):
         layouts = [self.folding.layout_of(model, side) if model else None for side, model in enumerate(models)]
         is_ready = all(layout for model, layout in zip(models, layouts, strict=True) if model)
         for canvas, model, layout in zip(self.canvases, models, layouts, strict=True):
-            canvas.placeholder = "Laying out…" if model else "Press Run, and the result appears here."
-            if model is None or source is not self._source:
+            canvas.placeholder = (
+                (self.folding.problem or "Laying out…") if model else "Press Run, and the result appears here."
+            )
+            if model is None or source is not self._source or (self.folding.problem and layout is None):
                 canvas.show_picture(None)
             if is_ready and model and layout and not (canvas.picture and canvas.picture.layout is layout):
                 self._replace_picture(canvas, self.folding.picture(model, layout))
@@ -149,9 +144,6 @@ class Graphs(Pane):
             self._stay_at_home()
             self._decorate(models)
             self._show_selection()
-            if self._waiting_to_draw and self.active.picture:
-                draw, self._waiting_to_draw = self._waiting_to_draw, None
-                draw(self.active.picture)
 
     def _replace_picture(self, canvas: Canvas, picture: Picture) -> None:
         """The layers at the top of the view stay there."""

@@ -1,5 +1,6 @@
 """The selected layer's weights or activations, before and after on the same axes, and their error."""
 
+import weakref
 from collections.abc import Callable
 from enum import Enum
 
@@ -127,7 +128,9 @@ class Histograms(Pane):
         self.subject.setVisible(node is not None)
         self.title.say(f"{subject.value} of {node.name if node else 'the whole model'}")
         # A run that is only renamed or ranked has the same values.
-        wanted = id(before), id(after), node and node.name, subject is Subject.ACTIVATIONS, id(self.document.measuring)
+        models = [weakref.ref(model) for model in (before, after) if model]
+        samples = [info.samples_id for info in self.document.data.values()] if subject is Subject.ACTIVATIONS else None
+        wanted = models, node and node.name, samples
         if wanted == self._asked_for:
             self._draw()
             return
@@ -194,8 +197,8 @@ class Histograms(Pane):
     def _name_sides(self, values: Distribution) -> None:
         left, right = self.document.sides()
         are_runs = left.run is not None and right is not None and not self.document.step
-        self._keys[0].say(left.short_name[:14] if are_runs else "Before" if right else "Original")
-        self._keys[1].say(right.short_name[:14] if are_runs and right else "After")
+        self._keys[0].say(left.short_name if are_runs else "Before" if right else "Original")
+        self._keys[1].say(right.short_name if are_runs and right else "After")
         self._after_key.setVisible(values.after is not None)
 
     def _draw_histograms(self, values: Distribution) -> None:

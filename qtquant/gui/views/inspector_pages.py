@@ -17,7 +17,7 @@ from qtquant.measure.run import Run
 from qtquant.measure.sizes import open_inputs
 from qtquant.passes.records import Note, NoteKind
 from qtquant.recipe.support import Shortfall
-from qtquant.wording import listed, shape_text, size_text
+from qtquant.wording import listed, shape_text, shortened, size_text
 from qtquant.workspace.sides import Side, operator_count
 
 _MOST_NOTES = 30
@@ -78,11 +78,8 @@ def _heading(title: str) -> str:
 def _table(title: str, rows: Sequence[_Row]) -> str:
     if not rows:
         return ""
-    quiet = theme.quiet().name()
-    cells = "".join(
-        f"<tr><td style='color:{quiet}; padding-right:8px' width=45%>{_explained(caption)}</td><td>{escape(value)}</td></tr>"
-        for caption, value in rows
-    )
+    left = f"<td style='color:{theme.quiet().name()}; padding-right:8px' width=45%>"
+    cells = "".join(f"<tr>{left}{_explained(caption)}</td><td>{escape(value)}</td></tr>" for caption, value in rows)
     return f"{_heading(title)}<table width=100%>{cells}</table>"
 
 
@@ -114,8 +111,7 @@ def _tensor_rows(caption: str, tensor: Tensor) -> list[_Row]:
 def _port_rows(graph: Graph, names: Sequence[str]) -> list[_Row]:
     rows = []
     for name in names:
-        caption = name if len(name) <= _LONGEST_PORT_NAME else f"{name[: _LONGEST_PORT_NAME - 1]}…"
-        rows += _tensor_rows(caption, graph.tensors[name])
+        rows += _tensor_rows(shortened(name, _LONGEST_PORT_NAME), graph.tensors[name])
     return rows
 
 

@@ -20,8 +20,9 @@ from qtquant.measure.figures import COST_FIGURES, LAYER_FIGURES, SCORE_ALONE, Fi
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.matching import aliases
 from qtquant.measure.run import Run
-from qtquant.recipe.layers import LayerRule, rules_for
+from qtquant.recipe.layers import LayerRule
 from qtquant.wording import counted
+from qtquant.workspace.differences import rules_changed_since
 from qtquant.workspace.document import Change
 from qtquant.workspace.sides import operator_count
 from qtquant.workspace.topics import stored_widths
@@ -99,12 +100,15 @@ class LayersPage(PagePane):
         self.catch_up()
         self.table.sort_by(Cost.ERROR, Qt.SortOrder.DescendingOrder)
 
+    def release(self) -> None:
+        self.table.show_rows([], [])
+
     def refresh(self) -> None:
         _, side = self.document.sides()
         if side is None or side.run is None:
             return
         run, costs = side.run, side.costs
-        self._pending, self._stored_widths = self._rules_changed_since(run), stored_widths(run)
+        self._pending, self._stored_widths = rules_changed_since(run, self.document.recipe), stored_widths(run)
         columns = [*self._leading_columns(run), *(_cost_column(cost, costs[cost]) for cost in costs)]
         if self.all_figures.isChecked():
             figures = [figure for figure in available_figures(LAYER_FIGURES, run.layers) if figure not in COST_FIGURES]
@@ -144,16 +148,11 @@ class LayersPage(PagePane):
             text += f" stored as {self._stored_widths[layer.name]}"
         if (rule := self._pending.get(layer.name)) is None:
             return text
-        wanted = [*filter(None, [rule.precision]), *([f"{rule.weight_bits}-bit"] if rule.weight_bits else [])]
-        return f"{text} → {', '.join(wanted) or ('edited' if rule.effects else 'recipe')}"
-
-    def _rules_changed_since(self, run: Run) -> dict[str, LayerRule]:
-        rules = self.document.recipe.layers
-        if run.recipe is None or run.recipe.layers == rules:
-            return {}
-        nodes = run.model.main.nodes
-        pairs = zip(nodes, rules_for(rules, nodes), rules_for(run.recipe.layers, nodes), strict=True)
-        return {node.name: now for node, now, then in pairs if now.effects != then.effects}
+        wanted: list[str] = [rule.precision] if rule.precision else []
+        if rule.weight_bits:
+            wanted.append(f"{rule.weight_bits}-bit")
+        otherwise = "edited" if rule.effects else "preset"
+        return f"{text} → {', '.join(wanted) or otherwise}"
 
     def _show_menu(self, point: QPoint) -> None:
         if self.document.selection:

@@ -23,10 +23,18 @@ class Pane(QWidget):
         self.services, self.document = services, services.document
         self._stale = True
         self.document.listen(self.invalidate, Change.SOURCE, *changes)
+        self.document.listen(self._let_go, Change.DISCARDED)
         theme.look().changed.connect(self.invalidate)
 
     def refresh(self) -> None:
         raise NotImplementedError
+
+    def release(self) -> None:
+        """Drops what it holds of runs. A pane that is out of sight would otherwise keep deleted ones alive."""
+
+    def _let_go(self) -> None:
+        self.release()
+        self.invalidate()
 
     def invalidate(self) -> None:
         self._stale = True

@@ -91,6 +91,9 @@ class Passes(Pane):
         services.runner.busy_changed.connect(self._end)
         self.document.listen(self._show_choice, Change.STEP)
 
+    def release(self) -> None:
+        self._shown = {}
+
     def _records(self) -> dict[PassId, Record]:
         if self._live is not None:
             return self._live
@@ -140,7 +143,7 @@ class Passes(Pane):
             "" if record is None else "Reused from an earlier run" if record.reused else f"Took {record.seconds:.2f} s"
         )
         item.setToolTip(_OUTCOME, took)
-        if self._shown.get(pass_id) is not record:
+        if pass_id not in self._shown or self._shown[pass_id] is not record:
             self._shown[pass_id] = record
             item.takeChildren()
             item.setExpanded(False)
@@ -171,6 +174,8 @@ class Passes(Pane):
     def _switch(self, item: QTreeWidgetItem) -> None:
         if (pass_ := self._pass_of(item)) and pass_.switch:
             self.services.edits.set_values({pass_.switch: item.checkState(_NAME) == Qt.CheckState.Checked})
+            # A refused edit changes no recipe, and the box must still go back.
+            self.invalidate()
 
     def _pick(self) -> None:
         item = next(iter(self.tree.selectedItems()), None)

@@ -41,6 +41,7 @@ class RangeHandles:
         """The node of the current run whose result is drawn. Only one whose range a rule could set gets handles."""
         document, run = self._document, self._document.current
         self._node = None
+        self.hide()
         if node and run and document.opened and document.recipe.quantize.mode == "integer":
             is_named = bool(rule_name(node, document.opened.source.model)) and not is_inner_part(run.model.main, node)
             self._node = node if is_named and not operator_of(node).fixed else None
@@ -58,6 +59,8 @@ class RangeHandles:
         return [np.array(given)] if given else []
 
     def hide(self) -> None:
+        if self.region is not None:
+            self._plot.removeItem(self.region)
         self.region = None
         self.reset_button.hide()
 

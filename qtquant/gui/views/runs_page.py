@@ -1,6 +1,5 @@
 """The Runs page: size against score, all runs in a table, and what differs between two recipes."""
 
-from typing import NamedTuple
 
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QIcon
@@ -23,56 +22,25 @@ from qtquant.measure.figures import (
     LATENCY,
     MODEL_FIGURES,
     OPERATORS,
-    RAM,
     SCORES,
-    SIZE,
     SQNR,
     Figure,
     Unit,
     available_figures,
+    figure_of,
 )
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade
 from qtquant.recipe import Recipe
+from qtquant.workspace.differences import figure_differences, setting_differences
 from qtquant.workspace.document import Change
 from qtquant.workspace.sides import Side, operator_count
-from qtquant.workspace.standing import flash_bytes, ram_bytes, score_title
-from qtquant.workspace.titles import key_title, setting_text
+from qtquant.workspace.standing import flash_bytes, ram_bytes
 
 _SHORT_TITLES = {LATENCY: "Time here", DEVICE_TIME: "Device time"}
 _AXIS_UNITS = {Unit.DECIBELS: " dB", Unit.PERCENT: "%"}
 # Every percentage lies below this. An SQNR above it is as good as exact, and would flatten the plot.
 _HIGHEST_PLOTTED = 100.1
-
-
-class Difference(NamedTuple):
-    setting: str
-    left: str
-    right: str
-    # A figure, and no setting.
-    is_effect: bool = False
-
-
-def differences(left: Recipe, right: Recipe) -> list[Difference]:
-    """By key, and then by the layers that rules name."""
-    theirs, ours = left.differences(right), right.differences(left)
-    keys = [key for key in ours if key not in ("layers", "before_tuning")]
-    found = [Difference(key_title(key), setting_text(theirs[key]), setting_text(ours[key])) for key in keys]
-    before, after = (dict(rule.summary.rsplit(": ", 1) for rule in recipe.layers) for recipe in (left, right))
-    for subject in {**before, **after}:
-        if before.get(subject) != after.get(subject):
-            found.append(Difference(subject, before.get(subject, "–"), after.get(subject, "–")))
-    return found
-
-
-def _effects(left: Side, right: Side) -> list[Difference]:
-    """What came of the differences."""
-    figures = available_figures((*SCORES, SIZE, RAM, DEVICE_TIME), [left.measurement, right.measurement])
-    found = [
-        Difference(_SHORT_TITLES.get(each, each.title), each.text(left.measurement), each.text(right.measurement), True)
-        for each in figures
-    ]
-    return [each for each in found if each.left != each.right]
 
 
 def _figure_column(figure: Figure, sides: list[Side]) -> Column:
@@ -98,7 +66,7 @@ class RunsPage(PagePane):
         self.plot, self.accuracy = Tradeoff(), Choice("Score to plot")
         self.memory = Choice("Memory to plot", {"flash": "Flash", "ram": "RAM"})
         self.differences, self._differences_note = (
-            Table("Differences", theme.lines(7)),
+            Table("Differences", theme.lines(8)),
             Label(tone=Tone.QUIET, wrap=True),
         )
         self._differences_title, self.all_figures = heading(), QCheckBox("All figures")
@@ -132,6 +100,10 @@ class RunsPage(PagePane):
         self.plot.picked.connect(lambda run: self.document.show(self.document.baseline, run))
         for box in (self.accuracy, self.memory):
             box.activated.connect(self.invalidate)
+
+    def release(self) -> None:
+        self.table.show_rows([], [])
+        self.plot.show_points([], budget=None, good=None)
 
     def refresh(self) -> None:
         document = self.document
@@ -180,12 +152,15 @@ class RunsPage(PagePane):
             value, task = figure.of(side.measurement), side.measurement.task
             size = flash_bytes(side.measurement) if shows_flash else ram_bytes(side.measurement)
             if value is not None and value < _HIGHEST_PLOTTED and size is not None:
-                margin = task.margin if task and _is_score(figure, side) and self._colour_of(side) != theme.GREY else 0
+                margin = (
+                    task.margin if task and figure is figure_of(task) and self._colour_of(side) != theme.GREY else 0
+                )
                 is_bad = side.run is not None and side.run.verdict.grade is Grade.BAD
                 points.append(Point(side, size, value, margin, self._colour_of(side), is_bad))
-        budgets, task = current.measurement.budgets, current.measurement.task
+        # The budget is the present device's, so that runs that were made for another can be held to it.
+        budgets, task = self.document.budgets, current.measurement.task
         budget = (budgets.flash if shows_flash else budgets.ram) if budgets else None
-        good = task.levels.good if task and _is_score(figure, self.document.side(current)) else None
+        good = task.levels.good if task and figure is figure_of(task) else None
         self.plot.set_unit("left", _AXIS_UNITS.get(figure.unit, ""))
         self.plot.show_points(points, budget=budget, good=good)
 
@@ -194,31 +169,26 @@ class RunsPage(PagePane):
         document = self.document
         earlier = [run for run in document.runs[: document.runs.index(current)] if run.recipe]
         other = document.baseline or (earlier[-1] if earlier else None)
-        found: list[Difference] = []
+        left_name, note, found = other.short_name if other else "", "", []
         if current.recipe is None or (other and other.recipe is None):
-            note, left_name = "Another tool's file has no recipe.", other.short_name if other else ""
+            note = "Another tool's file has no recipe."
+        elif other and other.recipe:
+            found = setting_differences(other.recipe, current.recipe)
+            note = "" if found else "They have the same settings."
         else:
-            preset = current.recipe.nearest_preset()[0]
-            left_name = other.short_name if other else preset
-            found = differences(other.recipe if other and other.recipe else Recipe.preset(preset), current.recipe)
-            note = "" if found else f"{left_name} and {current.short_name} have the same settings."
+            left_name = current.recipe.nearest_preset()[0]
+            found = setting_differences(Recipe.preset(left_name), current.recipe)
+            note = "" if found else f"It has the settings of the preset {left_name}."
         if other:
-            found += _effects(document.side(other), document.side(current))
-        self._differences_title.say("What differs" if document.baseline or not other else "Since the run before")
+            found += figure_differences(other, current)
+        self._differences_title.say("Since the run before" if other and not document.baseline else "What differs")
         self._differences_note.say(note)
         self._differences_note.setVisible(bool(note))
         self.differences.horizontalHeader().setVisible(bool(found))
         columns = [
-            Column(
-                "setting",
-                "",
-                lambda each: each.setting,
-                bold=lambda each: not each.is_effect,
-                stretches=True,
-                widest=theme.lines(14),
-            ),
-            Column("left", left_name[:14], lambda each: each.left, tone=lambda each: Tone.QUIET),
-            Column("right", current.short_name[:14], lambda each: each.right),
+            Column("subject", "", lambda each: each.subject, bold=lambda each: not each.is_effect, stretches=True),
+            Column("left", left_name, lambda each: each.left, tone=lambda each: Tone.QUIET),
+            Column("right", current.short_name, lambda each: each.right),
         ]
         self.differences.show_rows(columns, found)
 
@@ -245,11 +215,3 @@ def _device_text(side: Side) -> str:
         return "–"
     budgets = side.measurement.budgets
     return (budgets and budgets.board) or device_title(side.run.recipe.target)
-
-
-def _is_score(figure: Figure, side: Side) -> bool:
-    """Whether the figure is the score that the model's verdict goes by."""
-    task, value = side.measurement.task, figure.of(side.measurement)
-    if task is None or task.result is None or value is None or figure is SQNR:
-        return False
-    return figure.title == score_title(task)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from PySide6.QtCore import QRectF, QSize, Qt, QTimer
 from PySide6.QtGui import QIcon, QPainter, QPixmap
@@ -37,7 +37,7 @@ class SamplesPage(PagePane):
         super().__init__(services, Change.RUNS, Change.DATA)
         self.view: SampleView | None = None
         self._changes: SampleChanges | None = None
-        self._is_users_choice, self._had_classes = False, True
+        self._is_users_choice, self._had_classes, self._is_stale = False, True, False
         # By sample, for the set that they are of.
         self._thumbnails: dict[int, QIcon] = {}
         self._thumbnails_of: DataInfo | None = None
@@ -84,7 +84,8 @@ class SamplesPage(PagePane):
         if info is not self._thumbnails_of:
             self._thumbnails, self._thumbnails_of = {}, info
         left, right = self.document.sides()
-        self._changes = changes = SampleChanges.of(left, right, info.count)
+        self._is_stale = any(side and side.run and self.document.is_stale(side.run) for side in (left, right))
+        self._changes = changes = None if self._is_stale else SampleChanges.of(left, right, info.count)
 
         has_classes = changes is not None and changes.has_classes
         if changes and right and has_classes:
@@ -122,6 +123,8 @@ class SamplesPage(PagePane):
             self.summary.say(f"{len(samples):,} of {info.class_name(cell[0])} taken for {info.class_name(cell[1])}")
         elif changes and changes.has_classes:
             self.summary.say(f"{sum(map(changes.is_changed, samples)):,} of {info.count:,} changed their answer")
+        elif self._is_stale:
+            self.summary.say("The run has not been measured on these")
         else:
             self.summary.say(f"{info.count:,}, the most changed first" if changes else counted(info.count, "sample"))
         self.show_all_button.setVisible(cell is not None)
@@ -146,7 +149,7 @@ class SamplesPage(PagePane):
 
             def answer(sample: int) -> str:
                 given = info.class_name(after[sample])
-                mark = "" if not right.labels else "✗ " if changes.is_wrong(sample) else "✓ "
+                mark = {True: "✓ ", False: "✗ ", None: ""}[changes.is_right(sample, right)]
                 return mark + (f"{info.class_name(before[sample])} → {given}" if changes.is_changed(sample) else given)
 
             columns.append(Column("answer", "Answer", answer, tone=_answer_tone(changes), widest=theme.lines(10)))
@@ -172,13 +175,13 @@ class SamplesPage(PagePane):
                 jobs.view_thumbnails,
                 self.document.inputs(),
                 sorted(missing),
-                done=self._keep_thumbnails,
+                done=partial(self._keep_thumbnails, self._thumbnails_of),
                 failed=self._show_failure,
                 key="thumbnails",
             )
 
-    def _keep_thumbnails(self, views: dict[int, InputView]) -> None:
-        if self.document.measuring is self._thumbnails_of:
+    def _keep_thumbnails(self, info: DataInfo | None, views: dict[int, InputView]) -> None:
+        if info is self._thumbnails_of:
             self._thumbnails |= {sample: _icon_of(view) for sample, view in views.items()}
             self.table.viewport().update()
 
@@ -227,7 +230,9 @@ def _answer_tone(changes: SampleChanges) -> Callable[[int], Tone]:
     def tone(sample: int) -> Tone:
         if not changes.is_changed(sample):
             return Tone.QUIET
-        return Tone.BAD if changes.is_wrong(sample) else Tone.GOOD
+        if changes.is_right(sample, changes.right):
+            return Tone.GOOD
+        return Tone.BAD if changes.is_right(sample, changes.left) else Tone.PLAIN
 
     return tone
 

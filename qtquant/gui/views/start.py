@@ -12,7 +12,7 @@ from qtquant.gui import theme
 from qtquant.gui.choices import DeviceChoice
 from qtquant.gui.facts import SUITABILITY_MARKS
 from qtquant.gui.icons import Icon
-from qtquant.gui.layouts import GAP, Look, as_card, clear, column, pane, row, rule
+from qtquant.gui.layouts import GAP, Look, as_card, clear, column, divider, pane, row
 from qtquant.gui.services import Services
 from qtquant.gui.settings.fold import form_of
 from qtquant.gui.theme import Tone
@@ -105,9 +105,9 @@ class SamplesCard(Pane):
     def refresh(self) -> None:
         document = self.document
         calibration, measuring = document.data.get(Role.CALIBRATION), document.measuring
-        self._stack.setCurrentIndex(int(measuring is not None))
-        if measuring is None:
-            self.summary.say("")
+        self._stack.setCurrentIndex(int(bool(measuring and measuring.count)))
+        if measuring is None or not measuring.count:
+            self.summary.say(f"{measuring.version.path.name} has not been read" if measuring else "")
             return
         shown = calibration or measuring
         low, high = shown.value_range
@@ -150,11 +150,13 @@ class PreprocessingCard(Pane):
         self._list = column(spacing=7)
         self._mark, self._standing = Mark(), Label(tone=Tone.QUIET)
         self._for_colours = pane(form_of(services.editor, ["data.bgr"]))
-        self._for_images = pane(column(rule(), form_of(services.editor, ["data.resize"]), self._for_colours, spacing=8))
+        self._for_images = pane(
+            column(divider(), form_of(services.editor, ["data.resize"]), self._for_colours, spacing=8)
+        )
         self._explanation = Label("Feed the model as it was fed in training.", Tone.QUIET, wrap=True)
         standing = row(self._mark, (self._standing, 1), spacing=4)
         as_card(
-            self, heading("Preprocessing"), self._explanation, self._list, self._for_images, None, standing, spacing=8
+            self, heading("Preprocessing"), self._explanation, self._list, standing, self._for_images, None, spacing=8
         )
 
     def refresh(self) -> None:
@@ -194,9 +196,7 @@ class DeviceCard(Pane):
         as_card(self, heading("Device"), self.choice, self.room, self.run_button, spacing=8)
 
     def refresh(self) -> None:
-        device = self.document.recipe.device
-        board = device.found_board()
-        budgets = device.budgets() if board or not device.board else None
+        board, budgets = self.document.recipe.device.found_board(), self.document.budgets
         sizes = (("flash", budgets.flash), ("RAM", budgets.ram)) if budgets else ()
         room = listed(f"{size_text(size)} of {memory}" for memory, size in sizes if size is not None)
         core = f"{board.core}. " if board and board.core else ""

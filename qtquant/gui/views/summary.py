@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from qtquant.findings import Code
 from qtquant.gui import theme
-from qtquant.gui.layouts import GAP, as_card, card, clear, column, pane, row, rule
+from qtquant.gui.layouts import GAP, as_card, card, clear, column, divider, pane, row
 from qtquant.gui.page import Page
 from qtquant.gui.services import Services
 from qtquant.gui.theme import Tone
@@ -48,7 +48,7 @@ class WorkDone(QWidget):
             )
             for label in parts:
                 label.setAlignment(Qt.AlignmentFlag.AlignTop)
-            self._rows.addWidget(rule())
+            self._rows.addWidget(divider())
             self._rows.addWidget(pane(row(parts[0], (parts[1], 1), parts[2], margin=(0, 6))))
 
 

@@ -120,11 +120,12 @@ class Tiles(QWidget):
             self.score.show_figure("Accuracy", "–", "Not measured", "It needs samples.")
             return
         earlier = same_score(left.measurement, score)
+        needed = f"needs {points_text(score, score.levels.good)}"
         # The margin is that of the difference from the original.
-        remark = f"± {score.margin:.1f}; needs {points_text(score, score.levels.good)}"
-        if earlier and earlier.result is not None and score.result is not None and left.run:
-            remark = f"{signed(score.result - earlier.result)} on {left.short_name}; needs {points_text(score, score.levels.good)}"
-        elif score.loss is not None and score.labelled:
+        remark = f"± {score.margin:.1f}; {needed}"
+        if left.run and earlier and earlier.result is not None and score.result is not None:
+            remark = f"{signed(score.result - earlier.result)} on {left.short_name}; {needed}"
+        elif score.labelled and score.loss is not None:
             remark = f"Change {signed(-score.loss)} {remark}"
         meaning = (
             score.metric.explanation if score.labelled else "Without labels, the original's answers stand for them."
@@ -144,16 +145,10 @@ class Tiles(QWidget):
         _show_amount(self.flash, title, explanation, *amounts, budgets.flash if budgets else None, left.short_name)
         is_arena = measurement.footprint is not None and bool(measurement.footprint.in_use)
         title, explanation = "RAM" if is_arena else "Peak activations", RAM.explanation
-        before = ram_bytes(left.measurement) if left.run or not is_arena or left.measurement.footprint else None
-        _show_amount(
-            self.ram,
-            title,
-            explanation,
-            before,
-            ram_bytes(measurement),
-            budgets.ram if budgets else None,
-            left.short_name,
-        )
+        # An arena cannot be set beside bare activations.
+        is_alike = is_arena == bool(left.measurement.footprint and left.measurement.footprint.in_use)
+        before, budget = ram_bytes(left.measurement) if is_alike else None, budgets.ram if budgets else None
+        _show_amount(self.ram, title, explanation, before, ram_bytes(measurement), budget, left.short_name)
 
     def _show_time(self, left: Side, right: Side) -> None:
         assert right.run is not None
@@ -194,7 +189,7 @@ def _show_amount(
         )
         tile.show_figure(title, size_text(amount), remark, explanation, share=amount / max(budget, 1))
     elif before:
-        remark = f"{_ratio_text(before, amount)} than {size_text(before)}"
+        remark = _comparison(before, amount)
         tile.show_figure(
             title, size_text(amount), remark, f"{explanation} Beside {left_name}.", share=min(amount / before, 1)
         )
@@ -202,8 +197,10 @@ def _show_amount(
         tile.show_figure(title, size_text(amount), "", explanation)
 
 
-def _ratio_text(before: int, amount: int) -> str:
+def _comparison(before: int, amount: int) -> str:
     ratio = max(before, amount) / max(min(before, amount), 1)
+    if ratio < 1.005:
+        return "As before"
     if ratio < 1.1:
-        return f"{ratio - 1:.0%} {'less' if amount <= before else 'more'}"
-    return f"{ratio:.1f}× {'smaller' if amount < before else 'larger'}"
+        return f"{abs(amount - before) / before:.0%} {'less' if amount < before else 'more'} than {size_text(before)}"
+    return f"{ratio:.1f}× {'smaller' if amount < before else 'larger'} than {size_text(before)}"

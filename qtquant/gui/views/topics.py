@@ -8,11 +8,21 @@ from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
 from qtquant.findings import Remedy
 from qtquant.gui.icons import Icon
-from qtquant.gui.layouts import Look, as_card, clear, column, pane, row, rule, scrolling, styled
+from qtquant.gui.layouts import Look, as_card, clear, column, divider, pane, row, scrolling
 from qtquant.gui.page import Page
 from qtquant.gui.services import Services
 from qtquant.gui.theme import Tone
-from qtquant.gui.widgets import Label, Mark, button, command_button, heading, menu_button, sentence, without_mnemonic
+from qtquant.gui.widgets import (
+    Label,
+    Mark,
+    button,
+    command_button,
+    enabled_with,
+    heading,
+    menu_button,
+    sentence,
+    without_mnemonic,
+)
 from qtquant.recipe.assignments import remedy_text
 from qtquant.wording import counted
 from qtquant.workspace.topics import NextStep, Topic
@@ -32,36 +42,41 @@ def _is_answer(remedy: Remedy) -> bool:
     return "task.kind" in remedy.values
 
 
-def _short_title(remedy: Remedy) -> str:
-    if remedy.values and all(key.startswith("data.") for key in remedy.values) and "=" in remedy.title:
-        return "Use the suggested preprocessing"
-    if remedy.values == {"quantize.mend": False}:
-        return "Run without mending"
-    return remedy.title if len(remedy.title) <= _LONGEST_TITLE else "Fix it and run again"
-
-
 def topic_buttons(services: Services, topic: Topic, first_look: Look | None = None) -> list[QPushButton]:
     """One for its first remedy, with a menu of any others, and one for its next step."""
-    mend, buttons = services.edits.mend, []
-    in_menu, menu_title = topic.remedies[1:], "Other fixes"
+    buttons = []
     if topic.remedies and _is_answer(topic.remedies[0]):
-        in_menu, menu_title = topic.remedies, "What is this model?"
+        buttons.append(_remedy_menu(services, "What is this model?", topic.remedies))
     elif topic.remedies:
-        first = topic.remedies[0]
-        explanation = remedy_text(first.title, first.values) if first.values else first.title
-        explanation += "\n\nIt then runs again." if services.document.current else ""
-        buttons.append(button(without_mnemonic(_short_title(first)), partial(mend, first), explanation))
-    if in_menu:
-        menu = QMenu()
-        for remedy in in_menu:
-            menu.addAction(without_mnemonic(remedy.title), partial(mend, remedy))
-        buttons.append(menu_button(menu_title, menu))
-        menu.setParent(buttons[-1], menu.windowFlags())
-    if topic.next_step:
-        buttons.append(command_button(services.commands[_COMMANDS[topic.next_step]], topic.next_step.value))
-    if buttons and first_look and not buttons[0].menu():
-        styled(buttons[0], first_look)
+        buttons.append(_remedy_button(services, topic.remedies[0], first_look))
+        if others := topic.remedies[1:]:
+            buttons.append(_remedy_menu(services, "Other fixes", others))
+    if step := topic.next_step:
+        buttons.append(command_button(services.commands[_COMMANDS[step]], step.value, None if buttons else first_look))
     return buttons
+
+
+def _remedy_button(services: Services, remedy: Remedy, look: Look | None) -> QPushButton:
+    title = remedy.title if len(remedy.title) <= _LONGEST_TITLE else "Apply the fix"
+    explanation = remedy_text(remedy.title, remedy.values) if remedy.values else remedy.title
+    if services.edits.runs_after(remedy):
+        explanation += "\n\nIt then runs again."
+    widget = button(without_mnemonic(title), partial(services.edits.follow_advice, remedy), explanation, look)
+    return _waiting_for_run(services, remedy, widget)
+
+
+def _remedy_menu(services: Services, title: str, remedies: Sequence[Remedy]) -> QPushButton:
+    menu = QMenu()
+    for remedy in remedies:
+        menu.addAction(without_mnemonic(remedy.title), partial(services.edits.follow_advice, remedy))
+    widget = menu_button(title, menu)
+    menu.setParent(widget, menu.windowFlags())
+    return _waiting_for_run(services, remedies[0], widget)
+
+
+def _waiting_for_run(services: Services, remedy: Remedy, widget: QPushButton) -> QPushButton:
+    """A button that starts a run is enabled only when Run is."""
+    return enabled_with(widget, services.commands["run"]) if services.edits.runs_after(remedy) else widget
 
 
 class TopicRow(QWidget):
@@ -124,10 +139,10 @@ class TopicsCard(QWidget):
         clear(self._list)
         self.rows = [TopicRow(self._services, topic) for topic in topics]
         for each in self.rows:
-            self._list.addWidget(rule())
+            self._list.addWidget(divider())
             self._list.addWidget(each)
         if not topics:
-            self._list.addWidget(rule())
+            self._list.addWidget(divider())
             self._list.addWidget(
                 pane(row(Mark(Icon.GOOD, Tone.GOOD), Label("Nothing stands out."), None, margin=(0, 6)))
             )

@@ -19,7 +19,6 @@ from qtquant.workspace.sides import Side
 
 # In pixels.
 _CLICK_REACH, _DOT = 14, 10
-_LONGEST_LABEL = 16
 # To the left and right of a point, above, below, and at its corners, as pyqtgraph anchors a text.
 _ANCHORS = ((1.1, 0.5), (-0.1, 0.5), (0.5, 1.1), (0.5, -0.1), (1, 1), (0, 1), (1, 0), (0, 0))
 # A budget that is this many times the largest model would crowd them into a corner.
@@ -139,7 +138,7 @@ class Tradeoff(Plot):
             if point in named:
                 continue
             named += here
-            text = listed((other.side.short_name[:_LONGEST_LABEL] for other in here), 2)
+            text = listed((other.side.short_name for other in here), 2)
             # A text item has a margin of 4 pixels all round.
             width, height = metrics.horizontalAdvance(text) + 8, metrics.height() + 8
             for across, down in _ANCHORS:
