@@ -50,7 +50,11 @@ class Edits:
                 self._notices.remark(f"That device cannot run {preset}, so the preset is now int8.")
 
     def apply(self, remedy: Remedy) -> bool:
-        return self.change(lambda: self._document.recipe.with_remedy(remedy))
+        """Without running again."""
+        is_changed = self.change(lambda: self._document.recipe.with_remedy(remedy))
+        if is_changed and self.runs_after(remedy):
+            self._notices.remark("The settings are changed. Press Run for a file that is made with them.")
+        return is_changed
 
     def runs_after(self, remedy: Remedy) -> bool:
         """Another task needs no other file, and all runs are measured again by themselves."""

@@ -15,11 +15,12 @@ from qtquant.export.destination import Content, Destination
 from qtquant.files import check_destination
 from qtquant.gui import dialogs, theme
 from qtquant.gui.grades import GRADE_TONES
-from qtquant.gui.layouts import Look, column, divider, row
+from qtquant.gui.layouts import Look, column, divider, pane, row
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, button, caption, configured, sentence
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade
+from qtquant.session.exporting import arduino_findings
 from qtquant.wording import capitalized, listed
 from qtquant.workspace.standing import headline
 
@@ -111,9 +112,10 @@ class ExportDialog(QDialog):
             return Label("There is no run yet, so only the settings and the graph can be exported.", wrap=True)
         name, standing = Label(run.name, bold=True, larger=1.2), Label(bold=True)
         standing.say(headline(run, caveat), Tone.QUIET if caveat else GRADE_TONES[run.verdict.grade])
-        widget = QWidget()
-        widget.setLayout(column(name, standing, Label(capitalized(run.verdict.body), Tone.QUIET, wrap=True), spacing=3))
-        return widget
+        cautions = arduino_findings(run.model, run.recipe) if run.recipe else []
+        lines = [Label(capitalized(run.verdict.body), Tone.QUIET, wrap=True)]
+        lines += [Label(f"{each.text}. The Summary has a fix.", Tone.WARNING, wrap=True) for each in cautions]
+        return pane(column(name, standing, *lines, spacing=3))
 
     def _format_grid(self) -> QGridLayout:
         grid, group = QGridLayout(), QButtonGroup(self)

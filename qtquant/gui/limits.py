@@ -70,4 +70,4 @@ def _explanation(recipe: Recipe) -> str:
         return _PURPOSE
     sizes = (("flash", budgets.flash), ("RAM", budgets.ram))
     room = listed(f"{size_text(size)} of {memory}" for memory, size in sizes if size is not None)
-    return f"The result will fit {budgets.device}, which has {room} for it. Other limits are optional.\n\n{_PURPOSE}"
+    return f"The aim is to fit {budgets.device}, with {room} for the model. Other limits are optional.\n\n{_PURPOSE}"

@@ -15,10 +15,11 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QIcon, QKeyEvent, QMouseEvent, QPainter, QResizeEvent
+from PySide6.QtGui import QFontMetricsF, QIcon, QKeyEvent, QMouseEvent, QPainter, QResizeEvent
 from PySide6.QtWidgets import QAbstractItemView, QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from qtquant.gui import theme
+from qtquant.gui.elision import elided_name
 from qtquant.gui.icons import Icon
 from qtquant.gui.layouts import Look, styled
 from qtquant.gui.theme import Tone
@@ -128,7 +129,7 @@ class _Cell(QStyledItemDelegate):
 
         painter.setFont(self._fonts[bool(column.bold(row))])
         painter.setPen(column.tone(row).colour if column.tone else colours.text)
-        text = painter.fontMetrics().elidedText(column.text(row), Qt.TextElideMode.ElideMiddle, area.width())
+        text = elided_name(column.text(row), QFontMetricsF(painter.font()), area.width())
         painter.drawText(area, _alignment(column) | Qt.TextFlag.TextSingleLine, text)
 
         left = area.right() + _PADDING

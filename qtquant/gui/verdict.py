@@ -39,6 +39,7 @@ class VerdictBar(QWidget):
         self.setLayout(row(4, (texts, 1), self._buttons, margin=(12, 6), spacing=10))
         self.setMinimumHeight(theme.lines(2.75))
         self._document.listen(self._refresh, Change.SOURCE, Change.RUNS, Change.DATA, Change.RECIPE)
+        services.editor.validity_changed.connect(self._refresh)
 
     def show_in_full(self, in_full: bool) -> None:
         """With the verdict's whole sentence in place of its main figures."""
@@ -61,6 +62,9 @@ class VerdictBar(QWidget):
         self._tone = Tone.LINK
         if document.opened.source.model.is_compiled:
             title, text = "This model is already compiled", "It can be looked at, but not converted."
+        elif not self._services.editor.is_valid:
+            title, text = "Check the settings", "One of them is not valid. The reason stands above Run."
+            self._tone = Tone.WARNING
         elif not document.data:
             title, text = (
                 "Next, add samples",
@@ -134,7 +138,8 @@ def _main_figures(left: Side, run: Run) -> Iterator[_Figure]:
     if score := measurement.task:
         earlier = same_score(left.measurement, score)
         before = f"{points_text(score, earlier.result)} →" if earlier and (score.labelled or left.run) else ""
-        value, margin = points_text(score, score.result), f"± {score.margin:.1f}"
+        # The margin is that of the difference from the original.
+        value, margin = points_text(score, score.result), "" if left.run else f"± {score.margin:.1f}"
         yield _Figure(score_title(score), value, before, margin, fails=score.grade is Grade.BAD)
     if budgets and budgets.flash is not None:
         yield _against_budget("Flash", flash_bytes(measurement), budgets.flash)

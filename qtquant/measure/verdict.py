@@ -17,6 +17,8 @@ from qtquant.wording import counted, listed, size_text
 _SAMPLES = Subject(SubjectKind.SAMPLES)
 # Nobody gathers more than this many times the samples that they have.
 _MOST_FACTOR = 30
+# With a margin this wide, a score that lies near a level does so by chance.
+_WIDE_MARGIN = 5.0
 _OWN_CODES = (Code.CANNOT_RUN, Code.DOES_NOT_FIT, Code.ACCURACY_LOST, Code.UNSETTLED)
 # By task, what samples must show for there to be a score.
 _NEEDED = {
@@ -238,16 +240,17 @@ def _unsettled(measurement: Measurement, findings: Sequence[Finding], recipe: Re
         advice = f"measure on samples that {_NEEDED.get(score.kind, 'differ from each other')}"
     elif not score.falls_short:
         reason = f"{samples} cannot rule out a larger loss"
-        advice = f"about {_roughly(more)} more would settle it" if more else "only far more would settle it"
+        advice = f"about {_roughly(more)} more may settle it" if more else "only far more would settle it"
     else:
         loss = _loss(measurement, findings, recipe)
         remedies = loss.finding.remedies
-        if score.result < score.levels.bad and (not more or more > _MOST_FACTOR * score.interval.samples):
+        is_out_of_reach = not more or more > _MOST_FACTOR * score.interval.samples
+        if score.result < score.levels.bad and is_out_of_reach and score.margin < _WIDE_MARGIN:
             reason = "the loss lies at about what is tolerated"
             settle = "raise task.tolerance if that will do" if score.labelled else "give labels to settle it"
         elif score.result < score.levels.bad:
             reason = f"{samples} cannot tell whether that loss is real"
-            settle = f"add about {_roughly(more or 0)} more to settle it"
+            settle = f"add about {_roughly(more)} more to settle it" if more and not is_out_of_reach else "add far more"
         else:
             reason = (
                 f"good starts at {_points(score, score.levels.good)}, and changed answers may be as right as before"

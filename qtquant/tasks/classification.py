@@ -178,7 +178,9 @@ class Classification(Task[_Mark]):
         """A row for each answer."""
         rows = outputs[self.outputs[0]].reshape(len(outputs[0]) * self.steps, -1).astype(float)
         if self.cut is None:
-            return rows if sums_to_one(rows) else softmax(rows)
+            # Over many classes, a quantized softmax rounds the small shares to 0, and its sum falls far short of 1.
+            are_shares = sums_to_one(rows) or (rows.min() >= 0 and rows.sum(1).max() <= 1)
+            return rows if are_shares else softmax(rows)
         share = rows.clip(0, 1) if self.cut else sigmoid(rows)
         return np.hstack([1 - share, share])
 

@@ -6,7 +6,8 @@ from qtquant.measure.figures import DEVICE_TIME, RAM, SCORES, SIZE, available_fi
 from qtquant.measure.run import Run
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import LayerRule, rules_for
-from qtquant.workspace.titles import key_title, setting_text
+from qtquant.wording import size_text
+from qtquant.workspace.titles import SIZE_KEYS, key_title, setting_text
 
 
 class Difference(NamedTuple):
@@ -26,7 +27,7 @@ def setting_differences(left: Recipe, right: Recipe) -> list[Difference]:
     """By key, and then by the layers that rules name."""
     before, after = left.differences(right), right.differences(left)
     keys = [key for key in after if key not in ("layers", "before_tuning")]
-    found = [Difference(key_title(key), setting_text(before[key]), setting_text(after[key])) for key in keys]
+    found = [_of_key(key, before[key], after[key]) for key in keys]
     before, after = _effects_by_subject(left), _effects_by_subject(right)
     for subject in {**before, **after}:
         if before.get(subject) != after.get(subject):
@@ -34,6 +35,14 @@ def setting_differences(left: Recipe, right: Recipe) -> list[Difference]:
     if not found and left.layers != right.layers:
         found.append(Difference("Order of the layer rules", "", "another"))
     return found
+
+
+def _of_key(key: str, *values: Any) -> Difference:
+    if key in SIZE_KEYS:
+        left, right = ("–" if size is None else size_text(size) for size in values)
+        return Difference(f"{key_title(key)} limit", left, right)
+    left, right = map(setting_text, values)
+    return Difference(key_title(key), left, right)
 
 
 def _effects_by_subject(recipe: Recipe) -> dict[str, Any]:

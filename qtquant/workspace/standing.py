@@ -12,10 +12,13 @@ _IN_PERCENT = (Metric.TOP1, Metric.NEIGHBOURS, Metric.R2)
 
 
 def caveat_of(run: Run, document: Document) -> str:
-    """Why its verdict does not apply to what is set now: "other samples" or "other device". Empty if it does."""
+    """Why its verdict does not apply to what is set now: "other samples", for one. Empty if it does."""
     if document.is_stale(run):
         return "other samples"
-    return "other device" if document.is_for_other_device(run) else ""
+    if run.recipe is None or not document.is_for_other_device(run):
+        return ""
+    then, now = run.recipe, document.recipe
+    return "other limits" if (then.target, then.device.board) == (now.target, now.device.board) else "other device"
 
 
 def headline(run: Run, caveat: str = "") -> str:

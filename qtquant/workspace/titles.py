@@ -7,6 +7,8 @@ from qtquant.recipe.assignments import value_text
 from qtquant.recipe.recipe import SITUATION
 from qtquant.wording import counted
 
+SIZE_KEYS = ("device.flash", "device.ram")
+
 
 def recipe_title(recipe: Recipe) -> str:
     """Its preset and what sets it apart from that, such as "int4, 1 rule". The device is left out."""

@@ -1,5 +1,6 @@
 """What is worth a look: findings gathered by kind, and what a run's figures show besides."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -11,8 +12,8 @@ from qtquant.measure.costs import Basis, Cost
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade
-from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_name
+from qtquant.session.exporting import arduino_findings
 from qtquant.wording import counted, listed, percent_text, size_text
 from qtquant.workspace.sides import Side
 
@@ -104,7 +105,9 @@ def run_topics(result: Side, original: Side) -> list[Topic]:
     assert run is not None
     topics = [
         *gathered(run.findings_beside_verdict),
+        *gathered(arduino_findings(run.model, run.recipe) if run.recipe else ()),
         *_of_flash(run),
+        *_of_own_ram_limit(run),
         *_of_errors(result, original),
         *_of_answers(run),
         *_of_storage(run),
@@ -156,6 +159,17 @@ def _of_flash(run: Run) -> Iterator[Topic]:
     yield Topic((text,), is_warning=True, layers=tuple(layer.name for layer in largest), next_step=next_step)
 
 
+def _of_own_ram_limit(run: Run) -> Iterator[Topic]:
+    """Where the board has the RAM, and only the limit that was typed stands in the way."""
+    footprint, device = run.measurement.footprint, run.recipe.device if run.recipe else None
+    if footprint is None or device is None or device.ram is None or footprint.ram <= device.ram:
+        return
+    if (board := device.found_board()) and footprint.ram <= board.ram_for_model:
+        kibibytes = math.ceil(footprint.ram / 1024)
+        text = f"The limit of {size_text(device.ram)} is your own; the board leaves it {size_text(board.ram_for_model)}"
+        yield Topic((text,), remedies=(Remedy(f"Allow it {kibibytes:,} KiB", {"device.ram": 1024 * kibibytes}),))
+
+
 def _of_errors(result: Side, original: Side) -> Iterator[Topic]:
     run, errors = result.run, result.costs.get(Cost.ERROR)
     if run is None or errors is None or not any(errors.by_layer.values()):
@@ -177,14 +191,18 @@ def _of_errors(result: Side, original: Side) -> Iterator[Topic]:
         (f"'{worst.name}' causes {percent_text(share)} of the error at the outputs",),
         is_warning=lost_accuracy,
         layers=(worst.name,),
-        remedies=tuple(_widenings(worst, name, run.recipe, may_float=lost_accuracy)) if name and run.recipe else (),
+        remedies=tuple(_widenings(worst, name, run, may_float=lost_accuracy)) if name else (),
     )
 
 
-def _widenings(layer: LayerFigures, name: str, recipe: Recipe, *, may_float: bool) -> Iterator[Remedy]:
+def _widenings(layer: LayerFigures, name: str, run: Run, *, may_float: bool) -> Iterator[Remedy]:
     """The cheapest first."""
+    if (recipe := run.recipe) is None:
+        return
     if (layer.weight_bits or 8) < 8 and recipe.quantize.has_integer_weights:
         yield Remedy("Give it 8-bit weights", rules=({"match": name, "weight_bits": 8},))
+    if not run.measurement.has_ram_to_double:
+        return
     target = recipe.profile
     if layer.precision == "int8" and 16 in target.activation_bits and target.has_kernel(layer.op, Compute.INT16):
         yield Remedy("Give it 16 bits", rules=({"match": name, "precision": "int16"},))

@@ -19,7 +19,7 @@ def test_a_board_is_chosen_and_a_model_is_made_to_fit_it(user, tmp_path):
     user.open(save(model, tmp_path / "model.tflite"), tmp_path / "data.npy")
     user.pick(bench.sidebar.device, "ST NUCLEO-L476RG")
     assert (document.recipe.device.board, document.recipe.target) == ("nucleo-l476rg", "micro")
-    assert user.field("device.ram").placeholderText() == "64.0 KiB"
+    assert user.field("device.ram").placeholderText() == "64 KiB"
 
     assert user.run().verdict.grade is Grade.BAD
     assert bench.verdict.headline.text() == "It needs too much RAM"

@@ -4,9 +4,11 @@ import gc
 import weakref
 
 import numpy as np
+from PySide6.QtGui import QFontMetricsF
 from PySide6.QtWidgets import QApplication
 
 from qtquant.findings import Remedy
+from qtquant.gui.elision import elided_name
 from qtquant.gui.export_dialog import ExportDialog
 from qtquant.gui.page import Page
 from qtquant.recipe import Recipe
@@ -18,7 +20,8 @@ def test_a_verdict_for_another_device_says_so_and_a_remedy_keeps_the_present_one
     ready.run("int8-fast")
     ready.type_setting("device.flash", "1000")
     ready.choose_preset("int4")
-    assert ready.bench.verdict.headline.text().endswith("(other device)")
+    ready.wait()
+    assert ready.bench.verdict.headline.text().endswith("(other limits)")
     assert list(ready.buttons(ready.bench.verdict)) == ["Run for this device"]
 
     ready.bench.edits.follow_advice(Remedy("Use 6 bits", {"quantize.weight_bits": 6}))
@@ -95,3 +98,19 @@ def test_a_layers_two_rules_both_count_among_the_differences():
     )
     (difference,) = setting_differences(left, right)
     assert difference[:3] == ("a", "precision int16, weight bits 4", "precision int16, weight bits 2")
+
+
+def test_undo_reaches_the_settings_from_a_field_in_which_nothing_is_being_typed(ready):
+    ready.type_setting("device.flash", "1000")
+    ready.field("device.flash").setFocus()
+    ready.shortcut("z")
+    assert ready.document.recipe.device.flash is None
+
+
+def test_a_shortened_name_keeps_the_number_that_tells_it_from_its_neighbours(qapp):
+    metrics = QFontMetricsF(qapp.font())
+    width = metrics.horizontalAdvance("n" * 10)
+    names = [f"Conv2d_{number}_{kind}" for number in range(1, 14) for kind in ("depthwise", "pointwise")]
+    shortened = {elided_name(name, metrics, width) for name in names}
+    assert len(shortened) == len(names)
+    assert max(map(metrics.horizontalAdvance, shortened)) <= width

@@ -55,3 +55,9 @@ def test_a_range_that_cannot_be_used_is_said(rule):
 def test_a_range_that_makes_no_sense_is_refused(tables, cause):
     with pytest.raises(RecipeError, match=cause):
         Recipe(**tables)
+
+
+def test_a_range_that_clips_most_values_is_not_mended_away():
+    model, rules = small_cnn(), [{"match": "pointwise", "range": [0, 0.05]}]
+    conversion = convert(model, "int8", random_batch(model), layers=rules)
+    assert _limits(conversion, "pointwise") == pytest.approx((0, 0.05))

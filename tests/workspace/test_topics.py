@@ -7,7 +7,8 @@ from qtquant.measure.costs import Basis, Cost, costs_of_run
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import rule_for, rules_for
 from qtquant.session import Detail, Role, Session
-from qtquant.workspace.topics import gathered
+from qtquant.workspace.sides import Side
+from qtquant.workspace.topics import gathered, run_topics
 from tests.nets import random_batch, small_cnn
 
 
@@ -46,3 +47,15 @@ def test_the_rules_of_many_nodes_are_those_of_each():
     ]
     rules, nodes = Recipe(layers=rules).layers, small_cnn().main.nodes
     assert [rule.effects for rule in rules_for(rules, nodes)] == [rule_for(rules, node).effects for node in nodes]
+
+
+def test_an_old_arduino_port_and_a_limit_of_ones_own_are_told_of_before_any_export():
+    model, recipe = small_cnn(), Recipe(device={"board": "nano-33-ble", "ram": 1024}, data={"holdout": 0.25})
+    session = Session(Source(model), recipe, {Role.CALIBRATION: random_batch(model, 24)["x"][:, 0]})
+    run = session.convert(Detail.LAYERS)
+    topics = run_topics(Side.of(run), Side(model, run.original))
+    offers = [dict(remedy.values) for topic in topics for remedy in topic.remedies]
+    assert offers == [
+        {"quantize.per_channel_dense": False},
+        {"device.ram": -(-run.measurement.footprint.ram // 1024) * 1024},
+    ]

@@ -74,7 +74,8 @@ def class_names(model: Model) -> dict[int, str]:
     for content in model.attachments.values():
         lines = content.decode("utf-8-sig", "replace").strip().splitlines()
         if shape and len(lines) == shape[-1]:
-            return {index: line.strip() for index, line in enumerate(lines)}
+            # A single value is the score of class 1, against all else.
+            return {index: line.strip() for index, line in enumerate(lines, start=int(len(lines) == 1))}
     return {}
 
 

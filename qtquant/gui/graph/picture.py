@@ -12,6 +12,7 @@ from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, 
 from qtquant.graph import Graph, Node
 from qtquant.graph.operators import operator_of
 from qtquant.gui import theme
+from qtquant.gui.elision import elided_name
 from qtquant.gui.graph.gutter import Bracket
 from qtquant.gui.graph.layout import BOX_HEIGHT, BOX_WIDTH, Box, Layout
 from qtquant.gui.graph.outline import Block
@@ -311,5 +312,5 @@ def _write(
 ) -> None:
     painter.setFont(font)
     painter.setPen(colour)
-    elided = QFontMetricsF(font).elidedText(text, Qt.TextElideMode.ElideMiddle, area.width())
+    elided = elided_name(text, QFontMetricsF(font), area.width())
     painter.drawText(area, alignment | Qt.TextFlag.TextSingleLine, elided)

@@ -93,6 +93,9 @@ class SettingsEditor(QObject):
             field.widget.setEnabled(recipe.profile.lookup_tables)
         elif field.key.startswith("device."):
             field.set_placeholder(_of_board(recipe, field.key))
+        if field.key == "device.ram":
+            # Only Micro has an arena to hold against it. With no target chosen, a limit chooses Micro.
+            field.widget.setEnabled(recipe.profile.is_micro or recipe.target == Recipe().target)
 
 
 def _of_board(recipe: Recipe, key: str) -> str:

@@ -5,15 +5,15 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QWidget
 
 from qtquant.gui.layouts import restyle, row
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Choice, Label, silenced, tip
 from qtquant.recipe.assignments import parse_value, value_text
-
-_SIZE_KEYS = ("device.flash", "device.ram")
+from qtquant.workspace.titles import SIZE_KEYS
 
 
 def _alternatives(annotation: Any) -> list[Any]:
@@ -78,6 +78,17 @@ def _size_text(size: int | None) -> str:
     return f"{size >> 10} KiB" if size and size % 1024 == 0 else _editable_text(size)
 
 
+class _LineEdit(QLineEdit):
+    """With nothing typed in it to take back, it leaves undo and redo to the window."""
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride and not self.isModified():
+            keys = QKeySequence.StandardKey
+            if event.matches(keys.Undo) or event.matches(keys.Redo):
+                return False
+        return super().event(event)
+
+
 class Field:
     def __init__(
         self, key: str, info: FieldInfo, edited: Callable[[str, Any], None], titles: Mapping[str, str] | None = None
@@ -102,7 +113,7 @@ class Field:
             box = Choice(self.title, titles or words, characters=4)
             box.activated.connect(edited)
             return box
-        line = QLineEdit(placeholderText="none")
+        line = _LineEdit(placeholderText="none")
         line.editingFinished.connect(edited)
         return line
 
@@ -125,7 +136,7 @@ class Field:
             elif isinstance(self.widget, Choice):
                 self.widget.choose(value)
             elif isinstance(self.widget, QLineEdit):
-                self.widget.setText(_size_text(value) if self.key in _SIZE_KEYS else _editable_text(value))
+                self.widget.setText(_size_text(value) if self.key in SIZE_KEYS else _editable_text(value))
                 self.widget.setCursorPosition(0)
 
     def show_title_inside(self) -> None:

@@ -43,6 +43,7 @@ class AnswerPanels(QWidget):
         self.panels: list[Panel] = []
         # The classes of a mask, with their colours.
         self.legend: list[tuple[str, QColor]] = []
+        self._has_curves = False
 
     def show_answer(self, sample: InputView, answer: AnswerView, names: list[str], class_name: ClassName) -> None:
         """`names` are the models'."""
@@ -50,18 +51,34 @@ class AnswerPanels(QWidget):
         drawer = _Drawer(sample, answer, class_name)
         sides = map(drawer.side, displays, names, _SIDE_COLOURS)
         self.panels = [panel for panel in (drawer.input(), *sides, drawer.difference()) if panel]
+        self._has_curves = not sample.is_image and all(map(_is_curve, displays))
         masks = [each.classes for each in (*displays, answer.truth) if isinstance(each, Mask)]
         present = np.unique(np.concatenate([mask.ravel() for mask in masks])).tolist() if masks else []
         self.legend = [(class_name(index), pictures.class_colour(index)) for index in present if index > 0]
         self.update()
 
     def show_nothing(self) -> None:
-        self.panels, self.legend = [], []
+        self.panels, self.legend, self._has_curves = [], [], False
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if not self.panels:
-            return
+        if self._has_curves:
+            self._paint_stacked()
+        elif self.panels:
+            self._paint_side_by_side()
+
+    def _paint_stacked(self) -> None:
+        """Curves need the width, and one above the other they share their horizontal axis."""
+        line, titles = theme.lines(1.35), theme.lines(8)
+        height = (self.height() + _GAP / 2) / len(self.panels) - _GAP / 2
+        with QPainter(self) as painter:
+            for place, panel in enumerate(self.panels):
+                top = place * (height + _GAP / 2)
+                _paint_title(painter, QRectF(0, top, titles, line), panel.title, panel.colour)
+                write(painter, QRectF(0, top + line, titles, line), panel.remark, theme.quiet())
+                panel.paint(painter, QRectF(titles, top, self.width() - titles, height))
+
+    def _paint_side_by_side(self) -> None:
         line = theme.lines(1.35)
         height = self.height() - (line if self.legend else 0)
         width = (self.width() + _GAP) / len(self.panels) - _GAP
@@ -80,6 +97,10 @@ class AnswerPanels(QWidget):
                 room = painter.fontMetrics().horizontalAdvance(name) + 2 * line
                 _paint_title(painter, QRectF(left, height, room, line), name, colour.name())
                 left += room
+
+
+def _is_curve(display: Display) -> bool:
+    return isinstance(display, Values) and display.values.size > _FEW_VALUES and as_image(display.values) is None
 
 
 def _sized(width: float, height: float, aspect: float | None) -> tuple[float, float]:
@@ -149,7 +170,9 @@ class _Drawer:
             return None
         error = right.values.reshape(left.values.shape).astype(float) - left.values
         remark = _span_text(error) if error.any() else "None at all"
-        return Panel("Difference", remark, partial(_paint_error, error), theme.ERROR, _aspect_of(as_image(error)))
+        low, high = span_of([left.values, right.values])
+        paint = partial(_paint_error, error, (high - low) / 2)
+        return Panel("Difference", remark, paint, theme.ERROR, _aspect_of(as_image(error)))
 
     def _answer_text(self, scores: Array) -> str:
         best, label = int(scores.argmax()), self._sample.label
@@ -161,7 +184,8 @@ class _Drawer:
     def _class_rows(self, scores: Array) -> list[tuple[str, str, float, bool]]:
         """The classes that either model finds likeliest, in one order for both."""
         highest = np.max([display.scores for display in self._displays if isinstance(display, ClassScores)], axis=0)
-        likeliest = np.argsort(-highest, kind="stable")[:_TOP_CLASSES].tolist()
+        answers = [int(display.scores.argmax()) for display in self._displays if isinstance(display, ClassScores)]
+        likeliest = list(dict.fromkeys([*answers, *np.argsort(-highest, kind="stable").tolist()]))[:_TOP_CLASSES]
         best = int(scores.argmax())
         names = {
             index: self._class_name(index) + (" (label)" if index == self._sample.label else "") for index in likeliest
@@ -198,13 +222,14 @@ class _Drawer:
             pictures.paint_curve(painter, area.adjusted(3, 3, -3, -3), values, (low, high), QColor(colour))
 
 
-def _paint_error(error: Array, painter: QPainter, area: QRectF) -> None:
-    """Where there is none, the picture stays blank and the curve flat."""
+def _paint_error(error: Array, amplitude: float, painter: QPainter, area: QRectF) -> None:
+    """Where there is none, the picture stays blank. A curve is to the scale of the signal, which has that amplitude."""
     largest = float(np.abs(error).max()) or 1
     image = as_image(np.abs(error))
     if image is None:
         painter.fillRect(area, QColor(theme.colours().canvas))
-        pictures.paint_curve(painter, area.adjusted(3, 3, -3, -3), error, (-largest, largest), QColor(theme.ERROR))
+        reach = max(amplitude, float(np.abs(error).max()))
+        pictures.paint_curve(painter, area.adjusted(3, 3, -3, -3), error, (-reach, reach), QColor(theme.ERROR))
         return
     pixels = pictures.tinted(theme.ERROR, (image.max(axis=2) if image.ndim == 3 else image) / largest)
     covered = pictures.paint_pixels(painter, area, pixels)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Qt, Signal
-from PySide6.QtGui import QColor, QFontMetrics, QResizeEvent, QShowEvent
+from PySide6.QtCore import QPointF, Signal
+from PySide6.QtGui import QColor, QFontMetricsF, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from qtquant.gui import theme
+from qtquant.gui.elision import elided_name
 from qtquant.gui.icons import Icon
 from qtquant.gui.layouts import column, pane, row
 from qtquant.gui.plots import Plot, bars, byte_unit, pen
@@ -127,10 +128,8 @@ class CostChart(QWidget):
     def _name_bars(self) -> None:
         """Where there is room for some letters of each name."""
         axis, room = self.plot.getAxis("bottom"), self.plot.width() * 0.86 / max(len(self.names), _FEWEST_SLOTS)
-        metrics = QFontMetrics(font(larger=0.9))
-        names = [
-            metrics.elidedText(name, Qt.TextElideMode.ElideRight, int(room) - 4) for name in self.names[:_MOST_NAMED]
-        ]
+        metrics = QFontMetricsF(font(larger=0.9))
+        names = [elided_name(name, metrics, room - 4) for name in self.names[:_MOST_NAMED]]
         is_legible = room >= theme.lines(3.2) and len(self.names) <= _MOST_NAMED
         ends = [
             (len(self.names) * share - 0.5, text)

@@ -49,7 +49,7 @@ class HistogramPlot(Plot):
         if not log and tallest > self.top:
             zeros = max(counts.zero_share for counts in self.series)
             hangs = is_mirrored and self.series[1].heights.max() == tallest
-            text = f"{percent_text(100 * zeros)} zeros, off the scale"
+            text = f"{percent_text(100 * zeros)} zeros" + (", off the scale" if len(series) > 1 else "")
             self._note(text, 0.02 * (span[1] - span[0]), -self.top if hangs else self.top, (0, 1 if hangs else 0))
 
     def _draw(self, counts: Counts, heights: Array, colour: str) -> None:

@@ -128,7 +128,12 @@ class LayersPage(PagePane):
         explanation = "Click to change it, for all selected rows. An arrow leads to what the next run will do."
         return [
             Column("name", "Layer", lambda layer: layer.name, stretches=not self.all_figures.isChecked()),
-            Column("op", "Operator", lambda layer: title_of(graph, nodes[layer.name]), tone=lambda layer: Tone.QUIET),
+            Column(
+                "op",
+                "Operator",
+                lambda layer: title_of(graph, nodes[layer.name]).partition(" +")[0],
+                tone=lambda layer: Tone.QUIET,
+            ),
             Column(
                 "precision",
                 "Precision",

@@ -1,6 +1,5 @@
 """The Runs page: size against score, all runs in a table, and what differs between two recipes."""
 
-
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QCheckBox

@@ -120,7 +120,8 @@ class Tiles(QWidget):
             self.score.show_figure("Accuracy", "–", "Not measured", "It needs samples.")
             return
         earlier = same_score(left.measurement, score)
-        needed = f"needs {points_text(score, score.levels.good)}"
+        # An original that scores next to nothing sets a level below zero.
+        needed = f"needs {points_text(score, score.levels.good)}" if score.levels.good > 0 else "nothing to lose"
         # The margin is that of the difference from the original.
         remark = f"± {score.margin:.1f}; {needed}"
         if left.run and earlier and earlier.result is not None and score.result is not None:
@@ -199,7 +200,7 @@ def _show_amount(
 
 def _comparison(before: int, amount: int) -> str:
     ratio = max(before, amount) / max(min(before, amount), 1)
-    if ratio < 1.005:
+    if ratio < 1.01:
         return "As before"
     if ratio < 1.1:
         return f"{abs(amount - before) / before:.0%} {'less' if amount < before else 'more'} than {size_text(before)}"

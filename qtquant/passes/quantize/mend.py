@@ -115,7 +115,9 @@ class _Search:
         """A layer's own rule is the user's last word."""
         is_real = any(self.graph.tensors[name].is_float for name in (*node.inputs, *node.outputs) if name)
         is_widest = self._earlier_widths.get(node.name) is Compute.FLOAT
-        return is_real and not is_widest and not self._context.settings.annotate.layer_precision.of(node)
+        settings = self._context.settings
+        has_rule = settings.annotate.layer_precision.of(node) or settings.calibrate.layer_range.of(node)
+        return is_real and not is_widest and not has_rule
 
     def _ruined_in(self, trial: _Trial) -> list[Node]:
         damage, known = trial.damage, {node.name for node in self.ruined}

@@ -1,0 +1,23 @@
+"""Shortening a layer's name so that it can still be told from its neighbours'."""
+
+import re
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFontMetricsF
+
+# Up to the last number that is no part of a word, as the 13 in "Conv2d_13_pointwise", and what follows it.
+_AROUND_NUMBER = re.compile(r"(.*(?<![^\W_])\d+)([\W_].*|)")
+_LETTERS_KEPT = 4
+
+
+def elided_name(name: str, metrics: QFontMetricsF, width: float) -> str:
+    """Layers differ by their numbers, which cutting out the middle would lose."""
+    if metrics.horizontalAdvance(name) <= width:
+        return name
+    parts = _AROUND_NUMBER.fullmatch(name)
+    if parts is None:
+        return metrics.elidedText(name, Qt.TextElideMode.ElideMiddle, width)
+    head, tail = parts.groups()
+    room = max(width - metrics.horizontalAdvance(head), metrics.horizontalAdvance(f"{tail[:_LETTERS_KEPT]}…") + 1)
+    tail = metrics.elidedText(tail, Qt.TextElideMode.ElideRight, room)
+    return metrics.elidedText(head + tail, Qt.TextElideMode.ElideLeft, width)
