@@ -16,7 +16,9 @@ def elided_name(name: str, metrics: QFontMetricsF, width: float) -> str:
         return name
     parts = _AROUND_NUMBER.fullmatch(name)
     if parts is None:
-        return metrics.elidedText(name, Qt.TextElideMode.ElideMiddle, width)
+        # A path differs from its neighbours at its end, and a single word is known by its start.
+        mode = Qt.TextElideMode.ElideRight if name.isalpha() else Qt.TextElideMode.ElideMiddle
+        return metrics.elidedText(name, mode, width)
     head, tail = parts.groups()
     room = max(width - metrics.horizontalAdvance(head), metrics.horizontalAdvance(f"{tail[:_LETTERS_KEPT]}…") + 1)
     tail = metrics.elidedText(tail, Qt.TextElideMode.ElideRight, room)

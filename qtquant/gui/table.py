@@ -103,7 +103,8 @@ class _Rows(QAbstractTableModel):
             # Of costs, the greatest are what one looks for.
             return (Qt.SortOrder.DescendingOrder if column.bar else Qt.SortOrder.AscendingOrder).value
         if role == _Role.TextAlignmentRole:
-            return _alignment(column)
+            # A title at the far end of a bar would stand away from its figures.
+            return Qt.AlignmentFlag.AlignCenter if column.bar else _alignment(column)
         return None
 
 

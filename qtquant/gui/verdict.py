@@ -1,6 +1,7 @@
 """The strip above every page: the verdict with what would change it, or before a run, what to do next."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import QRectF, Qt
@@ -11,18 +12,19 @@ from qtquant.findings import Code
 from qtquant.gui import theme
 from qtquant.gui.grades import GRADE_TONES
 from qtquant.gui.layouts import Look, clear, column, pane, row
+from qtquant.gui.page import Page
 from qtquant.gui.services import Services
 from qtquant.gui.theme import Tone
 from qtquant.gui.views.topics import topic_buttons
-from qtquant.gui.widgets import Label, command_button, tip
+from qtquant.gui.widgets import Label, button, command_button, tip
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade
-from qtquant.wording import capitalized, size_text
+from qtquant.wording import capitalized, counted, size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Suitability, suitability
 from qtquant.workspace.sides import Side
 from qtquant.workspace.standing import caveat_of, flash_bytes, headline, points_text, same_score, score_title
-from qtquant.workspace.topics import gathered, verdict_topic
+from qtquant.workspace.topics import finding_topics, gathered, verdict_topic
 
 
 class VerdictBar(QWidget):
@@ -92,6 +94,12 @@ class VerdictBar(QWidget):
                 value = Label(figure.value, Tone.BAD if figure.fails else Tone.PLAIN, bold=True)
                 parts = Label(figure.title, Tone.QUIET), Label(figure.before), value, Label(figure.after, Tone.QUIET)
                 self._figures.addWidget(pane(row(*(part for part in parts if part.text()), spacing=5)))
+
+        # A green strip must not be all that is seen of a run that has warnings.
+        warnings = sum(topic.is_warning for topic in finding_topics(run))
+        if warnings and verdict.grade is Grade.GOOD and not self._in_full:
+            show = partial(self._services.show_page, Page.SUMMARY)
+            self._figures.addWidget(button(counted(warnings, "warning"), show, "They are on the Summary.", Look.LINK))
 
         if self._document.is_for_other_device(run):
             self._buttons.addWidget(command_button(self._services.commands["run"], "Run for this device", Look.PRIMARY))

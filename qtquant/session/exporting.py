@@ -118,7 +118,8 @@ def arduino_findings(model: Model, recipe: Recipe) -> list[Finding]:
     board, needs = recipe.device.found_board(), micro_requirement(model)
     if not (board and board.arduino and is_newer_than_arduino(needs)):
         return []
-    text = f"Arduino's port of Micro, Chirale_TensorFlowLite 2.0.0, is too old for {needs.cause}, and may not say so"
+    port = "Arduino's port of Micro, Chirale_TensorFlowLite 2.0.0"
+    text = f"{port}, is too old for {needs.cause}, and may give wrong answers without an error"
     return [Finding(Code.OLD_RUNTIME, text, remedies=(needs.remedy,) if needs.remedy else ())]
 
 

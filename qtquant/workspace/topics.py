@@ -51,8 +51,8 @@ def gathered(findings: Iterable[Finding]) -> list[Topic]:
     return sorted(map(_topic_of, by_code.values()), key=_urgency)
 
 
-def _urgency(topic: Topic) -> tuple[bool, bool]:
-    return not topic.is_warning, not (topic.remedies or topic.next_step)
+def _urgency(topic: Topic) -> tuple[bool, bool, bool]:
+    return not topic.is_warning, not (topic.remedies or topic.next_step), topic.is_good_news
 
 
 def _topic_of(findings: Sequence[Finding]) -> Topic:
@@ -70,6 +70,8 @@ def _remedies_of(finding: Finding) -> tuple[Remedy, ...]:
     """A title that lists recipe keys, or leans on the finding's text, is too little for a button."""
     if finding.code is Code.PREPROCESSING:
         return tuple(replace(remedy, title="Use the suggested preprocessing") for remedy in finding.remedies)
+    if finding.code is Code.OLD_RUNTIME:
+        return tuple(replace(remedy, title="Convert for that port") for remedy in finding.remedies)
     undo = {"quantize.mend": False}
     return tuple(
         replace(each, title="Run without mending") if each.values == undo else each for each in finding.remedies
@@ -99,13 +101,17 @@ def verdict_topic(run: Run, *, has_samples: bool) -> Topic:
     return Topic((verdict.text,), layers=cause.layers if cause else (), remedies=remedies, next_step=next_step)
 
 
+def finding_topics(run: Run) -> list[Topic]:
+    """With what an export for its board would warn of."""
+    return gathered([*run.findings_beside_verdict, *(arduino_findings(run.model, run.recipe) if run.recipe else ())])
+
+
 def run_topics(result: Side, original: Side) -> list[Topic]:
     """All but what the verdict says."""
     run = result.run
     assert run is not None
     topics = [
-        *gathered(run.findings_beside_verdict),
-        *gathered(arduino_findings(run.model, run.recipe) if run.recipe else ()),
+        *finding_topics(run),
         *_of_flash(run),
         *_of_own_ram_limit(run),
         *_of_errors(result, original),

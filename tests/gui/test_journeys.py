@@ -73,7 +73,7 @@ def test_a_detector_with_wrong_preprocessing_is_mended_by_the_findings_button(us
     samples = user.show("Samples")
     (answer,) = samples.view.answers
     assert all(isinstance(side, Objects) and len(side.classes) for side in (answer.truth, answer.left, answer.right))
-    changes = [abs(float(text.replace("−", "-"))) for text in user.column(samples.table, "Points")]
+    changes = [abs(float(text.replace("−", "-"))) for text in user.column(samples.table, "Change")]
     assert changes == sorted(changes, reverse=True)
     assert changes[0] > 0
     assert "Top-1" not in user.show("Runs").table.titles

@@ -182,6 +182,11 @@ class Picture:
             return theme.line()
         return QColor(theme.ORANGE) if self._holds_any(index, self.marked) else self.style(index).colour
 
+    @cached_property
+    def _edges_into(self) -> Array:
+        """How many end at each box."""
+        return np.bincount(self.layout.ends[:, 1])
+
     def _paint_edges(self, painter: QPainter, edges: Array, *, with_shapes: bool) -> None:
         # A tensor with several readers has its shape written once.
         labelled: dict[str, QRectF] = {}
@@ -196,11 +201,12 @@ class Picture:
 
             name = self.layout.tensors[edge]
             tensor = self.graph.tensors[name]
-            if with_shapes and tensor.shape and name not in labelled:
+            # Where edges meet, there is no room for a text between them.
+            if with_shapes and tensor.shape and name not in labelled and self._edges_into[target] == 1:
                 text = shape_text(tensor.open_shape or tensor.shape)
                 width = painter.fontMetrics().horizontalAdvance(text) + 4
                 # Beside the arrowhead, on the side from which the edge does not come.
-                area = QRectF(tip.x() - width - 6 if offset > 0 else tip.x() + 6, tip.y() - 14, width, 12)
+                area = QRectF(tip.x() - width - 6 if offset > 0 else tip.x() + 6, tip.y() - 15.5, width, 12)
                 if not any(map(area.intersects, labelled.values())):
                     labelled[name] = area
         painter.setPen(theme.quiet())
@@ -221,10 +227,12 @@ class Picture:
             _paint_ring(painter, box, theme.text(), gap=5 if marked else 2)
         _paint_frame(painter, box, colour)
 
-        title = f"▸ {block.title}" if block else title_of(self.graph, nodes[0])
+        title = block.title if block else title_of(self.graph, nodes[0])
         name = counted(len(nodes), "operator") if block else nodes[0].name
         header, footer = box.adjusted(7, 0, -7, -_HEADER), box.adjusted(7, _HEADER, -7, -1)
         tag_width = QFontMetricsF(fonts.small).horizontalAdvance(tag)
+        if block:
+            name = f"▸ {name}"
         _write(painter, header, title, fonts.title, theme.legible_on(colour), _LEFT)
         _write(painter, footer, tag, fonts.small, theme.quiet(), _RIGHT)
         _write(painter, footer.adjusted(0, 0, -tag_width - 5, 0), name, fonts.name, theme.text(), _LEFT)

@@ -60,10 +60,10 @@ class CostChart(QWidget):
         self._front = LayerCosts(Basis.CONSTANTS)
         self._back: LayerCosts | None = None
         self._note = ""
-        self._marker = pg.LinearRegionItem(
-            movable=False, pen=pen(theme.GREY, dashed=True), brush=theme.faded(theme.GREY, 22)
-        )
+        self._marker = pg.LinearRegionItem(movable=False, pen=pg.mkPen(None), brush=theme.faded(theme.GREY, 60))
         self._marker.setZValue(-1)
+        # The axis makes room for digits, and would cut off the tails of letters.
+        self.plot.getAxis("bottom").setHeight(theme.lines(1.5))
 
         # What the bars are. It is for the card's heading, and is not laid out here.
         self.note = Label(tone=Tone.QUIET)
@@ -188,7 +188,9 @@ class CostChart(QWidget):
         places = [place for place, name in enumerate(self.names) if name in selected]
         self._marker.setVisible(len(places) == 1)
         if len(places) == 1:
-            self._marker.setRegion((places[0] - 0.5, places[0] + 0.5))
+            # Among hundreds of bars, a band of one bar's width would not be seen.
+            reach = max(0.5, len(self.names) / 200)
+            self._marker.setRegion((places[0] - reach, places[0] + reach))
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show_selection()

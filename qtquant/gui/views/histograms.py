@@ -236,7 +236,9 @@ class Histograms(Pane):
             self._draw_error(before, after)
 
     def _draw_error(self, before: Array, after: Array) -> None:
-        error, subject = after - before, "Difference" if self.document.baseline else "Error"
+        # A pass that fuses changes the weights, and not what the model computes.
+        is_error = self.document.baseline is None and self.document.step is None
+        error, subject = after - before, "Error" if is_error else "Difference"
         if not error.any():
             self.error_plot.show_message("None at all")
             self._error_title.say(subject)

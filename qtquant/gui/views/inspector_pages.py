@@ -78,7 +78,7 @@ def _heading(title: str) -> str:
 def _table(title: str, rows: Sequence[_Row]) -> str:
     if not rows:
         return ""
-    left = f"<td style='color:{theme.quiet().name()}; padding-right:8px' width=45%>"
+    left = f"<td style='color:{theme.quiet().name()}; padding-right:8px; white-space:nowrap'>"
     cells = "".join(f"<tr>{left}{_explained(caption)}</td><td>{escape(value)}</td></tr>" for caption, value in rows)
     return f"{_heading(title)}<table width=100%>{cells}</table>"
 
@@ -98,7 +98,9 @@ def _paragraphs(title: str, texts: Sequence[str]) -> str:
 
 def _tensor_rows(caption: str, tensor: Tensor) -> list[_Row]:
     """A row for the type and shape, and one for the scale and zero point of a quantized tensor."""
-    rows = [(caption, f"{tensor.dtype} {shape_text(tensor.open_shape or tensor.shape)}")]
+    # A line may otherwise break after a question mark, which a word joiner forbids.
+    shape = shape_text(tensor.open_shape or tensor.shape).replace("?", "?\N{WORD JOINER}")
+    rows = [(caption, f"{tensor.dtype} {shape}")]
     quantization = tensor.quantization
     if quantization and quantization.per_axis:
         rows.append(("", f"scales {quantization.scales.min():.3g} to {quantization.scales.max():.3g}"))

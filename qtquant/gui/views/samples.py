@@ -157,7 +157,12 @@ class SamplesPage(PagePane):
             explanation = "The change of the task's score on this sample alone, in points."
             columns.append(
                 Column(
-                    "change", "Points", lambda sample: _change_text(changes, sample), changes.score_change, explanation
+                    "change",
+                    "Change",
+                    lambda sample: _change_text(changes, sample),
+                    changes.score_change,
+                    explanation,
+                    tone=lambda sample: Tone.BAD if round(changes.score_change(sample) or 0, 1) < 0 else Tone.QUIET,
                 )
             )
         sqnr_db, explanation = right.sqnr_db, "Signal to noise of its outputs, against the original's."

@@ -61,9 +61,9 @@ class SummaryPage(PagePane):
         for chart in (self.flash, self.ram):
             chart.layer_picked.connect(lambda: services.show_page(Page.GRAPH))
         charts = row(spacing=GAP)
-        for title, chart in (("Where the flash goes", self.flash), ("RAM as the model runs", self.ram)):
+        for title, chart in (("Where the bytes go", self.flash), ("RAM as the model runs", self.ram)):
             charts.addWidget(card(row(heading(title), (chart.note, 1), spacing=10), (chart, 1)), 1)
-        foot = row((self.topics, 5), (self.work, 3), spacing=GAP)
+        foot = row((self.topics, 2), (self.work, 1), spacing=GAP)
         text = "Run, and this page says whether the model still does its job, whether it fits, and what to change."
         self.set_content(
             column(self.tiles, (charts, 10), (foot, 9), spacing=GAP), EmptyState.before_a_run(services, text)

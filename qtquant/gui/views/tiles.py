@@ -10,7 +10,7 @@ from qtquant.gui.layouts import GAP, as_card, row
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, paint_bar, tip
 from qtquant.measure.figures import DEVICE_TIME, LATENCY, RAM, count_text
-from qtquant.measure.task_score import TaskScore
+from qtquant.measure.task_score import Grade, TaskScore
 from qtquant.wording import counted, size_text, time_text
 from qtquant.workspace.sides import Side
 from qtquant.workspace.standing import flash_bytes, points_text, ram_bytes, same_score, score_title, signed
@@ -23,7 +23,7 @@ class Gauge(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.setFixedHeight(12)
+        self.setFixedHeight(16)
         # Of the budget if there is one, and else of the model on the left.
         self.share: float | None = None
         self.has_budget = False
@@ -49,7 +49,7 @@ def _paint_share(painter: QPainter, track: QRectF, share: float) -> None:
     filled = QRectF(
         track.topLeft(), QSizeF(max(track.width() * min(share, 1 / share if share else 0), 3), track.height())
     )
-    paint_bar(painter, filled, Tone.LINK.colour)
+    paint_bar(painter, filled, theme.AFTER)
     if share > 1:
         painter.fillRect(QRectF(filled.right() - 1, track.top() - 3, 2, track.height() + 6), theme.text())
 
@@ -96,7 +96,8 @@ class Tile(QWidget):
     ) -> None:
         is_over = share is not None and share > 1
         self.title.say(title, explanation=explanation)
-        self.figure.say(figure, Tone.BAD if is_over else Tone.PLAIN, explanation=explanation)
+        fails = is_over or (score is not None and score.grade is Grade.BAD)
+        self.figure.say(figure, Tone.BAD if fails else Tone.PLAIN, explanation=explanation)
         self.remark.say(remark, Tone.BAD if is_over else Tone.QUIET)
         self.gauge.share, self.gauge.score = share, score
         self.gauge.update()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,9 @@ class Tradeoff(Plot):
         ys = np.array([point.score for point in self.points])
         front = pareto_front(list(zip(xs.tolist(), ys.tolist(), strict=True)))
         self.plot(xs[front], ys[front], pen=pen(theme.colours().outline))
-        for point, x in reversed(list(zip(self.points, xs, strict=True))):
+        topmost_first = sorted(self.points, key=lambda point: not point.is_bad)
+        for point in reversed(topmost_first):
+            x = point.size / self._scale
             if point.margin:
                 whiskers = {"height": 2 * point.margin, "beam": self.viewRange()[0][1] / 80}
                 self.addItem(
@@ -108,7 +111,7 @@ class Tradeoff(Plot):
                 [point.score],
                 symbol=symbol,
                 symbolSize=_DOT + 4 * point.is_bad,
-                symbolBrush=point.colour,
+                symbolBrush=Tone.BAD.colour if point.is_bad else point.colour,
                 symbolPen=pen(theme.base()),
             )
 
@@ -126,7 +129,8 @@ class Tradeoff(Plot):
         metrics, frame = QFontMetricsF(font(larger=0.9)), self.getViewBox().sceneBoundingRect()
         pixels = list(map(self._pixel_of, self.points))
         taken = [QRectF(pixel.x() - _DOT / 2, pixel.y() - _DOT / 2, _DOT, _DOT) for pixel in pixels]
-        taken += self._lines(frame)
+        taken += [item.sceneBoundingRect().adjusted(3, 3, -3, -3) for item in self._fixed]
+        lines = self._lines(frame)
         named: list[Point] = []
         for point, pixel in zip(self.points, pixels, strict=True):
             # Points that hide each other share one label.
@@ -141,20 +145,21 @@ class Tradeoff(Plot):
             text = listed((other.side.short_name for other in here), 2)
             # A text item has a margin of 4 pixels all round.
             width, height = metrics.horizontalAdvance(text) + 8, metrics.height() + 8
-            for across, down in _ANCHORS:
+            # A label that crosses a line is better than none.
+            for obstacles, (across, down) in product((taken + lines, taken), _ANCHORS):
                 area = QRectF(pixel.x() - across * width, pixel.y() - down * height, width, height).adjusted(
                     3, 3, -3, -3
                 )
-                if frame.contains(area) and not any(map(area.intersects, taken)):
+                if frame.contains(area) and not any(map(area.intersects, obstacles)):
                     taken.append(area)
                     label = self.write(text, point.size / self._scale, point.score, theme.text(), (across, down))
                     self.labels.append((label, area))
                     break
 
     def _lines(self, frame: QRectF) -> list[QRectF]:
-        """In pixels: the whiskers, the two limits' lines, and the texts that are already there."""
+        """In pixels: the whiskers, and the two limits' lines."""
         view = self.getViewBox()
-        areas = [item.sceneBoundingRect().adjusted(3, 3, -3, -3) for item in self._fixed]
+        areas = []
         for point in self.points:
             pixel, half = self._pixel_of(point), point.margin / view.viewPixelSize()[1]
             areas.append(QRectF(pixel.x() - 1, pixel.y() - half, 2, 2 * half))
