@@ -30,7 +30,7 @@ _Index: TypeAlias = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
 # Column widths are fitted to about this many rows, so that a long table opens at once.
 _MEASURED_ROWS = 60
-_BAR_WIDTH, _ARROW_WIDTH, _PADDING = 54, 16, 6
+_BAR_WIDTH, _ARROW_WIDTH, _PADDING = 44, 16, 6
 
 
 @dataclass(frozen=True)
@@ -254,9 +254,9 @@ class Table(QTableView):
 
     def _fitting_width(self, column: Column, rows: Sequence[Any]) -> int:
         width_of = self.fontMetrics().horizontalAdvance
-        widest_text = max((width_of(column.text(row)) for row in rows), default=0)
-        # Bold text is wider.
-        cell_width = min(widest_text * 1.14, column.widest or self._widest_column) + _room_at_right(column)
+        # Bold text is wider, and a row that was not measured may be a little so.
+        widths = [width_of(column.text(row)) * (1.14 if column.bold(row) else 1.03) for row in rows]
+        cell_width = min(max(widths, default=0), column.widest or self._widest_column) + _room_at_right(column)
         cell_width += max(self.iconSize().width(), 16) + _PADDING if column.icon else 0
         return int(max(cell_width, min(width_of(column.title), self._widest_column))) + 2 * _PADDING + 2
 

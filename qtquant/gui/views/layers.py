@@ -150,7 +150,7 @@ class LayersPage(PagePane):
         if layer.weight_bits and layer.weight_bits != (32 if layer.precision == "float32" else 8):
             text += f", {layer.weight_bits}-bit weights"
         if layer.name in self._stored_widths:
-            text += f" stored as {self._stored_widths[layer.name]}"
+            text = f"{text.removesuffix(' weights')} stored as {self._stored_widths[layer.name]}"
         if (rule := self._pending.get(layer.name)) is None:
             return text
         wanted: list[str] = [rule.precision] if rule.precision else []

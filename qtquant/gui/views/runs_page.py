@@ -159,7 +159,7 @@ class RunsPage(PagePane):
         # The budget is the present device's, so that runs that were made for another can be held to it.
         budgets, task = self.document.budgets, current.measurement.task
         budget = (budgets.flash if shows_flash else budgets.ram) if budgets else None
-        good = task.levels.good if task and figure is figure_of(task) else None
+        good = task.levels.good if task and figure is figure_of(task) and task.levels.good > 0 else None
         self.plot.set_unit("left", _AXIS_UNITS.get(figure.unit, ""))
         self.plot.show_points(points, budget=budget, good=good)
 
