@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import Qt
@@ -233,7 +234,7 @@ class Histograms(Pane):
             self.plot.show_grid(step, values.codes, with_limits=not can_drag)
         self._summary = self.handles.hint if can_drag else _summary(values, sides[0], step)
         if values.paired and before is not None and after is not None:
-            self._draw_error(before, after)
+            self.services.turns.add(partial(self._draw_error, before, after))
 
     def _draw_error(self, before: Array, after: Array) -> None:
         # A pass that fuses changes the weights, and not what the model computes.
