@@ -146,6 +146,7 @@ def test_a_layers_weights_show_before_and_after_with_their_levels(ready):
     histograms.channel.setValue(3)
     assert histograms.readout.text().startswith("15 levels, ")
     histograms.noise.setValue(0)
+    ready.wait()
     assert histograms.error_plot.notes == ["None at all"]
     ready.click(histograms.log, pos=QPoint(6, histograms.log.height() // 2))
     ready.pick(histograms.subject, "Channel ranges")
