@@ -17,6 +17,8 @@ class PassId(Enum):
     EQUALIZE = "Equalize channels"
     SEPARATE = "Separate unlike values"
     EQUALIZE_GATED = "Equalize across gates"
+    EVEN_OUTLIERS = "Even out outliers"
+    SHRINK_OUTLIERS = "Shrink outliers"
     ANNOTATE = "Annotate"
     CALIBRATE = "Calibrate"
     MEND = "Mend"

@@ -104,8 +104,8 @@ def product_of(records: Iterable[Record], kind: type[P]) -> P | None:
 
 
 def widths_so_far(records: Iterable[Record]) -> Mapping[str, Compute]:
-    widened = product_of(records, Widened)
-    return widened.nodes if widened else {}
+    products = [record.product for record in records if isinstance(record.product, Widened)]
+    return {name: width for product in products for name, width in product.nodes.items()}
 
 
 def has_tiles(records: Iterable[Record]) -> bool:

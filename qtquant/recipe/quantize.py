@@ -90,6 +90,11 @@ class QuantizeSettings(Section):
     equalize: bool = setting(
         True, "Equalize channels", "Rescale channels between layers so that one range suits them all."
     )
+    even_outliers: bool = setting(
+        True,
+        "Even out outliers",
+        "Scale a transformer's outlying channels around its dense layers, and in dynamic mode rotate them. Needs data.",
+    )
     compensate_rounding: bool = setting(
         True, "Compensate rounding", "Let the weights not yet rounded make up for those that are. Needs data."
     )

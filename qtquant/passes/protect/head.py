@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from qtquant.graph import Graph, Node, Op
 from qtquant.graph.gates import gates_of
 from qtquant.graph.operators import Category, data_indices, operator_of
+from qtquant.graph.transformers import attentions_of, norms_of
 
 
 def scores_of(graph: Graph) -> set[str]:
@@ -21,16 +22,18 @@ def scores_of(graph: Graph) -> set[str]:
 def head_of(graph: Graph, outputs: Iterable[str]) -> list[Node]:
     """The nodes behind those outputs, back to the nearest layers, in execution order.
 
-    It leaves out what lies before a score, whose logits may be clipped, and before the model's own rounding.
+    It leaves out what lies before a score, whose logits may be clipped, and before the model's own rounding. It also
+    leaves out a transformer's residual stream, whose large channels are outliers and no values of another kind.
     """
     scores, names = scores_of(graph), set[str]()
+    normalized = {norm.source for norm in norms_of(graph)} if any(attentions_of(graph)) else set()
     pending = list(outputs)
     while pending:
         tensor = pending.pop()
         node = graph.producer(tensor)
         if node is None or node.name in names or tensor in scores or not graph.tensors[tensor].is_float:
             continue
-        if node.op in (Op.FAKE_QUANTIZE, Op.LOG_SOFTMAX):
+        if node.op in (Op.FAKE_QUANTIZE, Op.LOG_SOFTMAX) or tensor in normalized:
             continue
         names.add(node.name)
         if not is_layer(node):

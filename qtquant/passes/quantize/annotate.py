@@ -36,7 +36,7 @@ def _annotate(model: Model, context: Context[AnnotateSettings]) -> Model:
 
 def annotated(model: Model, index: int, context: Context[AnnotateSettings], widened: Mapping[str, Compute]) -> Model:
     settings = context.settings
-    model = model.with_graph(index, _with_lookups(model.graphs[index], context))
+    model = model.with_graph(index, _with_lookups(model.graphs[index], context, widened))
     choices = plan(model, index, settings, {**widths_so_far(context.history), **widened})
     graph = attach_grids(planned(model.graphs[index], choices), context)
     _report(graph, choices, context)
@@ -45,12 +45,13 @@ def annotated(model: Model, index: int, context: Context[AnnotateSettings], wide
     return model.with_graph(index, graph)
 
 
-def _with_lookups(graph: Graph, context: Context[AnnotateSettings]) -> Graph:
+def _with_lookups(graph: Graph, context: Context[AnnotateSettings], widened: Mapping[str, Compute]) -> Graph:
     settings, editor, exact = context.settings, Editor(graph), exact_tensors(graph)
     for node in graph.nodes:
         if settings.mode == "float16" or settings.layer_precision.of(node) == "float" or exact & {*node.outputs}:
             continue
-        if is_embedding(graph, node) and (settings.mode != "integer" or settings.packs_table(node)):
+        into_floats = settings.mode != "integer" or widened.get(node.name) is Compute.DYNAMIC
+        if is_embedding(graph, node) and (into_floats or settings.packs_table(node)):
             as_lookup(editor, node)
             context.changed("Look the rows up in a narrow table", node)
         elif is_embedding(graph, node) or is_lstm(node):

@@ -107,7 +107,7 @@ class Gauge:
         low, high = self._relevant_range(name)
         if np.isfinite([low, high]).any():
             expected, actual = expected.clip(low, high), actual.clip(low, high)
-        if not np.isfinite(expected.sum()):
+        if not np.isfinite(expected).all():
             expected, actual = expected[np.isfinite(expected)], actual[np.isfinite(expected)]
         error = actual - expected
         if not error.any():

@@ -15,7 +15,8 @@ def fragile_nodes(graph: Graph) -> dict[str, str]:
     reasons: dict[str, str] = {}
     for node in graph.nodes:
         if _makes_mask(graph, node):
-            reasons |= dict.fromkeys(_up_to_the_sum(graph, node), "it applies a mask whose size would drown the values")
+            names = [*_flag_arithmetic(graph, node), *_up_to_the_sum(graph, node)]
+            reasons |= dict.fromkeys(names, "it applies a mask whose size would drown the values")
     for name in graph.inputs:
         reasons |= dict.fromkeys(_normalization(graph, name), "it normalizes inputs too unlike in range for one scale")
     return reasons
@@ -30,6 +31,19 @@ def _makes_mask(graph: Graph, node: Node) -> bool:
         )
     affine = affine_of(graph, node) if node.op in (Op.MUL, Op.DIV) else None
     return bool(affine and affine.factor.max() <= _MASK_FACTOR)
+
+
+def _flag_arithmetic(graph: Graph, node: Node) -> list[str]:
+    """Such as `1 − flags`. An integer kernel may miss zero by a step, which the large factor would make a mask of."""
+    names, pending = [], list(node.inputs)
+    while pending:
+        source = graph.producer(pending.pop())
+        if source is None or source.name in names or not graph.tensors[source.output].is_float:
+            continue
+        if source.op is Op.CAST or affine_of(graph, source) or operator_of(source).category is Category.SHAPE:
+            names.append(source.name)
+            pending += source.inputs
+    return names
 
 
 def _up_to_the_sum(graph: Graph, node: Node) -> list[str]:

@@ -19,6 +19,7 @@ from qtquant.passes.quantize.annotate import annotated
 from qtquant.passes.quantize.calibrate import CalibrateSettings, calibrated
 from qtquant.passes.quantize.constants import with_rounded_constants
 from qtquant.passes.quantize.damage import Damage, Gauge
+from qtquant.passes.quantize.outlying import Part, wide_parts
 from qtquant.passes.quantize.settings import AnnotateSettings, is_calibrated
 from qtquant.passes.records import widths_so_far
 from qtquant.recipe import Recipe
@@ -74,6 +75,8 @@ class _Search:
         self._trials_left = min(max(int(_TRIAL_MACS / (macs + 1)), _FEWEST_TRIALS), _MOST_TRIALS)
         self._calibration = samples.at_most(max(len(self._gauge.samples), min(self._trials_left, _CALIBRATION_SAMPLES)))
         self.ruined: list[Node] = []
+        # For a transformer, the titles of the parts that were widened as a whole.
+        self.ruined_parts: list[str] = []
 
     def measured(self, model: Model, widths: Widths) -> _Trial:
         graph = with_rounded_constants(model.graphs[self._index], layers=widths)
@@ -94,16 +97,46 @@ class _Search:
 
     def best(self, start: _Trial) -> _Trial | None:
         """None if the model is sound, or no widening is worth its cost."""
+        if by_parts := self._by_parts(start):
+            return by_parts
         trial = start
         for _ in range(_ROUNDS):
             if trial.damage.at_outputs.min() >= self._sound_db or not (ruined := self._ruined_in(trial)):
                 break
             self.ruined += ruined
             trial = self._grown(trial, ruined)
-        gains = np.minimum(trial.damage.at_outputs, self._sound_db + _WORTHWHILE_DB) - start.damage.at_outputs
-        if gains.max() < _WORTHWHILE_DB:
+        if self._gain(start, trial) < _WORTHWHILE_DB:
             return None
         return self._narrowed(trial) if self._context.settings.mends else trial
+
+    def _gain(self, before: _Trial, after: _Trial) -> float:
+        """At the output that gains most, up to where more is of no use."""
+        reached = np.minimum(after.damage.at_outputs, self._sound_db + _WORTHWHILE_DB)
+        return float((reached - before.damage.at_outputs).max())
+
+    def _by_parts(self, start: _Trial) -> _Trial | None:
+        """A transformer loses a little in each of many operators, and widening any few of them shows no gain.
+
+        So all its fragile parts are widened at once, and those that the outputs can do without are taken back.
+        """
+        parts = list(wide_parts(self.graph, self._context.settings.annotate.target))
+        if not parts or start.damage.at_outputs.min() >= self._sound_db:
+            return None
+        allowed = {node.name for node in self.graph.nodes if self._may_widen(node)}
+
+        def with_wide(chosen: list[Part]) -> _Trial:
+            return self._try({name: width for part in chosen for name, width in part.widths.items() if name in allowed})
+
+        best = with_wide(parts)
+        if self._gain(start, best) < _WORTHWHILE_DB:
+            return None
+        for part in reversed(parts[1:]):
+            others = [other for other in parts if other is not part]
+            narrower = with_wide(others) if part.widths else best
+            if self._gain(narrower, best) <= _TOLERANCE_DB:
+                parts, best = others, narrower
+        self.ruined_parts = [part.title for part in parts]
+        return best
 
     def _try(self, widths: Widths) -> _Trial:
         self._trials_left -= 1
@@ -213,16 +246,20 @@ def _mend(model: Model, context: Context[MendSettings]) -> Model:
             model = model.with_graph(index, mended.graphs[index])
             told = {finding.text for step in context.history for finding in step.findings}
             context.findings += [finding for finding in findings if finding.text not in told]
-        _report(model.graphs[index], search.ruined, start, best, slowdown, context)
+        _report(model.graphs[index], _ruined_text(search, best), start, best, slowdown, context)
     return model
 
 
+def _ruined_text(search: _Search, best: _Trial) -> str:
+    widened = [node for node in search.ruined if node.name in best.widths]
+    return listed(search.ruined_parts or [f"'{node.name}'" for node in widened or search.ruined])
+
+
 def _report(
-    graph: Graph, ruined: list[Node], start: _Trial, best: _Trial, slowdown: float, context: Context[MendSettings]
+    graph: Graph, ruined: str, start: _Trial, best: _Trial, slowdown: float, context: Context[MendSettings]
 ) -> None:
     bits, limit = context.settings.annotate.activation_bits, context.settings.limit
-    names = listed(f"'{node.name}'" for node in [node for node in ruined if node.name in best.widths] or ruined)
-    problem = f"{bits}-bit values ruin {names}"
+    problem = f"{bits}-bit values ruin {ruined}"
     before, after = start.damage.at_outputs, best.damage.at_outputs
     output = np.argmax(after - before)
     gain = f"from {before[output]:.0f} to about {after[output]:.0f} dB"
@@ -233,7 +270,7 @@ def _report(
             text += f", but {limit.exceeded_by(slowdown)}"
         context.warn(Code.RUINED, text, *widened, remedies=[limit.remedy(slowdown)])
         return
-    widths = listed(sorted({str(node.compute) for node in widened}))
+    widths = listed(sorted({str(node.compute) for node in widened if node.compute is not Compute.DYNAMIC}))
     text = f"{problem}, so {counted(len(widened), 'operator')} widened to {widths}, which takes the outputs {gain}"
     for name in graph.inputs:
         if any(node.name in best.widths for node in _first_readers(graph, name)):

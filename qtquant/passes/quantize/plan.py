@@ -12,6 +12,7 @@ from qtquant.graph.layers import has_batch_of_matrices, weights_of
 from qtquant.graph.lstm import is_lstm, is_plain_lstm
 from qtquant.graph.operators import CONTROL_FLOW, STATEFUL, Category, data_indices, operator_of
 from qtquant.graph.scaling import LINEAR_LAYERS, is_linear_layer
+from qtquant.graph.transformers import is_rotation
 from qtquant.passes.quantize.domains import outside_domain
 from qtquant.passes.quantize.exact import exact_nodes, exact_tensors
 from qtquant.passes.quantize.fragile import arithmetic_before, fragile_nodes
@@ -36,6 +37,8 @@ _SKIPPED_CONVOLUTION = Reason("quantize.skip_conv_layers lists it", chosen=True)
 _BETWEEN_FLOATS = Reason("it only moves or compares the results of float operators", chosen=True)
 _EXACT = Reason("it handles ids or indices, which no rounding may touch", chosen=True)
 _WIDENED = Reason("rounding would ruin its result", chosen=True)
+_ROTATION = Reason("it spreads outliers, which must happen before any rounding", chosen=True)
+_NO_WEIGHTS = Reason("it multiplies two computed matrices, and has no weights", chosen=True)
 _STATE = Reason("state is kept in float from call to call", chosen=True)
 _FEW_WEIGHTS = Reason("its weights are too few to be worth rounding without samples", chosen=True)
 # As in TensorFlow's converter.
@@ -47,6 +50,11 @@ class Choice:
     compute: Compute = Compute.FLOAT
     reason: Reason | None = None
 
+    @property
+    def gives_floats(self) -> bool:
+        """Though the recipe asks for integers."""
+        return self.reason is not None or self.compute is Compute.DYNAMIC
+
 
 def plan(model: Model, index: int, settings: AnnotateSettings, widened: Mapping[str, Compute]) -> dict[str, Choice]:
     """For each node of that graph, by name. `widened` names those that their usual width would ruin."""
@@ -54,7 +62,7 @@ def plan(model: Model, index: int, settings: AnnotateSettings, widened: Mapping[
     reasons = _skipped(graph, settings, strict=index == 0)
     exact = {node.name: _EXACT for node in exact_nodes(graph, exact_tensors(graph))}
     if settings.mode != "integer":
-        reasons |= exact
+        reasons |= exact | {node.name: _ROTATION for node in graph.nodes if is_rotation(graph, node)}
         return {node.name: _for_weights(graph, node, settings, reasons.get(node.name)) for node in graph.nodes}
     obstacles = fragile_nodes(graph) | _beyond_calibration(model, index, settings)
     reasons = {name: Reason(text) for name, text in obstacles.items()} | reasons
@@ -131,6 +139,8 @@ def _for_weights(graph: Graph, node: Node, settings: AnnotateSettings, reason: R
         return Choice(reason=_BY_RULE)
     if operator_of(node).weights is None and not is_lstm(node):
         return Choice(reason=reason if node.op is Op.GATHER else None)
+    if node.op is Op.BATCH_MATMUL and all(map(graph.producer, node.inputs)):
+        return Choice(reason=_NO_WEIGHTS)
     if reason := reason or _weight_obstacle(graph, node):
         return Choice(reason=reason)
     if node.op is Op.EMBEDDING_LOOKUP and settings.mode != "float16":
@@ -164,7 +174,7 @@ def _for_integers(
     # A layer's own rule wins over the keys that skip layers.
     if reason and not (precision and reason.chosen):
         return Choice(reason=reason)
-    if node.op is Op.EMBEDDING_LOOKUP and settings.packs_table(node):
+    if node.op is Op.EMBEDDING_LOOKUP and (settings.packs_table(node) or width is Compute.DYNAMIC):
         return Choice(Compute.DYNAMIC)
     compute = width or (Compute(precision) if precision else Compute.integer(settings.activation_bits))
     if obstacle := _obstacle(graph, node, compute, settings.target):
@@ -225,7 +235,7 @@ def _following_neighbours(
         producers = filter(None, (graph.producer(node.inputs[index]) for index in data_indices(node)))
         sources = [producer.name for producer in producers]
         widths = {choices[name].compute for name in sources}
-        if sources and all(choices[name].reason or name in after_float for name in sources):
+        if sources and all(choices[name].gives_floats or name in after_float for name in sources):
             after_float.add(node.name)
         elif len(widths) == 1:
             (width,) = widths
