@@ -8,7 +8,7 @@ from qtquant.importers import Source
 from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
 from qtquant.session import Detail, Role, Session
-from tests.nets import Net, convert, declined, node_named, ops, outputs_of, small_cnn, sqnr, step_of
+from tests.nets import Net, convert, declined, node_named, ops, outputs_of, small_cnn, sqnr, step_of, weights_named
 
 TOKENS, WIDTH, WORDS = 12, 64, 50
 
@@ -86,14 +86,20 @@ def test_a_norm_without_attention_makes_no_transformer():
 
 
 @pytest.mark.parametrize("norm", NORMS)
-@pytest.mark.parametrize("preset", ["dynamic", "int8"])
-def test_evening_out_outliers_gains_much_on_other_samples(norm, preset):
+def test_evening_out_outliers_gains_much_on_other_samples(norm):
     model = transformer(norm)
-    evened = convert(model, preset, sentences(1))
-    plain = convert(model, preset, sentences(1), quantize__even_outliers=False, quantize__mend=False)
+    evened = convert(model, "dynamic", sentences(1))
+    plain = convert(model, "dynamic", sentences(1), quantize__even_outliers=False)
     assert sqnr(model, evened, sentences(2)) > sqnr(model, plain, sentences(2)) + 10
-    dense = [node for node in evened.file.model.main.nodes if node.name in ("query", "mixed", "up", "down")]
-    assert [evened.file.model.main.tensors[node.inputs[1]].dtype for node in dense] == [DType.INT8] * 4
+
+
+def test_shrinking_outliers_keeps_layers_in_int8_that_would_otherwise_be_mended_in_float():
+    model = transformer()
+    shrunk = convert(model, "int8", sentences(1))
+    plain = convert(model, "int8", sentences(1), quantize__even_outliers=False)
+    assert sqnr(model, shrunk, sentences(2)) > 30
+    assert weights_named(shrunk.file.model, "query").dtype is DType.INT8
+    assert weights_named(plain.file.model, "query").dtype is DType.FLOAT32
 
 
 @pytest.mark.parametrize(("preset", "pass_id"), [("dynamic", PassId.EVEN_OUTLIERS), ("int8", PassId.SHRINK_OUTLIERS)])

@@ -84,6 +84,8 @@ class Histograms(Pane):
         error_foot = row(
             Mark(Icon.DOT, theme.ERROR), (self._error_title, 1), Label("Applied", Tone.QUIET), 4, self.noise, spacing=0
         )
+        # Errors are small numbers with many digits, on a short axis.
+        self.error_plot.getAxis("bottom").setTickDensity(0.6)
         self._error_side = pane(column((self.error_plot, 1), error_foot, spacing=2))
         self._pages = QStackedWidget()
         self._pages.addWidget(self.message)

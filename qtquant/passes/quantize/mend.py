@@ -273,7 +273,7 @@ def _report(
     widths = listed(sorted({str(node.compute) for node in widened if node.compute is not Compute.DYNAMIC}))
     text = f"{problem}, so {counted(len(widened), 'operator')} widened to {widths}, which takes the outputs {gain}"
     for name in graph.inputs:
-        if any(node.name in best.widths for node in _first_readers(graph, name)):
+        if graph.tensors[name].is_float and any(node.name in best.widths for node in _first_readers(graph, name)):
             text += f"; the input '{name}' is read in {widths}"
     for node in widened:
         context.changed(f"Compute in {node.compute}", node)
