@@ -139,7 +139,10 @@ class Runner(QObject):
         function()
 
     def _start_next(self) -> None:
-        if not self._running and self._waiting and not self._closed:
+        # A job's answer may arrive after the close, when its listeners have nothing left to work on.
+        if self._closed:
+            return
+        if not self._running and self._waiting:
             self._running = self._waiting.popleft()
             self._thread = threading.Thread(target=self._work, args=(self._running,), name="qtquant-job", daemon=True)
             self._thread.start()
