@@ -18,6 +18,7 @@ from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.quantize.equalize import EqualizeSettings, pinned_layers
+from qtquant.passes.quantize.observe import scan_samples
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import PerLayer, Precision
 from qtquant.wording import counted, percent_text
@@ -85,10 +86,7 @@ def _rows(model: Model, index: int, tensors: list[str], samples: Samples, contex
         tokens = {name: value.reshape(-1, value.shape[-1]) for name, value in values.items()}
         return {name: rows[:: -(-len(rows) // _ROWS_A_SAMPLE)].copy() for name, rows in tokens.items()}
 
-    runner, found = Slice(model, tensors, graph=index), list[dict[str, Array]]()
-    for batch in samples.batches():
-        context.progress.advance(len(found), len(samples))
-        found += runner.scan(batch, some_tokens)
+    found = scan_samples(Slice(model, tensors, graph=index), samples, some_tokens, context.progress)
     return {name: np.stack([sample[name] for sample in found]) for name in tensors}
 
 

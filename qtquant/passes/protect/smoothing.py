@@ -18,6 +18,7 @@ from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.protect.outliers import OutlierSettings, dense_readers
+from qtquant.passes.quantize.observe import scan_samples
 from qtquant.passes.quantize.outlying import wide_parts
 from qtquant.passes.quantize.settings import is_calibrated
 from qtquant.passes.records import Widened
@@ -99,10 +100,7 @@ def _peak_ratios(
     def peaks_of(_: int, values: Batch) -> dict[str, Array]:
         return {name: np.abs(value).reshape(-1, value.shape[-1]).max(0) for name, value in values.items()}
 
-    runner, found = Slice(model, tensors, graph=index), list[dict[str, Array]]()
-    for batch in samples.batches():
-        progress.advance(len(found), len(samples))
-        found += runner.scan(batch, peaks_of)
+    found = scan_samples(Slice(model, tensors, graph=index), samples, peaks_of, progress)
     ratios = {}
     for name in tensors:
         peaks = np.max([sample[name] for sample in found], axis=0)

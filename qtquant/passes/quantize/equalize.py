@@ -16,7 +16,7 @@ from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
-from qtquant.passes.quantize.observe import raised_to_floors
+from qtquant.passes.quantize.observe import raised_to_floors, scan_samples
 from qtquant.passes.quantize.regions import Region, regions_of
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
@@ -80,16 +80,14 @@ def channel_peaks(
     tensors = [name for region in regions for name in region.tensors]
     floors = {gate.source: gate.floor for region in regions for gate in region.gates}
     runner = Slice(model, tensors, graph=index)
-    graph, found = model.graphs[index], list[dict[str, Array]]()
+    graph = model.graphs[index]
     rectified = {name for name in tensors if (node := graph.producer(name)) and node.activation is not Activation.NONE}
 
     def measure(_: int, values: Batch) -> dict[str, Array]:
         relevant = raised_to_floors(values, floors)
         return {name: _peak(value if name in rectified else np.abs(value)) for name, value in relevant}
 
-    for batch in samples.batches():
-        progress.advance(len(found), len(samples))
-        found += runner.scan(batch, measure)
+    found = scan_samples(runner, samples, measure, progress)
     return {name: _expected_peaks(np.nan_to_num([sample[name] for sample in found])) for name in tensors}
 
 

@@ -1,7 +1,8 @@
 """One sweep of the float model over the samples, keeping a histogram of each watched tensor."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from qtquant.graph.fake_quantize import without_rounding
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.histogram import Histogram
 from qtquant.progress import Progress
+
+T = TypeVar("T")
 
 # Values binned from one tensor, over all samples. The extremes are always exact.
 _BINNED_VALUES = 1 << 19
@@ -105,3 +108,12 @@ def _spread(values: Array, count: int, turn: int) -> Array:
 def _rows(values: Array, samples: int) -> Array:
     rows = values.reshape(-1, values.shape[-1])
     return rows[:: values.size * samples // _LOGIT_VALUES | 1].copy()
+
+
+def scan_samples(runner: Slice, samples: Samples, visit: Callable[[int, Batch], T], progress: Progress) -> list[T]:
+    """What `visit` makes of each sample's values."""
+    found: list[T] = []
+    for batch in samples.batches():
+        progress.advance(len(found), len(samples))
+        found += runner.scan(batch, visit)
+    return found
