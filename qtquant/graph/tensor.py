@@ -32,7 +32,7 @@ class Tensor:
     variable: bool = False
     # The name in the file, where that differs: files may repeat names, and inner ones can be shortened.
     stored_name: str | None = None
-    # The bytes of a constant that we carry but do not interpret: strings, sparse or block-wise weights.
+    # The bytes of a constant that we carry but do not interpret: strings, sparse weights or an unknown quantization.
     opaque: Constant | None = None
     # Schema fields that mean nothing to us, kept for the writer.
     foreign: Mapping[str, Any] = field(default_factory=dict)

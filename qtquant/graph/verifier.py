@@ -62,7 +62,7 @@ def _constants(graph: Graph) -> Iterator[str]:
             yield f"the values of '{name}' do not have its type and shape"
         if tensor.quantization:
             try:
-                tensor.quantization.broadcast(tensor.shape)
+                tensor.quantization.check(tensor.shape)
             except ValueError as error:
                 yield f"tensor '{name}': {error}"
 

@@ -20,6 +20,7 @@ _PRESET_WORDING = {
     "int4": ("4-bit weights", "Up to 8× smaller, at some loss."),
     "int16x8": ("16-bit activations", "More exact, in twice the RAM."),
     "dynamic": ("Dynamic range", "8-bit weights; needs no samples."),
+    "dynamic-int4": ("4-bit blocks", "For transformers: 7× smaller."),
     "weight-only": ("8-bit weights, float maths", "Small, but no faster."),
     "float16": ("16-bit float weights", "Half the size, next to no loss."),
     "float": ("Float, fused only", "No rounding at all."),

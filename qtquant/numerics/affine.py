@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,22 +18,24 @@ from qtquant.numerics.arrays import Array, along, is_tensorflow, round_away
 class QuantizationParameters:
     """One scale and zero point for a tensor, or one for each index along `quantized_dimension`.
 
+    With a `block_size`, there is a scale for each run of that many values along the last axis, and no zero point.
     The arguments are the keys of an interpreter's `quantization_parameters` dictionary.
     """
 
     scales: Array
     zero_points: Array
     quantized_dimension: int
+    block_size: int
 
     def __init__(
         self, scales: ArrayLike, zero_points: ArrayLike = 0, quantized_dimension: int = 0, block_size: int = 0
     ) -> None:
-        if block_size:
-            raise ValueError("block-wise quantization is not supported")
         scales = np.array(scales, np.float32).ravel()
         zero_points = np.array(zero_points).ravel()
         if np.any(zero_points != np.rint(zero_points)):
             raise ValueError("zero points must be whole numbers")
+        if block_size and zero_points.any():
+            raise ValueError("blocks have no zero points")
         if zero_points.size not in (1, scales.size):
             raise ValueError(f"{scales.size} scales need as many zero points, not {zero_points.size}")
         zero_points = np.broadcast_to(zero_points, scales.shape).astype(np.int64)
@@ -41,6 +44,7 @@ class QuantizationParameters:
         object.__setattr__(self, "scales", scales)
         object.__setattr__(self, "zero_points", zero_points)
         object.__setattr__(self, "quantized_dimension", int(quantized_dimension))
+        object.__setattr__(self, "block_size", int(block_size))
 
     @classmethod
     def from_details(cls, details: Mapping[str, Any]) -> QuantizationParameters:
@@ -65,22 +69,32 @@ class QuantizationParameters:
         codes = np.iinfo(np.dtype(dtype).name)
         return (codes.min - self.zero_point) * self.scale, (codes.max - self.zero_point) * self.scale
 
-    def broadcast(self, shape: tuple[int | None, ...]) -> tuple[Array, Array]:
-        """Scales and zero points shaped to broadcast against a tensor. Raises if they do not suit it."""
+    def check(self, shape: tuple[int | None, ...]) -> None:
+        """Raises if they do not suit a tensor of that shape."""
         if not self.scales.size:
             raise ValueError("the tensor is not quantized: it has no scale")
         if not np.all(np.isfinite(self.scales) & (self.scales > 0)):
             raise ValueError("every scale must be positive and finite")
-        axis = self.quantized_dimension
-        rank = len(shape)
-        if self.per_axis and not (-rank <= axis < rank and shape[axis] in (self.scales.size, None)):
-            raise ValueError(f"{self.scales.size} scales do not fit dimension {axis} of shape {tuple(shape)}")
+        axis, rank, count = self.quantized_dimension, len(shape), self.scales.size
+        if self.block_size:
+            sizes = [size or 0 for size in shape]
+            if not sizes or sizes[-1] % self.block_size or math.prod(sizes) != count * self.block_size:
+                raise ValueError(f"{count} blocks of {self.block_size} do not fit shape {tuple(shape)}")
+        elif self.per_axis and not (-rank <= axis < rank and shape[axis] in (count, None)):
+            raise ValueError(f"{count} scales do not fit dimension {axis} of shape {tuple(shape)}")
+
+    def broadcast(self, shape: tuple[int | None, ...]) -> tuple[Array, Array]:
+        """Scales and zero points shaped to broadcast against a tensor. Raises if they do not suit it."""
+        self.check(shape)
+        if self.block_size:
+            return self.scales.repeat(self.block_size).reshape([size or 0 for size in shape]), np.zeros((), np.int64)
+        axis, rank = self.quantized_dimension, len(shape)
         return along(self.scales, axis, rank), along(self.zero_points, axis, rank)
 
-    def _key(self) -> tuple[bytes, bytes, int]:
+    def _key(self) -> tuple[bytes, bytes, int, int]:
         # Under one scale the dimension means nothing, so it must not tell equal parameters apart.
         axis = self.quantized_dimension if self.per_axis else 0
-        return self.scales.tobytes(), self.zero_points.tobytes(), axis
+        return self.scales.tobytes(), self.zero_points.tobytes(), axis, self.block_size
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, QuantizationParameters) and self._key() == other._key()

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from qtquant.numerics.affine import QuantizationParameters
+
 ScaleRule: TypeAlias = Literal["mse", "max", "power2"]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The values `code × scale`, with one scale for the tensor or one for each output channel."""
+    """The values `code × scale`, with one scale for the tensor, for each output channel, or for each of its blocks."""
 
     bits: int = 8
     per_channel: bool = True
@@ -19,12 +21,19 @@ class Grid:
     scales: tuple[float, ...] | None = None
     # In steps: how much farther than halfway a value must lie to round away from zero.
     dead_zone: float = 0.0
+    # The inputs of a channel that share a scale. 0: all of them.
+    block_size: int = 0
 
     @property
     def largest_code(self) -> int:
         if self.codes:
             return max(abs(code) for code in self.codes)
         return (1 << (self.bits - 1)) - 1
+
+    def parameters(self, channel_axis: int) -> QuantizationParameters:
+        """Once it has its scales."""
+        assert self.scales is not None
+        return QuantizationParameters(self.scales, 0, channel_axis if self.per_channel else 0, self.block_size)
 
 
 @dataclass(frozen=True)

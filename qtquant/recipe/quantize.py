@@ -31,10 +31,20 @@ class QuantizeSettings(Section):
     per_channel_dense: bool = setting(
         True, "Per channel in dense layers", "Off, dense layers get one scale, which older runtimes need."
     )
+    block_size: int = setting(
+        0,
+        "Block size",
+        "In dynamic mode, give dense layers of 4 bits or fewer a scale for each block of this many inputs. "
+        "A multiple of 32, or 0 for no blocks.",
+        ge=0,
+        le=1024,
+        multiple_of=32,
+    )
     spare_sensitive_layers: bool = setting(
         True,
         "Spare sensitive layers",
-        "Keep depthwise and tiny layers at 8 bits, and below 4 bits the first and last too. Layer rules win.",
+        "Keep depthwise and tiny layers at 8 bits, below 4 bits the first and last too, and with a block size those "
+        "that cannot take blocks. Layer rules win.",
     )
     io_type: IoType = setting(
         "auto",
@@ -133,6 +143,8 @@ class QuantizeSettings(Section):
             raise Conflict("quantize.io_type", f"{self.io_type} needs mode 'integer', without simulation")
         if self.weight_bits != 8 and not self.has_integer_weights:
             raise Conflict("quantize.weight_bits", f"has no effect in mode '{self.mode}'")
+        if self.block_size and self.mode != "dynamic":
+            raise Conflict("quantize.block_size", f"has no effect in mode '{self.mode}'")
         if self.activation_bits != 8 and self.mode != "integer":
             raise Conflict("quantize.activation_bits", f"has no effect in mode '{self.mode}'")
         return self

@@ -35,7 +35,7 @@ from qtquant.recipe.task import TaskSettings
 T = TypeVar("T")
 FORMAT_VERSION = 1
 _DEFAULT_TARGET = "litert"
-PRESETS = ("int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only", "float16", "float", "tvm")
+PRESETS = ("int8", "int8-fast", "int4", "int16x8", "dynamic", "dynamic-int4", "weight-only", "float16", "float", "tvm")
 # The parts that describe the model, its samples and its device. A preset leaves them as they are.
 SITUATION = ("target", "device", "data", "task")
 # What Tune may change, besides adding layer rules.

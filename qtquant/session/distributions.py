@@ -103,10 +103,15 @@ def _weight_rows(graph: Graph | None, node: Node | None, stride: int = 1) -> Arr
     if node is None or tensor is None or not tensor.size or not tensor.shape:
         return None
     axis = channel_axis(node, len(tensor.shape))
-    rows = np.moveaxis(tensor.array, axis, 0).reshape(tensor.shape[axis], -1)[:, ::stride].astype(np.float32)
-    if quantization := tensor.quantization:
-        rows = (rows - quantization.zero_points[:, None].astype(np.float32)) * quantization.scales[:, None]
-    return np.asarray(rows, np.float32)
+
+    def by_channel(values: Array) -> Array:
+        whole = np.broadcast_to(values, tensor.shape)
+        return np.moveaxis(whole, axis, 0).reshape(tensor.shape[axis], -1)[:, ::stride].astype(np.float32)
+
+    if tensor.quantization is None:
+        return by_channel(tensor.array)
+    scales, zero_points = tensor.quantization.broadcast(tensor.shape)
+    return np.asarray((by_channel(tensor.array) - by_channel(zero_points)) * by_channel(scales))
 
 
 def _thinned(whole: Distribution, most: int) -> Distribution:
@@ -126,7 +131,7 @@ def _thinned(whole: Distribution, most: int) -> Distribution:
 
 
 def _with_grid(values: Distribution, tensor: Tensor | None) -> Distribution:
-    if tensor is None or tensor.quantization is None:
+    if tensor is None or tensor.quantization is None or tensor.quantization.block_size:
         return values
     limits = np.iinfo(tensor.dtype.numpy)
     zero_point = int(tensor.quantization.zero_points[0])

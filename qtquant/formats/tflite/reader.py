@@ -11,6 +11,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from qtquant.errors import ModelError
+from qtquant.formats.tflite.blocks import with_blocks_read
 from qtquant.formats.tflite.bounds import OverLimit, check_attachments, check_counts, check_shape
 from qtquant.formats.tflite.int4 import unpack_int4
 from qtquant.formats.tflite.layer_names import common_scope, layer_name
@@ -96,9 +97,10 @@ class _Reader:
         tensors = [self._tensor(tensor, fed=index in fed) for index, tensor in enumerate(graph.tensors or ())]
         names = {index: tensor.name for index, tensor in enumerate(tensors)} | {-1: ""}
         scope = common_scope([names[index] for operator in operators for index in _ints(operator.outputs)[:1]])
+        read = {*_ints(graph.outputs), *(index for operator in operators for index in _ints(operator.inputs))}
         return Graph(
             name=_text(graph.name),
-            tensors={tensor.name: tensor for tensor in tensors},
+            tensors={tensor.name: tensor for tensor in with_blocks_read(tensors, used=fed | read)},
             nodes=tuple(self._node(operator, names, scope) for operator in operators),
             inputs=tuple(names[index] for index in _ints(graph.inputs)),
             outputs=tuple(names[index] for index in _ints(graph.outputs)),

@@ -9,6 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import Builder
 
+from qtquant.formats.tflite.blocks import blocks_table, scales_tensor
 from qtquant.formats.tflite.int4 import pack_int4
 from qtquant.formats.tflite.options import write_options
 from qtquant.formats.tflite.reader import IDENTIFIER
@@ -78,6 +79,8 @@ class _Writer:
         self._buffers = [schema.BufferT()]
         self._buffer_indices: dict[tuple[object, DType], int] = {}
         self._codes: dict[tuple[Op, str, int], int] = {}
+        # Kept alive, since a buffer may be known by the address of its constant.
+        self._scales: list[Tensor] = []
 
     def content(self) -> bytes:
         file = schema.ModelT()
@@ -118,6 +121,11 @@ class _Writer:
         table = schema.SubGraphT()
         table.name = graph.name or None
         table.tensors = list(map(self._tensor, graph.tensors.values()))
+        for index, tensor in enumerate(graph.tensors.values()):
+            if tensor.quantization and (block_size := tensor.quantization.block_size):
+                table.tensors[index].quantization = blocks_table(block_size, scales_index=len(table.tensors))
+                self._scales.append(scales_tensor(tensor))
+                table.tensors.append(self._tensor(self._scales[-1]))
         table.operators = [self._operator(graph, node, places) for node in graph.nodes]
         table.inputs = _indices(places[name] for name in graph.inputs)
         table.outputs = _indices(places[name] for name in graph.outputs)

@@ -104,6 +104,8 @@ def _tensor_rows(caption: str, tensor: Tensor) -> list[_Row]:
     quantization = tensor.quantization
     if quantization and quantization.per_axis:
         rows.append(("", f"scales {quantization.scales.min():.3g} to {quantization.scales.max():.3g}"))
+        if quantization.block_size:
+            rows.append(("", f"one for each block of {quantization.block_size}"))
     elif quantization:
         sign = "−" if quantization.zero_point >= 0 else "+"
         rows.append(("", f"{quantization.scale:.4g} × (q {sign} {abs(quantization.zero_point)})"))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from qtquant.numerics.arrays import Array
+from qtquant.numerics.block_scales import storable_scales
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.fake_quantize import SMALLEST_SCALE
 
@@ -46,13 +47,48 @@ class Levels:
         return rounded
 
 
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """The values that each weight may take. The arrays have the weights' shape."""
+
+    levels: Levels
+    # Where it is False, only zero.
+    kept: Array | None = None
+    # What the levels are multiplied by. None where all of an output's weights have one scale, and are in its steps.
+    steps: Array | None = None
+
+    def of_inputs(self, inputs: Array | slice) -> "Choices":
+        kept, steps = (None if values is None else values[:, inputs] for values in (self.kept, self.steps))
+        return Choices(self.levels, kept, steps)
+
+    def nearest(self, values: Array, inputs: slice) -> Array:
+        """For the weights of those inputs."""
+        if self.steps is None:
+            nearest = self.levels.nearest(values)
+        else:
+            nearest = self.levels.nearest(values / self.steps[:, inputs]) * self.steps[:, inputs]
+        return nearest if self.kept is None else np.asarray(nearest * self.kept[:, inputs])
+
+
 def choose_levels(
     weights: Array, constraints: Constraints, floor: Array, importance: Array | None = None
 ) -> tuple[Levels, Array]:
     """The levels, and scales of shape (groups, 1, outputs) that are no less than `floor`.
 
-    `importance` weighs the error of each input's weights.
+    `importance` weighs the error of each input's weights. In blocks, the scales have the weights' own shape.
     """
+    grid = constraints.grid
+    if grid is None or not grid.block_size:
+        return _choose_by_group(weights, constraints, floor, importance)
+    size = grid.block_size
+    by_block = None if importance is None else importance.reshape(-1, size)
+    levels, scales = _choose_by_group(weights.reshape(-1, size, weights.shape[2]), constraints, floor, by_block)
+    return levels, storable_scales(scales).repeat(size, axis=1).reshape(weights.shape)
+
+
+def _choose_by_group(
+    weights: Array, constraints: Constraints, floor: Array, importance: Array | None
+) -> tuple[Levels, Array]:
     grid = constraints.grid
     shape = (len(weights), 1, weights.shape[2])
     if grid is None:
@@ -110,6 +146,9 @@ def _scales_by_spread(weights: Array, grid: Grid) -> Array:
 
 def _shrink_factors(grid: Grid) -> Array:
     """The factors to try on scales that clip nothing. Clipping pays more with few codes, or with one shared scale."""
+    if grid.block_size:
+        # So few weights have no tail to clip, but a slightly different step may happen to suit them.
+        return np.geomspace(1.12, 0.72 if grid.largest_code > 3 else 0.4, 12)
     has_many_codes = grid.largest_code > 31
     smallest = 0.8 if has_many_codes else 0.2
     count = 5 if has_many_codes else 18

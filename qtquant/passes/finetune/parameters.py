@@ -45,7 +45,7 @@ class LayerParameters:
         self._grid = grid = constraints.grid if constraints else None
         self._axis = layout_of(node).axis
         fine = np.float32(np.sqrt(np.mean(np.square(weights))) / 16 or 1)
-        self._scales = along(np.array(grid.scales, np.float32), self._axis, weights.ndim) if grid else np.array(fine)
+        self._scales = grid.parameters(self._axis).broadcast(weights.shape)[0] if grid else np.array(fine)
         codes = np.rint(weights / self._scales) if grid else weights / self._scales
         levels = None
         if grid:
@@ -64,9 +64,11 @@ class LayerParameters:
         self._stretch = tf.Variable(np.zeros_like(self._scales))
         self._bias = tf.Variable(bias_values(graph, node) / np.float32(_BIAS_UNIT))
         free = bool(grid and grid.scale_rule == "mse" and not (constraints and constraints.learned))
+        # A block's scale has too few bits to train.
+        self._trains_scales = free and not (grid and grid.block_size)
         self._floor = LayerMatrix(graph, node).scale_floor().ravel()
         self.variables = [self._latent, self._bias]
-        if free:
+        if self._trains_scales:
             self.variables.append(self._stretch)
 
     def _codes(self) -> Any:
@@ -95,7 +97,7 @@ class LayerParameters:
         if self.quantizer:
             # The blend leaves float rounding in what should be exact levels.
             codes = np.asarray(self.quantizer.quantized(np, codes)) * self._mask
-        if constraints and self._grid:
+        if constraints and self._grid and self._trains_scales:
             constraints = replace(constraints, grid=replace(self._grid, scales=tuple(np.ravel(scales).tolist())))
         node = editor.set_input(self.node, 1, replace(self._tensor.holding(codes * scales), constraints=constraints))
         set_bias(editor, node, self.bias().numpy())

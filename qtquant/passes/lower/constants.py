@@ -11,7 +11,7 @@ from qtquant.graph.lstm import is_lstm
 from qtquant.graph.operators import data_indices, operator_of
 from qtquant.graph.scaling import bias_values
 from qtquant.numerics.affine import QuantizationParameters, quantize
-from qtquant.numerics.arrays import Array, along
+from qtquant.numerics.arrays import Array
 from qtquant.numerics.fake_quantize import FakeQuantize
 from qtquant.passes.base import Context
 from qtquant.passes.lower.lstm import lower_lstm
@@ -46,10 +46,9 @@ def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, cont
             behind_dequantize(editor, node, index, weights.holding(weights.array.astype(np.float16)))
             context.changed("Store the weights as float16", node)
         return
-    assert grid.scales is not None
-    axis = channel_axis(node, len(weights.shape))
-    parameters = QuantizationParameters(grid.scales, 0, axis if grid.per_channel else 0)
-    codes = np.rint(weights.array / along(parameters.scales, axis, len(weights.shape))).astype(np.int8)
+    parameters = grid.parameters(channel_axis(node, len(weights.shape)))
+    scales, _ = parameters.broadcast(weights.shape)
+    codes = np.rint(weights.array / scales).astype(np.int8)
     stored = replace(weights.holding(codes), quantization=parameters)
     target, layout = context.settings.target, operator_of(node).weights
     if grid.largest_code <= 7:

@@ -27,7 +27,7 @@ def _prepare(model: Model, context: Context[ShapeSettings]) -> Model:
 
     def in_float32(graph: Graph) -> Graph:
         graph = _without_dead_nodes(graph, context)
-        _refuse_blocks(graph)
+        _refuse_unknown_quantization(graph)
         graph = _with_resets_absorbed(widen(graph, context), model, context)
         return _with_biases(graph, context)
 
@@ -43,12 +43,12 @@ def _without_dead_nodes(graph: Graph, context: Context[object]) -> Graph:
     return live
 
 
-def _refuse_blocks(graph: Graph) -> None:
+def _refuse_unknown_quantization(graph: Graph) -> None:
     for node in graph.nodes:
         if any("quantization" in graph.tensors[name].foreign for name in node.inputs if name):
             raise ModelError(
-                f"the weights of '{node.name}' are already quantized in blocks, which qtquant cannot take back to "
-                "float; convert the float model that it came from",
+                f"the weights of '{node.name}' are already quantized in a form that qtquant cannot take back to "
+                "float, such as blocks with zero points; convert the float model that it came from",
                 code=Code.ALREADY_QUANTIZED,
                 subject=Subject.layers([node.name]),
             )

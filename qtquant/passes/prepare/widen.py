@@ -36,9 +36,11 @@ def widen(graph: Graph, context: Context[object]) -> Graph:
         )
     known = [node for node in integer if node.op in OPERATORS]
     if layers := [node for node in known if not operator_of(node).converts]:
+        has_blocks = any(tensor.quantization and tensor.quantization.block_size for tensor in graph.tensors.values())
+        ranges = "Weights in blocks get new scales" if has_blocks else "Their ranges are kept"
         context.warn(
             Code.ALREADY_QUANTIZED,
-            f"{len(layers)} of the model's operators were already quantized. Their ranges are kept, and the accuracy "
+            f"{len(layers)} of the model's operators were already quantized. {ranges}, and the accuracy "
             "that they lost cannot be won back: convert the float model if you have it",
             *layers,
         )
@@ -96,6 +98,8 @@ def _learned_by(grid: FakeQuantize) -> Constraints | None:
 def _learned_grid(tensor: Tensor) -> Constraints | None:
     parameters = tensor.quantization
     if parameters is None or parameters.zero_points.any() or tensor.dtype not in (DType.INT8, DType.INT4):
+        return None
+    if parameters.block_size:
         return None
     bits = 4 if tensor.size and -7 <= tensor.array.min() <= tensor.array.max() <= 7 else 8
     return Constraints(Grid(bits, parameters.per_axis, scales=tuple(parameters.scales.tolist())), learned=True)

@@ -9,6 +9,7 @@ from qtquant.graph.scaling import layout_of
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.quantizers import parse_quantizer
 from qtquant.passes.base import Context
+from qtquant.passes.quantize.blocks import obstacle_to_blocks, report_blocks
 from qtquant.passes.quantize.settings import AnnotateSettings
 
 # An NPU stores small codes in fewer bits, and near halfway the choice between two costs next to nothing.
@@ -29,7 +30,10 @@ def attach_grids(graph: Graph, context: Context[AnnotateSettings]) -> Graph:
         else:
             constraints = _constraints(graph, node, weights, context, is_outer=node.name in outer)
         editor.set_input(node, layout_of(node).index, replace(weights, constraints=constraints))
-    return editor.finish()
+    gridded = editor.finish()
+    if context.settings.block_size:
+        report_blocks(gridded, context)
+    return gridded
 
 
 def _constraints(
@@ -52,6 +56,8 @@ def _constraints(
         text = f"the weights of '{node.name}' leave the grid that they came with, to meet the recipe"
         context.warn(Code.GRID_CHANGED, text, node)
     dead_zone = _DEAD_ZONE if settings.target.accelerator and bits <= 4 else 0.0
+    if bits <= 4 and settings.block_size and not obstacle_to_blocks(node, weights, settings.block_size):
+        return Constraints(Grid(bits, scale_rule=settings.weight_scale, block_size=settings.block_size))
     return Constraints(Grid(bits, per_channel, settings.weight_scale, dead_zone=dead_zone))
 
 
@@ -64,6 +70,10 @@ def _bits(graph: Graph, node: Node, weights: Tensor, context: Context[AnnotateSe
         return 8
     if settings.spare_sensitive_layers and settings.weight_bits < 8 and weights.size <= _FEW_WEIGHTS:
         context.declined("So few weights stay at 8 bits: they save nothing, and are often exact constants", node)
+        return 8
+    wants_blocks = settings.block_size and settings.weight_bits <= 4 and node.op is not Op.EMBEDDING_LOOKUP
+    if settings.spare_sensitive_layers and wants_blocks and obstacle_to_blocks(node, weights, settings.block_size):
+        context.declined("The weights stay at 8 bits: they cannot take blocks", node)
         return 8
     if settings.spare_sensitive_layers and settings.weight_bits < 4 and is_outer:
         context.declined("The first and last layers stay at 8 bits: they are sensitive", node)

@@ -20,6 +20,7 @@ class AnnotateSettings:
     activation_bits: int
     per_channel: bool
     per_channel_dense: bool
+    block_size: int
     spare_sensitive_layers: bool
     io_type: IoType
     # Every activation gets one fixed range, so nothing is calibrated.
@@ -44,6 +45,7 @@ class AnnotateSettings:
             activation_bits=quantize.activation_bits,
             per_channel=quantize.per_channel,
             per_channel_dense=quantize.per_channel_dense and recipe.profile.per_channel_dense,
+            block_size=quantize.block_size,
             spare_sensitive_layers=quantize.spare_sensitive_layers,
             io_type=recipe.io_type,
             global_scale=quantize.calibrate_mode == "global_scale",

@@ -39,7 +39,8 @@ class LayerMatrix:
         constraints = self.tensor.constraints
         assert constraints is not None
         if grid := constraints.grid:
-            scales = fit.scales.ravel()[: None if grid.per_channel else 1]
+            scales = fit.scales[0, :: grid.block_size].T if grid.block_size else fit.scales
+            scales = scales.ravel()[: None if grid.per_channel else 1]
             clustered = constraints.clusters and fit.levels.codes is not None
             codes = tuple(np.asarray(fit.levels.codes, int).tolist()) if clustered else grid.codes
             constraints = replace(constraints, grid=replace(grid, scales=tuple(scales.tolist()), codes=codes))

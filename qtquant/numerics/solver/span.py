@@ -4,7 +4,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from qtquant.numerics.arrays import Array
-from qtquant.numerics.solver.levels import Levels, pruning_mask
+from qtquant.numerics.block_scales import storable_scales
+from qtquant.numerics.solver.levels import Choices, pruning_mask
 
 # Inputs handled one at a time between two matrix products.
 _PANEL = 64
@@ -16,7 +17,7 @@ _SETTLING_STEPS = 5
 _TINY = 1e-30
 
 
-class Block:
+class Span:
     """Inside, inputs are in order of falling energy from last to first, which is the order of rounding."""
 
     def __init__(self, inputs: Array, damping: float, trust: float) -> None:
@@ -64,13 +65,23 @@ class Block:
         factors = np.clip(overlap / np.maximum(norm, _TINY), 0.5, 2)
         return np.asarray(np.where(norm > 0, factors, 1), np.float32)
 
-    def round(self, targets: Array, levels: Levels, kept: Array | None) -> Array:
-        """Codes chosen input by input, each making up for the errors before it (GPTQ, in its Cholesky form).
+    def rescale_blocks(self, targets: Array, codes: Array, scales: Array, block_size: int) -> Array:
+        """The scales after one sweep that moves each block's to its best place, given all the others."""
+        moments, scales = self._moments.take(self._restore, 1).take(self._restore, 2), scales.copy()
+        errors = targets - codes * scales
+        for start in range(0, codes.shape[1], block_size):
+            block = slice(start, start + block_size)
+            pull = (codes[:, block] * (moments[:, block] @ errors)).sum(1, keepdims=True)
+            norm = (codes[:, block] * (moments[:, block, block] @ codes[:, block])).sum(1, keepdims=True)
+            old = scales[:, start : start + 1]
+            new = storable_scales(np.clip(old + pull / np.maximum(norm, _TINY), old / 2, old * 2))
+            errors[:, block] -= codes[:, block] * (new - old)
+            scales[:, block] = new
+        return scales
 
-        `targets` are in steps. Where `kept` is False, the code is zero.
-        """
-        targets = targets[:, self.order]
-        kept = None if kept is None else kept[:, self.order]
+    def round(self, targets: Array, choices: Choices) -> Array:
+        """Values chosen input by input, each making up for the errors before it (GPTQ, in its Cholesky form)."""
+        targets, choices = targets[:, self.order], choices.of_inputs(self.order)
         diagonal = np.diagonal(self._factor, axis1=1, axis2=2)
         codes = np.empty_like(targets)
         errors = np.empty_like(targets)
@@ -85,15 +96,13 @@ class Block:
                 row = slice(index, index + 1)
                 panel_row = slice(offset, offset + 1)
                 correction = panel_feedback[:, panel_row, offset + 1 :] @ errors[:, index + 1 : stop]
-                code = levels.nearest(wanted[:, panel_row] + correction)
-                codes[:, row] = code if kept is None else code * kept[:, row]
+                codes[:, row] = choices.nearest(wanted[:, panel_row] + correction, row)
                 np.subtract(targets[:, row], codes[:, row], out=errors[:, row])
         return codes[:, self._restore]
 
-    def refine(self, targets: Array, codes: Array, levels: Levels, kept: Array | None) -> Array:
+    def refine(self, targets: Array, codes: Array, choices: Choices) -> Array:
         """The codes after one sweep that moves each to its best place, given all the others."""
-        codes = codes[:, self.order]
-        kept = None if kept is None else kept[:, self.order]
+        codes, choices = codes[:, self.order], choices.of_inputs(self.order)
         errors = targets[:, self.order] - codes
         diagonal = np.diagonal(self._moments, axis1=1, axis2=2)
         for start in range(0, codes.shape[1], _PANEL):
@@ -106,9 +115,7 @@ class Block:
                 row = slice(index, index + 1)
                 panel_row = slice(offset, offset + 1)
                 correction = pulls[:, panel_row, start:index] @ moves[:, :offset]
-                code = levels.nearest(wanted[:, panel_row] - correction)
-                if kept is not None:
-                    code = code * kept[:, row]
+                code = choices.nearest(wanted[:, panel_row] - correction, row)
                 np.subtract(code, codes[:, row], out=moves[:, panel_row])
                 codes[:, row] = code
             errors[:, panel] -= moves

@@ -1,0 +1,63 @@
+"""Which layers can have a scale for each block of their inputs, and what the user is told of the others."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from qtquant.findings import Code, Finding, Remedy, Severity, Subject
+from qtquant.graph import Compute, Graph, Node, Op, Tensor
+from qtquant.graph.layers import weighted_layers
+from qtquant.numerics.block_scales import LARGEST_BLOCK_SCALE, SMALLEST_BLOCK_SCALE
+from qtquant.passes.base import Context
+from qtquant.passes.quantize.settings import AnnotateSettings
+from qtquant.wording import counted, listed, percent_text
+
+# Where XNNPACK is off, LiteRT's own kernel takes the outputs this many at a time, and is wrong on the rest.
+_OUTPUTS_AT_A_TIME = 4
+# A layer's largest weight, under which float16 would leave its scales too few bits.
+_LEAST_PEAK = 256 * SMALLEST_BLOCK_SCALE
+# Of all weights. Fewer than this hardly change the size of the file.
+_NOTABLE_SHARE = 0.1
+
+
+def obstacle_to_blocks(node: Node, weights: Tensor, block_size: int) -> str:
+    """Empty if there is none."""
+    if node.op is not Op.FULLY_CONNECTED or node.compute is not Compute.DYNAMIC:
+        return "only dense layers have a kernel for blocks"
+    outputs, inputs = weights.shape
+    if inputs % block_size:
+        return f"the number of inputs is no multiple of {block_size}"
+    if outputs % _OUTPUTS_AT_A_TIME:
+        return f"the number of outputs is no multiple of {_OUTPUTS_AT_A_TIME}"
+    if not _LEAST_PEAK <= np.abs(weights.array).max() <= LARGEST_BLOCK_SCALE:
+        return "the scales would not fit float16"
+    return ""
+
+
+def report_blocks(graph: Graph, context: Context[AnnotateSettings]) -> None:
+    """Of a graph whose weights have their grids."""
+    settings, layers = context.settings, weighted_layers(graph)
+    sizes: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for node, weights in layers:
+        is_narrow = (settings.layer_weight_bits.of(node) or settings.weight_bits) <= 4
+        if is_narrow and weights.constraints and node.op is not Op.EMBEDDING_LOOKUP:
+            sizes[obstacle_to_blocks(node, weights, settings.block_size)][node.name] = weights.size
+    if not sizes:
+        text = "quantize.block_size has no effect: no dense layer has 4 bits or fewer"
+        context.warn(Code.SETTING_NOT_HONOURED, text, subject=Subject.setting("quantize.block_size"))
+    sizes.pop("", None)
+    total = sum(weights.size for _, weights in layers)
+    for obstacle, by_layer in sizes.items():
+        share = sum(by_layer.values()) / total
+        are_spared = settings.spare_sensitive_layers
+        remedy = Remedy("Narrow them without blocks", {"quantize.spare_sensitive_layers": False})
+        context.findings.append(
+            Finding(
+                Code.SETTING_NOT_HONOURED,
+                f"{'8 bits, and ' if are_spared else ''}no blocks for {counted(len(by_layer), 'layer')} with "
+                f"{percent_text(100 * share)} of the weights ({listed(map(repr, by_layer))}): {obstacle}",
+                Subject.layers(list(by_layer)),
+                (remedy,) if are_spared else (),
+                Severity.WARNING if share >= _NOTABLE_SHARE else Severity.NOTE,
+            )
+        )
