@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from qtquant.graph.graph import Graph
 from qtquant.graph.identifiers import Op
 from qtquant.graph.node import Node
 from qtquant.graph.operators import Category, data_indices, operator_of
-from qtquant.numerics.outliers import BLOCK, hadamard
+from qtquant.numerics.outliers import rotation
 
 _ROOTS = (Op.RSQRT, Op.SQRT)
+_SELECTS = (Op.SELECT, Op.SELECT_V2)
 _AVERAGES = (Op.MEAN, Op.SUM)
 _ARITHMETIC = (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.NEG)
 _IN_VARIANCE = (*_ARITHMETIC, *_AVERAGES, Op.SQUARE, Op.SQUARED_DIFFERENCE, Op.POW, Op.RELU, Op.MAXIMUM)
@@ -25,17 +27,59 @@ class Norm:
     nodes: tuple[Node, ...]
 
 
+@dataclass(frozen=True)
+class Mask:
+    """What hides some keys from some queries: a sum with large negative values, or a choice by flags."""
+
+    node: Node
+    tensor: str
+    # The position of the scores among the node's inputs.
+    scores_at: int
+
+
+@dataclass(frozen=True)
+class Attention:
+    # Of the queries and the keys.
+    product: Node
+    # The scaling and the masks, and last the softmax.
+    steps: tuple[Node, ...]
+    # Those that are computed, and so may differ from sample to sample.
+    masks: tuple[Mask, ...]
+    after_softmax: tuple[Node, ...]
+    # The product of the shares and the values.
+    mixing: Node
+
+    @property
+    def shares(self) -> str:
+        return self.steps[-1].output
+
+    @property
+    def masked_scores(self) -> list[str]:
+        """From the first mask up to the softmax."""
+        first = self.steps.index(self.masks[0].node) if self.masks else -1
+        return [node.output for node in self.steps[first:-1]]
+
+
 def is_transformer(graph: Graph) -> bool:
     return any(attentions_of(graph)) and any(norms_of(graph))
 
 
-def attentions_of(graph: Graph) -> Iterator[tuple[Node, ...]]:
-    """For each, what lies between its two matrix products: the scaling, the mask and the softmax."""
+def attentions_of(graph: Graph) -> Iterator[Attention]:
     for softmax in graph.nodes:
-        if softmax.op is not Op.SOFTMAX or not _is_multiplied(graph, softmax.output):
+        if softmax.op is not Op.SOFTMAX:
             continue
-        if (steps := _from_product(graph, softmax.inputs[0])) is not None:
-            yield (*steps, softmax)
+        before, after = _from_product(graph, softmax.inputs[0]), _to_product(graph, softmax.output)
+        if before and after:
+            masks = tuple(mask for pair in pairwise(before) if (mask := _mask_of(graph, *pair)))
+            yield Attention(before[0], (*before[1:], softmax), masks, after[:-1], after[-1])
+
+
+def _mask_of(graph: Graph, earlier: Node, node: Node) -> Mask | None:
+    if node.op not in (Op.ADD, Op.SUB, *_SELECTS):
+        return None
+    scores_at = node.inputs.index(earlier.output)
+    flags = node.inputs[0 if node.op in _SELECTS else 1 - scores_at]
+    return None if graph.tensors[flags].is_constant else Mask(node, flags, scores_at)
 
 
 def _computed_inputs(graph: Graph, node: Node) -> list[str]:
@@ -47,25 +91,29 @@ def _moves(node: Node) -> bool:
     return operator_of(node).category is Category.SHAPE
 
 
-def _is_multiplied(graph: Graph, tensor: str) -> bool:
-    return any(
-        reader.op is Op.BATCH_MATMUL or (_moves(reader) and _is_multiplied(graph, reader.output))
-        for reader in graph.consumers(tensor)
-    )
+def _to_product(graph: Graph, tensor: str, most_steps: int = 4) -> tuple[Node, ...]:
+    """The nodes that lead from the tensor to a matrix product, with that. Empty if none leads there."""
+    for reader in graph.consumers(tensor) if most_steps else ():
+        if reader.op is Op.BATCH_MATMUL:
+            return (reader,)
+        passes_on = reader.op is Op.MUL or _moves(reader)
+        if passes_on and reader.op is not Op.SHAPE and (later := _to_product(graph, reader.output, most_steps - 1)):
+            return (reader, *later)
+    return ()
 
 
-def _from_product(graph: Graph, tensor: str, most_steps: int = 8) -> tuple[Node, ...] | None:
-    """The nodes that lead to the tensor from a product of two computed matrices. None if none leads there."""
+def _from_product(graph: Graph, tensor: str, most_steps: int = 8) -> tuple[Node, ...]:
+    """A product of two computed matrices, and the nodes that lead from it to the tensor. Empty if there is none."""
     node = graph.producer(tensor)
     if node is None or not most_steps:
-        return None
+        return ()
     if node.op is Op.BATCH_MATMUL:
-        return () if len(_computed_inputs(graph, node)) == 2 else None
-    if node.op in (*_ARITHMETIC, Op.SELECT_V2) or _moves(node):
+        return (node,) if not any(graph.tensors[name].is_constant for name in node.inputs) else ()
+    if node.op in _ARITHMETIC or (_moves(node) and node.op is not Op.SHAPE):
         for name in _computed_inputs(graph, node):
-            if (earlier := _from_product(graph, name, most_steps - 1)) is not None:
+            if earlier := _from_product(graph, name, most_steps - 1):
                 return (*earlier, node)
-    return None
+    return ()
 
 
 def norms_of(graph: Graph) -> Iterator[Norm]:
@@ -139,4 +187,4 @@ def is_rotation(graph: Graph, node: Node) -> bool:
     if node.op is not Op.FULLY_CONNECTED or node.origins:
         return False
     weights = graph.tensors[node.inputs[1]]
-    return weights.data is not None and np.array_equal(weights.array, hadamard(BLOCK))
+    return weights.data is not None and np.array_equal(weights.array, rotation())

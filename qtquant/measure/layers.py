@@ -170,10 +170,10 @@ def _sum_errors(probe: Probe, samples: Samples, progress: Progress) -> dict[str,
         batch = samples.read(samples.positions[start : start + size])
         floats = probe.floats(batch)
         in_place, alone = probe.in_place(batch), probe.alone(floats)
+        real = probe.padding.real_tokens(batch)
         for node in probe.nodes:
-            expected = probe.relevant(node, floats[probe.results[node.name]])
-            own = probe.relevant(node, alone[node.output]) if node.output in alone else None
-            totals[node.name].add(
-                expected, probe.relevant(node, in_place[node.output]), own, probe.clipped(node, expected)
-            )
+            expected = probe.relevant(node, floats[probe.results[node.name]], real)
+            actual = probe.relevant(node, in_place[node.output], real)
+            own = probe.relevant(node, alone[node.output], real) if node.output in alone else None
+            totals[node.name].add(expected, actual, own, probe.clipped(node, expected))
     return totals

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from qtquant.backends.executor import Slice, blocked_nodes
+from qtquant.backends.padding import Padding
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Editor, Graph, Model, Node, Op, Tensor
 from qtquant.graph.layers import stored_constant
@@ -56,6 +57,7 @@ class Probe:
         wanted = [*self.results.values(), *self._feeds.values()]
         if not blocked:
             wanted += floats.outputs
+        self.padding = Padding(float_model)
         self._floats = Slice(float_model, wanted)
         self._in_place = Slice(self._model, [node.output for node in self.nodes])
         self.sample_bytes = 3 * sum(floats.tensors[name].nbytes for name in self._floats.outputs)
@@ -93,8 +95,12 @@ class Probe:
         """Each layer's result when it reads the float model's values."""
         return self._alone.run({fed: floats[origin] for fed, origin in self._feeds.items()})
 
-    def relevant(self, node: Node, values: Array) -> Array:
-        """The values, cut where all their readers saturate: calibration clips there on purpose, and at no cost."""
+    def relevant(self, node: Node, values: Array, real_tokens: Array) -> Array:
+        """The values without their padding, and cut where calibration clips on purpose."""
+        return self.padding.blanked(self.results[node.name], self._unsaturated(node, values), real_tokens)
+
+    def _unsaturated(self, node: Node, values: Array) -> Array:
+        """Cut where all their readers saturate, which costs nothing."""
         graph = self._model.main
         tensor, readers = graph.tensors[node.output], graph.consumers(node.output)
         if tensor.quantization is None or not readers or node.output in graph.outputs:

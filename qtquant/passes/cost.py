@@ -8,8 +8,9 @@ import numpy as np
 
 from qtquant.findings import Remedy
 from qtquant.graph import Compute, Graph, Node
-from qtquant.graph.layers import is_depthwise, multiply_accumulates
+from qtquant.graph.layers import is_depthwise, multiply_accumulates, weights_of
 from qtquant.graph.operators import Category, operator_of
+from qtquant.graph.transformers import is_rotation
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import PerLayer, Precision
 from qtquant.recipe.targets import BackendId
@@ -65,10 +66,10 @@ class TimeLimit:
 
     def _time(self, graph: Graph, widths: Widths) -> float:
         computes = {node.name: self._compute(node, widths) for node in graph.nodes}
-        total = _CALL
+        total, factors = _CALL, _ON_LITERT if self.backend is BackendId.LITERT else _ON_DEVICES
         for node in graph.nodes:
             compute = computes[node.name]
-            total += _OPERATOR + self._node_time(graph, node, compute)
+            total += _OPERATOR + _node_time(graph, node, compute, factors)
             for name in node.outputs:
                 for other in {computes[reader.name] for reader in graph.consumers(name)} - {compute}:
                     total += _OPERATOR + graph.tensors[name].size * self._conversion_time(compute, other)
@@ -79,23 +80,35 @@ class TimeLimit:
             return Compute(precision)
         return widths.get(node.name) or Compute.integer(self.activation_bits)
 
-    def _node_time(self, graph: Graph, node: Node, compute: Compute) -> float:
-        operator = operator_of(node)
-        if operator.reshapes or operator.category is Category.QUANTIZATION:
-            return 0.0
-        written = sum(graph.tensors[name].size for name in node.outputs)
-        if operator.category is Category.SHAPE:
-            return written * _MOVED_VALUE * (1.0 if compute is Compute.INT8 else _WIDE_MOVE)
-        factor = (_ON_LITERT if self.backend is BackendId.LITERT else _ON_DEVICES)[compute]
-        if products := multiply_accumulates(graph, node):
-            return products * (_DEPTHWISE_PRODUCT if is_depthwise(graph, node) else _PRODUCT) * factor
-        read = graph.tensors[node.inputs[0]].size if operator.category is Category.POOL else 0
-        return max(written, read) * _COMPUTED_VALUE * factor
-
     def _conversion_time(self, source: Compute, result: Compute) -> float:
         if self.backend is BackendId.LITERT and Compute.INT16 in (source, result):
             return _CONVERTED_VALUE * _16_BIT_CONVERSION_ON_LITERT
         return _CONVERTED_VALUE
+
+
+def dynamic_time(graph: Graph, node: Node) -> float:
+    """In nanoseconds, in a file whose layers round their inputs as it runs, and whose other operators are in float."""
+    if weights_of(graph, node) and not is_rotation(graph, node):
+        return _OPERATOR + _node_time(graph, node, Compute.INT8, _ON_LITERT)
+    return _OPERATOR + _node_time(graph, node, Compute.FLOAT, _ON_LITERT)
+
+
+def float_time(values: int, products_each: int = 0) -> float:
+    """Of an operator that is yet to be added to such a file."""
+    return _OPERATOR + values * (products_each * _PRODUCT or _COMPUTED_VALUE) * _ON_LITERT[Compute.FLOAT]
+
+
+def _node_time(graph: Graph, node: Node, compute: Compute, factors: Mapping[Compute, float]) -> float:
+    operator = operator_of(node)
+    if operator.reshapes or operator.category is Category.QUANTIZATION:
+        return 0.0
+    written = sum(graph.tensors[name].size for name in node.outputs)
+    if operator.category is Category.SHAPE:
+        return written * _MOVED_VALUE * (1.0 if compute is Compute.INT8 else _WIDE_MOVE)
+    if products := multiply_accumulates(graph, node):
+        return products * (_DEPTHWISE_PRODUCT if is_depthwise(graph, node) else _PRODUCT) * factors[compute]
+    read = graph.tensors[node.inputs[0]].size if operator.category is Category.POOL else 0
+    return max(written, read) * _COMPUTED_VALUE * factors[compute]
 
 
 def _rounded_up(slowdown: float) -> float:

@@ -108,6 +108,12 @@ class Classification(Task[_Mark]):
             return np.asarray(values[..., 0] > self.cut, np.int64)
         return np.asarray(values.argmax(2) if self.classes else values[..., 0], np.int64)
 
+    def counted(self, items: Items) -> Array:
+        """Which of the picks are of real tokens, and not of padding."""
+        if self.outputs[0] not in items.counted:
+            return np.ones((len(items), self.steps), bool)
+        return np.asarray(items.counted[self.outputs[0]].reshape(len(items), self.steps, -1).any(2))
+
     def mark(self, actual: Sequence[Array], expected: Sequence[Array], items: Items) -> list[_Mark]:
         picks, truth = self.picks(actual), self._labels(items) if self.labelled else self.picks(expected)
         in_top = np.zeros(len(picks), bool)
@@ -115,6 +121,7 @@ class Classification(Task[_Mark]):
             likeliest = np.argsort(-actual[self.outputs[0]].reshape(len(picks), -1), kind="stable")[:, :_TOP]
             in_top = (likeliest == truth).any(1)
         marks = []
+        truth = np.where(self.counted(items), truth, UNLABELLED)
         for own_picks, own_truth, is_in_top in zip(picks, truth, in_top, strict=True):
             if (known := own_truth != UNLABELLED).any():
                 marks.append(_Mark(own_picks[known], own_truth[known], is_in_top))

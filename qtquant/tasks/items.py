@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,12 +24,14 @@ class Items:
     """Each array here has one entry for each item along its first axis."""
 
     samples: Samples
+    # For the outputs that have padding, by position: which of their values are none, for each invocation.
+    counted: Mapping[int, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.samples) * self.samples.batch_size
 
     def unlabelled(self) -> Items:
-        return Items(replace(self.samples, source_labels=None, truth=Truth()))
+        return Items(replace(self.samples, source_labels=None, truth=Truth()), self.counted)
 
     @property
     def classes(self) -> Array | None:

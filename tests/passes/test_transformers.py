@@ -76,7 +76,9 @@ def test_norms_and_attention_are_found_in_any_spelling(norm):
     assert (first.source, second.source) == ("table", "sum")
     assert node_named(transformer(norm), "query").inputs[0] in {node.output for node in first.nodes}
     assert not {node.name for node in first.nodes} & {"table", "query", "sum"}
-    assert [[node.name for node in steps] for steps in attentions_of(graph)] == [["scaled", "masked", "softmax"]]
+    (attention,) = attentions_of(graph)
+    assert [node.name for node in attention.steps] == ["scaled", "masked", "softmax"]
+    assert [mask.tensor for mask in attention.masks] == ["mask"]
 
 
 def test_a_norm_without_attention_makes_no_transformer():

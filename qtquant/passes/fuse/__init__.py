@@ -18,7 +18,7 @@ from qtquant.passes.fuse import (
 from qtquant.passes.fuse.rewrite import Rewrite, RewriteSettings, rewrite_graph
 from qtquant.passes.identifiers import PassId, Stage
 
-_CONSTANTS = (redundancy.fold_shape, redundancy.fold_constant)
+_CONSTANTS = (redundancy.fold_shape, redundancy.fold_open_shape, redundancy.fold_constant)
 _BATCH_NORM = (arithmetic.batch_norm_into_layer,)
 # In the order that they are tried: spellings first, while their parts still stand.
 _OPERATORS = (

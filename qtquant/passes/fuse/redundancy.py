@@ -52,6 +52,17 @@ def fold_shape(site: Site) -> None:
     site.editor.update_tensor(result.holding(np.array(site.tensor("x").shape, result.dtype.numpy)))
 
 
+@rewrite(lambda fuse: fuse.constants, "Fold the shape", NodeOf("node", Op.RESHAPE, Value("x"), Value("shape")))
+def fold_open_shape(site: Site) -> None:
+    """A reshape works out one open size by itself, so it needs none of the arithmetic that computed that."""
+    node, shape = site.node("node"), site.result(site.node("node")).open_shape or ()
+    site.require(not site.tensor("shape").is_constant and shape.count(-1) == 1 and 0 not in shape)
+    site.require_fusable()
+    constant = site.editor.add_constant(f"{node.name}/shape", np.array(shape, np.int32))
+    site.editor.update_node(node.with_input(1, constant))
+    site.editor.remove_unused(node.inputs[1:])
+
+
 def _unchanged_input(graph: GraphView, node: Node) -> str | None:
     if node.activation is not Activation.NONE:
         return None

@@ -96,7 +96,7 @@ def _candidates(model: Model, index: int, samples: Samples, context: Context[Gat
             gates.append(gate)
     if not gates or unrunnable_nodes(model, index):
         return []
-    regions = regions_of(graph, pinned_layers(model, settings.equalize), gates)
+    regions = regions_of(graph, pinned_layers(model, settings.equalize.layer_quantizer), gates)
     free = [region for region in regions if region.gates and region.readers and not (region.obstacle or region.capped)]
     if not free:
         return []

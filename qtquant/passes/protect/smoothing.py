@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from qtquant.backends.executor import Batch, Slice, unrunnable_nodes
+from qtquant.backends.executor import Batch, unrunnable_nodes
 from qtquant.data import Samples
 from qtquant.findings import Code, Remedy
 from qtquant.graph import Activation, Compute, Editor, Graph, Model, Node, Op
@@ -97,10 +97,10 @@ def _peak_ratios(
 ) -> dict[str, Array]:
     """Each channel's largest magnitude, as a multiple of the median channel's. It is never under 1."""
 
-    def peaks_of(_: int, values: Batch) -> dict[str, Array]:
+    def peaks_of(values: Batch) -> dict[str, Array]:
         return {name: np.abs(value).reshape(-1, value.shape[-1]).max(0) for name, value in values.items()}
 
-    found = scan_samples(Slice(model, tensors, graph=index), samples, peaks_of, progress)
+    found = scan_samples(model, index, tensors, samples, peaks_of, progress)
     ratios = {}
     for name in tensors:
         peaks = np.max([sample[name] for sample in found], axis=0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qtquant.backends.executor import Slice, blocked_nodes
+from qtquant.backends.padding import Padding
 from qtquant.data import Samples
 from qtquant.graph import Graph, Model, Node, Op
 from qtquant.graph.gates import gates_of
@@ -70,6 +71,8 @@ class Gauge:
         sample_bytes = sum(self._graph.tensors[name].nbytes for name in names)
         self.samples = samples.at_most(int(np.clip(_KEPT_BYTES // (sample_bytes + 1), _FEWEST_SAMPLES, _MOST_SAMPLES)))
         self._batch = self.samples.read(self.samples.positions)
+        self._padding = Padding(float_model, index)
+        self._real_tokens = self._padding.real_tokens(self._batch)
         self._expected = Slice(float_model, names, graph=index).run(self._batch)
 
     def damage(self, model: Model) -> Damage:
@@ -107,6 +110,7 @@ class Gauge:
         low, high = self._relevant_range(name)
         if np.isfinite([low, high]).any():
             expected, actual = expected.clip(low, high), actual.clip(low, high)
+        expected, actual = (self._padding.blanked(name, side, self._real_tokens) for side in (expected, actual))
         if not np.isfinite(expected).all():
             expected, actual = expected[np.isfinite(expected)], actual[np.isfinite(expected)]
         error = actual - expected

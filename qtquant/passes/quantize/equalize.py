@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from qtquant.backends.executor import Batch, Slice, unrunnable_nodes
+from qtquant.backends.executor import Batch, unrunnable_nodes
 from qtquant.data import Samples
 from qtquant.graph import Activation, Editor, Graph, GraphView, Model, Node, Op
 from qtquant.graph.gates import restore_scale
@@ -49,7 +49,7 @@ class EqualizeSettings:
 
 
 def _equalize(model: Model, context: Context[EqualizeSettings]) -> Model:
-    samples, pinned = context.settings.samples, pinned_layers(model, context.settings)
+    samples, pinned = context.settings.samples, pinned_layers(model, context.settings.layer_quantizer)
     for index in model.entries:
         graph, regions = model.graphs[index], []
         for region in regions_of(graph, pinned):
@@ -67,9 +67,9 @@ def _equalize(model: Model, context: Context[EqualizeSettings]) -> Model:
     return model
 
 
-def pinned_layers(model: Model, settings: EqualizeSettings) -> set[str]:
+def pinned_layers(model: Model, layer_quantizer: PerLayer[str]) -> set[str]:
     """The names of the layers whose weights must keep their values."""
-    return shared_weights(model) | {node.name for _, node in model.nodes() if settings.layer_quantizer.of(node)}
+    return shared_weights(model) | {node.name for _, node in model.nodes() if layer_quantizer.of(node)}
 
 
 def channel_peaks(
@@ -79,15 +79,14 @@ def channel_peaks(
     samples = samples.at_most(_SAMPLES)
     tensors = [name for region in regions for name in region.tensors]
     floors = {gate.source: gate.floor for region in regions for gate in region.gates}
-    runner = Slice(model, tensors, graph=index)
     graph = model.graphs[index]
     rectified = {name for name in tensors if (node := graph.producer(name)) and node.activation is not Activation.NONE}
 
-    def measure(_: int, values: Batch) -> dict[str, Array]:
+    def measure(values: Batch) -> dict[str, Array]:
         relevant = raised_to_floors(values, floors)
         return {name: _peak(value if name in rectified else np.abs(value)) for name, value in relevant}
 
-    found = scan_samples(runner, samples, measure, progress)
+    found = scan_samples(model, index, tensors, samples, measure, progress)
     return {name: _expected_peaks(np.nan_to_num([sample[name] for sample in found])) for name in tensors}
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from qtquant.backends.executor import Batch, Slice
+from qtquant.backends.padding import Padding
 from qtquant.data import Samples
 from qtquant.errors import DataError
 from qtquant.graph import Model
@@ -46,6 +47,7 @@ def observe(
     """
     graph = without_rounding(model.graphs[index], lambda rounding: rounding.grid is None)
     runner = Slice(model.with_graph(index, graph), tensors, graph=index)
+    padding = Padding(model.with_graph(index, without_rounding(graph, lambda _: True)), index)
     quota = max(_BINNED_VALUES // len(samples), 256) if binned else 1
     histograms = {name: Histogram() for name in tensors}
     rows: dict[str, list[Array]] = {name: [] for name in by_rows}
@@ -64,7 +66,7 @@ def observe(
 
     for batch in samples.batches():
         progress.advance(done, len(samples))
-        summaries = runner.scan(batch, summarize)
+        summaries = padding.scan(runner, batch, summarize)
         done += len(summaries)
         for name, histogram in histograms.items():
             if found := [summary[name] for summary in summaries if name in summary]:
@@ -110,10 +112,13 @@ def _rows(values: Array, samples: int) -> Array:
     return rows[:: values.size * samples // _LOGIT_VALUES | 1].copy()
 
 
-def scan_samples(runner: Slice, samples: Samples, visit: Callable[[int, Batch], T], progress: Progress) -> list[T]:
-    """What `visit` makes of each sample's values."""
+def scan_samples(
+    model: Model, index: int, tensors: Sequence[str], samples: Samples, visit: Callable[[Batch], T], progress: Progress
+) -> list[T]:
+    """What `visit` makes of each sample's values of those tensors, without their padding."""
+    runner, padding = Slice(model, tensors, graph=index), Padding(model, index)
     found: list[T] = []
     for batch in samples.batches():
         progress.advance(len(found), len(samples))
-        found += runner.scan(batch, visit)
+        found += padding.scan(runner, batch, lambda _, values: visit(values))
     return found

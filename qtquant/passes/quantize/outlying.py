@@ -29,7 +29,7 @@ def wide_parts(graph: Graph, target: Target) -> Iterator[Part]:
         widths |= {node.name: Compute.DYNAMIC for node in stream if is_embedding(graph, node)}
     yield Part("the residual stream", widths)
 
-    yield Part("the attention scores", _in_float([node for steps in attentions_of(graph) for node in steps]))
+    yield Part("the attention scores", _in_float([node for each in attentions_of(graph) for node in each.steps]))
     yield Part("GELU", _in_float([node for node in graph.nodes if node.op is Op.GELU]))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from qtquant.data import Samples
 from qtquant.findings import Code
-from qtquant.graph import Constant, Editor, Graph, Model, Node, Tensor
+from qtquant.graph import Constant, Editor, Graph, Model, Node, Op, Tensor
 from qtquant.graph.layers import shared_weights, weighted_layers
 from qtquant.graph.scaling import bias_values, layout_of, set_bias
 from qtquant.numerics.arrays import Array, sqnr_between
@@ -132,7 +132,8 @@ def _round(graph: Graph, context: Context[SolverSettings]) -> Graph:
             weights = _finished(matrix, fit_nearest(matrix.weights(), constraints, matrix.scale_floor()), context)
             context.changed("Round the weights to their nearest values", node)
             narrow = constraints.sparsity or constraints.clusters or (constraints.grid and constraints.grid.bits < 6)
-            if narrow and not constraints.learned:
+            # A table's rows are read one at a time, so none could make up for another.
+            if narrow and not constraints.learned and node.op is not Op.EMBEDDING_LOOKUP:
                 coarse.append(node)
         if constraints and constraints.float16:
             weights = _halved(node, weights, context)
