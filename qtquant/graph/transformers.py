@@ -91,25 +91,29 @@ def _moves(node: Node) -> bool:
     return operator_of(node).category is Category.SHAPE
 
 
-def _to_product(graph: Graph, tensor: str, most_steps: int = 4) -> tuple[Node, ...]:
+def _passes_on(node: Node) -> bool:
+    """Whether it only moves or rounds its input's values."""
+    return node.op is not Op.SHAPE and operator_of(node).category in (Category.SHAPE, Category.QUANTIZATION)
+
+
+def _to_product(graph: Graph, tensor: str, most_steps: int = 6) -> tuple[Node, ...]:
     """The nodes that lead from the tensor to a matrix product, with that. Empty if none leads there."""
     for reader in graph.consumers(tensor) if most_steps else ():
         if reader.op is Op.BATCH_MATMUL:
             return (reader,)
-        passes_on = reader.op is Op.MUL or _moves(reader)
-        if passes_on and reader.op is not Op.SHAPE and (later := _to_product(graph, reader.output, most_steps - 1)):
+        if (reader.op is Op.MUL or _passes_on(reader)) and (later := _to_product(graph, reader.output, most_steps - 1)):
             return (reader, *later)
     return ()
 
 
-def _from_product(graph: Graph, tensor: str, most_steps: int = 8) -> tuple[Node, ...]:
+def _from_product(graph: Graph, tensor: str, most_steps: int = 10) -> tuple[Node, ...]:
     """A product of two computed matrices, and the nodes that lead from it to the tensor. Empty if there is none."""
     node = graph.producer(tensor)
     if node is None or not most_steps:
         return ()
     if node.op is Op.BATCH_MATMUL:
         return (node,) if not any(graph.tensors[name].is_constant for name in node.inputs) else ()
-    if node.op in _ARITHMETIC or (_moves(node) and node.op is not Op.SHAPE):
+    if node.op in _ARITHMETIC or _passes_on(node):
         for name in _computed_inputs(graph, node):
             if earlier := _from_product(graph, name, most_steps - 1):
                 return (*earlier, node)

@@ -46,8 +46,8 @@ def observe(
     A value below its tensor's floor counts as the floor.
     """
     graph = without_rounding(model.graphs[index], lambda rounding: rounding.grid is None)
-    runner = Slice(model.with_graph(index, graph), tensors, graph=index)
-    padding = Padding(model.with_graph(index, without_rounding(graph, lambda _: True)), index)
+    model = model.with_graph(index, graph)
+    runner, padding = Slice(model, tensors, graph=index), Padding(model, index)
     quota = max(_BINNED_VALUES // len(samples), 256) if binned else 1
     histograms = {name: Histogram() for name in tensors}
     rows: dict[str, list[Array]] = {name: [] for name in by_rows}
