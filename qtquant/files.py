@@ -14,6 +14,7 @@ from qtquant.errors import FileError
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
 # A data.yaml and a COCO file list images that lie elsewhere.
 INDEX_SUFFIXES = (".yaml", ".yml", ".json")
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _SAMPLE_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".npz", ".csv", ".tsv")
 _SAVED_MODEL_PARTS = ("saved_model.pb", "keras_metadata.pb", "fingerprint.pb", "variables", "assets", "assets.extra")
 _LAYER_REPORT_START = "name,op,precision,macs,".encode("utf-8-sig")

@@ -54,6 +54,10 @@ class Code(Enum):
     NARROW_CALIBRATION = "narrow_calibration"
     INPUTS_SPARED = "inputs_spared"
     RANDOM_SAMPLES = "random_samples"
+    NO_TOKENIZER = "no_tokenizer"
+    BAD_TOKENIZER = "bad_tokenizer"
+    CUT_SENTENCES = "cut_sentences"
+    TEXT_ASSUMED = "text_assumed"
 
     # The conversion.
     BAD_RECIPE = "bad_recipe"

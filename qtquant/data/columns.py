@@ -38,7 +38,7 @@ def choose_columns(
         if heading and column not in labels and not any(row.cell(column) for row in body):
             left_out[column] = "empty"
     others = [column for column in filled if column not in labels]
-    left_out |= {column: "text" for column in others if _holds_text(body, column)}
+    left_out |= {column: "text" for column in others if holds_text(body, column)}
     values = [column for column in others if column not in left_out]
 
     doubts = {
@@ -88,7 +88,7 @@ def _has_index_column(header: Row, columns: Sequence[int]) -> bool:
     return len(columns) > 2 and not header.cell(columns[0]) and all(map(header.cell, columns[1:]))
 
 
-def _holds_text(body: Sequence[Row], column: int) -> bool:
+def holds_text(body: Sequence[Row], column: int) -> bool:
     """A few words among numbers are mistakes, which reading the values names."""
     cells = [row.cell(column) for row in body if row.cell(column)]
     numbers = 0

@@ -112,6 +112,9 @@ def _graph_feeds(ports: list[Port], raw: RawSamples, model: Model, settings: Dat
         feeds.append(Feed(column, port, layout))
     real = [RealInput(feed.port, feed.layout.shape, feed.column) for feed in feeds if takes_real_values(feed.port)]
     chosen = {one.port.tensor.name for one in inputs_to_preprocess(real, settings)}
+    if raw.texts and not settings.preprocessed_inputs and recipe_convention(settings) != CONVENTIONS["none"]:
+        # Ids and masks are no measurements, even in a float input.
+        chosen = set()
     for index, feed in enumerate(feeds):
         if takes_real_values(feed.port):
             spared = feed.port.tensor.name not in chosen

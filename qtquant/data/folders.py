@@ -25,7 +25,7 @@ def read_folder(folder: Path, wanted: Wanted, progress: Progress) -> RawSamples:
     names = image_names or with_suffix(files, ".npy")
     if not names:
         message = f"{folder}: has no images or .npy files"
-        if sample_files := with_suffix(files, ".npz", ".csv"):
+        if sample_files := with_suffix(files, ".npz", ".csv", ".jsonl"):
             message += f"; did you mean {sample_files[0]} in it?"
         raise DataError(message)
 

@@ -15,6 +15,7 @@ from qtquant.errors import DataError
 from qtquant.findings import Code, Finding, Subject
 from qtquant.wording import listed, suggestion
 
+LABEL_HINT = "if one column holds labels, head it 'label' or name it in data.label_columns"
 # The surest first: a "category" or a "y" may well be something that the model takes.
 _LABEL_HEADINGS = ("label", "labels", "target", "class", "category", "y")
 _ONE_OF_SEVERAL = re.compile(r"(label|target|class)([ _.-].+|[0-9]+)|y[ _.-]?[0-9]+", re.IGNORECASE)

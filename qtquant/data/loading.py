@@ -16,11 +16,14 @@ from qtquant.data.labels import UNLABELLED, class_numbers, renumbered
 from qtquant.data.preprocessing import leaves_preprocessing_open
 from qtquant.data.samples import Samples
 from qtquant.data.scan import scan_samples
+from qtquant.data.sentences.encoding import encoded
+from qtquant.data.sentences.inputs import takes_tokens
+from qtquant.data.sentences.reading import is_wordy, read_sentences, with_sentences
 from qtquant.data.shapes import shape_pattern
 from qtquant.data.source import IN_MEMORY, RawSamples, Wanted
 from qtquant.data.tables import read_table
 from qtquant.errors import DataError
-from qtquant.files import INDEX_SUFFIXES
+from qtquant.files import INDEX_SUFFIXES, JSON_LINES_SUFFIXES
 from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.formats.tflite.metadata import class_names
 from qtquant.graph import Model
@@ -31,7 +34,8 @@ from qtquant.recipe.data import DataSettings
 from qtquant.wording import counted, listed
 
 # A path, an array of samples, one paired with labels, or such arrays by input name with labels under "y".
-DataSource: TypeAlias = str | PathLike[str] | Array | tuple[Array, Array] | Mapping[str, Any]
+# A list of sentences may stand for an array.
+DataSource: TypeAlias = str | PathLike[str] | Array | list[Any] | tuple[Array | list[Any], Any] | Mapping[str, Any]
 
 _FEW_SAMPLES = 16
 _SNIFFED_BYTES = 512
@@ -58,6 +62,10 @@ def load_samples(
     wanted = Wanted(pattern, _output_sizes(model), settings, classes or {}, measuring)
     try:
         raw = _read_raw(data, model, wanted, progress)
+        if settings.tokenizer or takes_tokens(model):
+            raw = with_sentences(raw)
+        if raw.texts:
+            raw = encoded(raw, model, settings, origin, progress)
     except OSError as error:
         raise DataError(f"{error.filename or origin}: {error.strerror}") from error
     raw = _in_class_order(raw, wanted, origin)
@@ -96,7 +104,7 @@ def _read_raw(data: DataSource, model: Model, wanted: Wanted, progress: Progress
         return (
             folders.read_folder(path, wanted, progress) if path.is_dir() else folders.read_index(path, wanted, progress)
         )
-    return _read_file(path, input_names, wanted)
+    return _read_file(path, model, input_names, wanted)
 
 
 def _named_arrays(data: object) -> Mapping[str, Any]:
@@ -109,7 +117,7 @@ def _named_arrays(data: object) -> Mapping[str, Any]:
     raise DataError(f"a {type(data).__name__} is no path or array; gather its samples into one array")
 
 
-def _read_file(path: Path, input_names: set[str], wanted: Wanted) -> RawSamples:
+def _read_file(path: Path, model: Model, input_names: set[str], wanted: Wanted) -> RawSamples:
     """The content decides the format, since files are often misnamed."""
     with path.open("rb") as file:
         start = file.read(_SNIFFED_BYTES)
@@ -119,10 +127,34 @@ def _read_file(path: Path, input_names: set[str], wanted: Wanted) -> RawSamples:
     if start.startswith(b"PK") and suffix != ".xlsx":
         return read_npz(path, input_names, measuring=wanted.measuring)
     # UTF-16 text has single zero bytes; pairs of them mark a binary file.
-    is_text = (suffix in (".csv", ".tsv", ".txt") or start.isascii()) and b"\0\0" not in start
+    is_text = (suffix in (".csv", ".tsv", ".txt", *JSON_LINES_SUFFIXES) or start.isascii()) and b"\0\0" not in start
     if start and is_text:
+        return _read_text_file(path, model, wanted)
+    raise DataError(f"{path}: is not samples; give an .npz, .npy, .csv, .txt or .jsonl file, or a folder of images")
+
+
+def _read_text_file(path: Path, model: Model, wanted: Wanted) -> RawSamples:
+    """Sentences, or a table of numbers, which may have a column of words too."""
+    if path.suffix.lower() in JSON_LINES_SUFFIXES:
+        if sentences := read_sentences(path, wanted):
+            return sentences
+        raise DataError(f"{path}: has no sentences; put each under the key 'text'")
+    has_tokenizer, is_for_tokens = bool(wanted.settings.tokenizer), takes_tokens(model)
+    if not (has_tokenizer or is_for_tokens) or not is_wordy(path):
         return read_table(path, wanted)
-    raise DataError(f"{path}: is not samples; give an .npz, .npy or .csv file, or a folder of images")
+    if not (has_tokenizer and is_for_tokens) and (table := _table_that_fits(path, model, wanted)):
+        return table
+    return read_sentences(path, wanted) or read_table(path, wanted)
+
+
+def _table_that_fits(path: Path, model: Model, wanted: Wanted) -> RawSamples | None:
+    try:
+        table = read_table(path, wanted)
+        feeds = find_feeds(table, model, wanted.settings, str(path))
+    except DataError:
+        return None
+    # The number of a row would fit an open length, as a sentence of one token.
+    return None if -1 in wanted.pattern and math.prod(feeds[0].layout.shape) == 1 else table
 
 
 def _in_class_order(raw: RawSamples, wanted: Wanted, origin: str) -> RawSamples:
@@ -194,6 +226,7 @@ def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, wanted: Wanted, 
         source_frames=raw.frames,
         batch_size=batch_size,
         source_names=raw.names[::batch_size],
+        source_texts=raw.texts[::batch_size],
         class_names=class_names(model) or own_class_names or wanted.class_names,
         class_spellings={index + settings.label_offset: name for index, name in raw.class_spellings.items()},
         preprocessing={feed.port.tensor.name: feed.preprocessing(raw.noun) for feed in feeds},

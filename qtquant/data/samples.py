@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from qtquant.data.source import Text
 from qtquant.data.truth import Frame, Truth
 from qtquant.findings import Finding
 from qtquant.graph import Graph
@@ -63,6 +64,8 @@ class Samples:
     batch_size: int = 1
     # A name for each position in the source, such as its file's.
     source_names: Sequence[str] = ()
+    # For each position in a source of text, what was encoded.
+    source_texts: Sequence[Text] = ()
     # A checksum for each position in the source, by which two sets tell what they share.
     source_checksums: Array | None = None
     class_names: Mapping[int, str] = field(default_factory=dict)

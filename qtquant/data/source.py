@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import TypeAlias
 
 from qtquant.data.column import Column
 from qtquant.data.truth import Frame, Truth
@@ -15,6 +16,8 @@ from qtquant.recipe.data import DataSettings
 
 # What messages call samples that came from no file.
 IN_MEMORY = "the samples"
+# A sentence, or a pair of them.
+Text: TypeAlias = tuple[str, ...]
 
 
 class Noun(StrEnum):
@@ -25,6 +28,8 @@ class Noun(StrEnum):
     # Flat, so it may take any shape of the same size.
     ROW = "row"
     SAMPLE = "sample"
+    SENTENCE = "sentence"
+    PAIR = "sentence pair"
 
 
 @dataclass(frozen=True)
@@ -61,3 +66,5 @@ class RawSamples:
     misfit_hint: str = ""
     # What they were read from, where that may lie outside the path that was given.
     files: Sequence[Path] = ()
+    # For each sample that is text.
+    texts: Sequence[Text] = ()

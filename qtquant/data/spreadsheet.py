@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from qtquant.numerics.arrays import Array
 
 TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 # The first wins a tie. Commas come last, since they may be decimal marks.
-_DELIMITERS = ("\t", ";", "|", ",")
+DELIMITERS = ("\t", ";", "|", ",")
 _SNIFFED_CHARACTERS = 1 << 20
 # Not every cell that starts with # is one: a spreadsheet writes #DIV/0! and #N/A.
 _REMARK = re.compile(r"#(\s|$)|sep=")
@@ -49,7 +49,7 @@ def read_rows(path: Path) -> list[Row]:
     """The rows that hold anything but a remark, with their cells stripped."""
     text = read_text(path, save_as="'CSV UTF-8'")
     start = text[:_SNIFFED_CHARACTERS]
-    delimiter = max(_DELIMITERS, key=lambda candidate: _delimiter_score(start, candidate))
+    delimiter = max(DELIMITERS, key=lambda candidate: _delimiter_score(start, candidate))
     try:
         return _split(text, delimiter)
     except csv.Error as error:
@@ -118,10 +118,23 @@ def _read_number(path: Path, row: Row, column: int, decimal_mark: str) -> float:
     return number
 
 
+def split_rows(text: str, delimiter: str, *, strict: bool = False, quoted: bool = True) -> Iterator[Row]:
+    """Those that hold anything, with their cells stripped. `strict` raises `csv.Error` for a stray quote."""
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=strict,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+    )
+    for cells in reader:
+        row = Row(reader.line_num, [cell.strip() for cell in cells])
+        if row.filled:
+            yield row
+
+
 def _split(text: str, delimiter: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [row for row in rows if any(row.cells) and not _REMARK.match(row.cells[0])]
+    return [row for row in split_rows(text, delimiter) if not _REMARK.match(row.cells[0])]
 
 
 def _delimiter_score(text: str, delimiter: str) -> int:

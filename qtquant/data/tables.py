@@ -6,7 +6,13 @@ from statistics import median_low
 
 from qtquant.data.column import Column
 from qtquant.data.columns import Columns, choose_columns, column_name
-from qtquant.data.label_columns import is_label_heading, labels_from_columns, named_columns, numbered_columns
+from qtquant.data.label_columns import (
+    LABEL_HINT,
+    is_label_heading,
+    labels_from_columns,
+    named_columns,
+    numbered_columns,
+)
 from qtquant.data.labels import Labels, unlabelled_findings
 from qtquant.data.layout import find_layout
 from qtquant.data.source import Noun, RawSamples, Wanted
@@ -19,7 +25,6 @@ from qtquant.wording import counted, listed
 _TYPICAL_ROWS = 25
 _MOST_NAMED_COLUMNS = 12
 _SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "average", "mean")
-_LABEL_HINT = "if one column holds labels, head it 'label' or name it in data.label_columns"
 
 
 def read_table(path: Path, wanted: Wanted) -> RawSamples:
@@ -69,7 +74,7 @@ def _remarks(header: Row, columns: Columns) -> str:
         named = [f"{column_name(header, column)} ({why})" for column, why in sorted(columns.left_out.items())]
         remarks.append(f"{counted(len(named), 'column')} left out: {listed(named, _MOST_NAMED_COLUMNS)}")
         if not columns.labels:
-            remarks.append(_LABEL_HINT)
+            remarks.append(LABEL_HINT)
     rivals = [header.cell(column) for column in columns.values if is_label_heading(header.cell(column))]
     fed = [f"'{heading}'" for heading in rivals if heading.casefold() != "y"]
     if fed and columns.labels:
@@ -78,7 +83,7 @@ def _remarks(header: Row, columns: Columns) -> str:
 
 
 def _misfit_hint(header: Row, columns: Columns) -> str:
-    hint = _remarks(header, columns) or (_label_remark(header, columns.labels) if columns.labels else _LABEL_HINT)
+    hint = _remarks(header, columns) or (_label_remark(header, columns.labels) if columns.labels else LABEL_HINT)
     if not header.cells or not columns.values:
         return hint
     names = [column_name(header, column) for column in columns.values]

@@ -7,6 +7,8 @@ import webencodings  # type: ignore[import-untyped]
 from qtquant.errors import DataError
 from qtquant.wording import size_text
 
+_START_BYTES = 64 << 10
+
 
 def read_text(path: Path, most_bytes: int | None = None, save_as: str = "UTF-8") -> str:
     if most_bytes and (size := path.stat().st_size) > most_bytes:
@@ -16,4 +18,11 @@ def read_text(path: Path, most_bytes: int | None = None, save_as: str = "UTF-8")
         text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
     except UnicodeDecodeError as error:
         raise DataError(f"{path}: is not UTF-8 text; save it as {save_as}") from error
+    return str(text)
+
+
+def read_start(path: Path) -> str:
+    """Enough to tell what kind of file it is. It may end within a character."""
+    with path.open("rb") as file:
+        text, _ = webencodings.decode(file.read(_START_BYTES), "utf-8", errors="replace")
     return str(text)

@@ -102,6 +102,12 @@ def _sample_commands(bench: CommandTarget) -> dict[str, Command]:
             shortcut="Ctrl+Shift+D",
             explanation="Choose a second set, which only measures the results",
         ),
+        "tokenizer": Command(
+            "Choose a &tokenizer…",
+            sets.choose_tokenizer,
+            has_model,
+            explanation="Choose the model's tokenizer.json, which samples of text need",
+        ),
         "forget_evaluation": Command(
             "&Remove the measuring samples", sets.forget_evaluation, lambda: Role.EVALUATION in bench.document.data
         ),

@@ -12,7 +12,7 @@ from qtquant.gui.banner import Offer
 from qtquant.gui.edits import Edits
 from qtquant.gui.notices import Notices
 from qtquant.gui.runner import Runner
-from qtquant.gui.sample_sets import SampleSets, holds_samples
+from qtquant.gui.sample_sets import SampleSets, holds_samples, is_tokenizer
 from qtquant.gui.window import Request, Window
 from qtquant.importers import Source
 from qtquant.measure.sizes import open_inputs
@@ -58,24 +58,31 @@ class Files:
             return
         samples = list(filter(holds_samples, request))
         recipes = [path for path in request if path.suffix.lower() == ".toml"]
-        models = [path for path in request if path not in (*samples, *recipes)]
-        if len(models) > 1 or len(samples) > len(Role) or len(recipes) > 1:
+        tokenizers = list(filter(is_tokenizer, request))
+        models = [path for path in request if path not in (*samples, *recipes, *tokenizers)]
+        if max(map(len, (models, recipes, tokenizers))) > 1 or len(samples) > len(Role):
             names = listed(path.name for path in request)
             hint = "drop one model, a folder of samples, or both; images go in their folder"
             self._notices.fail(QtquantError(f"{names} cannot be opened together: {hint}"))
         elif models:
-            self.open(models[0], samples, recipe=recipes[0] if recipes else None)
+            self.open(models[0], samples, recipe=next(iter(recipes), None), tokenizer=next(iter(tokenizers), None))
         elif self._document.opened and not self._runner.has_job(jobs.open_model):
             for recipe in recipes:
                 self.import_recipe(recipe)
+            for tokenizer in tokenizers:
+                self._sample_sets.use_tokenizer(tokenizer)
             self._sample_sets.add_dropped(samples)
         elif recipes:
             self._notices.fail(QtquantError("open a model first, and then import its recipe"))
+        elif tokenizers:
+            self._notices.fail(QtquantError("open a model first, and then add its tokenizer"))
         elif samples:
             self._waiting_samples = [*self._waiting_samples, *samples][-len(Role) :]
             self._notices.remark(f"{listed(path.name for path in samples)} will be read once a model is open.")
 
-    def open(self, path: Path, samples: Sequence[Path] = (), *, recipe: Path | None = None) -> None:
+    def open(
+        self, path: Path, samples: Sequence[Path] = (), *, recipe: Path | None = None, tokenizer: Path | None = None
+    ) -> None:
         def opened(result: OpenedModel | Project) -> None:
             self._window.remember(path)
             all_samples = list(samples) or self._waiting_samples
@@ -86,6 +93,8 @@ class Files:
                 self._document.open(result)
             if recipe:
                 self.import_recipe(recipe)
+            if tokenizer:
+                self._sample_sets.use_tokenizer(tokenizer)
             if all_samples:
                 self._sample_sets.add_dropped(all_samples)
             elif isinstance(result, OpenedModel):

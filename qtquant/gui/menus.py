@@ -19,7 +19,7 @@ from qtquant.gui.window import Window
 class Menus:
     def __init__(self, window: Window, commands: Commands, edits: Edits) -> None:
         self._window, self._commands = window, commands
-        self.of_samples = commands.menu("&Samples", "calibration evaluation | forget_evaluation")
+        self.of_samples = commands.menu("&Samples", "calibration evaluation tokenizer | forget_evaluation")
         self.of_run = commands.menu("Run", "rename pin restore export | delete delete_unpinned")
         self.of_layer = layer_menu(edits, window)
         self.main = QMenu(window)

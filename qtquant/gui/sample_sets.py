@@ -5,8 +5,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qtquant.files import INDEX_SUFFIXES
+from qtquant.errors import QtquantError
+from qtquant.files import INDEX_SUFFIXES, JSON_LINES_SUFFIXES
+from qtquant.findings import Code
 from qtquant.gui import dialogs
+from qtquant.gui.banner import Offer
+from qtquant.gui.edits import Edits
 from qtquant.gui.notices import Notices
 from qtquant.gui.runner import Runner
 from qtquant.gui.window import Window
@@ -15,28 +19,71 @@ from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
 from qtquant.workspace.state import DataInfo
 
-_FILTERS = "Samples (*.npz *.npy *.csv *.tsv *.yaml *.yml *.json);;All files (*)"
+_FILTERS = "Samples (*.npz *.npy *.csv *.tsv *.txt *.jsonl *.ndjson *.yaml *.yml *.json);;All files (*)"
 _PURPOSES = {Role.CALIBRATION: "calibrate", Role.EVALUATION: "measure"}
+
+
+def is_tokenizer(path: Path) -> bool:
+    return path.suffix.lower() == ".json" and "tokenizer" in path.name.lower()
 
 
 def holds_samples(path: Path) -> bool:
     if path.is_dir():
         return not (path / "saved_model.pb").exists()
-    return path.suffix.lower() in (".npz", ".npy", ".csv", ".tsv", *INDEX_SUFFIXES)
+    suffixes = (".npz", ".npy", ".csv", ".tsv", ".txt", *JSON_LINES_SUFFIXES, *INDEX_SUFFIXES)
+    return path.suffix.lower() in suffixes and not is_tokenizer(path)
+
+
+def _is_of_tokenizer(error: QtquantError) -> bool:
+    return error.finding.code in (Code.NO_TOKENIZER, Code.BAD_TOKENIZER)
 
 
 class SampleSets:
     def __init__(
-        self, window: Window, document: Document, runner: Runner, notices: Notices, *, changed: Callable[[], None]
+        self,
+        window: Window,
+        document: Document,
+        runner: Runner,
+        notices: Notices,
+        edits: Edits,
+        *,
+        changed: Callable[[], None],
     ) -> None:
         self._window, self._document, self._runner, self._notices = window, document, runner, notices
-        self._changed = changed
+        self._edits, self._changed = edits, changed
+        # For text that waits for another tokenizer: how to add it again, and the tokenizer that failed.
+        self._waiting: tuple[Callable[[], None], str | None] | None = None
+        document.listen(self._stop_waiting, Change.SOURCE)
         document.listen(self._follow_settings, Change.RECIPE)
 
     def choose(self, role: Role) -> None:
         window, title = self._window, f"Choose a folder or a file of samples to {_PURPOSES[role]} on"
         chosen = window.remembering_folder(partial(self.add, role))
         dialogs.choose_file_or_folder(window, title, window.folder, _FILTERS, chosen)
+
+    def offers_for(self, error: QtquantError) -> list[Offer]:
+        return [Offer("Choose the tokenizer…", self.choose_tokenizer)] if _is_of_tokenizer(error) else []
+
+    def choose_tokenizer(self) -> None:
+        window, opened = self._window, self._document.opened
+        assert opened is not None
+        filters = "Tokenizers (*.json);;All files (*)"
+        dialogs.choose_file(
+            window, "Choose the model's tokenizer.json", opened.path.parent, filters, self.use_tokenizer
+        )
+
+    def use_tokenizer(self, path: Path) -> None:
+        tokenizer = str(path.absolute())
+        if tokenizer != self._document.recipe.data.tokenizer:
+            self._edits.set_values({"data.tokenizer": tokenizer})
+        elif self._waiting:
+            # The file may have been mended.
+            self._waiting[0]()
+        elif self._document.data:
+            self.read_again()
+
+    def _stop_waiting(self) -> None:
+        self._waiting = None
 
     def add_dropped(self, paths: list[Path]) -> None:
         """One set calibrates, unless one already does. Of two, the first does."""
@@ -61,9 +108,15 @@ class SampleSets:
             (then or self._changed)()
             self._follow_settings()
 
+        def failed(error: QtquantError) -> None:
+            if _is_of_tokenizer(error):
+                self._waiting = partial(self.add, role, path, then), inputs.recipe.data.tokenizer
+            self._runner.failed.emit(error)
+
+        self._stop_waiting()
         inputs = self._document.inputs()
         inputs = replace(inputs, data={**inputs.data, role: path})
-        self._runner.submit(jobs.open_data, inputs, role, done=added, key=role)
+        self._runner.submit(jobs.open_data, inputs, role, done=added, failed=failed, key=role)
 
     def forget_evaluation(self) -> None:
         self._document.remove_data(Role.EVALUATION)
@@ -75,7 +128,9 @@ class SampleSets:
         self._notices.clear_error()
 
     def _follow_settings(self) -> None:
-        if not all(info.is_read_with(self._document.recipe) for info in self._document.data.values()):
+        if self._waiting and self._waiting[1] != self._document.recipe.data.tokenizer:
+            self._waiting[0]()
+        elif not all(info.is_read_with(self._document.recipe) for info in self._document.data.values()):
             self._window.banner.hide()
             self.read_again()
 

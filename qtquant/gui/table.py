@@ -54,6 +54,8 @@ class Column:
     stretches: bool = False
     # In pixels, in place of the table's own limit.
     widest: int = 0
+    # Sentences are known by their start, and are cut short at their end.
+    is_prose: bool = False
 
     def sorted(self, rows: Sequence[Any], order: Qt.SortOrder) -> list[Any]:
         sort_key = self.value or self.text
@@ -130,7 +132,11 @@ class _Cell(QStyledItemDelegate):
 
         painter.setFont(self._fonts[bool(column.bold(row))])
         painter.setPen(column.tone(row).colour if column.tone else colours.text)
-        text = elided_name(column.text(row), QFontMetricsF(painter.font()), area.width())
+        metrics = QFontMetricsF(painter.font())
+        if column.is_prose:
+            text = metrics.elidedText(column.text(row).replace("\n", " | "), Qt.TextElideMode.ElideRight, area.width())
+        else:
+            text = elided_name(column.text(row), metrics, area.width())
         painter.drawText(area, _alignment(column) | Qt.TextFlag.TextSingleLine, text)
 
         left = area.right() + _PADDING

@@ -76,7 +76,7 @@ class Workbench:
         self.edits = Edits(document, self.notices, run=self.runs.run)
         self.editor = SettingsEditor(document)
         self.sample_sets: SampleSets = SampleSets(
-            window, document, runner, self.notices, changed=self.runs.measure_stale
+            window, document, runner, self.notices, self.edits, changed=self.runs.measure_stale
         )
         self.files = Files(window, document, runner, self.notices, self.sample_sets, self.edits, run=self.runs.run)
         self.exports = Exports(window, document, runner, self.notices, shown_picture=lambda: self.pages.shown_picture())
@@ -159,7 +159,7 @@ class Workbench:
     def fail(self, error: QtquantError) -> None:
         # A window that was waiting to close stays, so that the error is seen.
         self._leaving = False
-        self.notices.fail(error)
+        self.notices.fail(error, *self.sample_sets.offers_for(error))
 
     def report_bug(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         self.fail(error if isinstance(error, QtquantError) else internal_error(error))

@@ -1,6 +1,8 @@
 """The `[data]` table: how samples become the model's inputs."""
 
 from collections.abc import Mapping
+from os import PathLike, fspath
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -20,6 +22,10 @@ ResizeFilter: TypeAlias = Literal[
 def _bare_names(value: object) -> object:
     """Names that were typed without quotes arrive as one string."""
     return tuple(name.strip() for name in value.strip("[]").split(",")) if isinstance(value, str) else value
+
+
+def _path_text(value: object) -> object:
+    return fspath(value) if isinstance(value, PathLike) else None if value == "" else value
 
 
 # What the window starts with, and what is suggested where the figures are from calibration samples.
@@ -74,6 +80,9 @@ class DataSettings(Section):
     crop_fraction: float = setting(
         1.0, "Crop fraction", "The central share of each side that is kept. ImageNet models use 0.875.", gt=0, le=1
     )
+    tokenizer: Annotated[str | None, BeforeValidator(_path_text)] = setting(
+        None, "Tokenizer", "The model's tokenizer.json, which turns sentences into token ids and masks."
+    )
     class_order: ClassOrder = setting(
         "auto",
         "Class order",
@@ -117,6 +126,10 @@ class DataSettings(Section):
     def pixel_settings(self) -> tuple[object, ...]:
         """Those that change the range of what the model is fed."""
         return self.preprocessing, self.mean, self.std, self.bgr
+
+    @property
+    def tokenizer_file(self) -> Path | None:
+        return Path(self.tokenizer).expanduser() if self.tokenizer else None
 
     @property
     def letterboxes(self) -> bool:

@@ -83,7 +83,11 @@ class Recipe(Section):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         try:
-            return cls.from_toml(Path(path).read_text("utf-8-sig"))._with_board_beside(Path(path))
+            return (
+                cls.from_toml(Path(path).read_text("utf-8-sig"))
+                ._with_board_beside(Path(path))
+                ._with_tokenizer_beside(Path(path))
+            )
         except OSError as error:
             raise RecipeError(f"{path}: {error.strerror}") from error
         except UnicodeDecodeError as error:
@@ -94,11 +98,13 @@ class Recipe(Section):
     def _with_board_beside(self, recipe_file: Path) -> Self:
         """A recipe is used from many folders, so a board's file may also be found from the recipe's own."""
         board = Path(self.device.board or "")
-        if not is_board_file(board.name) or board.expanduser().exists():
-            return self
-        found = [path for path in (recipe_file.parent / board, recipe_file.parent / board.name) if path.is_file()]
+        found = _beside(recipe_file, board) if is_board_file(board.name) else None
         tables = self.to_dict()
-        return type(self)(**tables | {"device": tables["device"] | {"board": str(found[0])}}) if found else self
+        return type(self)(**tables | {"device": tables["device"] | {"board": str(found)}}) if found else self
+
+    def _with_tokenizer_beside(self, recipe_file: Path) -> Self:
+        found = _beside(recipe_file, Path(self.data.tokenizer)) if self.data.tokenizer else None
+        return self.with_values({"data.tokenizer": str(found)}) if found else self
 
     @classmethod
     def from_toml(cls, text: str) -> Self:
@@ -310,6 +316,13 @@ class Recipe(Section):
             if idle:
                 raise Conflict(f"layers[{index}].{idle[0]}", f"has no effect in mode '{mode}'")
         return self
+
+
+def _beside(recipe_file: Path, named: Path) -> Path | None:
+    """The file from the recipe's folder, if it is there and not where its path leads."""
+    if named.expanduser().exists():
+        return None
+    return next(filter(Path.is_file, (recipe_file.parent / named, recipe_file.parent / named.name)), None)
 
 
 def _differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:

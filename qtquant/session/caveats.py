@@ -1,5 +1,6 @@
 """What to bear in mind when reading a run's figures."""
 
+import filecmp
 from collections.abc import Sequence
 
 from qtquant.data import Samples
@@ -44,6 +45,10 @@ def of_overlap(measuring: Samples, calibration_checksums: Sequence[int], *, can_
 
 
 def of_preprocessing(made_with: DataSettings, measured_with: DataSettings) -> list[Finding]:
+    before, now = made_with.tokenizer_file, measured_with.tokenizer_file
+    if before and now and before.is_file() and now.is_file() and not filecmp.cmp(before, now, shallow=False):
+        text = "This run was made with another tokenizer than it is now measured with; run it again."
+        return [Finding(Code.OTHER_PREPROCESSING, text, Subject.setting("data.tokenizer"), severity=Severity.NOTE)]
     if made_with.pixel_settings == measured_with.pixel_settings:
         return []
     text = "This run was made for other preprocessing than it is now measured with; run it again."

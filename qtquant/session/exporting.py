@@ -34,7 +34,7 @@ def check_destinations(destinations: Sequence[Destination], recipe: Recipe, inpu
     if len({path.resolve() for path in paths}) < len(paths):
         raise FileError(f"{paths[-1]}: two outputs would be written to one file")
     for path in paths:
-        check_destination(path, inputs)
+        check_destination(path, filter(None, [*inputs, recipe.data.tokenizer_file]))
     if any(destination.content is Content.COMPILED_MODEL for destination in destinations):
         backend_for(recipe.profile).check_compiles()
 

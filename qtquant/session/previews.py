@@ -12,15 +12,18 @@ from PIL import Image
 from qtquant.data import Samples
 from qtquant.data.labels import UNLABELLED
 from qtquant.data.samples import Preprocessing
+from qtquant.data.source import Text
 from qtquant.formats.tflite import TfliteFile
 from qtquant.measure.outputs import AlignedFile
 from qtquant.numerics.arrays import Array
 from qtquant.session.session import Session
 from qtquant.tasks import Items
 from qtquant.tasks.display import Display, Values, as_image
+from qtquant.wording import shortened
 
 _THUMBNAIL_SIDE = 128
 _THUMBNAIL_POINTS = 400
+_THUMBNAIL_LETTERS, _LETTERS = 200, 4000
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class InputView:
     # Empty where the sample has no file of its own.
     name: str
     label: int | None
+    # What was encoded, if the sample is text. Each sentence of a pair has a line.
+    text: str | None = None
 
     @property
     def is_image(self) -> bool:
@@ -97,7 +102,15 @@ def _view_input(sample: Samples, *, small: bool) -> InputView:
         picture = np.asarray(pixels)
     name = sample.source_names[sample.positions[0]] if sample.source_names else ""
     label = UNLABELLED if items.classes is None else int(items.classes[0])
-    return InputView(picture, name, None if label == UNLABELLED else label)
+    text = None
+    if sample.source_texts:
+        text = shown_text(sample.source_texts[sample.positions[0]], _THUMBNAIL_LETTERS if small else _LETTERS)
+    return InputView(picture, name, None if label == UNLABELLED else label, text)
+
+
+def shown_text(text: Text, most_letters: int = _THUMBNAIL_LETTERS) -> str:
+    """Each sentence on one line."""
+    return "\n".join(shortened(" ".join(sentence.split()), most_letters) for sentence in text)
 
 
 def _pixels(image: Array, preprocessing: Preprocessing) -> Array:

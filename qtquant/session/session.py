@@ -232,12 +232,13 @@ class Session:
 
     def compare(self, others: Sequence[Source]) -> Comparison:
         """Measures the source, and each other file against it, on the evaluation samples."""
-        return self._at_image_size_of(others)._compare(others)
+        return self._at_size_of(others)._compare(others)
 
-    def _at_image_size_of(self, others: Sequence[Source]) -> Session:
-        """Images can be read at any size, so where the source's is open, the first file that has one decides."""
+    def _at_size_of(self, others: Sequence[Source]) -> Session:
+        """Images and text can be read at any size, so where the source's is open, the first file with one decides."""
         path = path_of(self.data[Role.EVALUATION]) if Role.EVALUATION in self.data else None
-        if path and path.is_dir() and not self.recipe.data.shapes:
+        takes_any_size = self.recipe.data.tokenizer or (path and path.is_dir())
+        if takes_any_size and not self.recipe.data.shapes:
             for other in others:
                 recipe = with_shapes_of_model(other.model, self.recipe, self.laid_out.interface)
                 if recipe is not self.recipe:
@@ -279,7 +280,10 @@ class Session:
         """What a caller of the run's file must know. It is by the preprocessing that the run was made for."""
         own = self.at_shapes_of(run)
         if run.recipe:
-            own = replace(own, recipe=own.recipe.with_values({"data": run.recipe.to_dict()["data"]}))
+            # The run's tokenizer may have moved since, and usage does not depend on it.
+            tokenizer = self.recipe.data.tokenizer or run.recipe.data.tokenizer
+            values = {"data": run.recipe.to_dict()["data"], "data.tokenizer": tokenizer}
+            own = replace(own, recipe=own.recipe.with_values(values))
         samples, model = own.samples(own.steering_role), own.laid_out.model
         names = samples.class_names if samples else read_classes(own.recipe.task.classes, model=self.source.path)
         # Labels tell best how a detector's outputs are to be read, and the measuring samples often have some.

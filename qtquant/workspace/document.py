@@ -148,7 +148,8 @@ class Document:
 
     def input_paths(self) -> list[Path]:
         """What no export may overwrite."""
-        return [*self._model.version.files, *self.inputs().data.values()]
+        paths = [*self._model.version.files, *self.inputs().data.values(), self.recipe.data.tokenizer_file]
+        return [path for path in paths if path]
 
     @property
     def original(self) -> Measurement:

@@ -56,6 +56,9 @@ def suitability(document: Document) -> Suitability | None:
 
 def feedings(document: Document) -> list[Feeding]:
     settings, info = document.recipe.data, document.measuring
+    if info and info.texts:
+        title = settings.tokenizer_file.name if settings.tokenizer_file else "No tokenizer"
+        return [Feeding(title, f"Cut or padded to {info.tokens:,} tokens", {}, in_use=True)]
     in_use = _name_in_use(settings, info)
     doubt = _doubt(document) if suitability(document) else None
     remedy = doubt.remedies[0].values if doubt and doubt.remedies else {}

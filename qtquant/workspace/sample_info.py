@@ -1,5 +1,6 @@
 """What the window is told of a set of samples."""
 
+import math
 from collections import Counter
 
 from qtquant.data import Samples
@@ -18,6 +19,8 @@ _THUMBNAILS = 40
 def describe_samples(session: Session, role: Role, version: FileVersion) -> DataInfo:
     samples = session.required_samples(role)
     names = [samples.source_names[position] for position in samples.positions] if samples.source_names else []
+    texts = [samples.source_texts[position] for position in samples.positions] if samples.source_texts else []
+    first_shape = next(iter(samples.shapes.values()))
     task = next(iter(session.job(role).tasks), None)
     class_counts = _class_counts(samples) if task and task.labelled else {}
     return DataInfo(
@@ -28,12 +31,14 @@ def describe_samples(session: Session, role: Role, version: FileVersion) -> Data
         count=len(samples),
         value_range=samples.value_range,
         names=names,
+        texts=list(map(previews.shown_text, texts)),
+        tokens=math.prod(first_shape) // samples.batch_size if texts else 0,
         class_names=samples.class_names,
         findings=session.sample_findings(role),
         samples_id=session.measuring_id(samples),
         thumbnails=previews.thumbnails(samples.at_most(_THUMBNAILS)),
         preprocessing=next(iter(samples.preprocessing.values()), Preprocessing()),
-        has_colours=_has_colours(next(iter(samples.shapes.values()))),
+        has_colours=_has_colours(first_shape),
         kind=task.kind if task else None,
         labelled=bool(task and task.labelled),
         labels_check_feeding=bool(task and has_telling_labels(task, samples) and task.working_score is not None),

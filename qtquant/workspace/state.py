@@ -52,6 +52,9 @@ class DataInfo:
     count: int = 0
     value_range: tuple[float, float] = (0.0, 0.0)
     names: Sequence[str] = ()
+    # The start of each sample that is text, and how many tokens each is cut or padded to.
+    texts: Sequence[str] = ()
+    tokens: int = 0
     class_names: Mapping[int, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     samples_id: str = ""

@@ -1,10 +1,10 @@
 """Painting a sample, and what a model makes of it, in the task's own picture."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QColor, QImage, QPainter, QPen, QPolygonF
+from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen, QPolygonF, QTextLayout, QTextOption
 
 from qtquant.gui import theme
 from qtquant.gui.widgets import font, paint_bar
@@ -56,10 +56,37 @@ def paint_input(painter: QPainter, area: QRectF, view: InputView) -> QRectF:
     if view.is_image:
         return paint_pixels(painter, area, view.picture)
     painter.fillRect(area, QColor(theme.colours().canvas))
+    if view.text is not None:
+        _write_wrapped(painter, area.adjusted(8, 5, -8, -5), view.text)
+        return area
     paint_curve(
         painter, area.adjusted(3, 3, -3, -3), view.picture, span_of([view.picture]), QColor(theme.colours().link)
     )
     return area
+
+
+def _write_wrapped(painter: QPainter, area: QRectF, text: str) -> None:
+    """As plain text, in the whole lines that have room. The last is cut short."""
+    pitch = painter.fontMetrics().lineSpacing()
+    room = max(int(area.height() // pitch), 1)
+    lines = [line for paragraph in text.split("\n") for line in _wrapped(paragraph, painter.font(), area.width())]
+    if len(lines) > room:
+        lines[room - 1 :] = [" ".join(lines[room - 1 :])]
+    for place, line in enumerate(lines):
+        write(painter, QRectF(area.left(), area.top() + place * pitch, area.width(), pitch), line, theme.text())
+
+
+def _wrapped(paragraph: str, typeface: QFont, width: float) -> Iterator[str]:
+    layout, option = QTextLayout(paragraph, typeface), QTextOption()
+    option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+    layout.setTextOption(option)
+    # Qt counts in UTF-16, where an emoji takes two places.
+    units = paragraph.encode("utf-16-le")
+    layout.beginLayout()
+    while (line := layout.createLine()).isValid():
+        line.setLineWidth(width)
+        yield units[2 * line.textStart() : 2 * (line.textStart() + line.textLength())].decode("utf-16-le").strip()
+    layout.endLayout()
 
 
 def span_of(arrays: Sequence[Array]) -> tuple[float, float]:

@@ -141,6 +141,8 @@ class SamplesPage(PagePane):
         changes = self._changes
         icon = lambda sample: self._thumbnails.get(sample, _blank())  # noqa: E731
         columns = [Column("sample", "Sample", lambda sample: _short_name(info, sample), icon=icon, stretches=True)]
+        if info.texts:
+            columns = [Column("sample", "Sentence", info.texts.__getitem__, stretches=True, is_prose=True)]
         if changes is None:
             return columns
         left, right = changes.left, changes.right
@@ -172,6 +174,8 @@ class SamplesPage(PagePane):
         return columns
 
     def _request_thumbnails(self) -> None:
+        if self._thumbnails_of and self._thumbnails_of.texts:
+            return
         table = self.table
         first = max(table.rowAt(0), 0)
         in_sight = table.rows[first : first + table.height() // _THUMBNAIL + 2]
@@ -225,7 +229,8 @@ class SamplesPage(PagePane):
         if view is None or info is None:
             return
         names = [side.short_name for side in self.document.sides() if side]
-        self._title.say(view.input.name or f"Sample {view.index}")
+        name = view.input.name or f"Sample {view.index}"
+        self._title.say(name if view.input.text is None else sentence(name))
         self.panels.show_answer(view.input, view.answers[self.output.value], names, info.class_name)
 
 

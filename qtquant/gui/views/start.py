@@ -30,7 +30,8 @@ from qtquant.workspace.topics import gathered
 _FORMS = (
     "Images, with a subfolder for each class if you have labels\n"
     "A YOLO, COCO or VOC data set, or images with masks\n"
-    "Or an .npz, .npy or .csv file"
+    "Sentences in a .txt, .csv or .jsonl file\n"
+    "Or an .npz, .npy or .csv file of numbers"
 )
 
 
@@ -47,9 +48,11 @@ class Thumbnails(QWidget):
         views, gap = self.info.thumbnails, 8
         has_titles = any(view.label is not None for view in views)
         title_height = theme.lines(1.2) if has_titles else 0
-        rows = max(round(self.height() / (theme.lines(6) + title_height + gap)), 1)
+        is_text = views[0].text is not None
+        aspect = 3.4 if is_text else 1 if views[0].is_image else 1.8
+        rows = max(round(self.height() / (theme.lines(4.2 if is_text else 6) + title_height + gap)), 1)
         height = (self.height() + gap) / rows - gap - title_height
-        columns = max(round((self.width() + gap) / (height * (1 if views[0].is_image else 1.8) + gap)), 1)
+        columns = max(round((self.width() + gap) / (height * aspect + gap)), 1)
         width = (self.width() + gap) / columns - gap
         with QPainter(self) as painter:
             # Samples often come sorted by class, so those that are shown are spread over all.
@@ -111,7 +114,10 @@ class SamplesCard(Pane):
             return
         shown = calibration or measuring
         low, high = shown.value_range
-        self.summary.say(f"as the model will see them, with values from {number_text(low)} to {number_text(high)}")
+        if shown.texts:
+            self.summary.say(f"which the model will see as {shown.tokens:,} tokens each")
+        else:
+            self.summary.say(f"as the model will see them, with values from {number_text(low)} to {number_text(high)}")
         self.thumbnails.info = shown
         self._remove.setVisible(Role.EVALUATION in document.data)
 
@@ -155,9 +161,9 @@ class PreprocessingCard(Pane):
         )
         self._explanation = Label("Feed the model as it was fed in training.", Tone.QUIET, wrap=True)
         standing = row(self._mark, (self._standing, 1), spacing=4)
-        as_card(
-            self, heading("Preprocessing"), self._explanation, self._list, standing, self._for_images, None, spacing=8
-        )
+        self.tokenizer_button = command_button(services.commands["tokenizer"], "Choose another tokenizer…", Look.LINK)
+        parts = self._explanation, self._list, standing, row(self.tokenizer_button, None), self._for_images
+        as_card(self, heading("Preprocessing"), *parts, None, spacing=8)
 
     def refresh(self) -> None:
         had_focus = any(option.hasFocus() for option in self.options.values())
@@ -169,6 +175,7 @@ class PreprocessingCard(Pane):
             next(option for option in self.options.values() if option.isChecked()).setFocus()
         info, standing = self.document.measuring, suitability(self.document)
         self._for_images.setVisible(info is None or info.preprocessing.is_of_pixels)
+        self.tokenizer_button.setVisible(bool(info and info.texts))
         self._for_colours.setVisible(info is None or info.has_colours)
         self._mark.show_icon(*SUITABILITY_MARKS[standing])
         self._standing.say(standing.value if standing else "It is checked on the samples")

@@ -85,7 +85,8 @@ def diagnose_by_labels(case: Case) -> Finding | None:
         return case.finding(f"{problem}: it finds the objects, but gives many another class; check task.classes")
     if is_poor:
         hint = _HINTS.get(task.kind, "the labels' units")
-        return case.finding(f"{problem}, and no usual preprocessing helps: check the mean, the std and {hint}")
+        feeding = "the tokenizer" if case.samples.source_texts else "the mean, the std"
+        return case.finding(f"{problem}, and no usual preprocessing helps: check {feeding} and {hint}")
     return None
 
 

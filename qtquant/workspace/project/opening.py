@@ -1,6 +1,5 @@
 """Reading a project, and finding its model and samples again."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from qtquant.recipe import Recipe
 from qtquant.workspace.jobs import open_model
 from qtquant.workspace.project import schema
 from qtquant.workspace.project.archive import damaged, unpacked
+from qtquant.workspace.project.paths import restored_path, restored_recipe
 from qtquant.workspace.state import OpenedModel, Project
 
 
@@ -44,8 +44,10 @@ def list_runs(path: Path) -> tuple[Run, ...]:
 
 def _read(path: Path) -> tuple[schema.Index, Recipe, tuple[Run, ...]]:
     index, members = unpacked(path)
+    folder = path.absolute().parent
     try:
-        return index, Recipe(**index.recipe), tuple(_run(stored, members) for stored in index.runs)
+        runs = tuple(_run(stored, members, folder) for stored in index.runs)
+        return index, restored_recipe(index.recipe, folder), runs
     except ModelError as error:
         raise damaged(path, error) from error
     except RecipeError as error:
@@ -53,7 +55,7 @@ def _read(path: Path) -> tuple[schema.Index, Recipe, tuple[Run, ...]]:
 
 
 def _version(stored: schema.StoredPath, folder: Path) -> FileVersion:
-    return FileVersion(Path(os.path.normpath(folder / stored.path)), stored.sha256)
+    return FileVersion(restored_path(stored.path, folder), stored.sha256)
 
 
 def _change_in_samples(saved: FileVersion) -> Finding | None:
@@ -84,7 +86,7 @@ def _find_model(
     return opened, [Finding(Code.FILE_CHANGED, text, subject)]
 
 
-def _run(stored: schema.StoredRun, members: Mapping[str, bytes]) -> Run:
+def _run(stored: schema.StoredRun, members: Mapping[str, bytes], folder: Path) -> Run:
     file = _file(stored.result, members)
     untiled = _file(stored.untiled, members) if stored.untiled else None
     return Run(
@@ -92,7 +94,7 @@ def _run(stored: schema.StoredRun, members: Mapping[str, bytes]) -> Run:
         title=stored.title,
         given_name=stored.given_name,
         pinned=stored.pinned,
-        recipe=Recipe(**stored.recipe) if stored.recipe else None,
+        recipe=restored_recipe(stored.recipe, folder) if stored.recipe else None,
         file=file,
         untiled=untiled,
         model=(untiled or file).model,

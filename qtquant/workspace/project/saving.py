@@ -1,9 +1,8 @@
 """Writing a project."""
 
 import hashlib
-import os
 from functools import cache
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from qtquant.files import FileVersion, write_atomically
 from qtquant.formats.tflite import TfliteFile
@@ -11,6 +10,7 @@ from qtquant.measure.run import Run
 from qtquant.progress import Progress
 from qtquant.workspace.project import schema
 from qtquant.workspace.project.archive import packed
+from qtquant.workspace.project.paths import stored_path, stored_recipe
 from qtquant.workspace.state import Project
 
 
@@ -24,8 +24,8 @@ def save_project(project: Project, path: Path, *, progress: Progress) -> None:
         version=schema.FORMAT_VERSION,
         model=_stored_path(project.model.version, folder),
         data={role: _stored_path(version, folder) for role, version in project.data.items()},
-        recipe=project.recipe.to_dict(),
-        runs=[_stored_run(run, write_once(run.float_model), members) for run in project.runs],
+        recipe=stored_recipe(project.recipe, folder),
+        runs=[_stored_run(run, write_once(run.float_model), members, folder) for run in project.runs],
         current=project.current,
     )
     inputs = [file for version in (project.model.version, *project.data.values()) for file in version.files]
@@ -33,22 +33,17 @@ def save_project(project: Project, path: Path, *, progress: Progress) -> None:
 
 
 def _stored_path(version: FileVersion, folder: Path) -> schema.StoredPath:
-    try:
-        path = PurePath(os.path.relpath(version.path, folder))
-    except ValueError:
-        # Windows has no relative path to another drive.
-        path = version.path
-    return schema.StoredPath(path=path.as_posix(), sha256=version.sha256)
+    return schema.StoredPath(path=stored_path(version.path, folder), sha256=version.sha256)
 
 
-def _stored_run(run: Run, float_file: TfliteFile, members: dict[str, bytes]) -> schema.StoredRun:
+def _stored_run(run: Run, float_file: TfliteFile, members: dict[str, bytes], folder: Path) -> schema.StoredRun:
     assert run.id is not None
     return schema.StoredRun(
         id=run.id,
         title=run.title,
         given_name=run.given_name,
         pinned=run.pinned,
-        recipe=run.recipe.to_dict() if run.recipe else None,
+        recipe=stored_recipe(run.recipe, folder) if run.recipe else None,
         result=_stored_model(run.file, members),
         untiled=_stored_model(run.untiled, members) if run.untiled else None,
         float_model=_stored_model(float_file, members),
