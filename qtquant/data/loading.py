@@ -140,11 +140,15 @@ def _read_text_file(path: Path, model: Model, wanted: Wanted) -> RawSamples:
             return sentences
         raise DataError(f"{path}: has no sentences; put each under the key 'text'")
     has_tokenizer, is_for_tokens = bool(wanted.settings.tokenizer), takes_tokens(model)
-    if not (has_tokenizer or is_for_tokens) or not is_wordy(path):
-        return read_table(path, wanted)
-    if not (has_tokenizer and is_for_tokens) and (table := _table_that_fits(path, model, wanted)):
-        return table
-    return read_sentences(path, wanted) or read_table(path, wanted)
+    if (has_tokenizer or is_for_tokens) and is_wordy(path):
+        if not (has_tokenizer and is_for_tokens) and (table := _table_that_fits(path, model, wanted)):
+            return table
+        if sentences := read_sentences(path, wanted):
+            return sentences
+    table = read_table(path, wanted)
+    if has_tokenizer and 0 in table.columns["x"].shape:
+        raise DataError(f"{path}: has no sentences; put them in a column headed 'text'")
+    return table
 
 
 def _table_that_fits(path: Path, model: Model, wanted: Wanted) -> RawSamples | None:

@@ -29,15 +29,13 @@ _SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 def read_table(path: Path, wanted: Wanted) -> RawSamples:
     header, body = _header_and_body(path, read_rows(path))
-    body, summaries = _without_summaries(body)
+    body, summaries = without_summaries(body)
     columns = _columns_for(path, header, body, wanted)
     values = read_numbers(path, body, columns.values)
     names, subject = [f"line {row.line}" for row in body], Subject.samples(str(path))
     labels = labels_from_columns(path, body, header, columns.labels, wanted) if columns.labels else Labels()
     findings = (*labels.findings, *unlabelled_findings(names, labels, str(path), subject, Noun.ROW))
-    if summaries:
-        lines = listed(f"line {row.line}" for row in summaries)
-        findings += (Finding(Code.UNUSED_SAMPLES, f"{path}: left out as a summary of the rows: {lines}", subject),)
+    findings += summary_findings(path, summaries)
     remarks = _remarks(header, columns)
     if remarks:
         severity = Severity.WARNING if columns.left_out else Severity.NOTE
@@ -90,7 +88,7 @@ def _misfit_hint(header: Row, columns: Columns) -> str:
     return f"the values are {listed(names, _MOST_NAMED_COLUMNS)}; {hint}"
 
 
-def _without_summaries(body: list[Row]) -> tuple[list[Row], list[Row]]:
+def without_summaries(body: list[Row]) -> tuple[list[Row], list[Row]]:
     """The samples, and the rows of totals under them."""
     end = len(body)
     while end > 1:
@@ -101,6 +99,14 @@ def _without_summaries(body: list[Row]) -> tuple[list[Row], list[Row]]:
             break
         end -= 1
     return body[:end], body[end:]
+
+
+def summary_findings(path: Path, summaries: Sequence[Row]) -> tuple[Finding, ...]:
+    if not summaries:
+        return ()
+    lines = listed(f"line {row.line}" for row in summaries)
+    text = f"{path}: left out as a summary of the rows: {lines}"
+    return (Finding(Code.UNUSED_SAMPLES, text, Subject.samples(str(path))),)
 
 
 def _label_remark(header: Row, columns: Sequence[int]) -> str:

@@ -57,7 +57,10 @@ class Welcome(QWidget):
         texts = (
             Label("Drop a model and a folder of samples", bold=True, larger=1.7),
             Label("qtquant makes it small, and shows whether it still does its job and fits your device."),
-            Label("ONNX, Keras, SavedModel or .tflite, with 100 to 200 images, or an .npz or .csv", Tone.QUIET),
+            Label(
+                "ONNX, Keras, SavedModel or .tflite, with 100 to 200 images or sentences, or an .npz or .csv",
+                Tone.QUIET,
+            ),
         )
         for widget in (logo, *texts):
             widget.setAlignment(Qt.AlignmentFlag.AlignCenter)

@@ -21,6 +21,7 @@ from qtquant.recipe.data import DataSettings
 from qtquant.wording import counted, listed
 
 _CHUNK = 1024
+_MOST_CHARACTERS = 100_000
 # Tables are padded to round sizes, and tokenizers gain a few tokens that the model never learnt.
 _MOST_SPARE_ROWS, _MOST_SPARE_TOKENS = 1024, 16
 # A model is trained with the odd long sentence cut. Above this share, the length is in doubt.
@@ -46,6 +47,7 @@ def encoded(raw: RawSamples, model: Model, settings: DataSettings, origin: str, 
             subject=TOKENIZER_KEY,
         )
     length = settled_length(ports.values(), model, settings, origin)
+    _check_sizes(raw, origin)
     tokenizer = Tokenizer(settings.tokenizer_file)
     survey = _survey(raw.texts, tokenizer, progress)
     if length is None:
@@ -65,6 +67,15 @@ def encoded(raw: RawSamples, model: Model, settings: DataSettings, origin: str, 
         *_of_inputs(ports),
     )
     return replace(raw, columns=columns, findings=(*raw.findings, *findings), files=(tokenizer.path,))
+
+
+def _check_sizes(raw: RawSamples, origin: str) -> None:
+    for position, text in enumerate(raw.texts):
+        if max(map(len, text)) > _MOST_CHARACTERS:
+            name = raw.names[position] if raw.names else f"sample {position}"
+            raise DataError(
+                f"{origin}: {name} is longer than the limit of {_MOST_CHARACTERS:,} characters; split it into sentences"
+            )
 
 
 def _survey(texts: Sequence[Text], tokenizer: Tokenizer, progress: Progress) -> _Survey:

@@ -16,10 +16,11 @@ from qtquant.data.label_columns import (
     numbered_columns,
 )
 from qtquant.data.labels import Labels, unlabelled_findings
-from qtquant.data.sentences.headings import headed_texts
+from qtquant.data.sentences.headings import headed_texts, is_text_heading
 from qtquant.data.sentences.rows import read_header_and_rows
 from qtquant.data.source import Noun, RawSamples, Wanted
 from qtquant.data.spreadsheet import TRUTH_VALUES, Row, filled_columns, is_number
+from qtquant.data.tables import summary_findings, without_summaries
 from qtquant.data.text import read_start
 from qtquant.errors import DataError
 from qtquant.findings import Code, Finding, Severity, Subject
@@ -27,12 +28,14 @@ from qtquant.wording import counted, listed
 
 # A table of sentences may have an id and a flag for each class. With more numbers a word, it is a table of numbers.
 _MOST_NUMBERS_A_WORD = 4
-_JUDGED_ROWS = 200
+_JUDGED_ROWS, _HEADING_PIECES = 200, 100
 
 
 def is_wordy(path: Path) -> bool:
     """Whether it may hold sentences, judged by its start."""
     pieces = re.findall(r"[^\s,;|\"]+", read_start(path))
+    if any(map(is_text_heading, pieces[:_HEADING_PIECES])):
+        return True
     numbers = sum(is_number(piece) or piece.casefold() in TRUTH_VALUES for piece in pieces)
     return numbers <= _MOST_NUMBERS_A_WORD * (len(pieces) - numbers)
 
@@ -42,7 +45,9 @@ def read_sentences(path: Path, wanted: Wanted) -> RawSamples | None:
     header, all_rows = read_header_and_rows(path)
     if not all_rows:
         raise DataError(f"{path}: has no sentences")
-    filled = filled_columns(all_rows)
+    filled, summaries = filled_columns(all_rows), list[Row]()
+    if len(filled) > 1:
+        all_rows, summaries = without_summaries(all_rows)
     of_labels = named_columns(path, header, wanted.settings.label_columns) or label_columns(header, path)[:1]
     of_labels = of_labels or numbered_columns(header, wanted)
     of_text = _text_columns(path, header, all_rows, [column for column in filled if column not in of_labels])
@@ -61,6 +66,7 @@ def read_sentences(path: Path, wanted: Wanted) -> RawSamples | None:
     findings = (
         *labels.findings,
         *unlabelled_findings(names, labels, str(path), Subject.samples(str(path)), noun),
+        *summary_findings(path, summaries),
         *_of_empty_rows(path, all_rows, of_text),
         *_of_other_columns(path, header, others, has_labels=bool(of_labels)),
     )
@@ -97,8 +103,8 @@ def _text_columns(path: Path, header: Row, rows: Sequence[Row], candidates: Sequ
         judged = rows[:_JUDGED_ROWS]
         of_words = [column for column in candidates if holds_text(judged, column)]
         # Beside sentences, single words are ids or classes, and so is what repeats.
-        varied = [column for column in of_words if not _holds_classes(judged, column)] or of_words
-        prose = [column for column in varied if 2 * sum(" " in row.cell(column) for row in judged) > len(judged)]
+        varied = [column for column in of_words if not _holds_classes(judged, column)]
+        prose = [column for column in varied or of_words if _holds_phrases(judged, column)]
         found = [(column,) for column in prose or varied]
     if len(found) > 1:
         names = listed(column_name(header, column) for (column,) in found)
@@ -113,6 +119,10 @@ def _check_sentences(path: Path, rows: Sequence[Row], columns: Sequence[int]) ->
     for column in columns:
         if all(re.fullmatch(r'\[["\[{\d].*\]|\{".*\}', row.cell(column)) for row in rows[:_JUDGED_ROWS]):
             raise DataError(f"{path}: line {rows[0].line} has a list or an object for a sentence; give plain text")
+
+
+def _holds_phrases(rows: Sequence[Row], column: int) -> bool:
+    return 2 * sum(" " in row.cell(column) for row in rows) > len(rows)
 
 
 def _holds_classes(rows: Sequence[Row], column: int) -> bool:

@@ -43,8 +43,8 @@ def read_header_and_rows(path: Path) -> tuple[Row, list[Row]]:
     rows = [row for row in _table_rows(path, text, delimiter) if row.line > header.line]
     if not header.cells and _looks_like_header(rows):
         header = rows.pop(0)
-    # Files that were joined repeat their header.
-    rows = [row for row in rows if row.cells != header.cells]
+    # Files that were joined repeat their header, and a table from a chat ends in a fence.
+    rows = [row for row in rows if row.cells not in (header.cells, ["```"])]
     _check_widths(path, header, rows, delimiter)
     return header, rows
 

@@ -137,6 +137,8 @@ class _Drawer:
             remark = "Labels: " + (", ".join(map(self._class_name, np.flatnonzero(truth.scores).tolist())) or "none")
         elif isinstance(truth, Values) and truth.values.size <= _FEW_VALUES:
             remark = "Label: " + ", ".join(map(number_text, truth.values.ravel()))
+        if sample.text is not None:
+            return Panel("Input", remark, partial(pictures.paint_text, text=sample.text, shrinks=True))
         return Panel("Input", remark, partial(paint_input, view=sample), aspect=self._aspect)
 
     def side(self, display: Display, title: str, colour: str) -> Panel:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
+from PySide6.QtCore import QMarginsF, QPointF, QRectF, QSizeF, Qt
 from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen, QPolygonF, QTextLayout, QTextOption
 
 from qtquant.gui import theme
@@ -18,6 +18,7 @@ _CLASS_COLOURS = (theme.GREY, theme.ORANGE, theme.SKY, theme.GREEN, theme.PINK, 
 _MOST_BOXES, _MOST_NAMED_BOXES = 40, 14
 # An image this many times smaller than its place is shown as the pixels that it is.
 _BLOCKY_FROM = 2.5
+_TEXT_MARGINS = QMarginsF(8, 5, 8, 5)
 
 
 def class_colour(index: int) -> QColor:
@@ -55,25 +56,31 @@ def paint_input(painter: QPainter, area: QRectF, view: InputView) -> QRectF:
     """Returns the part of the area that it covers."""
     if view.is_image:
         return paint_pixels(painter, area, view.picture)
-    painter.fillRect(area, QColor(theme.colours().canvas))
     if view.text is not None:
-        _write_wrapped(painter, area.adjusted(8, 5, -8, -5), view.text)
-        return area
+        return paint_text(painter, area, view.text)
+    painter.fillRect(area, QColor(theme.colours().canvas))
     paint_curve(
         painter, area.adjusted(3, 3, -3, -3), view.picture, span_of([view.picture]), QColor(theme.colours().link)
     )
     return area
 
 
-def _write_wrapped(painter: QPainter, area: QRectF, text: str) -> None:
-    """As plain text, in the whole lines that have room. The last is cut short."""
-    pitch = painter.fontMetrics().lineSpacing()
-    room = max(int(area.height() // pitch), 1)
-    lines = [line for paragraph in text.split("\n") for line in _wrapped(paragraph, painter.font(), area.width())]
+def paint_text(painter: QPainter, area: QRectF, text: str, *, shrinks: bool = False) -> QRectF:
+    """As plain text, in the whole lines that have room. `shrinks` makes its ground no higher than they are."""
+    pitch, inner = painter.fontMetrics().lineSpacing(), area.marginsRemoved(_TEXT_MARGINS)
+    room = max(int(inner.height() // pitch), 1)
+    lines: list[str] = []
+    for paragraph in text.replace("\n", "\n\n" if shrinks else " | ").split("\n"):
+        lines += _wrapped(paragraph, painter.font(), inner.width())
     if len(lines) > room:
         lines[room - 1 :] = [" ".join(lines[room - 1 :])]
+    if shrinks:
+        inner.setHeight(len(lines) * pitch)
+    covered = inner.marginsAdded(_TEXT_MARGINS)
+    painter.fillRect(covered, QColor(theme.colours().canvas))
     for place, line in enumerate(lines):
-        write(painter, QRectF(area.left(), area.top() + place * pitch, area.width(), pitch), line, theme.text())
+        write(painter, QRectF(inner.left(), inner.top() + place * pitch, inner.width(), pitch), line, theme.text())
+    return covered
 
 
 def _wrapped(paragraph: str, typeface: QFont, width: float) -> Iterator[str]:
