@@ -129,6 +129,7 @@ def test_what_is_left_out_is_named(read):
     samples = read("text,mood\ngood,up\n,down\nbad,down")
     assert codes(samples) == [Code.UNUSED_SAMPLES, Code.UNUSED_COLUMNS]
     assert "line 3" in samples.findings[0].text
+    assert "column 1 is taken for the labels" in read("up\tso good\nup\tthe film", name="a.txt").findings[0].text
     named = read("text,mood\ngood,up\nbad,down", label_columns=["mood"])
     assert (named.labels.tolist(), named.class_names) == ([1, 0], {0: "down", 1: "up"})
 

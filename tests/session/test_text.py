@@ -48,11 +48,12 @@ def test_the_api_takes_a_list_and_one_inputs_shape_settles_the_length(folder):
 
 
 def test_a_tokenizer_that_changes_on_disk_gives_other_samples(folder):
+    write_reviews(folder / "reviews.csv", REVIEWS * 10)
     recipe = Recipe(data={"tokenizer": folder / "tokenizer.json"})
     session = Session.open(folder / "model.onnx", recipe, {Role.CALIBRATION: folder / "reviews.csv"})
     before = session.samples(Role.CALIBRATION)
     assert replace(session).samples(Role.CALIBRATION) is before
-    write_tokenizer(folder / "tokenizer.json", [*WORDS[:4], "bad", "good", *WORDS[6:]], truncation=None)
+    write_tokenizer(folder / "tokenizer.json", [*WORDS[:4], "gut", "schlecht", *WORDS[6:]])
     changed = replace(session)
     assert changed.samples(Role.CALIBRATION).fingerprint != before.fingerprint
     assert "check the tokenizer" in changed.sample_findings(Role.CALIBRATION)[0].text

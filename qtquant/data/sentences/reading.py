@@ -59,11 +59,15 @@ def read_sentences(path: Path, wanted: Wanted) -> RawSamples | None:
     _check_sentences(path, rows, of_text)
 
     others = [column for column in filled if column not in (*of_text, *of_labels)]
+    guesses = []
     if not header.cells and len(others) == 1 and _holds_classes(rows, others[0]):
         of_labels, others = others, []
+        text = f"{path}: has no header; {column_name(header, of_labels[0])} is taken for the labels"
+        guesses.append(Finding(Code.TEXT_ASSUMED, text, Subject.samples(str(path)), severity=Severity.NOTE))
     labels = labels_from_columns(path, rows, header, of_labels, wanted) if of_labels else Labels()
     noun, names = Noun.SENTENCE if len(of_text) == 1 else Noun.PAIR, [f"line {row.line}" for row in rows]
     findings = (
+        *guesses,
         *labels.findings,
         *unlabelled_findings(names, labels, str(path), Subject.samples(str(path)), noun),
         *summary_findings(path, summaries),
