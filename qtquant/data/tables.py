@@ -6,7 +6,13 @@ from statistics import median_low
 
 from qtquant.data.column import Column
 from qtquant.data.columns import Columns, choose_columns, column_name
-from qtquant.data.label_columns import is_label_heading, labels_from_columns, named_columns, numbered_columns
+from qtquant.data.label_columns import (
+    LABEL_HINT,
+    is_label_heading,
+    labels_from_columns,
+    named_columns,
+    numbered_columns,
+)
 from qtquant.data.labels import Labels, unlabelled_findings
 from qtquant.data.layout import find_layout
 from qtquant.data.source import Noun, RawSamples, Wanted
@@ -19,20 +25,17 @@ from qtquant.wording import counted, listed
 _TYPICAL_ROWS = 25
 _MOST_NAMED_COLUMNS = 12
 _SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "average", "mean")
-_LABEL_HINT = "if one column holds labels, head it 'label' or name it in data.label_columns"
 
 
 def read_table(path: Path, wanted: Wanted) -> RawSamples:
     header, body = _header_and_body(path, read_rows(path))
-    body, summaries = _without_summaries(body)
+    body, summaries = without_summaries(body)
     columns = _columns_for(path, header, body, wanted)
     values = read_numbers(path, body, columns.values)
     names, subject = [f"line {row.line}" for row in body], Subject.samples(str(path))
     labels = labels_from_columns(path, body, header, columns.labels, wanted) if columns.labels else Labels()
     findings = (*labels.findings, *unlabelled_findings(names, labels, str(path), subject, Noun.ROW))
-    if summaries:
-        lines = listed(f"line {row.line}" for row in summaries)
-        findings += (Finding(Code.UNUSED_SAMPLES, f"{path}: left out as a summary of the rows: {lines}", subject),)
+    findings += summary_findings(path, summaries)
     remarks = _remarks(header, columns)
     if remarks:
         severity = Severity.WARNING if columns.left_out else Severity.NOTE
@@ -69,7 +72,7 @@ def _remarks(header: Row, columns: Columns) -> str:
         named = [f"{column_name(header, column)} ({why})" for column, why in sorted(columns.left_out.items())]
         remarks.append(f"{counted(len(named), 'column')} left out: {listed(named, _MOST_NAMED_COLUMNS)}")
         if not columns.labels:
-            remarks.append(_LABEL_HINT)
+            remarks.append(LABEL_HINT)
     rivals = [header.cell(column) for column in columns.values if is_label_heading(header.cell(column))]
     fed = [f"'{heading}'" for heading in rivals if heading.casefold() != "y"]
     if fed and columns.labels:
@@ -78,14 +81,14 @@ def _remarks(header: Row, columns: Columns) -> str:
 
 
 def _misfit_hint(header: Row, columns: Columns) -> str:
-    hint = _remarks(header, columns) or (_label_remark(header, columns.labels) if columns.labels else _LABEL_HINT)
+    hint = _remarks(header, columns) or (_label_remark(header, columns.labels) if columns.labels else LABEL_HINT)
     if not header.cells or not columns.values:
         return hint
     names = [column_name(header, column) for column in columns.values]
     return f"the values are {listed(names, _MOST_NAMED_COLUMNS)}; {hint}"
 
 
-def _without_summaries(body: list[Row]) -> tuple[list[Row], list[Row]]:
+def without_summaries(body: list[Row]) -> tuple[list[Row], list[Row]]:
     """The samples, and the rows of totals under them."""
     end = len(body)
     while end > 1:
@@ -96,6 +99,14 @@ def _without_summaries(body: list[Row]) -> tuple[list[Row], list[Row]]:
             break
         end -= 1
     return body[:end], body[end:]
+
+
+def summary_findings(path: Path, summaries: Sequence[Row]) -> tuple[Finding, ...]:
+    if not summaries:
+        return ()
+    lines = listed(f"line {row.line}" for row in summaries)
+    text = f"{path}: left out as a summary of the rows: {lines}"
+    return (Finding(Code.UNUSED_SAMPLES, text, Subject.samples(str(path))),)
 
 
 def _label_remark(header: Row, columns: Sequence[int]) -> str:

@@ -1,10 +1,10 @@
 """Painting a sample, and what a model makes of it, in the task's own picture."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt
-from PySide6.QtGui import QColor, QImage, QPainter, QPen, QPolygonF
+from PySide6.QtCore import QMarginsF, QPointF, QRectF, QSizeF, Qt
+from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPen, QPolygonF, QTextLayout, QTextOption
 
 from qtquant.gui import theme
 from qtquant.gui.widgets import font, paint_bar
@@ -18,6 +18,7 @@ _CLASS_COLOURS = (theme.GREY, theme.ORANGE, theme.SKY, theme.GREEN, theme.PINK, 
 _MOST_BOXES, _MOST_NAMED_BOXES = 40, 14
 # An image this many times smaller than its place is shown as the pixels that it is.
 _BLOCKY_FROM = 2.5
+_TEXT_MARGINS = QMarginsF(8, 5, 8, 5)
 
 
 def class_colour(index: int) -> QColor:
@@ -55,11 +56,44 @@ def paint_input(painter: QPainter, area: QRectF, view: InputView) -> QRectF:
     """Returns the part of the area that it covers."""
     if view.is_image:
         return paint_pixels(painter, area, view.picture)
+    if view.text is not None:
+        return paint_text(painter, area, view.text)
     painter.fillRect(area, QColor(theme.colours().canvas))
     paint_curve(
         painter, area.adjusted(3, 3, -3, -3), view.picture, span_of([view.picture]), QColor(theme.colours().link)
     )
     return area
+
+
+def paint_text(painter: QPainter, area: QRectF, text: str, *, shrinks: bool = False) -> QRectF:
+    """As plain text, in the whole lines that have room. `shrinks` makes its ground no higher than they are."""
+    pitch, inner = painter.fontMetrics().lineSpacing(), area.marginsRemoved(_TEXT_MARGINS)
+    room = max(int(inner.height() // pitch), 1)
+    lines: list[str] = []
+    for paragraph in text.replace("\n", "\n\n" if shrinks else " | ").split("\n"):
+        lines += _wrapped(paragraph, painter.font(), inner.width())
+    if len(lines) > room:
+        lines[room - 1 :] = [" ".join(lines[room - 1 :])]
+    if shrinks:
+        inner.setHeight(len(lines) * pitch)
+    covered = inner.marginsAdded(_TEXT_MARGINS)
+    painter.fillRect(covered, QColor(theme.colours().canvas))
+    for place, line in enumerate(lines):
+        write(painter, QRectF(inner.left(), inner.top() + place * pitch, inner.width(), pitch), line, theme.text())
+    return covered
+
+
+def _wrapped(paragraph: str, typeface: QFont, width: float) -> Iterator[str]:
+    layout, option = QTextLayout(paragraph, typeface), QTextOption()
+    option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+    layout.setTextOption(option)
+    # Qt counts in UTF-16, where an emoji takes two places.
+    units = paragraph.encode("utf-16-le")
+    layout.beginLayout()
+    while (line := layout.createLine()).isValid():
+        line.setLineWidth(width)
+        yield units[2 * line.textStart() : 2 * (line.textStart() + line.textLength())].decode("utf-16-le").strip()
+    layout.endLayout()
 
 
 def span_of(arrays: Sequence[Array]) -> tuple[float, float]:
