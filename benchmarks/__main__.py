@@ -3,53 +3,26 @@
 import argparse
 import json
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.models import long_model
 from benchmarks.processes import cost_of, interleaved
-from qtquant.backends.interpreter import Interpreter
+from benchmarks.tables import QTQUANT, heading, latencies, line, output_of
+from benchmarks.transformers import large_transformer, transformers
 
-QTQUANT = sys.executable, "-m", "qtquant"
 # For each preset, the peer that its time is held against.
 RIVALS = {"int8-fast": "aeq-w8a8", "int8": "tflite-int8", "int4": "tflite-int8"}
 EMPTY_WINDOW = "from PySide6.QtWidgets import *; import pyqtgraph; a = QApplication([]);"
 EMPTY_WINDOW += "w = pyqtgraph.PlotWidget(); w.show(); a.processEvents()"
+PARTS = ("conversions", "transformers", "large", "onnx", "growth", "window", "long_use")
 STALL_CASES = ("yolox", "resnet18")
 ONNX_CASE = "yolox"
 ONNX_RUN = "import sys, numpy, onnxruntime; s = onnxruntime.InferenceSession(sys.argv[1]);"
 ONNX_RUN += "s.run(None, {x.name: numpy.zeros(x.shape, 'f4') for x in s.get_inputs()})"
-
-
-def output_of(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
-
-
-def heading(*titles: str) -> None:
-    print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
-
-
-def line(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def latencies(paths: dict[str, Path]) -> dict[str, float]:
-    """In milliseconds, taking turns."""
-    sessions = {name: Interpreter(path.read_bytes()) for name, path in paths.items()}
-    seconds: dict[str, list[float]] = {name: [] for name in paths}
-    for _ in range(200):
-        for name, interpreter in sessions.items():
-            interpreter.feed([np.zeros(details["shape"], details["dtype"]) for details in interpreter.inputs])
-            start = time.perf_counter()
-            interpreter.invoke()
-            seconds[name].append(time.perf_counter() - start)
-    return {name: 1000 * statistics.median(values) for name, values in seconds.items()}
 
 
 def conversions(tools: Path, cases: dict[str, list[str]], folder: Path, rounds: int) -> None:
@@ -152,7 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder with tools/corpus.py, peers.py and judge.py")
     parser.add_argument("--cases", nargs="+", default=["resnet8", "mobilenet_v2", "resnet18"])
-    parser.add_argument("--parts", nargs="+", default=["conversions", "onnx", "growth", "window", "long_use"])
+    parser.add_argument("--parts", nargs="+", default=PARTS)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if not ((tools := options.corpus / "tools") / "peers.py").is_file():
@@ -163,6 +136,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         if "conversions" in options.parts:
             conversions(tools, cases, Path(name), options.rounds)
+        if "transformers" in options.parts:
+            transformers(tools, Path(name), options.rounds)
+        if "large" in options.parts:
+            large_transformer(Path(name))
         if "onnx" in options.parts:
             onnx_import(tools, Path(name), options.rounds)
         if "growth" in options.parts:

@@ -12,7 +12,11 @@ from typing import Any
 import numpy as np
 
 # Names of AI Edge Quantizer's own recipes.
-AEQ_RECIPES = {"aeq-dynamic": "dynamic_wi8c_afp32", "aeq-rotated": "dynamic_wi8c_hr_afp32", "aeq-int4": "dynamic_wi4b32_afp32"}
+AEQ_RECIPES = {
+    "aeq-dynamic": "dynamic_wi8c_afp32",
+    "aeq-rotated": "dynamic_wi8c_hr_afp32",
+    "aeq-int4": "dynamic_wi4b32_afp32",
+}
 PEERS = ("tflite-dynamic", "tflite-int8", *AEQ_RECIPES)
 
 

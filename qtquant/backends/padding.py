@@ -1,12 +1,13 @@
 """The padding of a transformer's sequences. Nothing reads what is computed there, so nothing may count it."""
 
-from collections.abc import Callable, Collection
-from functools import cache
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 
 from qtquant.backends.executor import Batch, Slice
+from qtquant.data import Samples
 from qtquant.graph import Editor, Graph, Model, Node, Op
 from qtquant.graph.operators import Category, operator_of
 from qtquant.graph.tokens import Strides, follow_axis
@@ -30,6 +31,7 @@ class Padding:
         """The graph must have the samples' shapes, for a batch of one if that is open."""
         self._tokens: Strides = {}
         self._rows: Strides = {}
+        self._outputs = model.graphs[index].outputs
         self._attentions = list(attentions_of(model.graphs[index]))
         if not self._attentions or not all(attention.masks for attention in self._attentions):
             return
@@ -98,6 +100,12 @@ class Padding:
         counted = np.all([real[..., each] for each in places], axis=0)
         return np.reshape(counted, (*real.shape[:-1], *details.shape))
 
+    def at_outputs(self, samples: Samples) -> dict[int, Array]:
+        """For the graph's outputs that have padding, by position: which of their values on these samples are none."""
+        padded = {place: name for place, name in enumerate(self._outputs) if name in self}
+        real = self.real_tokens(samples.read(samples.positions)) if padded else np.ones(0)
+        return {place: self.counted(name, real) for place, name in padded.items()}
+
     def blanked(self, tensor: str, values: Array, real: Array) -> Array:
         """A batch of its values with zeros for the padding, which adds to neither a signal nor an error."""
         return np.where(self.counted(tensor, real).reshape(values.shape), values, 0) if tensor in self else values
@@ -122,7 +130,15 @@ class Padding:
         return np.asarray(values[counted[..., 0]])
 
 
-@cache
+def without_padding(outputs: Sequence[Array], counted: Mapping[int, Array]) -> list[Array]:
+    """With zeros in its place. `counted` is what `Padding.at_outputs` gave."""
+    return [
+        np.where(counted[place], values, np.zeros((), values.dtype)) if place in counted else values
+        for place, values in enumerate(outputs)
+    ]
+
+
+@lru_cache(maxsize=64)
 def _tokens_at(size: int, row_stride: int, rows: int, stride: int, length: int) -> Array:
     """For each value of a tensor, its token's place in the batch."""
     values = np.arange(size, dtype=np.int32)

@@ -13,6 +13,7 @@ from qtquant.recipe.targets import Target
 
 _ONE_SCALE = Remedy("Give dense layers one scale", {"quantize.per_channel_dense": False})
 _EIGHT_BITS = Remedy("Use 8-bit weights", {"quantize.weight_bits": 8})
+_NO_BLOCKS = Remedy("Do without blocks", {"quantize.block_size": 0})
 _NO_TABLES = Remedy("Do without lookup tables", {"compress.lookup_tables": False})
 _UNROLLED = Remedy("Unroll it", {"quantize.unroll": True})
 
@@ -90,7 +91,10 @@ def _of_litert(graph: Graph, node: Node) -> Iterator[_Need]:
             yield _Need(release, "packed 4-bit weights", _EIGHT_BITS)
         elif not _is_dense_by_channel(graph, node):
             yield _Need(release, f"version {node.version} of {node.kind}")
-    if _is_dense_by_channel(graph, node):
+    if weights and weights.quantization and weights.quantization.block_size:
+        # They raise no version. This release is the first after LiteRT 1.3, and LiteRT 1.2 runs them to wrong results.
+        yield _Need("2.20", "weights in blocks, on which LiteRT before 1.3 is wrong", _NO_BLOCKS)
+    elif _is_dense_by_channel(graph, node):
         # With integer inputs they raise no version, so an older runtime does not even refuse them.
         yield _Need("2.17", "dense layers with a scale for each channel", _ONE_SCALE)
 

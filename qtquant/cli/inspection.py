@@ -14,6 +14,7 @@ from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import parse_assignments
 from qtquant.session import Session
+from qtquant.session.advice import preset_advice
 from qtquant.wording import counted, shape_text, size_text
 from qtquant.workspace.project.archive import is_project
 from qtquant.workspace.project.opening import list_runs
@@ -33,7 +34,9 @@ def inspect(request: InspectRequest, progress: Progress) -> Outcome:
     summary = Summary.of(session.source, recipe.data)
     if request.as_json:
         return Outcome([document(**asdict(summary))])
-    return _model_text(request.path.name, summary, session.source.findings)
+    return _model_text(
+        request.path.name, summary, [*session.source.findings, *preset_advice(session.source.model, recipe)]
+    )
 
 
 def _project_text(name: str, runs: Sequence[Run]) -> Outcome:

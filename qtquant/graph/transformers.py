@@ -186,6 +186,36 @@ def residual_stream(graph: Graph, norms: list[Norm]) -> list[Node]:
     return found
 
 
+def blocks_of(graph: Graph) -> list[range]:
+    """The positions of each block's nodes: from where an attention leaves the residual stream, up to the next."""
+    places = {node.name: place for place, node in enumerate(graph.nodes)}
+    starts, mixings = [], []
+    for attention in attentions_of(graph):
+        if residual := _residual_of(graph, attention):
+            before = {node.name for node in graph.upstream([residual])}
+            shared = (node for node in graph.upstream([attention.mixing.output]) if node.name in before)
+            starts.append(max((places[node.name] for node in shared), default=-1) + 1)
+            mixings.append(places[attention.mixing.name])
+    if len(starts) < 2 or starts != sorted(set(starts)):
+        return []
+    # The last goes on past its attention as far as the one before it does.
+    stop = min(mixings[-1] + starts[-1] - mixings[-2], len(graph.nodes))
+    return [range(*borders) for borders in pairwise([*starts, stop])]
+
+
+def _residual_of(graph: Graph, attention: Attention, most_steps: int = 32) -> str:
+    """The tensor that the attention's result is added to. Empty if there is none."""
+    tensor = attention.mixing.output
+    for _ in range(most_steps):
+        reader = next((node for node in graph.consumers(tensor) if node.op is not Op.SHAPE), None)
+        if reader is None:
+            break
+        if reader.op is Op.ADD and (others := set(_computed_inputs(graph, reader)) - {tensor}):
+            return others.pop()
+        tensor = reader.output
+    return ""
+
+
 def is_rotation(graph: Graph, node: Node) -> bool:
     """Whether it is a dense layer that a pass added to mix blocks of channels."""
     if node.op is not Op.FULLY_CONNECTED or node.origins:

@@ -38,7 +38,7 @@ def explain_loss(recipe: Recipe, findings: Sequence[Finding], *, may_widen: bool
         singly = [_as_remedy([cause]) for cause in harsh] if len(harsh) > 1 else []
         reasons = listed([cause.reason for cause in harsh[:_MOST_NAMED]])
         return Explanation(reasons, listed(cause.advice for cause in harsh), (_as_remedy(harsh), *singly))
-    if may_widen and (wider := _possible(recipe, _wider_forms(recipe))[:_MOST_NAMED]):
+    if may_widen and (wider := _possible(recipe, _wider_forms(recipe, findings))[:_MOST_NAMED]):
         return Explanation(wider[0].reason, wider[0].advice, tuple(_as_remedy([cause]) for cause in wider))
     reason = "the model is sensitive even to the rounding that this target needs"
     return Explanation(reason, "rank its layers, and fine-tune or retrain the worst", ())
@@ -92,9 +92,8 @@ def _weight_choices(recipe: Recipe) -> Iterator[Cause]:
     quantize, compress = recipe.quantize, recipe.compress
     if quantize.weight_bits < 8:
         bits = 4 if quantize.weight_bits < 4 else 8
-        yield Cause(
-            f"the weights have {quantize.weight_bits} bits", f"use {bits}-bit weights", {"quantize.weight_bits": bits}
-        )
+        values = {"quantize.weight_bits": bits, "quantize.block_size": quantize.block_size if bits == 4 else 0}
+        yield Cause(f"the weights have {quantize.weight_bits} bits", f"use {bits}-bit weights", values)
     if compress.sparsity:
         # Above a half, accuracy falls steeply.
         sparsity = 0.4 if compress.sparsity > 0.6 else 0.0
@@ -114,11 +113,14 @@ def _weight_choices(recipe: Recipe) -> Iterator[Cause]:
         yield Cause("each layer's weights share one scale", "scale each channel", {"quantize.per_channel": True})
 
 
-def _wider_forms(recipe: Recipe) -> Iterator[Cause]:
+def _wider_forms(recipe: Recipe, findings: Sequence[Finding]) -> Iterator[Cause]:
     """For a model that even the gentlest choices at this width harm. Each costs speed or bytes."""
     quantize = recipe.quantize
     unquantized = {"quantize.activation_bits": 8, "quantize.io_type": "auto", "quantize.do_simulation": False}
-    unquantized |= {"quantize.qnoise_factor": 1.0, "compress.lookup_tables": False}
+    unquantized |= {"quantize.qnoise_factor": 1.0, "compress.lookup_tables": False, "quantize.block_size": 0}
+    if any(finding.code is Code.TRANSFORMER for finding in findings):
+        reason = "one 8-bit range cannot serve all of a transformer's tokens"
+        yield Cause(reason, "quantize its activations as it runs", unquantized | {"quantize.mode": "dynamic"})
     if quantize.mode == "integer" and quantize.activation_bits == 8:
         values = {"quantize.activation_bits": 16, "quantize.io_type": "auto"}
         yield Cause("8 bits are probably too few for its activations", "use 16-bit activations", values)

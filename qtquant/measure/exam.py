@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qtquant.backends.choice import runs_on_micro
-from qtquant.backends.padding import Padding
+from qtquant.backends.padding import Padding, without_padding
 from qtquant.data import Samples
 from qtquant.errors import ModelError, RecipeError
 from qtquant.findings import Subject
@@ -74,12 +74,11 @@ class Exam:
         marked, done = _Marks([[] for _ in self.job.tasks]), 0
         for chunk in self.samples.chunks(large=large):
             progress.advance(done, len(self.samples))
-            batches, counted = self.original.outputs(chunk), self._counted(chunk)
-            batches = _blanked(batches, counted)
-            items = Items(chunk, counted)
+            counted = self._padding.at_outputs(chunk)
+            items, batches = Items(chunk, counted), without_padding(self.original.outputs(chunk), counted)
             actual = expected = items.split(batches)
             if run:
-                results = _blanked(_in_shapes_of(batches, run(chunk)), counted)
+                results = without_padding(_in_shapes_of(batches, run(chunk)), counted)
                 marked.energies.append(np.array(list(map(energies, batches, results))))
                 actual = items.split(results)
             for task, marks in zip(self.job.tasks, marked.by_task, strict=True):
@@ -93,14 +92,6 @@ class Exam:
     @cached_property
     def _padding(self) -> Padding:
         return padding_at(self.original.model, self.samples)
-
-    def _counted(self, chunk: Samples) -> dict[int, Array]:
-        """For the outputs that have padding, by position: which of their values are none."""
-        padded = {index: name for index, name in enumerate(self.original.model.main.outputs) if name in self._padding}
-        if not padded:
-            return {}
-        real = self._padding.real_tokens(chunk.read(chunk.positions))
-        return {index: self._padding.counted(name, real) for index, name in padded.items()}
 
     def _answers(self, marked: _Marks, sqnr_db: list[float]) -> Answers:
         if self._classifier is None:
@@ -169,10 +160,6 @@ def _has_own_score(task: Task[Any]) -> bool:
 
 def _known(score: float) -> float | None:
     return score if math.isfinite(score) else None
-
-
-def _blanked(outputs: Sequence[Array], counted: Mapping[int, Array]) -> list[Array]:
-    return [np.where(counted[at], values, 0) if at in counted else values for at, values in enumerate(outputs)]
 
 
 def _in_shapes_of(expected: Sequence[Array], actual: Sequence[Array]) -> list[Array]:

@@ -12,7 +12,7 @@ from qtquant.measure.layers import LayerFigures
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.verdict import Verdict, judge
 from qtquant.passes.identifiers import PassId
-from qtquant.passes.records import Record, Step
+from qtquant.passes.records import Record, Step, findings_of
 from qtquant.recipe import Recipe
 
 # A run's number in its project, from 1.
@@ -77,7 +77,7 @@ class Run:
 
     @property
     def pass_findings(self) -> tuple[Finding, ...]:
-        return tuple(finding for record in self.records for finding in record.findings)
+        return findings_of(self.records)
 
     @cached_property
     def verdict(self) -> Verdict:

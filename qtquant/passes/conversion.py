@@ -7,7 +7,7 @@ from qtquant.findings import Finding
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.passes.identifiers import Stage
-from qtquant.passes.records import Step, has_tiles, model_before, product_of
+from qtquant.passes.records import Step, findings_of, has_tiles, model_before, product_of
 from qtquant.recipe import Recipe
 
 
@@ -41,4 +41,4 @@ class Conversion:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return tuple(finding for step in self.steps for finding in step.findings)
+        return findings_of(self.steps)

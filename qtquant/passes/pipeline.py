@@ -20,12 +20,15 @@ from qtquant.passes.conversion import Conversion
 from qtquant.passes.forms import Form, form_problems
 from qtquant.passes.order import PASSES
 from qtquant.passes.records import PassStarted, Step, Training
+from qtquant.process.memory import return_freed_memory
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import check_names
 from qtquant.recipe.targets import Target
 
 _log = logging.getLogger(__name__)
+# A pass that took this long may have freed much.
+_LONG_SECONDS = 1.0
 
 
 def run_pipeline(
@@ -55,6 +58,8 @@ def run_pipeline(
             if cache:
                 cache.keep(step, source.model, steps)
         _log.info("%s: %s", pass_.id.title, "reused" if step.reused else f"{step.seconds:.2f} s")
+        if step.seconds > _LONG_SECONDS:
+            return_freed_memory()
         progress.post(step)
         steps.append(step)
         model, form, key = step.model, pass_.leaves, step.key

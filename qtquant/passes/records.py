@@ -115,3 +115,14 @@ def has_tiles(records: Iterable[Record]) -> bool:
 def model_before(steps: Iterable[Step], stage: Stage) -> Model:
     """The model as the earlier stages left it."""
     return [step.model for step in steps if step.stage < stage][-1]
+
+
+def findings_of(records: Iterable[Record]) -> tuple[Finding, ...]:
+    """Why one operator of a norm stays in float is left out, once a later pass has put the whole norm there."""
+    found = [finding for record in records for finding in record.findings]
+    mended = {name for finding in found if finding.code is Code.MENDED for name in finding.layers}
+
+    def is_outdated(finding: Finding) -> bool:
+        return finding.code is Code.LEFT_IN_FLOAT and bool(finding.layers) and mended.issuperset(finding.layers)
+
+    return tuple(finding for finding in found if not is_outdated(finding))

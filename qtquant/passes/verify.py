@@ -9,6 +9,7 @@ import numpy as np
 from qtquant.backends.choice import backend_for, litert_runner_for, runs_on_micro
 from qtquant.backends.executor import Slice, unrunnable_nodes
 from qtquant.backends.micro import MicroRunner
+from qtquant.backends.padding import Padding, without_padding
 from qtquant.data import Samples, random_samples
 from qtquant.errors import ConversionError, ModelError, RecipeError, RunError
 from qtquant.findings import Code, Remedy, Subject
@@ -170,7 +171,8 @@ def _run_beside_source(model: Model, file: TfliteFile, trial: _Trial, context: C
     is_lossless = not any(tensor.constraints or tensor.quantization for tensor in graph.tensors.values())
     must_be_exact = original.is_exact and is_lossless
     least_db = _SUSPECT_DB if trial.is_real else _BROKEN_DB
-    far = dict(_departures(graph.outputs, expected, actual, _EXACT_DB if must_be_exact else least_db))
+    sides = _unpadded(expected, actual, trial.graph, trial.samples, context)
+    far = dict(_departures(graph.outputs, *sides, _EXACT_DB if must_be_exact else least_db))
     # Quantization's own noise would hide a small fault in the passes before it, so those are checked in float.
     if original.is_exact and (far or not is_lossless) and _report_faulty_pass(trial, expected, context):
         return
@@ -196,7 +198,17 @@ def _far_outputs(file: TfliteFile, index: int, samples: Samples, context: Contex
     batch = samples.read(samples.positions)
     inputs = [batch[name] for name in context.source.model.graphs[index].inputs]
     expected, actual = context.source.original.outputs(samples, index), _run(file, index, inputs, context)
-    return dict(_departures(file.model.graphs[index].outputs, expected, actual, _FAR_DB))
+    return dict(
+        _departures(file.model.graphs[index].outputs, *_unpadded(expected, actual, index, samples, context), _FAR_DB)
+    )
+
+
+def _unpadded(
+    expected: list[Array], actual: list[Array], index: int, samples: Samples, context: Context[VerifySettings]
+) -> tuple[list[Array], list[Array]]:
+    counted = Padding(context.model_before(Stage.QUANTIZE), index).at_outputs(samples)
+    counted = {at: flags for at, flags in counted.items() if expected[at].shape == actual[at].shape == flags.shape}
+    return without_padding(expected, counted), without_padding(actual, counted)
 
 
 def _report_far(

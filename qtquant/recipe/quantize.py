@@ -43,8 +43,8 @@ class QuantizeSettings(Section):
     spare_sensitive_layers: bool = setting(
         True,
         "Spare sensitive layers",
-        "Keep depthwise and tiny layers at 8 bits, below 4 bits the first and last too, and with a block size those "
-        "that cannot take blocks. Layer rules win.",
+        "Keep depthwise layers, tiny layers and minor tables at 8 bits; below 4 bits the first and last too, and "
+        "with a block size those that cannot take blocks. Layer rules win.",
     )
     io_type: IoType = setting(
         "auto",

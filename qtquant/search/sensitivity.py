@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qtquant.backends.executor import Slice
+from qtquant.backends.padding import without_padding
 from qtquant.data import Samples
 from qtquant.graph import Model
 from qtquant.measure.noise import decibels, energies
@@ -42,8 +43,8 @@ def sensitivities(
     """
     probe = Probe(float_model, model)
     count = int(np.clip(_HELD_BYTES // max(probe.sample_bytes, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
-    items = Items(samples.at_most(count))
-    batch = samples.read(items.samples.positions)
+    samples = samples.at_most(count)
+    items, batch = Items(samples, probe.padding.at_outputs(samples)), samples.read(samples.positions)
     floats = probe.floats(batch) | batch
     outputs = _Outputs(float_model, floats, items, job)
     alone, found = probe.alone(floats), {}
@@ -83,7 +84,7 @@ class _Outputs:
         graph = self._model.main
         affected = {tensor for node in graph.downstream([changed] if changed else []) for tensor in node.outputs}
         outputs = Slice(self._model, graph.outputs, known=values.keys() - affected).run(values)
-        return self._items.split([outputs[name] for name in graph.outputs])
+        return self._items.split(without_padding([outputs[name] for name in graph.outputs], self._items.counted))
 
     def _telling_values(self, outputs: list[Array]) -> list[Array]:
         return [values for task in self._tasks for values in task.telling_values(outputs, self._items)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qtquant.backends.executor import Slice
+from qtquant.backends.padding import Padding
 from qtquant.formats.tflite.lookup import decoded
 from qtquant.graph import Graph, Model, Node, Tensor
 from qtquant.graph.layers import channel_axis, weights_of
@@ -81,14 +82,19 @@ def activations(session: Session, before: Model, after: Model | None, tensor: st
     samples = session.required_samples(session.steering_role).at_most(_ACTIVATION_SAMPLES)
     batch = samples.read(samples.positions)
 
+    origin = tensor if after is None else origin_of(before.main, after.main, tensor)
+    padding = Padding(before)
+
     def by_channel(model: Model, name: str) -> Array:
         runner = Slice(model.map_graphs(decoded), [name])
         values = runner.run(batch_for_model(model, session.laid_out.model, batch))[name]
-        return np.asarray(values.reshape(-1, values.shape[-1]).T, np.float32)
+        rows = values.reshape(-1, values.shape[-1])
+        if origin and origin in padding:
+            rows = rows[padding.counted(origin, padding.real_tokens(batch)).reshape(rows.shape).any(1)]
+        return np.asarray(rows.T, np.float32)
 
     if after is None:
         return _thinned(Distribution(by_channel(before, tensor), None), _MOST_VALUES)
-    origin = origin_of(before.main, after.main, tensor)
     whole = Distribution(by_channel(before, origin) if origin else None, by_channel(after, tensor))
     return _with_grid(_thinned(whole, _MOST_VALUES), after.main.tensors[tensor])
 

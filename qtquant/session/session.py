@@ -37,6 +37,7 @@ from qtquant.search.limits import Limits, limits_text
 from qtquant.search.sensitivity import Sensitivity, sensitivities
 from qtquant.search.tune import check_tunable, tune
 from qtquant.session import caveats
+from qtquant.session.advice import preset_advice
 from qtquant.session.measuring import Measuring, OriginalCache
 from qtquant.session.outside import under_our_names
 from qtquant.session.roles import Roles
@@ -173,6 +174,7 @@ class Session:
         conversion = run_pipeline(source, self._honoured, samples, progress=self.progress, cache=self.caches.steps)
         if not any(finding.code is Code.RANDOM_SAMPLES for finding in conversion.findings):
             input_findings += caveats.of_calibration(samples)
+        input_findings += preset_advice(source.model, self.recipe)
         return self._measure_conversion(self.recipe.title, source, conversion, input_findings, detail)
 
     def tune(self, limits: Limits, detail: Detail = Detail.FIGURES) -> Run:

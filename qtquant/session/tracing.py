@@ -6,7 +6,7 @@ from qtquant.data import Samples
 from qtquant.data.shapes import input_shape, shape_pattern
 from qtquant.errors import ModelError, RecipeError
 from qtquant.findings import Code, Subject
-from qtquant.graph import Op
+from qtquant.graph import Graph, Model, Op
 from qtquant.graph.lstm import is_lstm
 from qtquant.importers import Source, open_source
 from qtquant.importers.base import ImportOptions
@@ -66,8 +66,20 @@ class TraceCache:
             if source.unsettled or options.layout != source.options.layout:
                 raise ModelError(f"{source.name} has changed on disk, and other input shapes need it; open it again")
             return source
-        self._traced = [*self._traced[1 - _KEPT_IMPORTS :], open_source(source.version.path, options, progress)]
+        again = open_source(source.version.path, options, progress)
+        self._traced = [*self._traced[1 - _KEPT_IMPORTS :], replace(again, model=_sharing(again.model, source.model))]
         return self._traced[-1]
+
+
+def _sharing(model: Model, earlier: Model) -> Model:
+    """With the earlier import's copy of each constant that both have, so that the weights are held once."""
+    known = {tensor.data: tensor.data for graph in earlier.graphs for tensor in graph.tensors.values()}
+
+    def shared(graph: Graph) -> Graph:
+        tensors = {name: replace(each, data=known.get(each.data, each.data)) for name, each in graph.tensors.items()}
+        return replace(graph, tensors=tensors)
+
+    return model.map_graphs(shared)
 
 
 def _shapes_to_fix(source: Source, settings: DataSettings, samples: Samples | None) -> dict[str, tuple[int, ...]]:

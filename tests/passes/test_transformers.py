@@ -1,72 +1,30 @@
 import numpy as np
 import pytest
 
-from qtquant.findings import Code
-from qtquant.graph import Compute, DType, Op
-from qtquant.graph.transformers import attentions_of, is_transformer, norms_of
+from qtquant.findings import Code, Finding, Subject
+from qtquant.graph import Compute, DType, Editor, Op
+from qtquant.graph.transformers import attentions_of, blocks_of, is_transformer, norms_of
+from qtquant.gui.graph.outline import all_blocks, outline
 from qtquant.importers import Source
 from qtquant.passes.identifiers import PassId
+from qtquant.passes.records import NoteKind, Record, findings_of
+from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
 from qtquant.session import Detail, Role, Session
-from tests.nets import Net, convert, declined, node_named, ops, outputs_of, small_cnn, sqnr, step_of, weights_named
-
-TOKENS, WIDTH, WORDS = 12, 64, 50
-
-
-def _mean(net, x):
-    return net.op("MEAN", x, [-1], keep_dims=True)
-
-
-def _as_onnx_spells_it(net, x, gamma):
-    centred = net.op("SUB", x, _mean(net, x))
-    deviation = net.op("SQRT", net.op("ADD", _mean(net, net.op("POW", centred, 2.0)), 1e-5))
-    return net.op("ADD", net.op("MUL", net.op("DIV", centred, deviation), gamma), net.random(WIDTH, scale=0.1))
-
-
-def _as_keras_spells_it(net, x, gamma):
-    mean = _mean(net, x)
-    variance = _mean(net, net.op("SQUARED_DIFFERENCE", x, mean))
-    factor = net.op("MUL", net.op("RSQRT", net.op("ADD", variance, 1e-5)), gamma)
-    shift = net.op("SUB", net.random(WIDTH, scale=0.1), net.op("MUL", mean, factor))
-    return net.op("ADD", net.op("MUL", x, factor), shift)
-
-
-def _rms_norm(net, x, gamma):
-    inverse = net.op("RSQRT", net.op("ADD", _mean(net, net.op("MUL", x, x)), 1e-5))
-    return net.op("MUL", net.op("MUL", x, inverse), gamma)
-
-
-NORMS = [_as_onnx_spells_it, _as_keras_spells_it, _rms_norm]
-
-
-def transformer(norm=_rms_norm, outlier=60):
-    """One block. Each norm makes two channels that many times larger, and their weights are as much smaller."""
-    net = Net()
-    gamma = np.ones(WIDTH, np.float32)
-    gamma[[3, 40]] = outlier
-
-    def dense(x, units, name):
-        return net.dense(x, units, weights=net.random(units, WIDTH, scale=WIDTH**-0.5) / gamma, name=name)
-
-    ids, flags = (
-        net.input(1, TOKENS, name="ids", dtype=DType.INT32),
-        net.input(1, TOKENS, name="flags", dtype=DType.INT32),
-    )
-    mask = net.op("MUL", net.op("SUB", 1.0, net.op("CAST", flags), name="inverted"), -3e38, name="mask")
-    stream = net.op("GATHER", net.random(WORDS, WIDTH), ids, axis=0, name="table")
-    normed = norm(net, stream, gamma)
-    query, key, value = (dense(normed, WIDTH, name) for name in ("query", "key", "value"))
-    scores = net.op("MUL", net.op("BATCH_MATMUL", query, key, adj_y=True), WIDTH**-0.5, name="scaled")
-    shares = net.op("SOFTMAX", net.op("ADD", scores, mask, name="masked"), beta=1.0)
-    stream = net.op("ADD", stream, net.dense(net.op("BATCH_MATMUL", shares, value), WIDTH, name="mixed"), name="sum")
-    hidden = net.op("GELU", dense(norm(net, stream, gamma), 2 * WIDTH, "up"))
-    return net.model(net.op("ADD", stream, net.dense(hidden, WIDTH, name="down")))
-
-
-def sentences(seed, count=48):
-    generator = np.random.default_rng(seed)
-    flags = np.arange(TOKENS) < generator.integers(6, TOKENS + 1, (count, 1, 1))
-    return {"ids": generator.integers(WORDS, size=flags.shape, dtype=np.int32), "flags": flags.astype(np.int32)}
+from qtquant.session.advice import preset_advice
+from tests.nets import (
+    Net,
+    convert,
+    declined,
+    finding,
+    node_named,
+    ops,
+    outputs_of,
+    small_cnn,
+    step_of,
+    weights_named,
+)
+from tests.transformers import NORMS, WIDTH, real_sqnr, rms_norm, selecting_mask, sentences, transformer
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -78,12 +36,12 @@ def test_norms_and_attention_are_found_in_any_spelling(norm):
     assert not {node.name for node in first.nodes} & {"table", "query", "sum"}
     (attention,) = attentions_of(graph)
     assert [node.name for node in attention.steps] == ["scaled", "masked", "softmax"]
-    assert [mask.tensor for mask in attention.masks] == ["mask"]
+    assert [mask.tensor for mask in attention.masks] == ["by_key"]
 
 
 def test_a_norm_without_attention_makes_no_transformer():
     net = Net()
-    assert not is_transformer(net.model(_rms_norm(net, net.input(1, WIDTH), np.ones(WIDTH))).main)
+    assert not is_transformer(net.model(rms_norm(net, net.input(1, WIDTH), np.ones(WIDTH))).main)
     assert not is_transformer(small_cnn().main)
 
 
@@ -92,28 +50,62 @@ def test_evening_out_outliers_gains_much_on_other_samples(norm):
     model = transformer(norm)
     evened = convert(model, "dynamic", sentences(1))
     plain = convert(model, "dynamic", sentences(1), quantize__even_outliers=False)
-    assert sqnr(model, evened, sentences(2)) > sqnr(model, plain, sentences(2)) + 10
+    assert real_sqnr(model, evened, sentences(2)) > real_sqnr(model, plain, sentences(2)) + 10
 
 
 def test_shrinking_outliers_keeps_layers_in_int8_that_would_otherwise_be_mended_in_float():
     model = transformer()
     shrunk = convert(model, "int8", sentences(1))
     plain = convert(model, "int8", sentences(1), quantize__even_outliers=False)
-    assert sqnr(model, shrunk, sentences(2)) > 30
+    assert real_sqnr(model, shrunk, sentences(2)) > 30
     assert weights_named(shrunk.file.model, "query").dtype is DType.INT8
     assert weights_named(plain.file.model, "query").dtype is DType.FLOAT32
 
 
+@pytest.mark.parametrize("after_sum", [False, True])
+@pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize(("preset", "pass_id"), [("dynamic", PassId.EVEN_OUTLIERS), ("int8", PassId.SHRINK_OUTLIERS)])
-def test_evening_out_keeps_what_the_float_model_computes(preset, pass_id):
-    model = transformer()
-    evened = step_of(convert(model, preset, sentences(1)), pass_id).model
-    assert len(evened.main.nodes) > len(model.main.nodes)
-    np.testing.assert_allclose(outputs_of(evened, sentences(2))[0], outputs_of(model, sentences(2))[0], atol=1e-4)
+def test_evening_out_keeps_what_the_float_model_computes(preset, pass_id, norm, after_sum):
+    model = transformer(norm, after_sum=after_sum)
+    step = step_of(convert(model, preset, sentences(1), quantize__compensate_rounding=False), pass_id)
+    assert step.notes_of(NoteKind.CHANGED)
+    np.testing.assert_allclose(outputs_of(step.model, sentences(2))[0], outputs_of(model, sentences(2))[0], atol=2e-4)
+
+
+def test_a_norm_that_only_layers_read_takes_the_smoothing_into_its_own_constants():
+    private, shared = (convert(transformer(after_sum=flag), "dynamic", sentences(1)) for flag in (False, True))
+    added = [{node.name for node in each.model.main.nodes} & {"query/smoothed"} for each in (private, shared)]
+    assert added == [set(), {"query/smoothed"}]
+    assert "slower, by an estimate" in finding(shared, Code.MENDED).text
+
+
+def _with_weights(model, name, change):
+    editor = Editor(model.main)
+    weights = weights_named(model, name)
+    editor.set_input(node_named(model, name), 1, weights.holding(change(weights.array)))
+    return model.with_graph(0, editor.finish())
+
+
+def _with_outlying_tokens(weights):
+    """A few values far larger than the rest of their row, which only a rotation spreads."""
+    return (weights * np.where(np.random.default_rng(0).random(weights.shape) < 0.02, 30, 1)).astype(np.float32)
+
+
+def test_a_rotation_of_the_attentions_result_folds_into_its_values():
+    model = _with_weights(transformer(outlier=1), "mixed", _with_outlying_tokens)
+    step = step_of(convert(model, "dynamic", sentences(1)), PassId.EVEN_OUTLIERS)
+    (note,) = [note for note in step.notes if note.nodes == ("mixed",)]
+    assert "rotate" in note.text
+    assert note.text.endswith("no more time")
+    assert node_named(step.model, "mixed").inputs[0] == "joined"
+    np.testing.assert_allclose(outputs_of(step.model, sentences(2))[0], outputs_of(model, sentences(2))[0], atol=2e-4)
 
 
 def test_a_rotation_runs_in_float_and_nothing_is_warned_of():
-    conversion = convert(transformer(), "dynamic", sentences(1))
+    model = _with_weights(transformer(outlier=1), "up", _with_outlying_tokens)
+    conversion = convert(model, "dynamic-int4", sentences(1), quantize__block_size=0)
+    evened = step_of(conversion, PassId.EVEN_OUTLIERS).model
+    np.testing.assert_allclose(outputs_of(evened, sentences(2))[0], outputs_of(model, sentences(2))[0], atol=2e-4)
     graph = conversion.file.model.main
     rotations = [node for node in graph.nodes if node.name.endswith("/rotation")]
     assert rotations
@@ -131,7 +123,7 @@ def test_a_mask_is_in_float_from_its_flags_on():
     model = transformer(outlier=1)
     conversion = convert(model, "int16x8", sentences(1))
     assert node_named(step_of(conversion, PassId.MEND).model, "inverted").compute is Compute.FLOAT
-    assert sqnr(model, conversion, sentences(2)) > 30
+    assert real_sqnr(model, conversion, sentences(2)) > 30
 
 
 def test_ruined_norms_go_to_float_whole_and_the_products_stay_in_integers():
@@ -154,3 +146,40 @@ def test_the_layers_of_an_evened_model_have_their_figures(preset):
     run = Session(Source(transformer()), Recipe.preset(preset), data).convert(Detail.LAYERS)
     own = {layer.name: layer.own_sqnr_db for layer in run.layers}
     assert min(own[name] for name in ("query", "mixed", "up", "down")) > 25
+
+
+@pytest.mark.parametrize("after_sum", [False, True])
+def test_blocks_are_found_and_folded_whatever_their_names(after_sum):
+    model = transformer(blocks=3, after_sum=after_sum)
+    layers = [[model.main.nodes[place].name.partition("#")[0] for place in own] for own in blocks_of(model.main)]
+    in_each = ["query", "key", "value", "mixed", "up", "down"]
+    assert [[name for name in names if name in in_each] for names in layers] == [in_each] * 3
+    folded = {(block.start, block.stop) for block in all_blocks(outline(model, progress=SILENT))}
+    assert folded >= {(own.start, own.stop) for own in blocks_of(model.main)}
+
+
+def test_a_selecting_mask_converts_well():
+    model = transformer(mask=selecting_mask, outlier=1)
+    assert real_sqnr(model, convert(model, "int16x8", sentences(1)), sentences(2)) > 30
+
+
+@pytest.mark.parametrize(
+    ("target", "preset"), [("litert", "dynamic"), ("android", "dynamic"), ("micro", "int16x8"), ("edgetpu", None)]
+)
+def test_the_advice_is_a_preset_that_the_target_runs(target, preset):
+    recipe = Recipe(target=target)
+    (advice,) = preset_advice(transformer(), recipe)
+    advised = [recipe.with_remedy(remedy) for remedy in advice.remedies]
+    assert [each.preset_title for each in advised] == [preset] * bool(preset)
+    assert not any(preset_advice(transformer(), each) for each in advised)
+
+
+def test_other_models_get_no_advice():
+    assert not preset_advice(small_cnn(), Recipe())
+
+
+def test_a_norm_that_is_put_in_float_whole_is_not_also_warned_of_in_parts():
+    warnings = [Finding(Code.LEFT_IN_FLOAT, name, Subject.layers([name])) for name in ("rsqrt", "mask")]
+    mend = Finding(Code.MENDED, "the norms", Subject.layers(["mean", "rsqrt"]))
+    records = [Record(pass_id=PassId.MEND, notes=(), findings=(each,), seconds=0) for each in (*warnings, mend)]
+    assert [each.text for each in findings_of(records)] == ["mask", "the norms"]

@@ -55,7 +55,11 @@ class TfliteFile:
 
     @property
     def content(self) -> bytes:
-        return self.stored.array.tobytes()
+        """Without a copy, where the array only views them."""
+        owner: object = self.stored.array
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        return owner if isinstance(owner, bytes) and len(owner) == self.size else self.stored.array.tobytes()
 
     @property
     def size(self) -> int:

@@ -6,7 +6,7 @@ of every other model get a position in that order, and so fall into the same blo
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,6 +15,7 @@ import numpy as np
 
 from qtquant.graph import Graph, Model
 from qtquant.graph.operators import operator_of
+from qtquant.graph.transformers import blocks_of
 from qtquant.progress import Progress
 
 _MOST_PARTS = 6
@@ -35,6 +36,10 @@ class Block:
     stop: int
     # The blocks within it. Nodes may lie between them.
     blocks: tuple["Block", ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
 
     def __contains__(self, position: int) -> bool:
         return self.start <= position < self.stop
@@ -93,7 +98,7 @@ def _scopes(name: str) -> Iterator[str]:
 
 def _range_title(first: str, last: str) -> str:
     """Such as "encoder.layer.0 … 5"."""
-    ends = [mark.end() for mark in re.finditer(r"[/.]", first) if last.startswith(first[: mark.end()])]
+    ends = [mark.end() for mark in re.finditer(r"[/. ]", first) if last.startswith(first[: mark.end()])]
     return f"{first} … {last[max(ends, default=0) :]}"
 
 
@@ -101,6 +106,7 @@ class _Outliner:
     def __init__(self, graph: Graph) -> None:
         self._nodes = graph.nodes
         self._scopes = [list(_scopes(node.name)) for node in graph.nodes]
+        self._transformer_blocks = self._titled(blocks_of(graph))
         place = {node.name: position for position, node in enumerate(graph.nodes)}
         changes = np.zeros(len(graph.nodes) + 2, int)
         for position, node in enumerate(graph.nodes):
@@ -116,7 +122,7 @@ class _Outliner:
         parts = self._parts(start, stop)
         if len(parts) > _MOST_PARTS + 1:
             parts = list(map(_merged, self._grouped(parts)))
-        large = [part for part in parts if part.stop - part.start >= _LEAST]
+        large = [part for part in parts if part.size >= _LEAST]
         return tuple(Block(part.title, part.start, part.stop, self.blocks(part.start, part.stop)) for part in large)
 
     def _parts(self, start: int, stop: int) -> list[Block]:
@@ -131,12 +137,29 @@ class _Outliner:
             if _LEAST <= size <= _LARGEST_SHARE * (stop - start) and len(own) >= max(_LEAST_DENSITY * size, _LEAST):
                 named.append(Block(scope, own[0], own[-1] + 1))
         parts, taken = [], set[int]()
-        for block in sorted(named, key=lambda block: (block.start - block.stop, -len(block.title))):
+        # A transformer's blocks are known by what they compute, whatever the names say.
+        known = [block for block in self._transformer_blocks if start <= block.start and block.stop <= stop]
+        known = [block for block in known if block.size < stop - start]
+        for block in [*known, *sorted(named, key=lambda block: (-block.size, -len(block.title)))]:
             if taken.isdisjoint(range(block.start, block.stop)):
                 parts.append(block)
                 taken.update(range(block.start, block.stop))
         parts += [Block(self._nodes[each].name, each, each + 1) for each in range(start, stop) if each not in taken]
         return sorted(parts, key=lambda part: part.start)
+
+    def _titled(self, stretches: list[range]) -> list[Block]:
+        """Each by the shortest name that most of its nodes have, and few of the others'."""
+        counts = [Counter(scope for position in own for scope in self._scopes[position]) for own in stretches]
+        everywhere = sum(counts, Counter())
+        blocks = []
+        for number, (own, found) in enumerate(zip(stretches, counts, strict=True)):
+            names = (
+                name
+                for name, count in found.items()
+                if count >= max(_LEAST_DENSITY * len(own), _LARGEST_SHARE * everywhere[name])
+            )
+            blocks.append(Block(min(names, key=len, default=f"transformer block {number}"), own.start, own.stop))
+        return blocks
 
     def _grouped(self, parts: list[Block]) -> list[list[Block]]:
         """Into stretches of about one size, cut where the graph is narrowest, and before a layer with weights."""
@@ -146,7 +169,7 @@ class _Outliner:
         def cost(index: int, ideal: float) -> tuple[float, ...]:
             position = parts[index].start
             distance = abs(position - ideal) / size
-            starts_a_layer = parts[index].stop - position > 1 or operator_of(self._nodes[position]).weights is not None
+            starts_a_layer = parts[index].size > 1 or operator_of(self._nodes[position]).weights is not None
             return max(distance, 0.4), self._severed[position], not starts_a_layer, distance
 
         ideals = [first + size * number for number in range(1, count)]
@@ -155,7 +178,7 @@ class _Outliner:
 
 
 def _merged(parts: list[Block]) -> Block:
-    named = [part for part in parts if part.stop - part.start > 1]
+    named = [part for part in parts if part.size > 1]
     first, *others = named if len(named) > 1 else parts
     title = _range_title(first.title, others[-1].title) if others else first.title
     return Block(title, parts[0].start, parts[-1].stop)

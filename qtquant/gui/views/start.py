@@ -21,6 +21,7 @@ from qtquant.gui.views.pictures import paint_input, write
 from qtquant.gui.views.topics import TopicsCard
 from qtquant.gui.widgets import Label, Mark, command_button, heading, paint_bar
 from qtquant.session import Role
+from qtquant.session.advice import preset_advice
 from qtquant.wording import listed, number_text, size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Feeding, feedings, suitability
@@ -216,7 +217,7 @@ class DeviceCard(Pane):
 
 class StartPage(Pane):
     def __init__(self, services: Services) -> None:
-        super().__init__(services, Change.DATA, Change.RUNS)
+        super().__init__(services, Change.DATA, Change.RUNS, Change.RECIPE)
         self.samples, self.preprocessing = SamplesCard(services), PreprocessingCard(services)
         self.topics = TopicsCard(services)
         self.device = DeviceCard(services)
@@ -228,7 +229,8 @@ class StartPage(Pane):
         document = self.document
         assert document.opened is not None
         of_samples = [finding for info in document.data.values() for finding in info.findings]
-        topics = gathered(distinct([*of_samples, *document.opened.source.findings]))
+        source = document.opened.source
+        topics = gathered(distinct([*of_samples, *preset_advice(source.model, document.recipe), *source.findings]))
         self.topics.show_topics(topics)
         self.topics.setVisible(bool(topics))
         # It leads to the first run. After that, the sidebar's is enough.

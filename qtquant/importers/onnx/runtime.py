@@ -1,11 +1,13 @@
 """onnxruntime: it gives the source's own outputs, and works out nodes whose inputs are all constants."""
 
+import hashlib
 import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnxruntime
@@ -26,6 +28,8 @@ _INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
 _PLAIN_IR_VERSION = 4
 # Before a cause, onnxruntime puts its status code, and the C++ file and function that found it.
 _PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ")
+# A file is imported again for other shapes, and one session runs it at any.
+_SESSIONS: WeakValueDictionary[tuple[bytes, int], Any] = WeakValueDictionary()
 
 onnxruntime.disable_telemetry_events()
 
@@ -34,7 +38,10 @@ class OnnxRuntime:
     """The source, behind the layout and the types that its import has. It takes the proto over."""
 
     def __init__(self, proto: ModelProto, model: Model) -> None:
-        self._model = model
+        # Not the model itself, whose weights may give way to another import's.
+        graph = model.main
+        self._our_inputs, self._moved = graph.inputs, model.channels_moved
+        self._our_outputs = [(name, graph.tensors[name].dtype.numpy) for name in graph.outputs]
         self._inputs = [(declared.name, declared.type.tensor_type.elem_type) for declared in fed_inputs(proto.graph)]
         self._outputs = [declared.name for declared in proto.graph.output]
         self._logits = [_logits_behind(name, proto.graph) for name in self._outputs]
@@ -72,14 +79,14 @@ class OnnxRuntime:
             return self._run_one(inputs, names)[output]
 
     def _run_one(self, inputs: Sequence[Array], outputs: Sequence[str]) -> list[Array]:
-        graph, moved, feeds = self._model.main, self._model.channels_moved, {}
-        for ours, (name, element_type), values in zip(graph.inputs, self._inputs, inputs, strict=True):
+        moved, feeds = self._moved, {}
+        for ours, (name, element_type), values in zip(self._our_inputs, self._inputs, inputs, strict=True):
             values = values.transpose(_CHANNELS_FIRST) if ours in moved else values
             feeds[name] = np.asarray(values, helper.tensor_dtype_to_np_dtype(element_type), order="C")
         results = []
-        for ours, values in zip(graph.outputs, self._session.run(outputs, feeds), strict=True):
+        for (ours, dtype), values in zip(self._our_outputs, self._session.run(outputs, feeds), strict=True):
             values = values.transpose(CHANNELS_LAST) if ours in moved else values
-            results.append(values.astype(graph.tensors[ours].dtype.numpy))
+            results.append(values.astype(dtype))
         return results
 
 
@@ -146,7 +153,14 @@ def _session_for(proto: ModelProto, threads: int = 0) -> Any:
     # Idle threads would take the cores from LiteRT, which runs in turn with it.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     content = proto.SerializeToString()
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    key = hashlib.sha256(content).digest(), threads
+    if (session := _SESSIONS.get(key)) is None:
+        session = _SESSIONS[key] = onnxruntime.InferenceSession(
+            content, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+        # It would keep this copy of the weights, only for a change of providers.
+        session._model_bytes = None
+    return session
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from qtquant.passes.base import Context
 from qtquant.passes.quantize.settings import AnnotateSettings
 from qtquant.wording import counted, listed, percent_text
 
-# Where XNNPACK is off, LiteRT's own kernel takes the outputs this many at a time, and is wrong on the rest.
-_OUTPUTS_AT_A_TIME = 4
+# Where XNNPACK is off, LiteRT's own kernel fails with fewer.
+_FEWEST_OUTPUTS = 4
 # A layer's largest weight, under which float16 would leave its scales too few bits.
 _LEAST_PEAK = 256 * SMALLEST_BLOCK_SCALE
 # Of all weights. Fewer than this hardly change the size of the file.
@@ -27,8 +27,8 @@ def obstacle_to_blocks(node: Node, weights: Tensor, block_size: int) -> str:
     outputs, inputs = weights.shape
     if inputs % block_size:
         return f"the number of inputs is no multiple of {block_size}"
-    if outputs % _OUTPUTS_AT_A_TIME:
-        return f"the number of outputs is no multiple of {_OUTPUTS_AT_A_TIME}"
+    if outputs < _FEWEST_OUTPUTS:
+        return f"there are fewer than {_FEWEST_OUTPUTS} outputs"
     if not _LEAST_PEAK <= np.abs(weights.array).max() <= LARGEST_BLOCK_SCALE:
         return "the scales would not fit float16"
     return ""
@@ -44,8 +44,14 @@ def report_blocks(graph: Graph, context: Context[AnnotateSettings]) -> None:
             sizes[obstacle_to_blocks(node, weights, settings.block_size)][node.name] = weights.size
     if not sizes:
         text = "quantize.block_size has no effect: no dense layer has 4 bits or fewer"
-        context.warn(Code.SETTING_NOT_HONOURED, text, subject=Subject.setting("quantize.block_size"))
-    sizes.pop("", None)
+        subject = Subject.setting("quantize.block_size")
+        context.findings.append(Finding(Code.SETTING_NOT_HONOURED, text, subject, severity=Severity.NOTE))
+    if sizes.pop("", None):
+        text = (
+            "weights in blocks need XNNPACK, which is LiteRT's default: its own kernels are slow with them, and "
+            "its reference kernels wrong. They make the file smaller, and on some processors slower than float"
+        )
+        context.findings.append(Finding(Code.NEEDS_XNNPACK, text, severity=Severity.NOTE))
     total = sum(weights.size for _, weights in layers)
     for obstacle, by_layer in sizes.items():
         share = sum(by_layer.values()) / total

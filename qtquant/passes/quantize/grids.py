@@ -18,6 +18,7 @@ _DEAD_ZONE = 0.05
 _LONG_ROW_BYTES = 48
 # Such as the 0 to 15 by which a YOLOv8 takes the mean of a distribution.
 _FEW_WEIGHTS = 32
+_MINOR_SHARE = 0.02
 
 
 def attach_grids(graph: Graph, context: Context[AnnotateSettings]) -> Graph:
@@ -71,6 +72,9 @@ def _bits(graph: Graph, node: Node, weights: Tensor, context: Context[AnnotateSe
     if settings.spare_sensitive_layers and settings.weight_bits < 8 and weights.size <= _FEW_WEIGHTS:
         context.declined("So few weights stay at 8 bits: they save nothing, and are often exact constants", node)
         return 8
+    if settings.spare_sensitive_layers and settings.weight_bits < 8 and _is_minor_table(graph, node, weights):
+        context.declined("So small a table stays at 8 bits: it saves little, and may add to every token", node)
+        return 8
     wants_blocks = settings.block_size and settings.weight_bits <= 4 and node.op is not Op.EMBEDDING_LOOKUP
     if settings.spare_sensitive_layers and wants_blocks and obstacle_to_blocks(node, weights, settings.block_size):
         context.declined("The weights stay at 8 bits: they cannot take blocks", node)
@@ -79,6 +83,13 @@ def _bits(graph: Graph, node: Node, weights: Tensor, context: Context[AnnotateSe
         context.declined("The first and last layers stay at 8 bits: they are sensitive", node)
         return 8
     return settings.weight_bits
+
+
+def _is_minor_table(graph: Graph, node: Node, weights: Tensor) -> bool:
+    """Such as a transformer's positions or token types."""
+    if node.op is not Op.EMBEDDING_LOOKUP:
+        return False
+    return weights.size < _MINOR_SHARE * sum(other.size for _, other in weighted_layers(graph))
 
 
 def _per_channel(node: Node, weights: Tensor, context: Context[AnnotateSettings]) -> bool:

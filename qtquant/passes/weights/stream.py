@@ -23,7 +23,11 @@ _CHUNK_BYTES = 48 << 20
 class Stream:
     """Each node runs once for each sample. A rounded tensor is kept as its codes, at a quarter of the size."""
 
-    def __init__(self, model: Model, index: int, samples: Samples, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, model: Model, index: int, samples: Samples, tick: Callable[[], None], *, streams: int = 1
+    ) -> None:
+        """That many `streams` share the memory."""
+        self._most_bytes = MEMORY_BYTES // streams
         graph = expand(model.graphs[index])
         self._tensors, self._nodes = dict(graph.tensors), {node.name: node for node in graph.nodes}
         self._graph = replace(graph, tensors=self._tensors)
@@ -95,7 +99,7 @@ class Stream:
         self._kept |= results
 
     def _keep(self, values: Array) -> Array | Path:
-        if self._in_memory + values.nbytes <= MEMORY_BYTES:
+        if self._in_memory + values.nbytes <= self._most_bytes:
             self._in_memory += values.nbytes
             return values
         self._folder = self._folder or Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="qtquant-")))

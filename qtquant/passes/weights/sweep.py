@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -58,8 +59,9 @@ def sweep(
     places = choose_places(float_model, index, matrices, samples, all_at_once=not streams_targets)
     targets = {} if streams_targets else _targets(float_model, index, linear, places, samples, progress)
     with ExitStack() as stack:
-        stream = stack.enter_context(Stream(model, index, samples, progress.check))
-        floats = stack.enter_context(Stream(float_model, index, samples, progress.check)) if streams_targets else None
+        open_stream = partial(Stream, index=index, samples=samples, tick=progress.check, streams=1 + streams_targets)
+        stream = stack.enter_context(open_stream(model))
+        floats = stack.enter_context(open_stream(float_model)) if streams_targets else None
         for matrix in progress.each(matrices):
             name = matrix.node.name
             wanted = _streamed_targets(floats, linear[name], places[name]) if floats else targets.pop(name)

@@ -1,0 +1,42 @@
+"""Transformers beside the other converters, and one of BERT-base's size."""
+
+import json
+import sys
+from pathlib import Path
+
+from benchmarks.models import bert_base
+from benchmarks.processes import cost_of, interleaved
+from benchmarks.tables import QTQUANT, heading, latencies, line, output_of
+from benchmarks.transformer_peers import PEERS
+
+CASES = ("minilm", "dinov2")
+PRESETS = ("dynamic", "dynamic-int4", "int16x8", "int8")
+
+
+def transformers(tools: Path, folder: Path, rounds: int) -> None:
+    heading("Model", "Tool", "Time", "Memory", "Bytes", "SQNR", "Latency", "Against tflite-dynamic")
+    for case in CASES:
+        model, calibration, _ = output_of(sys.executable, "-B", tools / "corpus.py", case).splitlines()
+        files = {name: folder / f"{name}.tflite" for name in ("float", *PEERS, *PRESETS)}
+        commands = {
+            name: [sys.executable, "-m", "benchmarks.transformer_peers", name, model, files["float"], calibration, file]
+            if name in PEERS
+            else [*QTQUANT, "convert", model, "-o", file, "--preset", name, "--data", calibration]
+            for name, file in files.items()
+        }
+        costs, speeds = interleaved(commands, rounds), latencies(files, runs=30)
+        judged = output_of(sys.executable, "-B", tools / "judge.py", case, *files.values(), "--limit", 32)
+        for (name, cost), score in zip(costs.items(), map(json.loads, judged.splitlines()), strict=True):
+            spent = f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB"
+            speed = f"{speeds[name]:.3g} ms", f"{speeds[name] / speeds['tflite-dynamic']:.2f} ×"
+            line(case, name, *spent, f"{score['bytes']:,}", f"{score['sqnr_db']:.1f} dB", *speed)
+
+
+def large_transformer(folder: Path) -> None:
+    heading("Samples", "Time", "Memory", "Bytes")
+    for count, tokens in ((128, 48), (256, 128)):
+        model, samples = bert_base(folder, count, tokens)
+        result = folder / "bert.tflite"
+        cost = cost_of([*QTQUANT, "convert", model, "-o", result, "--preset", "dynamic-int4", "--data", samples])
+        spent = f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB"
+        line(f"{count} of {tokens} tokens", *spent, f"{result.stat().st_size:,}")
