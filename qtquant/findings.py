@@ -59,6 +59,7 @@ class Code(Enum):
     BAD_TOKENIZER = "bad_tokenizer"
     CUT_SENTENCES = "cut_sentences"
     TEXT_ASSUMED = "text_assumed"
+    PADDING = "padding"
 
     # The conversion.
     BAD_RECIPE = "bad_recipe"
@@ -66,6 +67,7 @@ class Code(Enum):
     FUSION_INCOMPLETE = "fusion_incomplete"
     LEFT_IN_FLOAT = "left_in_float"
     MENDED = "mended"
+    EVENED = "evened"
     RUINED = "ruined"
     UNLIKE_RANGES = "unlike_ranges"
     GRID_CHANGED = "grid_changed"

@@ -13,6 +13,9 @@ class Stopped(BaseException):
 class Progress:
     """Ignores everything. The command line and the worker override what they show."""
 
+    # Whether it has a use for what is posted. A step holds a whole model, which a worker need not send otherwise.
+    is_live = False
+
     def begin(self, task: str) -> None:
         """A new task starts, and the previous one is over."""
 

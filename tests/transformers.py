@@ -48,7 +48,9 @@ def selecting_mask(net, scores, flags):
     return net.op("SELECT_V2", by_key, scores, -1e9, name="masked")
 
 
-def transformer(norm=rms_norm, outlier=60, *, mask=added_mask, head=None, blocks=1, batch=1, after_sum=False):
+def transformer(
+    norm=rms_norm, outlier=60, *, mask=added_mask, head=None, blocks=1, batch=1, after_sum=False, interleaved=False
+):
     """Each norm makes two channels that many times larger, and the weights that read them are as much smaller.
 
     `head` gives the output from the net, the tokens and the flags. With `after_sum`, a norm feeds the stream.
@@ -61,6 +63,8 @@ def transformer(norm=rms_norm, outlier=60, *, mask=added_mask, head=None, blocks
         return net.dense(x, units, weights=net.random(units, WIDTH, scale=WIDTH**-0.5) / gamma, name=name)
 
     def in_heads(x):
+        if interleaved:
+            return net.op("TRANSPOSE", net.op("RESHAPE", x, [batch, TOKENS, -1, HEADS]), [0, 3, 1, 2])
         return net.op("TRANSPOSE", net.op("RESHAPE", x, [batch, TOKENS, HEADS, -1]), [0, 2, 1, 3])
 
     ids, flags = (net.input(batch, TOKENS, name=name, dtype=DType.INT32) for name in ("ids", "flags"))
@@ -70,7 +74,9 @@ def transformer(norm=rms_norm, outlier=60, *, mask=added_mask, head=None, blocks
         query, key, value = (in_heads(dense(normed, WIDTH, name)) for name in ("query", "key", "value"))
         scores = net.op("MUL", net.op("BATCH_MATMUL", query, key, adj_y=True), WIDTH**-0.5, name="scaled")
         shares = net.op("SOFTMAX", mask(net, scores, flags), beta=1.0)
-        mixed = net.op("TRANSPOSE", net.op("BATCH_MATMUL", shares, value), [0, 2, 1, 3])
+        mixed = net.op(
+            "TRANSPOSE", net.op("BATCH_MATMUL", shares, value), [0, 2, 3, 1] if interleaved else [0, 2, 1, 3]
+        )
         mixed = net.dense(net.op("RESHAPE", mixed, [batch, TOKENS, WIDTH], name="joined"), WIDTH, name="mixed")
         stream = net.op("ADD", normed if after_sum else stream, mixed, name="sum")
         hidden = net.op("GELU", dense(norm(net, stream, gamma), 2 * WIDTH, "up"))

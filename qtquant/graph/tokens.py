@@ -41,8 +41,10 @@ def follow_axis(graph: Graph, inputs: Mapping[str, int], length: int) -> tuple[S
 def _stride_after(graph: Graph, node: Node, index: int, stride: int, length: int, result: str) -> int | None:
     before, after = graph.tensors[node.inputs[index]].shape, graph.tensors[result].shape
     operator = operator_of(node)
-    if operator.reshapes or operator.category is Category.QUANTIZATION or node.op in (Op.CAST, *_ALONG_LAST_AXIS):
+    if operator.reshapes or operator.category is Category.QUANTIZATION or node.op is Op.CAST:
         return stride
+    if node.op in _ALONG_LAST_AXIS:
+        return None if stride % before[-1] else stride
     if node.op is Op.FULLY_CONNECTED:
         outputs, width = graph.tensors[node.inputs[1]].shape
         return None if index or stride % width else stride // width * outputs

@@ -54,6 +54,11 @@ class Attention:
         return self.steps[-1].output
 
     @property
+    def values(self) -> str:
+        shares = self.after_softmax[-1].output if self.after_softmax else self.shares
+        return self.mixing.inputs[1 - self.mixing.inputs.index(shares)]
+
+    @property
     def masked_scores(self) -> list[str]:
         """From the first mask up to the softmax."""
         first = self.steps.index(self.masks[0].node) if self.masks else -1

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from qtquant.bundled import Example
+from qtquant.data.sentences.inputs import takes_tokens
 from qtquant.data.shapes import shape_pattern
 from qtquant.errors import QtquantError
 from qtquant.findings import Code
@@ -143,7 +144,9 @@ class Files:
     def _ask_for_open_sizes(self, source: Source) -> None:
         model, settings = source.interface, self._document.recipe.data
         patterns = {port.aliases[0]: shape_pattern(port, model, settings) for port in model.ports}
-        if unknown := {name: pattern for name, pattern in patterns.items() if -1 in pattern}:
+        unknown = {name: pattern for name, pattern in patterns.items() if -1 in pattern}
+        # Sentences settle their own length, for all inputs at once.
+        if unknown and not takes_tokens(model):
             dialogs.choose_shapes(
                 self._window,
                 unknown,

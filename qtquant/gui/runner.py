@@ -29,6 +29,8 @@ class _Job:
 
 
 class _Relay(Progress):
+    is_live = True
+
     def __init__(self, runner: "Runner", job: _Job) -> None:
         self._runner, self._job = runner, job
 

@@ -14,12 +14,13 @@ from qtquant.data import Samples
 from qtquant.errors import ModelError, RecipeError
 from qtquant.findings import Subject
 from qtquant.formats.tflite import TfliteFile
+from qtquant.graph.transformers import attentions_of
 from qtquant.importers import Original
 from qtquant.measure.interval import Interval, paired_spread
 from qtquant.measure.noise import EXACT_DB, decibels, energies
 from qtquant.measure.outputs import AlignedFile
 from qtquant.measure.scores import Answers, Scores
-from qtquant.measure.sizes import padding_at
+from qtquant.measure.sizes import graph_at
 from qtquant.measure.task_score import ClassScore, Levels, TaskScore
 from qtquant.numerics.arrays import Array
 from qtquant.progress import SILENT, Progress
@@ -91,7 +92,10 @@ class Exam:
 
     @cached_property
     def _padding(self) -> Padding:
-        return padding_at(self.original.model, self.samples)
+        model, graph = self.original.model, self.original.model.main
+        if any(attention.masks for attention in attentions_of(graph)):
+            graph = graph_at(model, [self.samples.shapes[name] for name in graph.inputs]) or graph
+        return Padding(model.with_graph(0, graph))
 
     def _answers(self, marked: _Marks, sqnr_db: list[float]) -> Answers:
         if self._classifier is None:

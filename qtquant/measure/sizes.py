@@ -7,13 +7,10 @@ import numpy as np
 
 from qtquant.backends.executor import Slice
 from qtquant.backends.interpreter import Kernels
-from qtquant.backends.padding import Padding
-from qtquant.data import Samples
 from qtquant.errors import RunError
 from qtquant.findings import Code, Finding, Severity, Subject, SubjectKind
 from qtquant.graph import Graph, Model, Tensor
 from qtquant.graph.layers import lacks_bias
-from qtquant.graph.transformers import attentions_of
 from qtquant.wording import listed
 
 
@@ -37,13 +34,6 @@ def open_size_findings(model: Model) -> list[Finding]:
         f"which data.shapes.{names[0]} or the samples give"
     )
     return [Finding(Code.OPEN_SIZES, text, Subject(SubjectKind.TENSORS, names), severity=Severity.NOTE)]
-
-
-def padding_at(model: Model, samples: Samples) -> Padding:
-    graph = model.main
-    if any(attention.masks for attention in attentions_of(graph)):
-        graph = graph_at(model, [samples.shapes[name] for name in graph.inputs]) or graph
-    return Padding(model.with_graph(0, graph))
 
 
 def graph_at(model: Model, input_shapes: Sequence[tuple[int, ...]]) -> Graph | None:

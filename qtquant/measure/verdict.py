@@ -214,7 +214,7 @@ def _loss(measurement: Measurement, findings: Sequence[Finding], recipe: Recipe 
     assert score is not None
     remedies: tuple[Remedy, ...] = ()
     if recipe is None:
-        reason, advice = "of how it was converted", "convert the original here with int8, on real samples"
+        reason, advice = "of how it was converted", "convert the original here, on real samples"
     elif _first(findings, Code.RANDOM_SAMPLES):
         reason, advice = "it was calibrated on random numbers", "give real calibration samples"
     elif _first(findings, Code.NARROW_CALIBRATION):

@@ -17,10 +17,10 @@ from qtquant.passes.memory.order import ORDER_BRANCHES
 from qtquant.passes.memory.plan import PLAN_MEMORY
 from qtquant.passes.memory.tiles import TILE
 from qtquant.passes.prepare import PREPARE
+from qtquant.passes.protect.evening import EVEN_OUTLIERS
 from qtquant.passes.protect.gated import EQUALIZE_GATED
-from qtquant.passes.protect.outliers import EVEN_OUTLIERS
 from qtquant.passes.protect.separate import SEPARATE
-from qtquant.passes.protect.smoothing import SHRINK_OUTLIERS
+from qtquant.passes.protect.shrinking import SHRINK_OUTLIERS
 from qtquant.passes.quantize.annotate import ANNOTATE
 from qtquant.passes.quantize.calibrate import CALIBRATE
 from qtquant.passes.quantize.equalize import EQUALIZE

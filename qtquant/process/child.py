@@ -48,7 +48,8 @@ class RemoteProgress(Progress):
         self.send(Reply.PLOT, values)
 
     def post(self, event: object) -> None:
-        self.send(Reply.POST, event)
+        if self.is_live:
+            self.send(Reply.POST, event)
 
     def carry_on(self) -> None:
         self._stop.clear()
@@ -119,7 +120,7 @@ def _listen(channel: Channel, jobs: "queue.SimpleQueue[tuple[bytes, threading.Ev
 
 def _work(message: bytes, codec: Codec, progress: RemoteProgress) -> None:
     try:
-        function, arguments = codec.loads(message)
+        function, arguments, progress.is_live = codec.loads(message)
         progress.send(Reply.RESULT, function(*arguments, progress=progress))
     except Stopped:
         progress.send(Reply.ERROR, Stopped())

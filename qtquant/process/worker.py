@@ -60,7 +60,7 @@ class Worker:
 
         Raises `Stopped` after `stop`, and `RunError` if the worker dies. Ctrl+C acts as `stop`.
         """
-        message = self._codec.dumps((function, arguments))
+        message = self._codec.dumps((function, arguments, progress.is_live))
         with self._lock:
             if self._process is None or self._process.popen.poll() is not None:
                 self._discard()

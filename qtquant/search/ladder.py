@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from qtquant.data import Samples
 from qtquant.graph import Compute, Editor, Model, Node, Op, Tensor
 from qtquant.graph.layers import weighted_layers, weights_of
@@ -12,6 +14,8 @@ from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.solver import fit_nearest
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.identifiers import Stage
+from qtquant.passes.quantize.blocks import obstacle_to_blocks
+from qtquant.passes.quantize.tables import is_embedding
 from qtquant.passes.records import model_before
 from qtquant.passes.weights.matrix import LayerMatrix
 from qtquant.progress import Progress
@@ -24,6 +28,7 @@ from qtquant.tasks import Job
 _PROBED_BITS = 4
 # For each channel, of the weights and of the bias. Their zero points are stored once.
 _SCALE_BYTES = 8
+_BLOCK_SCALE_BYTES = 2
 # One scale for a layer is only measured where it saves this share of the layer's bytes, or lets it be packed.
 _WORTHWHILE_SHARE = 0.02
 
@@ -64,13 +69,18 @@ def build_ladder(
     fitted = model_before(widest.steps, Stage.LOWER).main
     planned = {node.name: node for node in fitted.nodes}
     choices: list[tuple[Node, list[_Form]]] = []
-    for node, weights in weighted_layers(float_model.main):
+    tables = [
+        (node, float_model.main.tensors[node.inputs[0]])
+        for node in float_model.main.nodes
+        if is_embedding(float_model.main, node)
+    ]
+    for node, weights in [*weighted_layers(float_model.main), *tables]:
         rule, twin = rule_for(recipe.layers, node), planned.get(node.name)
         if twin is None or twin.float_reason or rule.weight_bits or rule.quantizer:
             continue
         stored = weights_of(fitted, twin)
         if stored and stored.constraints and (grid := stored.constraints.grid):
-            forms = _forms(twin, weights.size, grid, recipe, may_share_scale=rule.per_channel is None)
+            forms = _forms(twin, weights, grid, recipe, may_share_scale=rule.per_channel is None)
             forms = [form for form in forms if form.bits == 8 or can_unpack(node, weights)]
             choices.append((node, _worthwhile(forms)))
 
@@ -78,12 +88,12 @@ def build_ladder(
     for has_one_scale in (False, True):
         probed = [node for node, forms in choices if len(forms) > 1 and has_one_scale in _scalings(forms)]
         progress.begin("Rank the layers by their scales" if has_one_scale else "Rank the layers")
-        noises[has_one_scale] = _noises(float_model, probed, samples, job, progress, has_one_scale=has_one_scale)
+        noises[has_one_scale] = _noises(widest, probed, samples, job, progress, has_one_scale=has_one_scale)
     rungs = [rung for node, forms in choices for rung in _descent(rule_name(node, source), node, forms, noises)]
     return sorted(rungs, key=lambda rung: rung.cost / rung.saved_bytes)
 
 
-def _forms(node: Node, size: int, grid: Grid, recipe: Recipe, *, may_share_scale: bool) -> list[_Form]:
+def _forms(node: Node, weights: Tensor, grid: Grid, recipe: Recipe, *, may_share_scale: bool) -> list[_Form]:
     """The layer's present one first, and then those that take less flash on the target."""
     target, scalings = recipe.profile, {not grid.per_channel: _SCALE_BYTES * len(grid.scales or ())}
     is_sound = node.compute is Compute.FLOAT or node.compute in layout_of(node).per_tensor
@@ -97,8 +107,17 @@ def _forms(node: Node, size: int, grid: Grid, recipe: Recipe, *, may_share_scale
             widths += [6, 5, 4, 3, 2]
         elif target.packs_int4(node.op, node.compute, per_channel=not has_one_scale):
             widths.append(4)
-        forms += [_Form(bits, has_one_scale, size * bits / 8 + scale_bytes) for bits in widths]
+        for bits in widths:
+            block_size = _block_size(node, weights, recipe) if bits <= 4 and not has_one_scale else 0
+            scales = _BLOCK_SCALE_BYTES * weights.size / block_size if block_size else scale_bytes
+            forms.append(_Form(bits, has_one_scale, weights.size * bits / 8 + scales))
     return forms
+
+
+def _block_size(node: Node, weights: Tensor, recipe: Recipe) -> int:
+    """That the layer would have at 4 bits; 0 for none."""
+    block_size = recipe.quantize.block_size
+    return block_size if block_size and not obstacle_to_blocks(node, weights, block_size) else 0
 
 
 def _worthwhile(forms: Sequence[_Form]) -> list[_Form]:
@@ -112,16 +131,24 @@ def _scalings(forms: Sequence[_Form]) -> set[bool]:
 
 
 def _noises(
-    float_model: Model, nodes: Sequence[Node], samples: Samples, job: Job, progress: Progress, *, has_one_scale: bool
+    widest: Conversion, nodes: Sequence[Node], samples: Samples, job: Job, progress: Progress, *, has_one_scale: bool
 ) -> dict[str, float]:
     """For each node, the noise at the outputs when its weights alone have `_PROBED_BITS`."""
     if not nodes:
         return {}
+    float_model = widest.float_model
     editor = Editor(float_model.main)
-    constraints = Constraints(Grid(_PROBED_BITS, per_channel=not has_one_scale))
     for node in nodes:
+        if node.op is Op.GATHER:
+            table = editor.tensors[node.inputs[0]]
+            fit = fit_nearest(table.array.T[None], Constraints(Grid(_PROBED_BITS)), floor=np.zeros(1))
+            editor.set_input(node, 0, table.holding(fit.values[0].T))
+            continue
         index = layout_of(node).index
-        marked = editor.set_input(node, index, replace(editor.tensors[node.inputs[index]], constraints=constraints))
+        weights = editor.tensors[node.inputs[index]]
+        block_size = 0 if has_one_scale else _block_size(node, weights, widest.recipe)
+        constraints = Constraints(Grid(_PROBED_BITS, per_channel=not has_one_scale, block_size=block_size))
+        marked = editor.set_input(node, index, replace(weights, constraints=constraints))
         matrix = LayerMatrix(editor, marked)
         editor.set_input(marked, index, matrix.fitted(fit_nearest(matrix.weights(), constraints, matrix.scale_floor())))
     rounded = float_model.with_graph(0, editor.finish())

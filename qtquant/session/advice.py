@@ -31,5 +31,5 @@ def preset_advice(model: Model, recipe: Recipe) -> list[Finding]:
             continue
         advice, remedies = f"the preset {phrase}", (Remedy(f"Use {name}", changed.differences(recipe)),)
         break
-    text = f"the model is a transformer, and those lose much with 8-bit activations; {advice}"
+    text = f"the model is a transformer, and those often lose much with 8-bit activations; {advice}"
     return [Finding(Code.TRANSFORMER, text, Subject.setting("quantize.mode"), remedies, Severity.NOTE)]

@@ -3,14 +3,17 @@
 import filecmp
 from collections.abc import Sequence
 
+from qtquant.backends.padding import Padding
 from qtquant.data import Samples
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject, SubjectKind
+from qtquant.graph import Model
 from qtquant.importers import Source
 from qtquant.recipe.data import USUAL_HOLDOUT, DataSettings
 
 _SAMPLES = Subject(SubjectKind.SAMPLES)
 # Real sets have a few copies, such as silence or an empty row.
 _HARMLESS_OVERLAP = 0.02
+_PADDING_SAMPLES = 64
 
 
 def of_stand_in(source: Source) -> list[Finding]:
@@ -29,6 +32,16 @@ def of_calibration(samples: Samples | None) -> list[Finding]:
     if samples is None or not samples.random:
         return []
     return [Finding(Code.RANDOM_SAMPLES, "Calibrated on random numbers.", _SAMPLES, severity=Severity.NOTE)]
+
+
+def of_padding(float_model: Model, samples: Samples | None) -> list[Finding]:
+    padding = Padding(float_model)
+    if samples is None or not (share := 1 - padding.all_real_tokens(samples.at_most(_PADDING_SAMPLES)).mean()):
+        return []
+    text = f"About {share:.0%} of the samples' tokens are padding, which counts in no range and no figure."
+    if any(name in padding for name in float_model.main.outputs):
+        text += " The result's outputs at those tokens mean nothing; pool them under the mask."
+    return [Finding(Code.PADDING, text, _SAMPLES, severity=Severity.NOTE)]
 
 
 def of_overlap(measuring: Samples, calibration_checksums: Sequence[int], *, can_hold_out: bool) -> list[Finding]:

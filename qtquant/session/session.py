@@ -23,6 +23,7 @@ from qtquant.measure.layers import static_figures, with_instructions
 from qtquant.measure.measurement import Measurement, describe, with_peak_at
 from qtquant.measure.run import Run
 from qtquant.measure.sizes import open_inputs
+from qtquant.measure.task_score import Grade
 from qtquant.measure.verdict import Verdict, judge, judge_original
 from qtquant.passes.cache import StepCache
 from qtquant.passes.conversion import Conversion
@@ -174,8 +175,11 @@ class Session:
         conversion = run_pipeline(source, self._honoured, samples, progress=self.progress, cache=self.caches.steps)
         if not any(finding.code is Code.RANDOM_SAMPLES for finding in conversion.findings):
             input_findings += caveats.of_calibration(samples)
-        input_findings += preset_advice(source.model, self.recipe)
-        return self._measure_conversion(self.recipe.title, source, conversion, input_findings, detail)
+        input_findings += caveats.of_padding(conversion.float_model, self.samples(self.steering_role))
+        run = self._measure_conversion(self.recipe.title, source, conversion, input_findings, detail)
+        if run.verdict.grade is Grade.GOOD:
+            return run
+        return replace(run, input_findings=(*run.input_findings, *preset_advice(source.model, self.recipe)))
 
     def tune(self, limits: Limits, detail: Detail = Detail.FIGURES) -> Run:
         check_tunable(self.recipe, limits)

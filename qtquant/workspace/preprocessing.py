@@ -54,6 +54,13 @@ def suitability(document: Document) -> Suitability | None:
     return Suitability.CONFIRMED if any(info.labels_check_feeding for info in sets) else Suitability.UNCHALLENGED
 
 
+def takes_pixels(document: Document) -> bool:
+    """By the samples; until there are some, by whether any input could be an image."""
+    if document.measuring:
+        return document.measuring.preprocessing.is_of_pixels
+    return document.opened is None or any(len(port.tensor.shape) > 2 for port in document.opened.source.model.ports)
+
+
 def feedings(document: Document) -> list[Feeding]:
     settings, info = document.recipe.data, document.measuring
     if info and info.texts:
@@ -66,8 +73,7 @@ def feedings(document: Document) -> list[Feeding]:
     if suitability(document) is Suitability.CONFIRMED:
         suggested = in_use
 
-    has_pixels = info is None or info.preprocessing.is_of_pixels
-    has_colours = info is None or info.has_colours
+    has_pixels, has_colours = takes_pixels(document), info is None or info.has_colours
     choices = []
     for name, (title, hint) in _WORDING.items():
         if name == "none" and not has_pixels:

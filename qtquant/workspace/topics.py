@@ -60,7 +60,7 @@ def _topic_of(findings: Sequence[Finding]) -> Topic:
     return Topic(
         texts=tuple(f"Mended: {finding.text}" if is_mend else finding.text for finding in findings),
         is_warning=not is_mend and any(finding.severity is not Severity.NOTE for finding in findings),
-        is_good_news=is_mend or findings[0].code is Code.FITS,
+        is_good_news=is_mend or findings[0].code in (Code.FITS, Code.EVENED),
         layers=tuple(dict.fromkeys(name for finding in findings for name in finding.layers)),
         remedies=_merged(remedy for finding in findings for remedy in _remedies_of(finding)),
     )

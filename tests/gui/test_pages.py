@@ -109,7 +109,7 @@ def test_runs_are_compared_named_pinned_restored_and_deleted(ready, tmp_path):
     page = ready.show("Runs")
     ready.click(page.buttons["presets"])
     ready.wait()
-    assert len(document.runs) == 10
+    assert len(document.runs) == 11
     areas = [area for _, area in page.plot.labels]
     assert len(areas) >= 5
     assert not any(first.intersects(second) for first, second in combinations(areas, 2))

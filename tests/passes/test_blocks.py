@@ -121,6 +121,15 @@ def test_a_large_table_has_4_bits_and_a_minor_one_8_each_with_a_scale_a_row():
     assert Code.UNCOMPENSATED not in {each.code for each in conversion.findings}
 
 
+def test_blocks_keep_to_the_rule_for_scales_and_yield_to_one_scale():
+    model = dense_net()
+    powers = convert(model, "dynamic-int4", correlated(model, 1), quantize__weight_scale="power2")
+    assert set(np.frexp(weights_named(powers.file.model, "dense").quantization.scales)[0]) == {0.5}
+    single = convert(model, "dynamic-int4", quantize__per_channel=False)
+    assert weights_named(single.file.model, "dense").quantization.scales.size == 1
+    assert [each.code for each in single.findings if "block" in each.text] == [Code.SETTING_NOT_HONOURED]
+
+
 def test_the_user_is_told_which_runtime_blocks_need():
     conversion = convert(dense_net(), "dynamic-int4")
     assert litert_requirement(conversion.file.model).since == "2.20"

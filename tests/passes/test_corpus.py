@@ -76,12 +76,15 @@ def test_it_converts_under_every_preset(corpus, path):
     batch = _batch(path, model, 32 if small else 2)
     trial = {name: values[: 8 if small else 1] for name, values in batch.items()}
     expected = _where_it_runs(model, trial)
-    for preset in PRESETS:
+    has_dense_layers = any(node.kind == "FULLY_CONNECTED" for _, node in model.nodes())
+    for preset in [preset for preset in PRESETS if has_dense_layers or preset != "dynamic-int4"]:
         result = read_tflite(convert(model, preset, batch).file.content)
         assert [result.main.tensors[name].file_name for name in (*result.main.inputs, *result.main.outputs)] == [
             model.main.tensors[name].file_name for name in (*model.main.inputs, *model.main.outputs)
         ]
-        actual = {kernels: _outputs(result, trial, kernels) for kernels in expected}
+        # The reference kernels refuse blocks.
+        kernel_sets = [kernels for kernels in expected if (preset, kernels) != ("dynamic-int4", "reference")]
+        actual = {kernels: _outputs(result, trial, kernels) for kernels in kernel_sets}
         for kernels, outputs in actual.items():
             for ours, first, source in zip(outputs, next(iter(actual.values())), expected[kernels], strict=True):
                 assert ours.shape == source.shape

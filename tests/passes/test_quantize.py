@@ -51,7 +51,8 @@ def _precisions(conversion):
     return {node.name: precision_of(graph, node) for node in graph.nodes if node.op not in (Op.QUANTIZE, Op.DEQUANTIZE)}
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+# This model has no layer that could take blocks.
+@pytest.mark.parametrize("preset", [preset for preset in PRESETS if preset != "dynamic-int4"])
 def test_each_preset_is_accurate_on_each_kernel_set_and_gives_the_same_bytes_again(preset):
     conversion = convert(MODEL, preset, BATCH)
     assert min(sqnr(MODEL, conversion, UNSEEN, kernels) for kernels in KERNEL_SETS) > FLOORS[preset]

@@ -10,6 +10,7 @@ from qtquant.passes.identifiers import PassId
 from qtquant.passes.records import NoteKind, Record, findings_of
 from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
+from qtquant.search.limits import Limit, Measure
 from qtquant.session import Detail, Role, Session
 from qtquant.session.advice import preset_advice
 from tests.nets import (
@@ -76,7 +77,7 @@ def test_a_norm_that_only_layers_read_takes_the_smoothing_into_its_own_constants
     private, shared = (convert(transformer(after_sum=flag), "dynamic", sentences(1)) for flag in (False, True))
     added = [{node.name for node in each.model.main.nodes} & {"query/smoothed"} for each in (private, shared)]
     assert added == [set(), {"query/smoothed"}]
-    assert "slower, by an estimate" in finding(shared, Code.MENDED).text
+    assert "slower, by an estimate" in finding(shared, Code.EVENED).text
 
 
 def _with_weights(model, name, change):
@@ -91,13 +92,12 @@ def _with_outlying_tokens(weights):
     return (weights * np.where(np.random.default_rng(0).random(weights.shape) < 0.02, 30, 1)).astype(np.float32)
 
 
-def test_a_rotation_of_the_attentions_result_folds_into_its_values():
-    model = _with_weights(transformer(outlier=1), "mixed", _with_outlying_tokens)
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_a_rotation_of_the_attentions_result_folds_into_its_values_if_a_head_holds_whole_blocks(interleaved):
+    model = _with_weights(transformer(outlier=1, interleaved=interleaved), "mixed", _with_outlying_tokens)
     step = step_of(convert(model, "dynamic", sentences(1)), PassId.EVEN_OUTLIERS)
     (note,) = [note for note in step.notes if note.nodes == ("mixed",)]
-    assert "rotate" in note.text
-    assert note.text.endswith("no more time")
-    assert node_named(step.model, "mixed").inputs[0] == "joined"
+    assert ("rotate" in note.text and note.text.endswith("no more time")) is not interleaved
     np.testing.assert_allclose(outputs_of(step.model, sentences(2))[0], outputs_of(model, sentences(2))[0], atol=2e-4)
 
 
@@ -134,8 +134,15 @@ def test_ruined_norms_go_to_float_whole_and_the_products_stay_in_integers():
     assert {node.compute for node in graph.nodes if node.op in (Op.FULLY_CONNECTED, Op.BATCH_MATMUL)} == {Compute.INT8}
 
 
-def test_an_npu_gets_no_float_for_outliers():
-    conversion = convert(transformer(), "int8", sentences(1), target="ethos-u55")
+def test_outliers_stay_where_there_is_no_time_for_them_or_no_layer_is_rounded():
+    assert "times slower" in declined(convert(transformer(), "int8", sentences(1, 8), quantize__mend_slowdown=1.0))
+    skipped = convert(transformer(), "dynamic", sentences(1, 8), quantize__skip_dense_layer=True)
+    assert not step_of(skipped, PassId.EVEN_OUTLIERS).notes
+
+
+@pytest.mark.parametrize("target", ["ethos-u55", "edgetpu"])
+def test_an_npu_gets_no_float_for_outliers(target):
+    conversion = convert(transformer(), "int8", sentences(1, 8), target=target)
     assert not step_of(conversion, PassId.SHRINK_OUTLIERS).notes
     assert not any("ruin the norms" in finding.text for finding in conversion.findings)
 
@@ -183,3 +190,18 @@ def test_a_norm_that_is_put_in_float_whole_is_not_also_warned_of_in_parts():
     mend = Finding(Code.MENDED, "the norms", Subject.layers(["mean", "rsqrt"]))
     records = [Record(pass_id=PassId.MEND, notes=(), findings=(each,), seconds=0) for each in (*warnings, mend)]
     assert [each.text for each in findings_of(records)] == ["mask", "the norms"]
+
+
+def test_tuning_narrows_a_table_as_the_preset_does():
+    net = Net()
+    tokens = net.op("GATHER", net.random(2000, 128), net.input(1, 4, dtype=DType.INT32), name="table")
+    model, ids = net.model(net.dense(tokens, 8)), np.random.default_rng(0).integers(2000, size=(32, 4))
+    session = Session(Source(model), Recipe.preset("dynamic-int4"), {Role.CALIBRATION: ids})
+    run = session.tune((Limit(Measure.FLASH, 180_000),))
+    assert weights_named(run.file.model, "table").dtype is DType.INT4
+
+
+def test_a_table_keeps_8_bits_where_the_target_cannot_gather_16():
+    conversion = convert(transformer(outlier=1), "int16x8", sentences(1, 8), target="micro", quantize__mend=False)
+    table = node_named(conversion.file.model, "table").inputs[0]
+    assert conversion.file.model.main.tensors[table].dtype is DType.INT8

@@ -19,6 +19,8 @@ def worker():
 
 
 class StopAtPost(Progress):
+    is_live = True
+
     def __init__(self, worker):
         self.worker = worker
 
@@ -28,6 +30,8 @@ class StopAtPost(Progress):
 
 def test_progress_partial_results_and_the_result_arrive(worker):
     class Record(Progress):
+        is_live = True
+
         def begin(self, task):
             seen.append(task)
 
@@ -83,7 +87,7 @@ def test_the_worker_dies_with_its_parent():
     script = (
         "from qtquant.process.worker import Worker; from qtquant.progress import Progress;"
         "from tests.process import jobs; progress = Progress(); progress.post = lambda pid: print(pid, flush=True);"
-        "Worker().run(jobs.hang, progress=progress)"
+        "progress.is_live = True; Worker().run(jobs.hang, progress=progress)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=Path(__file__).parents[2]) as app:
         child = os.pidfd_open(int(app.stdout.readline()))

@@ -50,9 +50,11 @@ def encoded(raw: RawSamples, model: Model, settings: DataSettings, origin: str, 
     _check_sizes(raw, origin)
     tokenizer = Tokenizer(settings.tokenizer_file)
     survey = _survey(raw.texts, tokenizer, progress)
+    notes = []
     if length is None:
         positions = most_positions(model.main, ports[Part.IDS].tensor.name)
         length = fitting_length(int(survey.lengths.max()), [tokenizer.longest, positions])
+        notes.append(_of_chosen_length(length, ports[Part.IDS]))
     _check_length(length, len(raw.texts[0]), tokenizer, ports[Part.IDS], origin)
     rows = {part: table_rows(model.main, port.tensor.name) for part, port in ports.items()}
     _check_tables(rows, survey, length, tokenizer, origin)
@@ -62,6 +64,7 @@ def encoded(raw: RawSamples, model: Model, settings: DataSettings, origin: str, 
         read = partial(_read, raw.texts, tokenizer, length, part)
         columns[port.aliases[0]] = Column((len(raw.texts), length), np.dtype(np.int64), read)
     findings = (
+        *notes,
         *_of_cuts(survey.lengths, length, raw, origin),
         *_of_tokenizer(tokenizer, rows[Part.IDS], ports),
         *_of_inputs(ports),
@@ -124,6 +127,12 @@ def _check_tables(
         raise tokenizer_error(tokenizer.path, f"is not this model's tokenizer: {cause}")
     if positions and length > positions:
         raise DataError(f"{origin}: the model has {positions:,} positions for {length:,} tokens; lower data.shapes")
+
+
+def _of_chosen_length(length: int, ids: Port) -> Finding:
+    key = f"data.shapes.{ids.aliases[0]}"
+    text = f"the file will take {length:,} tokens and no other number, going by these sentences; {key} sets another"
+    return Finding(Code.TEXT_ASSUMED, text, Subject.setting(key), severity=Severity.NOTE)
 
 
 def _of_cuts(lengths: Array, length: int, raw: RawSamples, origin: str) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """A graph that can be panned, zoomed and picked from, by mouse or keyboard."""
 
+import numpy as np
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
@@ -32,6 +33,7 @@ _MOST_ZOOM = 4.0
 _CLICK_SLACK = 4
 _KEY_PAN = 60
 _LEAST_BRACKET = 14
+_FIRST_BOXES = 9
 
 
 def _clamp(value: float, low: float, high: float) -> float:
@@ -115,7 +117,8 @@ class Canvas(QWidget):
             x = bounds.center().x()
         else:
             centres = self.picture.layout.centres
-            x = centres[centres[:, 1].argmin(), 0]
+            # Where most of the first rows' boxes stand. The very first may be an input far to one side.
+            x = float(np.median(centres[np.argsort(centres[:, 1], kind="stable")[:_FIRST_BOXES], 0]))
         self.look(QPointF(x, bounds.top()), zoom)
         self.at_home = True
 

@@ -1,6 +1,6 @@
 """Where a graph's boxes and edges go. It runs in a worker: it can take seconds, and the engine can abort."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,6 +16,8 @@ from qtquant.progress import Progress
 
 BOX_WIDTH, BOX_HEIGHT = 184.0, 38.0
 _COLUMN_PITCH = BOX_WIDTH + 22
+# Of a column, for one that only edges run through.
+_LANE_SHARE = 0.15
 _ROW_PITCH = BOX_HEIGHT + 19
 # An edge that spans more rows than this is drawn straight, and takes no room in those between.
 _LONGEST_ROUTED = 24
@@ -107,24 +109,23 @@ def _rows(edges: list[_Edge], box_count: int) -> list[int]:
 def _route(edges: list[_Edge], box_rows: list[int]) -> tuple[dict[_Edge, list[int]], list[int]]:
     """The vertices along each routed edge, and every vertex's row. Vertices are the boxes and then the waypoints.
 
-    An edge gets a waypoint in every row that it crosses, so the engine has only to order and space them.
+    An edge gets a waypoint in every row that it crosses, so the engine has only to order and space them. Edges from
+    one box share theirs, or a mask that every block reads would take a column for each.
     """
-    paths = {}
-    rows = list(box_rows)
+    paths, waypoints = {}, dict[tuple[int, int], int]()
     for source, target in edges:
-        crossed_rows = range(rows[source] + 1, rows[target])
+        crossed_rows = range(box_rows[source] + 1, box_rows[target])
         if len(crossed_rows) <= _LONGEST_ROUTED:
-            waypoints = range(len(rows), len(rows) + len(crossed_rows))
-            paths[source, target] = [source, *waypoints, target]
-            rows += crossed_rows
-    return paths, rows
+            own = [waypoints.setdefault((source, row), len(box_rows) + len(waypoints)) for row in crossed_rows]
+            paths[source, target] = [source, *own, target]
+    return paths, [*box_rows, *(row for _, row in waypoints)]
 
 
 def _x_positions(paths: Iterable[list[int]], rows: list[int]) -> Array:
     """Each vertex's x. Connected parts stand side by side, and vertices on no path to the right of them all."""
     from fast_sugiyama import from_edges
 
-    links = [link for path in paths for link in pairwise(path)]
+    links = list(dict.fromkeys(link for path in paths for link in pairwise(path)))
     parts = from_edges(links, vertex_spacing=int(_COLUMN_PITCH), dummy_vertices=False) if links else ()
     xs = np.full(len(rows), np.nan)
     left = 0.0
@@ -140,6 +141,26 @@ def _x_positions(paths: Iterable[list[int]], rows: list[int]) -> Array:
     return xs
 
 
+def _with_spine(xs: Array, rows: list[int], boxes: Sequence[Box], box_count: int) -> Array:
+    """Folded blocks that have a row to themselves stand in line. The engine would straighten what bypasses them."""
+    in_row = Counter(rows[:box_count])
+    spine = [number for number, box in enumerate(boxes) if box.block is not None and in_row[rows[number]] == 1]
+    shifts = np.zeros(max(rows, default=0) + 1)
+    if spine:
+        shifts[np.take(rows, spine)] = np.median(xs[:box_count]) - xs[spine]
+    return np.asarray(xs + shifts[rows])
+
+
+def _narrowed(xs: Array, box_count: int) -> Array:
+    """The engine gives a waypoint a whole column. Where no box stands in one, most of its width goes."""
+    boxes = np.unique(xs[:box_count])
+    borders = np.unique([*xs, *(boxes - _COLUMN_PITCH / 2), *(boxes + _COLUMN_PITCH / 2)])
+    middles = (borders[1:] + borders[:-1]) / 2
+    has_box = np.searchsorted(boxes, middles + _COLUMN_PITCH / 2) > np.searchsorted(boxes, middles - _COLUMN_PITCH / 2)
+    widths = np.diff(borders) * np.where(has_box, 1, _LANE_SHARE)
+    return np.asarray(np.interp(xs, borders, np.concatenate([[0], np.cumsum(widths)])))
+
+
 def lay_out(source: Model, model: Model, folded: Sequence[Block], *, progress: Progress) -> Layout:
     """`folded` are blocks of the source, none within another."""
     graph = model.main
@@ -149,7 +170,8 @@ def lay_out(source: Model, model: Model, folded: Sequence[Block], *, progress: P
     edges = list(tensors)
     box_count = len(boxes) + len(graph.inputs) + len(graph.outputs)
     paths, rows = _route(edges, _rows(edges, box_count))
-    points = np.column_stack([_x_positions(paths.values(), rows), np.array(rows) * _ROW_PITCH])
+    xs = _narrowed(_with_spine(_x_positions(paths.values(), rows), rows, boxes, box_count), box_count)
+    points = np.column_stack([xs, np.array(rows) * _ROW_PITCH])
     routes = [paths.get(edge, list(edge)) for edge in edges]
     offsets = np.cumsum([0, *map(len, routes)])
     return Layout(

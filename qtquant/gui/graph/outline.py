@@ -18,7 +18,7 @@ from qtquant.graph.operators import operator_of
 from qtquant.graph.transformers import blocks_of
 from qtquant.progress import Progress
 
-_MOST_PARTS = 6
+_MOST_PARTS, _MOST_TRANSFORMER_BLOCKS = 6, 12
 # In nodes. A block of the first size is not divided, and one under the second is not worth folding.
 _SMALL, _LEAST = 10, 3
 # A name makes a block if at least this share of the nodes from its first to its last have it,
@@ -120,7 +120,14 @@ class _Outliner:
         if stop - start <= _SMALL:
             return ()
         parts = self._parts(start, stop)
-        if len(parts) > _MOST_PARTS + 1:
+        known = [place for place, part in enumerate(parts) if part in self._transformer_blocks]
+        if 0 < len(known) <= _MOST_TRANSFORMER_BLOCKS:
+            # Each stands by itself, between all that comes before them and all that comes after.
+            before, after = parts[: known[0]], parts[known[-1] + 1 :]
+            parts = [
+                _merged(each) for each in (before, *([part] for part in parts[known[0] : known[-1] + 1]), after) if each
+            ]
+        elif len(parts) > _MOST_PARTS + 1:
             parts = list(map(_merged, self._grouped(parts)))
         large = [part for part in parts if part.size >= _LEAST]
         return tuple(Block(part.title, part.start, part.stop, self.blocks(part.start, part.stop)) for part in large)

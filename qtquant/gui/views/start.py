@@ -24,7 +24,7 @@ from qtquant.session import Role
 from qtquant.session.advice import preset_advice
 from qtquant.wording import listed, number_text, size_text
 from qtquant.workspace.document import Change
-from qtquant.workspace.preprocessing import Feeding, feedings, suitability
+from qtquant.workspace.preprocessing import Feeding, feedings, suitability, takes_pixels
 from qtquant.workspace.state import DataInfo
 from qtquant.workspace.topics import gathered
 
@@ -175,7 +175,7 @@ class PreprocessingCard(Pane):
         if had_focus:
             next(option for option in self.options.values() if option.isChecked()).setFocus()
         info, standing = self.document.measuring, suitability(self.document)
-        self._for_images.setVisible(info is None or info.preprocessing.is_of_pixels)
+        self._for_images.setVisible(takes_pixels(self.document))
         self.tokenizer_button.setVisible(bool(info and info.texts))
         self._for_colours.setVisible(info is None or info.has_colours)
         self._mark.show_icon(*SUITABILITY_MARKS[standing])

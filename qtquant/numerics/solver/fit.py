@@ -94,7 +94,7 @@ def fit_to_outputs(
     importance = np.concatenate([span.energy + span.damping for span in spans], axis=1)
     levels, scales = choose_levels(current, constraints, floor, importance)
     if is_one_span and block_size:
-        return Fit(*_round_blocks(spans[0], current, Choices(levels, kept, scales), block_size), levels)
+        return Fit(*_round_blocks(spans[0], current, Choices(levels, kept, scales), constraints), levels)
     if is_one_span:
         return _round_one_span(spans[0], current, levels, scales, kept, constraints, floor)
 
@@ -105,7 +105,7 @@ def fit_to_outputs(
         targets = current[:, run] + span.step(residual, drift=current[:, run] - weights[:, run])
         choices = Choices(levels, kept, scales if block_size else None).of_inputs(run)
         if block_size:
-            codes[:, run], scales[:, run] = _round_blocks(span, targets, choices, block_size)
+            codes[:, run], scales[:, run] = _round_blocks(span, targets, choices, constraints)
         else:
             codes[:, run] = span.round(targets / scales, choices)
             if constraints.coarse:
@@ -122,13 +122,15 @@ def _runs(width: int, widest: int, unit: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(borders)]
 
 
-def _round_blocks(span: Span, weights: Array, choices: Choices, block_size: int) -> tuple[Array, Array]:
+def _round_blocks(span: Span, weights: Array, choices: Choices, constraints: Constraints) -> tuple[Array, Array]:
     """The codes, and their scales."""
     assert choices.steps is not None
+    assert constraints.grid is not None
     scales = choices.steps
     codes = np.rint(span.round(weights, choices) / scales)
     for _ in range(_REFINEMENTS):
-        scales = span.rescale_blocks(weights, codes, scales, block_size)
+        if constraints.grid.scale_rule == "mse":
+            scales = span.rescale_blocks(weights, codes, scales, constraints.grid.block_size)
         codes = np.rint(span.refine(weights, codes * scales, replace(choices, steps=scales)) / scales)
     return codes, scales
 

@@ -13,10 +13,10 @@ import tensorflow as tf
 
 from qtquant.graph import Activation, Graph, Node, Op
 from qtquant.graph.fake_quantize import rounding_of
+from qtquant.graph.moves import moved
 from qtquant.graph.operators import RESHAPES, data_indices, operator_of
 from qtquant.graph.windows import windows_of
 from qtquant.numerics.arrays import Array
-from qtquant.passes.fuse.moves import moved
 
 
 @dataclass(frozen=True)

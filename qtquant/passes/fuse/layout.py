@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from qtquant.graph import Activation, Editor, GraphView, Node, Op, Tensor
+from qtquant.graph.moves import MOVERS, Move, moved, one_gather, one_move
 from qtquant.graph.operators import operator_of
 from qtquant.graph.pattern import Const, NodeOf, Value
 from qtquant.graph.scaling import bias_values, is_linear_layer, set_bias
 from qtquant.numerics.arrays import Array
-from qtquant.passes.fuse.moves import MOVERS, Move, moved, one_gather, one_move
 from qtquant.passes.fuse.rewrite import Declined, Site, rewrite
 
 _LONGEST_CHAIN = 10

@@ -96,9 +96,11 @@ def _value_layer(
     """
     mixing, after = _moves_before(graph, tensor)
     attention = next((each for each in attentions if each.mixing == mixing), None)
-    if attention is None or mixing is None or mixing.options.get("adj_x") or not sole_reader(graph, mixing.inputs[1]):
+    if attention is None or mixing is None or mixing.options.get("adj_x") or attention.values != mixing.inputs[1]:
         return None
-    layer, before = _moves_before(graph, mixing.inputs[1])
+    if not sole_reader(graph, attention.values):
+        return None
+    layer, before = _moves_before(graph, attention.values)
     if layer is None or layer.name not in free_layers or layer.activation is not Activation.NONE:
         return None
     # Each value is replaced by the number of its channel, to see where the heads put it.
@@ -108,7 +110,9 @@ def _value_layer(
     if np.ptp(values, axis=-2).any() or not np.array_equal(mixed, _channel_numbers(graph, tensor)):
         return None
     shares_sum_to_one = all(operator_of(node).reshapes for node in attention.after_softmax)
-    return Absorber((layer,), takes_offset=shares_sum_to_one, takes_rotation=values.shape[-1] % BLOCK == 0)
+    by_head = values[..., 0, :] // BLOCK
+    holds_whole_blocks = by_head.shape[-1] % BLOCK == 0 and not np.ptp(by_head.reshape(-1, BLOCK), axis=1).any()
+    return Absorber((layer,), takes_offset=shares_sum_to_one, takes_rotation=holds_whole_blocks)
 
 
 def _moves_before(graph: Graph, tensor: str) -> tuple[Node | None, list[Node]]:

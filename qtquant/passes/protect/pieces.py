@@ -10,9 +10,9 @@ import numpy as np
 
 from qtquant.graph import Activation, Editor, Graph, Node, Op, Tensor
 from qtquant.graph.layers import data_input
+from qtquant.graph.moves import MOST_AXES, Selection, selections_of
 from qtquant.graph.operators import operator_of
 from qtquant.graph.scaling import bias_values
-from qtquant.passes.fuse.moves import MOST_AXES, Selection, selections_of
 from qtquant.passes.protect.head import is_layer
 from qtquant.passes.protect.joins import Join
 

@@ -5,12 +5,12 @@ from collections import defaultdict
 import numpy as np
 
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject
-from qtquant.graph import Compute, Graph, Node, Op, Tensor
+from qtquant.graph import Graph, Node, Op, Tensor
 from qtquant.graph.layers import weighted_layers
 from qtquant.numerics.block_scales import LARGEST_BLOCK_SCALE, SMALLEST_BLOCK_SCALE
 from qtquant.passes.base import Context
 from qtquant.passes.quantize.settings import AnnotateSettings
-from qtquant.wording import counted, listed, percent_text
+from qtquant.wording import listed, percent_text
 
 # Where XNNPACK is off, LiteRT's own kernel fails with fewer.
 _FEWEST_OUTPUTS = 4
@@ -20,9 +20,22 @@ _LEAST_PEAK = 256 * SMALLEST_BLOCK_SCALE
 _NOTABLE_SHARE = 0.1
 
 
+def asks_for_blocks(node: Node, settings: AnnotateSettings) -> bool:
+    """One scale for a whole layer is the opposite wish, and wins."""
+    is_narrow = (settings.layer_weight_bits.of(node) or settings.weight_bits) <= 4 and not settings.layer_quantizer.of(
+        node
+    )
+    return (
+        bool(settings.block_size)
+        and is_narrow
+        and settings.wants_per_channel(node)
+        and node.op is not Op.EMBEDDING_LOOKUP
+    )
+
+
 def obstacle_to_blocks(node: Node, weights: Tensor, block_size: int) -> str:
     """Empty if there is none."""
-    if node.op is not Op.FULLY_CONNECTED or node.compute is not Compute.DYNAMIC:
+    if node.op is not Op.FULLY_CONNECTED:
         return "only dense layers have a kernel for blocks"
     outputs, inputs = weights.shape
     if inputs % block_size:
@@ -39,31 +52,32 @@ def report_blocks(graph: Graph, context: Context[AnnotateSettings]) -> None:
     settings, layers = context.settings, weighted_layers(graph)
     sizes: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for node, weights in layers:
-        is_narrow = (settings.layer_weight_bits.of(node) or settings.weight_bits) <= 4
-        if is_narrow and weights.constraints and node.op is not Op.EMBEDDING_LOOKUP:
+        if weights.constraints and asks_for_blocks(node, settings):
             sizes[obstacle_to_blocks(node, weights, settings.block_size)][node.name] = weights.size
     if not sizes:
-        text = "quantize.block_size has no effect: no dense layer has 4 bits or fewer"
+        text = "quantize.block_size has no effect: no dense layer has 4 bits or fewer and a scale a channel"
         subject = Subject.setting("quantize.block_size")
         context.findings.append(Finding(Code.SETTING_NOT_HONOURED, text, subject, severity=Severity.NOTE))
-    if sizes.pop("", None):
+    sizes.pop("", None)
+    grids = [weights.constraints.grid for _, weights in layers if weights.constraints]
+    if any(grid and grid.block_size for grid in grids):
         text = (
-            "weights in blocks need XNNPACK, which is LiteRT's default: its own kernels are slow with them, and "
-            "its reference kernels wrong. They make the file smaller, and on some processors slower than float"
+            "weights in blocks need XNNPACK, which is on by default in LiteRT and much faster with them than its own "
+            "kernels. They make the file smaller, and on some processors slower than float"
         )
         context.findings.append(Finding(Code.NEEDS_XNNPACK, text, severity=Severity.NOTE))
     total = sum(weights.size for _, weights in layers)
     for obstacle, by_layer in sizes.items():
         share = sum(by_layer.values()) / total
-        are_spared = settings.spare_sensitive_layers
+        are_spared, is_notable = settings.spare_sensitive_layers, share >= _NOTABLE_SHARE
         remedy = Remedy("Narrow them without blocks", {"quantize.spare_sensitive_layers": False})
         context.findings.append(
             Finding(
                 Code.SETTING_NOT_HONOURED,
-                f"{'8 bits, and ' if are_spared else ''}no blocks for {counted(len(by_layer), 'layer')} with "
-                f"{percent_text(100 * share)} of the weights ({listed(map(repr, by_layer))}): {obstacle}",
+                f"{percent_text(100 * share)} of the weights, in {listed(map(repr, by_layer))}, cannot take blocks"
+                f"{' and keep 8 bits' if are_spared else ''}: {obstacle}",
                 Subject.layers(list(by_layer)),
-                (remedy,) if are_spared else (),
-                Severity.WARNING if share >= _NOTABLE_SHARE else Severity.NOTE,
+                (remedy,) if are_spared and is_notable else (),
+                Severity.WARNING if is_notable else Severity.NOTE,
             )
         )

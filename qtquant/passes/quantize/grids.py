@@ -9,7 +9,7 @@ from qtquant.graph.scaling import layout_of
 from qtquant.numerics.constraints import Constraints, Grid
 from qtquant.numerics.quantizers import parse_quantizer
 from qtquant.passes.base import Context
-from qtquant.passes.quantize.blocks import obstacle_to_blocks, report_blocks
+from qtquant.passes.quantize.blocks import asks_for_blocks, obstacle_to_blocks, report_blocks
 from qtquant.passes.quantize.settings import AnnotateSettings
 
 # An NPU stores small codes in fewer bits, and near halfway the choice between two costs next to nothing.
@@ -57,7 +57,7 @@ def _constraints(
         text = f"the weights of '{node.name}' leave the grid that they came with, to meet the recipe"
         context.warn(Code.GRID_CHANGED, text, node)
     dead_zone = _DEAD_ZONE if settings.target.accelerator and bits <= 4 else 0.0
-    if bits <= 4 and settings.block_size and not obstacle_to_blocks(node, weights, settings.block_size):
+    if bits <= 4 and asks_for_blocks(node, settings) and not obstacle_to_blocks(node, weights, settings.block_size):
         return Constraints(Grid(bits, scale_rule=settings.weight_scale, block_size=settings.block_size))
     return Constraints(Grid(bits, per_channel, settings.weight_scale, dead_zone=dead_zone))
 
@@ -75,7 +75,7 @@ def _bits(graph: Graph, node: Node, weights: Tensor, context: Context[AnnotateSe
     if settings.spare_sensitive_layers and settings.weight_bits < 8 and _is_minor_table(graph, node, weights):
         context.declined("So small a table stays at 8 bits: it saves little, and may add to every token", node)
         return 8
-    wants_blocks = settings.block_size and settings.weight_bits <= 4 and node.op is not Op.EMBEDDING_LOOKUP
+    wants_blocks = asks_for_blocks(node, settings)
     if settings.spare_sensitive_layers and wants_blocks and obstacle_to_blocks(node, weights, settings.block_size):
         context.declined("The weights stay at 8 bits: they cannot take blocks", node)
         return 8
@@ -94,9 +94,7 @@ def _is_minor_table(graph: Graph, node: Node, weights: Tensor) -> bool:
 
 def _per_channel(node: Node, weights: Tensor, context: Context[AnnotateSettings]) -> bool:
     settings, layout = context.settings, layout_of(node)
-    wanted = settings.layer_per_channel.of(node)
-    if wanted is None:
-        wanted = settings.per_channel and (settings.per_channel_dense or node.op is not Op.FULLY_CONNECTED)
+    wanted = settings.wants_per_channel(node)
     if node.op is Op.EMBEDDING_LOOKUP:
         row_bytes = weights.shape[-1] // 2 if settings.packs_table(node) else weights.shape[-1]
         return wanted and row_bytes >= _LONG_ROW_BYTES

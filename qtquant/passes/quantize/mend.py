@@ -19,8 +19,8 @@ from qtquant.passes.quantize.annotate import annotated
 from qtquant.passes.quantize.calibrate import CalibrateSettings, calibrated
 from qtquant.passes.quantize.constants import with_rounded_constants
 from qtquant.passes.quantize.damage import Damage, Gauge
-from qtquant.passes.quantize.outlying import Part, wide_parts
 from qtquant.passes.quantize.settings import AnnotateSettings, is_calibrated
+from qtquant.passes.quantize.transformer_parts import Part, wide_parts
 from qtquant.passes.records import widths_so_far
 from qtquant.recipe import Recipe
 from qtquant.wording import counted, listed
@@ -83,6 +83,12 @@ class _Search:
         model = model.with_graph(self._index, graph)
         return _Trial(widths, model, self._gauge.damage(model))
 
+    def with_all_weights_rounded(self, trial: _Trial) -> _Trial:
+        """The outliers that were moved into a transformer's weights cost more than the solver makes up for."""
+        return self.measured(trial.model, {node.name: Compute.INT8 for node in self.graph.nodes})._replace(
+            widths=trial.widths
+        )
+
     def slowdown(self, widths: Widths) -> float:
         """With the mends of the passes before."""
         return self._context.settings.limit.slowdown(self._unmended, self.graph, {**self._earlier_widths, **widths})
@@ -97,17 +103,18 @@ class _Search:
 
     def best(self, start: _Trial) -> _Trial | None:
         """None if the model is sound, or no widening is worth its cost."""
-        if by_parts := self._by_parts(start):
-            return by_parts
-        trial = start
+        by_parts = self._by_parts(start)
+        # A transformer's stem or head may be ruined too.
+        trial = start = by_parts or start
         for _ in range(_ROUNDS):
             if trial.damage.at_outputs.min() >= self._sound_db or not (ruined := self._ruined_in(trial)):
                 break
             self.ruined += ruined
             trial = self._grown(trial, ruined)
         if self._gain(start, trial) < _WORTHWHILE_DB:
-            return None
-        return self._narrowed(trial) if self._context.settings.mends else trial
+            self.ruined = []
+            return by_parts
+        return self._narrowed(trial, start.widths) if self._context.settings.mends else trial
 
     def _gain(self, before: _Trial, after: _Trial) -> float:
         """At the output that gains most, up to where more is of no use."""
@@ -184,8 +191,8 @@ class _Search:
                 break
         return best
 
-    def _narrowed(self, widest: _Trial) -> _Trial:
-        """Takes back what the outputs can do without: first whole layers, then the step from 16 bits to float."""
+    def _narrowed(self, widest: _Trial, settled: Widths) -> _Trial:
+        """Takes back what the outputs can do without, but for the `settled` widths."""
         trial, is_8_bit = widest, self._context.settings.annotate.activation_bits == 8
         self._trials_left += _FEWEST_TRIALS // 2
 
@@ -199,13 +206,14 @@ class _Search:
                 if np.all(narrower.damage.at_outputs >= enough):
                     trial = narrower
 
-        nodes = [node for node in self.graph.nodes if node.name in widest.widths]
+        nodes = [node for node in self.graph.nodes if node.name in widest.widths and node.name not in settled]
         layers = [node for node in nodes if operator_of(node).category is Category.LAYER]
+        in_16_bits = {**dict.fromkeys(trial.widths, Compute.INT16), **settled}
         if is_8_bit and self._context.settings.annotate.target.accelerator:
             # Float would leave the NPU, so 16 bits need only end the ruin.
-            keep_if_within(dict.fromkeys(trial.widths, Compute.INT16), _LAYER_TOLERANCE_DB, self._sound_db - _RUINED_DB)
+            keep_if_within(in_16_bits, _LAYER_TOLERANCE_DB, self._sound_db - _RUINED_DB)
         elif is_8_bit:
-            keep_if_within(dict.fromkeys(trial.widths, Compute.INT16), _LAYER_TOLERANCE_DB)
+            keep_if_within(in_16_bits, _LAYER_TOLERANCE_DB)
         for node in layers:
             keep_if_within(_without(trial.widths, node), _LAYER_TOLERANCE_DB)
             if is_8_bit and node.name in trial.widths:
@@ -240,6 +248,8 @@ def _mend(model: Model, context: Context[MendSettings]) -> Model:
         start = search.measured(model, {})
         if (best := search.best(start)) is None:
             continue
+        if search.ruined_parts:
+            best = search.with_all_weights_rounded(best)
         slowdown = search.slowdown(best.widths)
         if context.settings.mends and slowdown <= context.settings.limit.most_slowdown:
             mended, findings = search.quantized(best.widths, samples)
@@ -252,7 +262,7 @@ def _mend(model: Model, context: Context[MendSettings]) -> Model:
 
 def _ruined_text(search: _Search, best: _Trial) -> str:
     widened = [node for node in search.ruined if node.name in best.widths]
-    return listed(search.ruined_parts or [f"'{node.name}'" for node in widened or search.ruined])
+    return listed([*search.ruined_parts, *(f"'{node.name}'" for node in widened or search.ruined)])
 
 
 def _report(

@@ -17,6 +17,7 @@ from qtquant.passes.quantize.domains import outside_domain
 from qtquant.passes.quantize.exact import exact_nodes, exact_tensors
 from qtquant.passes.quantize.fragile import arithmetic_before, fragile_nodes
 from qtquant.passes.quantize.settings import AnnotateSettings
+from qtquant.passes.quantize.tables import is_embedding
 from qtquant.recipe.targets import Target
 
 
@@ -179,6 +180,9 @@ def _for_integers(
     compute = width or (Compute(precision) if precision else Compute.integer(settings.activation_bits))
     if obstacle := _obstacle(graph, node, compute, settings.target):
         runs_in_int8 = not _obstacle(graph, node, Compute.INT8, settings.target)
+        if runs_in_int8 and is_embedding(graph, node) and not precision:
+            # A table is weights, which have 8 bits whatever the activations have.
+            return Choice(Compute.INT8)
         return Choice(reason=replace(obstacle, runs_in_int8=runs_in_int8))
     return Choice(compute)
 

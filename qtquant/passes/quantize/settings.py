@@ -59,6 +59,12 @@ class AnnotateSettings:
             layer_quantizer=recipe.per_layer(lambda rule: rule.quantizer),
         )
 
+    def wants_per_channel(self, node: Node) -> bool:
+        wanted = self.layer_per_channel.of(node)
+        if wanted is None:
+            return self.per_channel and (self.per_channel_dense or node.op is not Op.FULLY_CONNECTED)
+        return wanted
+
     def packs_table(self, node: Node) -> bool:
         """Whether an embedding is to have INT4 rows, which only a lookup into floats can read."""
         bits = self.layer_weight_bits.of(node) or self.weight_bits

@@ -40,12 +40,10 @@ def choose_places(
     wanted = np.minimum([_rows_wanted(matrix) / len(samples) for matrix in matrices], available)
     if all_at_once:
         wanted *= min(_ALL_VALUES / (np.dot(wanted, channels) * len(samples)), 1)
-    has_padding = any(matrix.node.output in padding for matrix in matrices)
-    real = np.concatenate([padding.real_tokens(batch) for batch in samples.batches()]) if has_padding else None
-    places, generator = {}, np.random.default_rng(0)
+    places, generator, real = {}, np.random.default_rng(0), padding.all_real_tokens(samples)
     for matrix, rows, total in zip(matrices, wanted, available, strict=True):
         count, output = int(np.clip(np.ceil(rows), 1, total)), matrix.node.output
-        if real is not None and output in padding:
+        if output in padding:
             candidates = np.flatnonzero([padding.counted(output, flags)[..., 0] for flags in real])
             chosen = _spread(generator, len(candidates), min(count * len(samples), len(candidates)), times=1)
             places[matrix.node.name] = Places(*np.divmod(candidates[chosen], total))

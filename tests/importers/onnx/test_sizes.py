@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import qtquant
+from qtquant.graph.layers import weighted_layers
+from qtquant.session import Role, Session
 from tests.onnx_nets import assert_exact, codes, in_float, operators, random, shapes, write
 
 UPSAMPLER = (
@@ -165,3 +167,11 @@ def test_arithmetic_on_wide_integers_gets_a_finding_and_a_constant_beyond_int32_
     assert codes(in_float(write(tmp_path, text, {"factor": 1000003}))) == ["integer_width"]
     with pytest.raises(qtquant.QtquantError, match="beyond int32"):
         qtquant.load(write(tmp_path, text, {"factor": 2**40}))
+
+
+def test_a_second_import_shares_the_weights_of_the_first(tmp_path):
+    session = Session.open(write(tmp_path, *UPSAMPLER), data={Role.CALIBRATION: random(4, 3, 6, 10)})
+    first, second = session.source.model, session.convert().steps[0].model
+    assert first.main.tensors["x"].open_shape != second.main.tensors["x"].open_shape
+    (before,), (after,) = ([weights.data for _, weights in weighted_layers(each.main)] for each in (first, second))
+    assert before is after

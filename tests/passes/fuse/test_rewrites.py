@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from qtquant.graph import DType
 from qtquant.passes.identifiers import PassId
-from tests.nets import Net, convert, declined, node_named, ops, random_batch, sqnr, step_of
+from tests.nets import Net, convert, declined, node_named, ops, outputs_of, random_batch, sqnr, step_of
 
 IMAGE = (1, 6, 6, 4)
 TO_FIRST, TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -278,3 +278,16 @@ def test_a_fused_node_knows_what_it_came_from():
     x = net.input(*IMAGE)
     conversion = convert(net.model(net.op("RELU", net.batch_norm(net.conv(x, 4)))), "float")
     assert node_named(conversion.model, "conv").origins == ("conv", "batch_norm", "relu")
+
+
+def test_a_reshape_with_one_open_size_needs_no_arithmetic_on_shapes():
+    net = Net()
+    x = net.input(1, 3, 4, open_shape=(-1, 3, 4))
+    integers = {"dtypes": (DType.INT32,)}
+    rows = net.op(
+        "MUL", net.op("GATHER", net.op("SHAPE", x, out_type="INT32", **integers), [0], **integers), 3, **integers
+    )
+    shape = net.op("CONCATENATION", rows, [4], axis=0, **integers)
+    conversion = convert(net.model(net.op("TANH", net.op("RESHAPE", x, shape, shape=(3, 4)))), "float")
+    assert ops(conversion.model) == ["RESHAPE", "TANH"]
+    assert outputs_of(conversion.model, {"x": np.zeros((1, 5, 3, 4), np.float32)})[0].shape == (1, 15, 4)

@@ -39,6 +39,8 @@ class OutlierSettings:
     samples: Samples | None
     weight_bits: int
     block_size: int
+    skips_dense_layers: bool
+    layer_weight_bits: PerLayer[int]
     layer_quantizer: PerLayer[str]
     layer_precision: PerLayer[Precision]
 
@@ -48,6 +50,8 @@ class OutlierSettings:
             samples=samples.at_most(_SAMPLES) if samples and not samples.random else None,
             weight_bits=recipe.quantize.weight_bits,
             block_size=recipe.quantize.block_size,
+            skips_dense_layers=recipe.quantize.skip_dense_layer,
+            layer_weight_bits=recipe.per_layer(lambda rule: rule.weight_bits),
             layer_quantizer=recipe.per_layer(lambda rule: rule.quantizer),
             layer_precision=recipe.per_layer(lambda rule: rule.precision),
         )
@@ -120,7 +124,8 @@ def dense_readers(model: Model, graph: Graph, settings: OutlierSettings) -> dict
         if node.op is not Op.FULLY_CONNECTED or not is_linear_layer(graph, node):
             continue
         source, weights = (graph.tensors[name] for name in node.inputs[:2])
-        is_free = node.name not in pinned and not weights.constraints and settings.layer_precision.of(node) != "float"
+        precision = settings.layer_precision.of(node) or ("float" if settings.skips_dense_layers else None)
+        is_free = node.name not in pinned and not weights.constraints and precision != "float"
         if is_free and not source.is_constant and source.shape[-1] == weights.shape[1]:
             readers.setdefault(source.name, []).append(node)
     return readers
@@ -168,13 +173,14 @@ def _evened(
 def _gains_db(source: _Input, by_sample: Sequence[Array], settings: OutlierSettings) -> dict[_Way, float]:
     """Each way is fitted to half of the samples, and judged on the others."""
     fitted, held_back, weights = np.vstack(by_sample[::2]), np.vstack(by_sample[1::2]), source.weights()
-    block_size = 0 if weights.shape[1] % (settings.block_size or 1) else settings.block_size
-    plain, gains = rounding_noise(held_back, weights, settings.weight_bits, block_size), {}
+    bits = min(settings.layer_weight_bits.of(node) or settings.weight_bits for node in source.layers)
+    block_size = settings.block_size if bits <= 4 and weights.shape[1] % (settings.block_size or 1) == 0 else 0
+    plain, gains = rounding_noise(held_back, weights, bits, block_size), {}
     for way in source.ways():
         rows, undoing = Smoothing.of(fitted, weights, centres=way.centres).applied(held_back, weights)
         if way.rotates:
             rows, undoing = rotated(rows), rotated(undoing)
-        noise = rounding_noise(rows, undoing, settings.weight_bits, block_size)
+        noise = rounding_noise(rows, undoing, bits, block_size)
         gains[way] = 10 * np.log10(plain / noise) if plain and noise else 0.0
     return gains
 
@@ -218,7 +224,7 @@ def _finding(before: Graph, after: Graph, layers: list[Node]) -> Finding:
     else:
         text += "in the weights before them, which takes no time"
     remedy = Remedy("Leave them as they are", {"quantize.even_outliers": False})
-    return Finding(Code.MENDED, text, Subject.layers([node.name for node in layers]), (remedy,), Severity.NOTE)
+    return Finding(Code.EVENED, text, Subject.layers([node.name for node in layers]), (remedy,), Severity.NOTE)
 
 
 EVEN_OUTLIERS = Pass(

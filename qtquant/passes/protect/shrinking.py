@@ -15,12 +15,13 @@ from qtquant.graph import Activation, Compute, Editor, Graph, Model, Node, Op
 from qtquant.graph.scaling import scale_inputs, scale_outputs
 from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
+from qtquant.passes.cost import TimeLimit
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
-from qtquant.passes.protect.outliers import OutlierSettings, dense_readers
+from qtquant.passes.protect.evening import OutlierSettings, dense_readers
 from qtquant.passes.quantize.observe import scan_samples
-from qtquant.passes.quantize.outlying import wide_parts
 from qtquant.passes.quantize.settings import is_calibrated
+from qtquant.passes.quantize.transformer_parts import wide_parts
 from qtquant.passes.records import Widened
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
@@ -37,9 +38,10 @@ _MOVED_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class SmoothSettings:
+class ShrinkSettings:
     outliers: OutlierSettings
     target: Target
+    limit: TimeLimit
     # With one scale for all its weights, a layer's shrunk channels would lose their levels.
     may_scale_outputs: bool
 
@@ -47,10 +49,10 @@ class SmoothSettings:
     def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
         quantize, target = recipe.quantize, recipe.profile
         per_channel = quantize.per_channel and quantize.per_channel_dense and target.per_channel_dense
-        return cls(OutlierSettings.of(recipe, samples), target, per_channel)
+        return cls(OutlierSettings.of(recipe, samples), target, TimeLimit.of(recipe), per_channel)
 
 
-def _smooth(model: Model, context: Context[SmoothSettings]) -> Model:
+def _shrink(model: Model, context: Context[ShrinkSettings]) -> Model:
     samples, added = context.settings.outliers.samples, list[Node]()
     for index in model.entries:
         graph = model.graphs[index]
@@ -60,17 +62,25 @@ def _smooth(model: Model, context: Context[SmoothSettings]) -> Model:
         ratios = _peak_ratios(model, index, [*inputs, *outputs], samples, context.progress)
         if max(ratio.max() for ratio in ratios.values()) < _RUINOUS_RATIO:
             continue
-        editor = Editor(graph)
+        editor, own = Editor(graph), list[tuple[Node, list[Node], float]]()
         for name, ratio in ratios.items():
             if ratio.max() >= _WORTHWHILE_RATIO:
                 factor = np.minimum(_ORDINARY_RATIO / ratio, 1)
                 if name in inputs:
-                    added.append(_shrink_input(editor, name, inputs[name], factor**_MOVED_SHARE))
+                    own.append(
+                        (_shrink_input(editor, name, inputs[name], factor**_MOVED_SHARE), inputs[name], ratio.max())
+                    )
                 else:
-                    added.append(_shrink_output(editor, outputs[name], factor))
-                layers = inputs.get(name) or [outputs[name]]
-                context.changed(f"Shrink channels that are up to {ratio.max():.0f} times the median one", *layers)
-        model = model.with_graph(index, editor.finish())
+                    own.append((_shrink_output(editor, outputs[name], factor), [outputs[name]], ratio.max()))
+        shrunk, limit = editor.finish(), context.settings.limit
+        slowdown = limit.slowdown(graph, shrunk, {node.name: Compute.FLOAT for node, _, _ in own})
+        if slowdown > limit.most_slowdown:
+            context.declined(f"The outliers stay as they are: {limit.exceeded_by(slowdown)}")
+            continue
+        for node, layers, peak in own:
+            added.append(node)
+            context.changed(f"Shrink channels that are up to {peak:.0f} times the median one", *layers)
+        model = model.with_graph(index, shrunk)
     if added:
         context.product = Widened({node.name: Compute.FLOAT for node in added})
         text = f"a few channels are far larger than the rest; mended by {counted(len(added), 'MUL')} in float"
@@ -78,7 +88,7 @@ def _smooth(model: Model, context: Context[SmoothSettings]) -> Model:
     return model
 
 
-def _borders(model: Model, graph: Graph, settings: SmoothSettings) -> tuple[dict[str, list[Node]], dict[str, Node]]:
+def _borders(model: Model, graph: Graph, settings: ShrinkSettings) -> tuple[dict[str, list[Node]], dict[str, Node]]:
     """By tensor: the dense layers that read what may be computed in float, and the layer that writes what feeds it."""
     wide = {name for part in wide_parts(graph, settings.target) for name in part.widths}
     inputs, outputs = {}, {}
@@ -132,8 +142,8 @@ def _applies(recipe: Recipe) -> bool:
 SHRINK_OUTLIERS = Pass(
     id=PassId.SHRINK_OUTLIERS,
     stage=Stage.PROTECT,
-    run=_smooth,
-    settings=SmoothSettings.of,
+    run=_shrink,
+    settings=ShrinkSettings.of,
     needs=Form.FLOAT,
     leaves=Form.FLOAT,
     switch="quantize.even_outliers",

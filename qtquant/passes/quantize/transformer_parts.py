@@ -17,7 +17,7 @@ class Part(NamedTuple):
 def wide_parts(graph: Graph, target: Target) -> Iterator[Part]:
     """The likeliest to be ruined first. None holds a matrix product, so nearly all the work stays in integers."""
     # Float would leave an NPU, once for each norm.
-    if target.accelerator or not is_transformer(graph):
+    if target.npu_kernels or not is_transformer(graph):
         return
     norms = list(norms_of(graph))
     yield Part("the norms", _in_float([node for norm in norms for node in norm.nodes]))

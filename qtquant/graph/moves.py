@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from qtquant.graph import GraphView, Node, Op
+from qtquant.graph.graph import GraphView
+from qtquant.graph.identifiers import Op
 from qtquant.graph.layers import data_input
+from qtquant.graph.node import Node
 from qtquant.graph.operators import RESHAPES, data_indices
 from qtquant.numerics.arrays import Array
 
