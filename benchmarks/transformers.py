@@ -1,6 +1,5 @@
 """Transformers beside the other converters, and one of BERT-base's size."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -11,6 +10,13 @@ from benchmarks.transformer_peers import PEERS
 
 CASES = ("minilm", "dinov2")
 PRESETS = ("dynamic", "dynamic-int4", "int16x8", "int8")
+# The judge's count of operators fails on AI Edge Quantizer's blocks, and only its accuracy is wanted.
+JUDGE = """import sys, pathlib
+tools, case, *files = sys.argv[1:]
+sys.path.insert(0, tools)
+import judge
+judge.census = lambda path: {}
+print(*(judge.score(case, pathlib.Path(file), limit=32)["sqnr_db"] for file in files))"""
 
 
 def transformers(tools: Path, folder: Path, rounds: int) -> None:
@@ -25,11 +31,11 @@ def transformers(tools: Path, folder: Path, rounds: int) -> None:
             for name, file in files.items()
         }
         costs, speeds = interleaved(commands, rounds), latencies(files, runs=30)
-        judged = output_of(sys.executable, "-B", tools / "judge.py", case, *files.values(), "--limit", 32)
-        for (name, cost), score in zip(costs.items(), map(json.loads, judged.splitlines()), strict=True):
+        judged = output_of(sys.executable, "-B", "-c", JUDGE, tools, case, *files.values())
+        for (name, cost), sqnr in zip(costs.items(), map(float, judged.split()), strict=True):
             spent = f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB"
             speed = f"{speeds[name]:.3g} ms", f"{speeds[name] / speeds['tflite-dynamic']:.2f} ×"
-            line(case, name, *spent, f"{score['bytes']:,}", f"{score['sqnr_db']:.1f} dB", *speed)
+            line(case, name, *spent, f"{files[name].stat().st_size:,}", f"{sqnr:.1f} dB", *speed)
 
 
 def large_transformer(folder: Path) -> None:
