@@ -1,7 +1,7 @@
 """Quantizes a transformer with another tool: `PEER MODEL FLOAT.tflite SAMPLES.npz OUT.tflite`.
 
-Neither tool reads ONNX, and AI Edge Quantizer reads no Keras either. They then start from qtquant's float file, and
-the time that it took to make is not counted.
+TFLiteConverter gets the Keras file beside the model, if there is one. Otherwise the tools start from qtquant's float
+file, and the time that it took to make is not counted.
 """
 
 import sys
@@ -57,8 +57,8 @@ def with_converter(model: Path, float_file: Path, samples: Path | None) -> bytes
     import keras
     import tensorflow as tf
 
-    if model.suffix == ".keras":
-        converter = tf.lite.TFLiteConverter.from_keras_model(keras.models.load_model(model))
+    if (source := model.with_suffix(".keras")).is_file():
+        converter = tf.lite.TFLiteConverter.from_keras_model(keras.models.load_model(source))
     else:
         converter = tf.lite.TFLiteConverter.from_concrete_functions([_in_tensorflow(float_file)])
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
