@@ -48,7 +48,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 docs: $(READY)
-	$(BIN)/python scripts/recipe_reference.py
+	$(BIN)/python scripts/reference.py
 	$(BIN)/python scripts/screenshots.py
 
 wheel-check: $(READY)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-import tempfile
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -17,6 +17,7 @@ INDEX_SUFFIXES = (".yaml", ".yml", ".json")
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _SAMPLE_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".npz", ".csv", ".tsv")
 _SAVED_MODEL_PARTS = ("saved_model.pb", "keras_metadata.pb", "fingerprint.pb", "variables", "assets", "assets.extra")
+_LONGEST_NAME = 255
 _LAYER_REPORT_START = "name,op,precision,macs,".encode("utf-8-sig")
 
 
@@ -34,7 +35,9 @@ class FileVersion:
         """A folder's hash covers the names and contents of its visible files."""
         files = [path]
         if path.is_dir():
-            files = [file for file in sorted(path.rglob("*")) if not file.name.startswith(".")]
+            files = [file for file in path.rglob("*") if not file.name.startswith(".")]
+            # Paths themselves would be sorted without regard to case on Windows.
+            files.sort(key=lambda file: file.parts)
         digest = hashlib.sha256()
         for file in filter(Path.is_file, files):
             with file.open("rb") as content:
@@ -67,6 +70,9 @@ class FileSet:
 
 def check_destination(path: Path, sources: Iterable[Path] = ()) -> None:
     """Refuses a path that cannot be written, or that is one of `sources` or a part of one."""
+    # Windows would not say so before the writing.
+    if len(path.name) > _LONGEST_NAME:
+        raise FileError(f"{path.name[:40]}…: the name is too long")
     if path.is_dir():
         raise FileError(f"{path}: is a folder; give a file name")
     if not path.parent.is_dir():
@@ -119,8 +125,9 @@ def write_all(files: Mapping[Path, bytes], sources: Iterable[Path] = ()) -> None
                     # Renaming over a device or a pipe, such as /dev/null, would replace it.
                     path.write_bytes(content)
                     continue
-                folder = tempfile.TemporaryDirectory(prefix=".qtquant-", dir=path.resolve().parent)
-                drafts[path] = Path(cleanup.enter_context(folder)) / "draft"
+                # Not in a temporary folder, whose private permissions a file keeps on Windows.
+                drafts[path] = path.resolve().with_name(f".qtquant-{secrets.token_hex(8)}")
+                cleanup.callback(drafts[path].unlink, missing_ok=True)
                 _write_to_disk(drafts[path], content)
             for path, draft in drafts.items():
                 draft.replace(path.resolve())

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+from qtquant.codes import Code as Code
+
 
 class Severity(Enum):
     # To bear in mind when reading the figures.
@@ -15,109 +17,6 @@ class Severity(Enum):
     WARNING = "warning"
     # The work ended without a result.
     ERROR = "error"
-
-
-class Code(Enum):
-    """The values appear in reports and projects, so they never change. `docs/findings.md` explains each."""
-
-    # The model.
-    BAD_MODEL = "bad_model"
-    UNTRUSTED_CODE = "untrusted_code"
-    ALREADY_QUANTIZED = "already_quantized"
-    ALREADY_COMPILED = "already_compiled"
-    FIXED_BATCH = "fixed_batch"
-    KEEPS_STATE = "keeps_state"
-    OPEN_SIZES = "open_sizes"
-    CHANNELS_LAST = "channels_last"
-    BRANCH_FIXED = "branch_fixed"
-    INTEGER_WIDTH = "integer_width"
-    UNROLLED = "unrolled"
-    TRANSFORMER = "transformer"
-    WIDENED_WEIGHTS = "widened_weights"
-    IMPORT_UNCHECKED = "import_unchecked"
-    SOURCE_NOT_RUN = "source_not_run"
-    FILE_CHANGED = "file_changed"
-    FILE_MISSING = "file_missing"
-
-    # The samples.
-    BAD_SAMPLES = "bad_samples"
-    NO_SAMPLES = "no_samples"
-    FEW_SAMPLES = "few_samples"
-    UNIFORM_SAMPLES = "uniform_samples"
-    UNREADABLE_SAMPLES = "unreadable_samples"
-    UNUSED_SAMPLES = "unused_samples"
-    UNUSED_COLUMNS = "unused_columns"
-    UNLABELLED_SAMPLES = "unlabelled_samples"
-    UNUSABLE_LABELS = "unusable_labels"
-    CLASS_ORDER = "class_order"
-    INPUT_RANGE = "input_range"
-    PREPROCESSING = "preprocessing"
-    NARROW_CALIBRATION = "narrow_calibration"
-    INPUTS_SPARED = "inputs_spared"
-    RANDOM_SAMPLES = "random_samples"
-    NO_TOKENIZER = "no_tokenizer"
-    BAD_TOKENIZER = "bad_tokenizer"
-    CUT_SENTENCES = "cut_sentences"
-    TEXT_ASSUMED = "text_assumed"
-    PADDING = "padding"
-
-    # The conversion.
-    BAD_RECIPE = "bad_recipe"
-    BUDGET_NOT_MET = "budget_not_met"
-    FUSION_INCOMPLETE = "fusion_incomplete"
-    LEFT_IN_FLOAT = "left_in_float"
-    MENDED = "mended"
-    EVENED = "evened"
-    RUINED = "ruined"
-    UNLIKE_RANGES = "unlike_ranges"
-    GRID_CHANGED = "grid_changed"
-    SETTING_NOT_HONOURED = "setting_not_honoured"
-    UNCOMPENSATED = "uncompensated"
-    LAYERS_SPARED = "layers_spared"
-    TILED = "tiled"
-    SEARCH_STOPPED = "search_stopped"
-    TRAINING_INCOMPLETE = "training_incomplete"
-    TRAINING_NO_GAIN = "training_no_gain"
-    CONVERSION_FAILED = "conversion_failed"
-
-    # The written file.
-    FAR_FROM_SOURCE = "far_from_source"
-    FLOAT_MISMATCH = "float_mismatch"
-    NO_KERNEL = "no_kernel"
-    NEEDS_XNNPACK = "needs_xnnpack"
-    NOT_FOR_MEDIAPIPE = "not_for_mediapipe"
-    NO_CLASS_NAMES = "no_class_names"
-    NOT_RUN_ON_TARGET = "not_run_on_target"
-    PIXEL_INPUT = "pixel_input"
-    OTHER_TARGET = "other_target"
-    OLD_RUNTIME = "old_runtime"
-    ON_CPU = "on_cpu"
-    NOT_RUN = "not_run"
-    RUN_FAILED = "run_failed"
-    MISSING_RUNTIME = "missing_runtime"
-    FITS = "fits"
-    FIT_UNKNOWN = "fit_unknown"
-    DOES_NOT_FIT = "does_not_fit"
-
-    # The figures.
-    MEASURED_ON_CALIBRATION = "measured_on_calibration"
-    SHARED_SAMPLES = "shared_samples"
-    OTHER_PREPROCESSING = "other_preprocessing"
-    OTHER_SHAPES = "other_shapes"
-    OTHER_MODEL = "other_model"
-
-    # The verdict.
-    HEAD_RECOGNIZED = "head_recognized"
-    UNSURE_TASK = "unsure_task"
-    UNKNOWN_TASK = "unknown_task"
-    CANNOT_RUN = "cannot_run"
-    ACCURACY_LOST = "accuracy_lost"
-    UNSETTLED = "unsettled"
-
-    # Everything else.
-    BAD_FILE = "bad_file"
-    INTERNAL = "internal"
-    OTHER = "other"
 
 
 # The samples do not suit the model as they are fed.

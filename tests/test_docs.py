@@ -1,7 +1,6 @@
 """The manual's commands and snippets run, and what it quotes exists."""
 
 import ast
-import os
 import re
 import runpy
 import shutil
@@ -12,55 +11,45 @@ from pathlib import Path
 import pytest
 
 from qtquant.bundled import DIGITS
-from qtquant.findings import Code
 from qtquant.recipe import Recipe
+from tests.command import code_blocks, run_examples
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def _blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def _with_blocks(language):
+    pages = [page for page in PAGES if code_blocks(page, language) and page.parent.name != "walkthroughs"]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize(
-    ("page", "language"),
-    [(page, language) for page in PAGES for language in ("sh", "python") if _blocks(page, language)],
-    ids=lambda value: getattr(value, "name", value),
-)
-def test_the_examples_run(tmp_path, page, language):
+@_with_blocks("sh")
+def test_the_commands_run(tmp_path, page):
     shutil.copytree(DIGITS.model.parent, tmp_path, dirs_exist_ok=True)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
-    done = subprocess.run(
-        [*command, "\n".join(_blocks(page, language))],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": path},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    assert run_examples(page, tmp_path)
+
+
+@_with_blocks("python")
+def test_the_snippets_run(tmp_path, page):
+    shutil.copytree(DIGITS.model.parent, tmp_path, dirs_exist_ok=True)
+    command = [sys.executable, "-c", "\n".join(code_blocks(page, "python"))]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr
 
 
-def test_the_example_recipe_is_valid_and_the_reference_is_current():
-    page = ROOT / "docs" / "recipes.md"
-    assert Recipe.from_toml(*_blocks(page, "toml")).layers[0].weight_bits == 8
-    assert runpy.run_path(str(ROOT / "scripts" / "recipe_reference.py"))["page"]() == page.read_text("utf-8"), (
-        "run make docs"
-    )
+def test_the_example_recipe_is_valid():
+    assert Recipe.from_toml(*code_blocks(ROOT / "docs" / "recipes.md", "toml")).layers[0].weight_bits == 8
+
+
+def test_the_generated_lists_are_current():
+    pages = runpy.run_path(str(ROOT / "scripts" / "reference.py"))["pages"]()
+    assert [page.name for page, text in pages.items() if text != page.read_text("utf-8")] == [], "run make docs"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
-
-
-def test_every_code_is_explained():
-    page = (ROOT / "docs" / "findings.md").read_text("utf-8").partition("\n## ")[2]
-    cells = " ".join(re.findall(r"^\| (`.*?`) \|", page, re.MULTILINE))
-    assert set(re.findall("`(.*?)`", cells)) == {code.value for code in Code}
 
 
 def test_the_architecture_names_only_files_that_exist():

@@ -9,6 +9,7 @@ from PIL import Image
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
+from qtquant.bundled import DIGITS
 from tests.nets import Net, outputs_of
 
 # Two bits a weight, each to its nearest value, in every layer.
@@ -199,6 +200,14 @@ def save_pictures(folder, images):
     folder.mkdir(parents=True)
     for number, image in enumerate(images):
         Image.fromarray(np.rint(255 * image).astype(np.uint8)).save(folder / f"{number}.png")
+
+
+def save_digits(folder):
+    digits = np.load(DIGITS.evaluation)
+    for index, (pixels, label) in enumerate(zip(digits["x"], digits["y"], strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels[..., 0]).save(folder / str(label) / f"{index}.png")
+    return folder
 
 
 def save_yolo(folder, images, boxes):

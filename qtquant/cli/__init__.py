@@ -1,5 +1,6 @@
 """The `qtquant` command. It parses and prints; a worker process does the rest, so that a crash is one clear line."""
 
+import codecs
 import io
 import signal
 import sys
@@ -21,6 +22,7 @@ from qtquant.version import __version__
 F = TypeVar("F", bound=Callable[..., Any])
 _PATH = click.Path(path_type=Path, readable=False)
 _NOT_GOOD, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+_PLAIN_SIGNS = {"−": "-", "–": "-", "×": "x", "±": "+/-", "≥": ">=", "≤": "<=", "→": "->", "…": "..."}
 
 _settings = click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a recipe key. VALUE is TOML or a bare word."
@@ -210,10 +212,17 @@ def _perform(request: Request) -> None:
         sys.exit(_NOT_GOOD)
 
 
+def _plainer(error: UnicodeError) -> tuple[str, int]:
+    """For an encoding that lacks our signs, as a pipe's does on Windows. A figure must not lose its minus."""
+    assert isinstance(error, UnicodeEncodeError)
+    return "".join(_PLAIN_SIGNS.get(sign, "?") for sign in error.object[error.start : error.end]), error.end
+
+
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A terminal that lacks × or – should still get the figures.
-        sys.stdout.reconfigure(errors="replace")
+    codecs.register_error("plainer", _plainer)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="plainer")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         commands(standalone_mode=False, prog_name="qtquant")

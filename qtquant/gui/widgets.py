@@ -144,7 +144,9 @@ def button(text: str, action: Callable[[], object], explanation: str = "", look:
 
 def command_button(action: QAction, text: str = "", look: Look | None = None) -> QPushButton:
     """A button that triggers the action, and is enabled whenever the action is."""
-    widget = button(text or action.iconText() + "…" * action.text().endswith("…"), action.trigger, look=look)
+    # Only some versions of Qt take the ellipsis off.
+    own_text = action.iconText().removesuffix("…") + "…" * action.text().endswith("…")
+    widget = button(text or own_text, action.trigger, look=look)
     widget.setToolTip(action.toolTip())
     return enabled_with(widget, action)
 

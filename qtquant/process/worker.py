@@ -29,6 +29,10 @@ _log = logging.getLogger(__name__)
 _GRACE_SECONDS = 0.5
 _TRAINING_GRACE_SECONDS = 20.0
 _OUTPUT_BYTES = 20_000
+# Windows has no sessions. A hidden console of its own keeps Ctrl+C from a worker, and a black window from the user.
+_CREATION_FLAGS = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+# On Windows a crash shows only in the exit status: that of `abort`, or from the other up, an exception's code.
+_WINDOWS_ABORT, _FIRST_WINDOWS_FAULT = 3, 0xC000_0000
 
 
 class Worker:
@@ -110,6 +114,7 @@ class _Process:
                 env=os.environ | {"TMPDIR": str(self._scratch)},
                 # Ctrl+C reaches only us, and killing the group ends the worker's own children too.
                 start_new_session=True,
+                creationflags=_CREATION_FLAGS,
             )
         _log.debug("Started worker %d", self.popen.pid)
         assert self.popen.stdout
@@ -220,7 +225,9 @@ class _Job:
     def _death(self) -> RunError:
         status = self._process.popen.wait()
         during = f" during '{self._task}'" if self._task else ""
-        if status >= 0:
+        if sys.platform == "win32" and (status == _WINDOWS_ABORT or status >= _FIRST_WINDOWS_FAULT):
+            cause = f"crashed in native code{during} ({status:#x})"
+        elif status >= 0:
             cause = f"ended{during} with status {status}"
         elif -status == signal.SIGKILL:
             cause = f"was killed{during}, perhaps for lack of memory"

@@ -1,6 +1,5 @@
 """Settings as `KEY=VALUE` words, the form that the command line takes."""
 
-import shlex
 import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import tomli_w
 
 from qtquant.errors import RecipeError
+from qtquant.shell import command_text
 from qtquant.wording import listed
 
 
@@ -49,9 +49,9 @@ def as_options(values: Mapping[str, Any]) -> list[str]:
 
 
 def remedy_text(title: str, values: Mapping[str, Any]) -> str:
-    """A remedy with the options that make it, quoted for a POSIX shell."""
+    """A remedy with the options that make it, quoted for the shell."""
     unset = [key for key, value in values.items() if value is None]
-    return f"{title}: {shlex.join(as_options(values))}" + (f", without {listed(unset)}" if unset else "")
+    return f"{title}: {command_text(as_options(values))}" + (f", without {listed(unset)}" if unset else "")
 
 
 def assignment(key: str, value: Any) -> str:

@@ -1,17 +1,16 @@
 """The command line that converts as the window would."""
 
-import shlex
 from pathlib import Path
 
 from qtquant.recipe.assignments import as_options
 from qtquant.session import Role
+from qtquant.shell import command_text
 from qtquant.workspace.state import Inputs
 
 _DATA_OPTIONS = {Role.CALIBRATION: "--data", Role.EVALUATION: "--eval"}
 
 
 def command_for(inputs: Inputs, output: Path | None = None) -> str:
-    """Quoted for a POSIX shell."""
     path = inputs.source.path
     assert path is not None
     preset, differences = inputs.recipe.nearest_preset()
@@ -21,4 +20,4 @@ def command_for(inputs: Inputs, output: Path | None = None) -> str:
         words += [_DATA_OPTIONS[role], str(samples)]
     if inputs.source.options.allow_code:
         words.append("--allow-code")
-    return shlex.join(words)
+    return command_text(words)

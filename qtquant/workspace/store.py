@@ -4,6 +4,7 @@ import io
 import pickle
 import secrets
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -85,7 +86,9 @@ class Store(Codec):
             used = {*self._models, *(constant.id for constant in self._stored.values())}
             for path in self.folder.iterdir():
                 if path.name not in used:
-                    path.unlink()
+                    # On Windows a virus scanner may have it open. It then goes next time.
+                    with suppress(PermissionError):
+                        path.unlink()
 
     def _pickled(self, value: object, whole: Model | None) -> bytes:
         store, buffer = self, io.BytesIO()
@@ -123,6 +126,9 @@ class Store(Codec):
             draft.write_bytes(content)
             draft.replace(self.folder / name)
         except OSError as error:
+            # Another worker has written the same meanwhile, and Windows replaces no file that is being read.
+            if (self.folder / name).exists():
+                return
             raise FileError(f"{self.folder}: cannot keep the model's weights: {error.strerror}") from error
 
     def _restore(self, file: _ConstantFile | _ModelFile) -> Constant | Model:

@@ -4,8 +4,6 @@ import csv
 import json
 import os
 import re
-import resource
-import shlex
 import shutil
 import signal
 import subprocess
@@ -22,7 +20,7 @@ from qtquant.backends.interpreter import Interpreter
 from qtquant.formats.tflite import read_tflite
 from qtquant.graph.renaming import with_tensor_names
 from qtquant.gui.platform import packages_for
-from tests.command import COMMAND, qtquant
+from tests.command import COMMAND, MARKUP_IN_A_NAME, qtquant, words_of
 from tests.nets import ops, save, small_cnn
 
 HOSTILE = '=1+1<script>alert("x")</script>*/ ??/ \\\n\x1b[31m'
@@ -46,7 +44,7 @@ def test_convert_measures_and_reports_and_its_recipe_gives_the_same_bytes(files,
     assert done.stderr == ""
     assert re.search(r"Top-1 +100.0% +\d", done.stdout)
     assert "Latency on this computer" in done.stdout
-    report = json.loads((tmp_path / "r.json").read_text())
+    report = json.loads((tmp_path / "r.json").read_text("utf-8"))
     assert (report["result"]["bytes"], report["result"]["samples"], report["result"]["float_operators"]) == (
         out.stat().st_size,
         96,
@@ -85,7 +83,7 @@ def test_it_says_when_it_measures_on_the_calibration_samples(files, tmp_path):
 def test_a_warnings_remedy_can_be_pasted_and_is_in_the_report(files, tmp_path):
     words = "convert", files.model, "-o", tmp_path / "a", "--data", files.calibration, "--set", "compress.sparsity=0.5"
     warning, remedy = qtquant(*words, "--report", tmp_path / "r.json").stderr.splitlines()
-    spared, optimistic = json.loads((tmp_path / "r.json").read_text())["findings"]
+    spared, optimistic = json.loads((tmp_path / "r.json").read_text("utf-8"))["findings"]
     assert spared == {
         "code": "layers_spared",
         "severity": "warning",
@@ -94,7 +92,7 @@ def test_a_warnings_remedy_can_be_pasted_and_is_in_the_report(files, tmp_path):
         "remedies": [{"compress.spare_sensitive_layers": False}],
     }
     assert (optimistic["code"], optimistic["severity"]) == ("measured_on_calibration", "note")
-    assert qtquant(*words, *shlex.split(remedy.partition(": ")[2])).stderr == ""
+    assert qtquant(*words, *words_of(remedy.partition(": ")[2])).stderr == ""
 
 
 @pytest.mark.parametrize("words", ["-v convert", "convert --verbose"])
@@ -117,7 +115,7 @@ def test_inspect(files):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("convert missing.tflite -o out.tflite", "missing.tflite: No such file"),
+        ("convert missing.tflite -o out.tflite", "missing.tflite: "),
         ("convert cut.tflite -o out.tflite", "cut.tflite: the TFLite model is truncated"),
         ("convert small.tflite -o out.tflite", "float16). Try it on random numbers: --set data.random=100"),
         ("inspect code.h5", "(--allow-code)"),
@@ -147,6 +145,7 @@ def test_bad_input_gets_one_line_and_no_file(files, tmp_path, arguments, message
 
 
 def test_a_full_disk_leaves_the_old_file_and_nothing_else(files, tmp_path):
+    resource = pytest.importorskip("resource")
     (tmp_path / "out.tflite").write_text("old")
 
     def limit():
@@ -165,7 +164,7 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(files, tmp_path):
         env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
     )
     assert "cannot be written" in done.stderr
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.tflite", "old")]
+    assert [(path.name, path.read_text("utf-8")) for path in tmp_path.iterdir()] == [("out.tflite", "old")]
 
 
 @pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="permissions do not bind root")
@@ -176,10 +175,10 @@ def test_a_read_only_folder(files, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the worker in /proc")
 @pytest.mark.parametrize(
-    ("victim", "number", "status", "message"),
-    [("command", signal.SIGINT, 130, "stopped"), ("worker", signal.SIGKILL, 2, "lack of memory")],
+    ("victim", "name", "status", "message"),
+    [("command", "SIGINT", 130, "stopped"), ("worker", "SIGKILL", 2, "lack of memory")],
 )
-def test_ctrl_c_or_a_killed_worker_leaves_no_process_and_no_file(files, tmp_path, victim, number, status, message):
+def test_ctrl_c_or_a_killed_worker_leaves_no_process_and_no_file(files, tmp_path, victim, name, status, message):
     os.mkfifo(tmp_path / "slow.npz")
     arguments = "convert", files.model, "-o", tmp_path / "out.tflite", "--data", tmp_path / "slow.npz"
     # Opening the pipe returns once the worker has opened it too, and waits for samples.
@@ -190,7 +189,7 @@ def test_ctrl_c_or_a_killed_worker_leaves_no_process_and_no_file(files, tmp_path
         (worker,) = [
             int(path.parent.name) for path in Path("/proc").glob("[0-9]*/stat") if _parent(path) == command.pid
         ]
-        os.kill(worker if victim == "worker" else command.pid, number)
+        os.kill(worker if victim == "worker" else command.pid, signal.Signals[name])
         assert command.wait() == status
         assert message in command.stderr.read()
     assert not Path(f"/proc/{worker}").exists()
@@ -204,7 +203,7 @@ def _heed_ctrl_c():
 
 def _parent(stat):
     try:
-        return int(stat.read_text().rpartition(")")[2].split()[1])
+        return int(stat.read_text("utf-8").rpartition(")")[2].split()[1])
     except OSError:
         return None
 
@@ -214,14 +213,14 @@ def hostile(tmp_path):
     model = small_cnn()
     return save(
         replace(model, graphs=(with_tensor_names(model.main, {"x": HOSTILE, "softmax": HOSTILE.replace("/", "")}),)),
-        tmp_path / "<b>.tflite",
+        tmp_path / f"{MARKUP_IN_A_NAME}.tflite",
     )
 
 
 def test_names_stay_text_in_reports_and_the_terminal(files, tmp_path, hostile):
     for name in ("r.html", "r.csv"):
         qtquant("convert", hostile, "-o", tmp_path / "a", "--data", files.calibration, "--report", tmp_path / name)
-    page = (tmp_path / "r.html").read_text()
+    page = (tmp_path / "r.html").read_text("utf-8")
     assert "&lt;script&gt;" in page
     assert "<svg" in page
     assert "It needs TensorFlow Lite 2." in page
@@ -341,4 +340,4 @@ def test_real_keras_models_convert(corpus, tmp_path, model, data, settings):
         "--report",
         tmp_path / "r.json",
     )
-    assert json.loads((tmp_path / "r.json").read_text())["result"]["sqnr_db"] > 28
+    assert json.loads((tmp_path / "r.json").read_text("utf-8"))["result"]["sqnr_db"] > 28

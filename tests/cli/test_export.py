@@ -20,7 +20,7 @@ from tests.nets import Net, open_sized, save
 
 
 def _array_in(source):
-    values = re.search(r"_data\[[^{]*\{([^}]*)\}", source.read_text())[1]
+    values = re.search(r"_data\[[^{]*\{([^}]*)\}", source.read_text("utf-8"))[1]
     return bytes(int(value, 0) for value in re.findall(r"\w+", values))
 
 
@@ -61,7 +61,7 @@ def test_any_file_is_packaged_byte_for_byte(tmp_path, model, in_header, said):
     packaged = package(source, tmp_path / "a.c", Recipe())
     packaged.files.write()
     assert (tmp_path / "copy.tflite").read_bytes() == _array_in(tmp_path / "a.c") == source.read_bytes()
-    assert in_header in (tmp_path / "a.h").read_text()
+    assert in_header in (tmp_path / "a.h").read_text("utf-8")
     assert all(words in finding.text for words, finding in zip(said, packaged.findings, strict=True))
     if which("gcc"):
         subprocess.run(["gcc", "-Wall", "-Werror", "-c", "a.c"], cwd=tmp_path, check=True)
@@ -73,7 +73,7 @@ def test_velas_output_is_packaged(files, tmp_path):
     qtquant("convert", files.model, "-o", tmp_path / "npu.tflite", *options)
     assert qtquant("export", tmp_path / "npu.tflite", "-o", tmp_path / "a.cc", "--set", "target=ethos-u55").stderr == ""
     assert _array_in(tmp_path / "a.cc") == (tmp_path / "npu.tflite").read_bytes()
-    assert "AddEthosU" in (tmp_path / "a.h").read_text()
+    assert "AddEthosU" in (tmp_path / "a.h").read_text("utf-8")
 
 
 def test_what_the_target_lacks_is_a_warning(tmp_path):

@@ -25,7 +25,7 @@ def job(tmp_path_factory):
 def test_check_passes_a_good_file_and_the_verdict_comes_first(job, tmp_path):
     options = "--data", job.data, "--eval", job.evaluation, "--report", tmp_path / "r.json", "--check"
     done = qtquant("convert", job.model, "-o", tmp_path / "out.tflite", *options)
-    result = json.loads((tmp_path / "r.json").read_text())["result"]
+    result = json.loads((tmp_path / "r.json").read_text("utf-8"))["result"]
     assert done.stdout.splitlines()[0] == result["verdict"]["text"]
     assert result["verdict"]["grade"] == "good"
     assert {key: result["task"][key] for key in ("kind", "metric", "result", "labelled")} == {
@@ -45,7 +45,7 @@ def test_check_fails_any_other_with_the_files_written_and_compare_agrees(job, tm
     sentence, remedy = done.stdout.splitlines()[:2]
     assert sentence.startswith("Bad: top-1 ")
     assert "--set quantize.weight_bits=4" in remedy
-    page = report.read_text()
+    page = report.read_text("utf-8")
     assert page.index(sentence.removeprefix("Bad: ")[1:]) < page.index("<table")
     compared = json.loads(qtquant("compare", job.model, out, "--data", job.evaluation, "--json").stdout)
     assert [model["verdict"]["grade"] for model in compared["models"]] == ["good", "bad"]

@@ -114,7 +114,7 @@ def test_a_letterbox_pads_with_grey(tmp_path):
 )
 def test_a_yolo_file_as_people_write_it(tmp_path, text):
     trained.save_yolo(tmp_path, [IMAGE], [ROWS])
-    (tmp_path / "labels/0.txt").write_text(text, newline="")
+    (tmp_path / "labels/0.txt").write_text(text, "utf-8", newline="")
     (boxes,) = _boxes(tmp_path)
     assert boxes.classes.tolist() == [0, 1]
     np.testing.assert_allclose(boxes.corners, FRACTIONS)
@@ -149,7 +149,7 @@ def test_bad_labels_that_are_not_needed_or_were_not_given_stop_nothing(tmp_path,
 
 def test_a_coco_class_may_have_any_name(tmp_path):
     index = _save_coco(tmp_path, [IMAGE], [ROWS]) / "instances.json"
-    index.write_text(index.read_text().replace(CLASS_NAMES[0], "caption"))
+    index.write_text(index.read_text("utf-8").replace(CLASS_NAMES[0], "caption"))
     assert load(tmp_path, measuring=True).class_names[0] == "caption"
 
 
@@ -176,9 +176,9 @@ def test_a_picture_without_labels_is_empty_to_yolo_and_unlabelled_to_voc(tmp_pat
 
 def test_crowds_and_difficult_objects_are_not_required(tmp_path):
     index = _save_coco(tmp_path / "coco", [IMAGE], [ROWS]) / "instances.json"
-    index.write_text(index.read_text().replace('"category_id": 7', '"category_id": 7, "iscrowd": 1'))
+    index.write_text(index.read_text("utf-8").replace('"category_id": 7', '"category_id": 7, "iscrowd": 1'))
     page = _save_voc(tmp_path / "voc", [IMAGE], [ROWS]) / "Annotations/0.xml"
-    page.write_text(page.read_text().replace("blue</name>", "blue</name><difficult>1</difficult>"))
+    page.write_text(page.read_text("utf-8").replace("blue</name>", "blue</name><difficult>1</difficult>"))
     assert _boxes(index)[0].standings.tolist() == [Standing.REQUIRED, Standing.CROWD]
     assert _boxes(tmp_path / "voc")[0].standings.tolist() == [Standing.REQUIRED, Standing.OPTIONAL]
 
@@ -247,5 +247,5 @@ def test_a_mask_in_colours_is_refused(tmp_path):
     ],
 )
 def test_class_names_as_people_list_them(tmp_path, name, text):
-    (tmp_path / name).write_text(text, newline="")
+    (tmp_path / name).write_text(text, "utf-8", newline="")
     assert read_class_names(tmp_path / name) == {0: "cat", 1: "hot dog"}

@@ -86,7 +86,7 @@ def test_a_classifier_has_float_ends_its_normalization_and_its_labels(tmp_path):
     assert {model.main.tensors[name].dtype for name in (*model.main.inputs, *model.main.outputs)} == {DType.FLOAT32}
     assert metadata.normalization(model, 0) == ((127.5,), (127.5,))
     assert tuple(metadata.class_names(model).values()) == CLASSES
-    assert "ImageClassifier" in (tmp_path / "call.kt").read_text()
+    assert "ImageClassifier" in (tmp_path / "call.kt").read_text("utf-8")
     with pytest.raises(RecipeError, match="android takes only float32 or uint8"):
         Recipe(target="android", quantize={"io_type": "int8"})
 
@@ -96,8 +96,8 @@ def test_packaging_a_file_that_normalizes_itself_does_not_normalize_twice(tmp_pa
     _for_android(colour_classifier(4), tmp_path, values)
     recipe, call = Recipe().with_values(values), tmp_path / "call.py"
     package(tmp_path / "model.tflite", tmp_path / "copy.tflite", recipe, snippet_path=call).files.write()
-    assert "127.5" in call.read_text()
-    assert "123.6" not in call.read_text()
+    assert "127.5" in call.read_text("utf-8")
+    assert "123.6" not in call.read_text("utf-8")
 
 
 @needs_mediapipe
@@ -142,7 +142,7 @@ def test_what_mediapipe_would_feed_wrongly_is_said_and_the_snippet_calls_litert(
     run, _ = _for_android(colour_classifier(), tmp_path, values)
     finding = _finding(run, Code.NOT_FOR_MEDIAPIPE)
     assert (reason in finding.text, finding.severity) == (True, severity)
-    assert 'listOf("blau \\$x"' in (tmp_path / "call.kt").read_text()
+    assert 'listOf("blau \\$x"' in (tmp_path / "call.kt").read_text("utf-8")
 
 
 @pytest.mark.parametrize("preprocessing", ["imagenet", "caffe"])

@@ -60,7 +60,7 @@ def _unzipped(path):
 
 
 def _array_in(source):
-    values = re.search(r"_data\[[^{]*\{([^}]*)\}", source.read_text())[1]
+    values = re.search(r"_data\[[^{]*\{([^}]*)\}", source.read_text("utf-8"))[1]
     return bytes(int(value, 0) for value in re.findall(r"\w+", values))
 
 
@@ -176,8 +176,8 @@ def test_the_library_builds_with_cmake_beside_the_projects_own_micro(files, tmp_
     subprocess.run(["cmake", "-S", tmp_path, "-B", tmp_path / "build", "-DTFLM_TARGET=my_micro"], check=True)
     subprocess.run(["cmake", "--build", tmp_path / "build"], check=True)
     assert (tmp_path / "build/net/net_self_test").exists()
-    assert "net_set_input0_pixels" in (library / "src/net.h").read_text()
-    assert "name=net\n" in (library / "library.properties").read_text()
+    assert "net_set_input0_pixels" in (library / "src/net.h").read_text("utf-8")
+    assert "name=net\n" in (library / "library.properties").read_text("utf-8")
 
 
 def test_a_library_from_a_file_for_litert_says_so(tmp_path):
@@ -190,7 +190,7 @@ def test_a_library_for_an_arduino_board_warns_of_its_old_port_until_the_remedy_i
     model, values = _two_ways(), {"device.board": "nano-33-ble"}
     _, _, (finding,) = exported(model, random_batch(model), [tmp_path / "a.zip"], values)
     assert finding.code is Code.OLD_RUNTIME
-    assert "--set quantize.per_channel_dense=false" in (_unzipped(tmp_path / "a.zip") / "README.md").read_text()
+    assert "--set quantize.per_channel_dense=false" in (_unzipped(tmp_path / "a.zip") / "README.md").read_text("utf-8")
     assert exported(model, random_batch(model), [tmp_path / "a.zip"], values | finding.remedies[0].values)[2] == ()
 
 
@@ -198,7 +198,7 @@ def test_a_library_for_an_arduino_board_warns_of_its_old_port_until_the_remedy_i
 def test_the_header_names_the_npu_and_the_cache_that_its_driver_needs(tmp_path):
     model = colour_classifier()
     _, run, _ = exported(model, random_batch(model), [tmp_path / "a.cc"], {"target": "ethos-u65"})
-    header = (tmp_path / "a.h").read_text()
+    header = (tmp_path / "a.h").read_text("utf-8")
     assert "for the ethos-u65-256" in header
     assert f"{run.measurement.device.vela_sram_bytes:,} bytes of fast memory" in header
     assert "dense" not in run.requirement.sentence

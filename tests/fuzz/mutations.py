@@ -1,6 +1,5 @@
 """Damaged `.tflite` files against the reader, in a process whose memory is capped."""
 
-import resource
 from pathlib import Path
 
 import numpy as np
@@ -40,5 +39,8 @@ def read_mutations(seed, count, *, progress=SILENT):
 
 
 def _cap_memory():
-    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    # Windows has no such module.
+    import resource
+
+    in_use = int(Path("/proc/self/statm").read_text("utf-8").split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (in_use + SPARE_BYTES, resource.RLIM_INFINITY))

@@ -3,7 +3,6 @@
 import zipfile
 
 import numpy as np
-from PIL import Image
 from PySide6.QtCore import Qt
 
 from qtquant.bundled import DIGITS
@@ -15,17 +14,9 @@ from tests import trained
 from tests.nets import Net, save
 
 
-def _save_digits(folder):
-    digits = np.load(DIGITS.evaluation)
-    for index, (pixels, label) in enumerate(zip(digits["x"], digits["y"], strict=True)):
-        (folder / str(label)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels[..., 0]).save(folder / str(label) / f"{index}.png")
-    return folder
-
-
 def test_a_classifier_goes_from_a_drop_to_a_firmware_library_that_fits_a_board(user, tmp_path):
     user.window.settings.setValue("folder", str(tmp_path))
-    user.drop(_save_digits(tmp_path / "digits"), DIGITS.model)
+    user.drop(trained.save_digits(tmp_path / "digits"), DIGITS.model)
     user.wait()
     start = user.bench.pages.currentWidget()
     assert user.bench.sidebar.samples_line.text() == "375 to calibrate, 125 to measure"

@@ -1,10 +1,9 @@
 """What must not be lost, and what must not pile up."""
 
-import os
 import shutil
-import signal
 
 import numpy as np
+import psutil
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QDoubleSpinBox
@@ -55,7 +54,7 @@ def test_closing_waits_for_the_files_that_were_asked_for(ready, tmp_path):
 
 def test_stopping_a_save_itself_is_said(ready, tmp_path):
     ready.run("float16")
-    os.kill(ready.bench.runner.worker.pid, signal.SIGSTOP)
+    psutil.Process(ready.bench.runner.worker.pid).suspend()
     ready.shortcut("s")
     ready.choose_file(tmp_path / "work.qtquant")
     # Stop may come before the job has reached the worker, and then takes a second press.

@@ -1,7 +1,6 @@
 """Shortcuts, the Export dialog, progress, and recovery after a crash."""
 
 import gc
-import shlex
 import subprocess
 import sys
 
@@ -18,6 +17,7 @@ from qtquant.gui.page import Page
 from qtquant.gui.window import Window
 from qtquant.recipe import Recipe
 from qtquant.workspace.document import Change
+from tests.command import words_of
 
 
 def test_shortcuts_work_from_a_text_field_and_take_what_is_typed_there(ready):
@@ -91,7 +91,7 @@ def test_the_copied_command_makes_the_runs_file_though_the_settings_have_moved_o
     ready.click(dialog.copy_button)
     dialog.reject()
     subprocess.run(
-        [sys.executable, "-m", *shlex.split(QGuiApplication.clipboard().text())], check=True, capture_output=True
+        [sys.executable, "-m", *words_of(QGuiApplication.clipboard().text())], check=True, capture_output=True
     )
     assert (tmp_path / "it's $HOME.tflite").read_bytes() == run.file.content
 

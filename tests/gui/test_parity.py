@@ -40,7 +40,7 @@ def test_they_give_the_same_bytes_figures_and_findings(user, files, tmp_path, ki
         user.export(tmp_path / name)
         user.wait()
 
-    reports = [json.loads((tmp_path / f"{front}.json").read_text()) for front in ("command", "window")]
+    reports = [json.loads((tmp_path / f"{front}.json").read_text("utf-8")) for front in ("command", "window")]
     assert [(tmp_path / f"{front}.tflite").read_bytes() for front in ("command", "window")] == [result.content] * 2
     assert [_comparable(report["result"], report["findings"]) for report in reports] == [expected] * 2
     # The window ranks the layers of a small model without being asked.

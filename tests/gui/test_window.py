@@ -1,13 +1,10 @@
-import os
-import shlex
 import shutil
-import signal
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
-import pytest
+import psutil
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import (
@@ -24,6 +21,7 @@ from qtquant.graph.renaming import with_tensor_names
 from qtquant.gui.page import Page
 from qtquant.gui.settings.rules import RuleDialog
 from qtquant.recipe import Recipe
+from tests.command import MARKUP_IN_A_NAME, words_of
 from tests.nets import Net, finding, save, small_cnn
 
 
@@ -169,7 +167,7 @@ def test_rules_are_edited_and_the_command_replays_it_all(ready, tmp_path):
     run = ready.run()
     assert ready.bench.sidebar.folds["Layer rules"].count.text() == "1"
     ready.bench.commands["copy_command"].trigger()
-    words = shlex.split(QGuiApplication.clipboard().text())
+    words = words_of(QGuiApplication.clipboard().text())
     subprocess.run([sys.executable, "-m", *words, "-o", tmp_path / "a.tflite"], check=True, capture_output=True)
     assert (tmp_path / "a.tflite").read_bytes() == run.file.content
 
@@ -179,8 +177,8 @@ def test_faults_leave_the_window_usable_and_the_work_as_it_was(ready, files, tmp
     ready.type_setting("finetune.epochs", "1000")
     with ready.qtbot.waitSignal(ready.bench.runner.began):
         ready.start_run()
-    os.kill(ready.bench.runner.worker.pid, signal.SIGKILL)
-    ready.wait(error="was killed")
+    psutil.Process(ready.bench.runner.worker.pid).kill()
+    ready.wait(error="worker process")
     with ready.qtbot.waitSignal(ready.bench.runner.began, timeout=60_000):
         ready.start_run()
     with ready.qtbot.waitSignal(ready.bench.runner.stopped, timeout=60_000):
@@ -204,9 +202,7 @@ def test_closing_asks_about_unsaved_work_and_leaves_no_process(ready):
     ready.bench.window.close()
     ready.answer("Discard")
     assert not ready.bench.window.isVisible()
-    for pid in workers:
-        with pytest.raises(ProcessLookupError):
-            os.kill(pid, 0)
+    assert not any(map(psutil.pid_exists, workers))
 
 
 def test_fine_tuning_draws_curves_and_stop_keeps_a_result(ready):
@@ -225,7 +221,8 @@ def test_fine_tuning_draws_curves_and_stop_keeps_a_result(ready):
 def test_controls_have_names_and_labels_take_no_markup(user, tmp_path):
     model = small_cnn()
     path = save(
-        replace(model, graphs=(with_tensor_names(model.main, {"softmax": "<img src=x>"}),)), tmp_path / "<i>a.tflite"
+        replace(model, graphs=(with_tensor_names(model.main, {"softmax": "<img src=x>"}),)),
+        tmp_path / f"{MARKUP_IN_A_NAME}a.tflite",
     )
     user.drop(path)
     user.wait()

@@ -41,7 +41,7 @@ def _linked(path):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda path: None, "No such file"),
+        (lambda path: None, "(No such file|not found|cannot find)"),
         (lambda path: path.touch(), "is empty"),
         (lambda path: path.mkdir(), "without a saved_model.pb"),
         (lambda path: path.write_text("hello, world"), "not a model that qtquant opens"),

@@ -220,7 +220,7 @@ def test_the_command_tunes_to_a_board_of_the_users_own(tmp_path):
     done = qtquant("tune", model, "-o", tmp_path / "out.tflite", *options, "--report", tmp_path / "r.json")
     assert "which fits the board in My board.toml" in done.stdout.splitlines()[0]
     assert "192.0 KiB of flash and 32.0 KiB of RAM are set aside for the runtime" in done.stdout
-    result = json.loads((tmp_path / "r.json").read_text())["result"]
+    result = json.loads((tmp_path / "r.json").read_text("utf-8"))["result"]
     assert result["fit"]["fits"]
     assert max(result["ram_by_operator"].values()) < result["ram_bytes"] <= result["fit"]["ram_budget"] == 48 << 10
     compared = json.loads(qtquant("compare", model, tmp_path / "out.tflite", *options, "--json").stdout)["models"]

@@ -8,7 +8,7 @@ import pytest
 
 from qtquant.numerics.quantizers import QuantizedBits, noise_at, parse_quantizer, quantizer_from_config
 
-QKERAS = json.loads(Path(__file__).with_name("qkeras_values.json").read_text())
+QKERAS = json.loads(Path(__file__).with_name("qkeras_values.json").read_text("utf-8"))
 INPUTS = np.array(QKERAS.pop("inputs"), np.float32)
 COLUMN = np.array([[-1.3], [-0.3], [0], [0.125], [0.4], [0.9]], np.float32)
 

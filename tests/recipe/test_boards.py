@@ -69,7 +69,7 @@ def test_bad_device_keys_are_named(device, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (None, "No such file"),
+        (None, "(No such file|not found|cannot find)"),
         ('flash = "1 MiB"', "ram: is missing"),
         (
             'flash = "1 MiB"\nram = "20 KiB"',

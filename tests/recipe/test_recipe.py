@@ -23,7 +23,7 @@ def test_a_recipe_of_version_1_opens_whole():
     "encode", [lambda text: text.replace("\n", "\r\n").encode(), lambda text: text.encode("utf-8-sig")]
 )
 def test_windows_line_ends_and_a_byte_order_mark(tmp_path, encode):
-    (tmp_path / "a.toml").write_bytes(encode(VERSION_1.read_text()))
+    (tmp_path / "a.toml").write_bytes(encode(VERSION_1.read_text("utf-8")))
     assert Recipe.load(tmp_path / "a.toml") == Recipe.load(VERSION_1)
 
 

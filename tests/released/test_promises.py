@@ -28,7 +28,7 @@ FLAGS = {
 
 
 def _released(name):
-    return json.loads((HERE / name).read_text())
+    return json.loads((HERE / name).read_text("utf-8"))
 
 
 def _departures(released, ours, place=""):
@@ -65,7 +65,7 @@ def test_the_check_of_fields_can_fail():
 
 
 def test_the_report_has_its_released_fields(folder):
-    released, ours = _released("report.json"), json.loads((folder / "report.json").read_text())
+    released, ours = _released("report.json"), json.loads((folder / "report.json").read_text("utf-8"))
     assert _departures(released, ours) == []
     assert ours["version"] == 1
     names = [entry["name"] for entry in released["passes"]]

@@ -187,7 +187,7 @@ def test_the_command_converts_from_a_folder_of_images_and_reports_the_layout(tmp
     data = "--data", tmp_path / "images", "--eval", tmp_path / "images", "--set", "data.preprocessing=imagenet"
     done = command("convert", path, "-o", tmp_path / "out.tflite", *data, "--report", report)
     assert "'image' has its channels last" in done.stdout
-    assert "channels_last" in json.dumps(json.loads(report.read_text()))
+    assert "channels_last" in json.dumps(json.loads(report.read_text("utf-8")))
 
 
 def test_an_onnx_model_stands_beside_a_channels_first_file(tmp_path):
