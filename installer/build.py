@@ -1,4 +1,4 @@
-"""Builds the standalone application into `dist/`: an archive everywhere, and a `.deb` where `dpkg-deb` is."""
+"""Builds the standalone application into `dist/`: an archive, and this system's installer where its tool is."""
 
 import platform
 import shutil
@@ -55,12 +55,30 @@ def debian_package(application: Path) -> Path:
     return package
 
 
+def windows_setup(application: Path) -> Path:
+    setup = DIST / f"qtquant-{__version__}-setup.exe"
+    values = f"/DVersion={__version__}", f"/DApplication={application}", f"/O{DIST}", f"/F{setup.stem}"
+    subprocess.run(["iscc", "/Q", *values, HERE / "windows" / "qtquant.iss"], check=True)
+    return setup
+
+
+def disk_image(application: Path) -> Path:
+    root, image = BUILD / "image", DIST / f"qtquant-{__version__}-{platform.machine()}.dmg"
+    shutil.rmtree(root, ignore_errors=True)
+    shutil.copytree(application, root / application.name, symlinks=True)
+    (root / "Applications").symlink_to("/Applications")
+    subprocess.run(["hdiutil", "create", "-ov", "-volname", "qtquant", "-srcfolder", root, image], check=True)
+    return image
+
+
 def main() -> None:
     DIST.mkdir(exist_ok=True)
     application = freeze()
     print(archive(application))
-    if shutil.which("dpkg-deb"):
-        print(debian_package(application))
+    tool, package = {"win32": ("iscc", windows_setup), "darwin": ("hdiutil", disk_image)}.get(
+        sys.platform, ("dpkg-deb", debian_package)
+    )
+    print(package(application) if shutil.which(tool) else f"There is no installer, because {tool} is not on the path.")
 
 
 if __name__ == "__main__":

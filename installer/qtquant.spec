@@ -7,6 +7,7 @@ from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, co
 
 root = Path(SPECPATH).parent
 sys.path.insert(0, str(root))
+from qtquant.version import __version__
 
 datas = [(root / "resources", "qtquant/resources"), (root / "LICENSE", "."), *copy_metadata("fast_sugiyama")]
 binaries, hidden = [], ["ai_edge_litert.interpreter"]
@@ -29,7 +30,17 @@ analysis = Analysis(
 )
 # TensorFlow's headers and sources are a third of its size, and nothing reads them.
 analysis.datas = [entry for entry in analysis.datas if not Path(entry[0]).as_posix().startswith("tensorflow/include/")]
-program = EXE(PYZ(analysis.pure), analysis.scripts, exclude_binaries=True, name="qtquant")
-folder = COLLECT(program, analysis.binaries, analysis.datas, name="qtquant")
+code = PYZ(analysis.pure)
+
+
+def program(name, *, console):
+    return EXE(code, analysis.scripts, exclude_binaries=True, name=name, console=console)
+
+
+# On macOS a console program would have no menu and no place in the Dock, and the other kind prints all the same.
+programs = [program("qtquant", console=sys.platform != "darwin")]
+if sys.platform == "win32":
+    programs.append(program("qtquant-window", console=False))
+folder = COLLECT(*programs, analysis.binaries, analysis.datas, name="qtquant")
 if sys.platform == "darwin":
-    BUNDLE(folder, name="qtquant.app", bundle_identifier="org.qtquant.qtquant")
+    BUNDLE(folder, name="qtquant.app", bundle_identifier="org.qtquant.qtquant", version=__version__)
