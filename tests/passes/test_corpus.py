@@ -16,6 +16,8 @@ from tests.conftest import CORPUS
 from tests.nets import convert
 
 FILES = sorted(CORPUS.glob("*/*.tflite")) or [CORPUS / "absent.tflite"]
+# They take long, so they get one preset for each kind of kernel.
+PRESETS_FOR_WHOLE_MODELS = ("int4", "int16x8", "dynamic-int4", "weight-only")
 EIGHT_BIT_PRESETS = ("int8", "int8-fast", "int16x8", "dynamic", "weight-only")
 KEEP_QUANTIZED_STATE = ("okay_nabu", "trained_lstm_int8")
 every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -62,7 +64,7 @@ def test_it_is_written_back_unchanged(corpus, path):
 
 
 @every_file
-def test_it_converts_under_every_preset(corpus, path):
+def test_it_converts_under_each_kind_of_preset(corpus, path):
     model = open_source(path).model
     if "vela" in path.stem:
         with pytest.raises(ModelError, match="compiled by Vela"):
@@ -76,8 +78,7 @@ def test_it_converts_under_every_preset(corpus, path):
     batch = _batch(path, model, 32 if small else 2)
     trial = {name: values[: 8 if small else 1] for name, values in batch.items()}
     expected = _where_it_runs(model, trial)
-    has_dense_layers = any(node.kind == "FULLY_CONNECTED" for _, node in model.nodes())
-    for preset in [preset for preset in PRESETS if has_dense_layers or preset != "dynamic-int4"]:
+    for preset in PRESETS if small else PRESETS_FOR_WHOLE_MODELS:
         result = read_tflite(convert(model, preset, batch).file.content)
         assert [result.main.tensors[name].file_name for name in (*result.main.inputs, *result.main.outputs)] == [
             model.main.tensors[name].file_name for name in (*model.main.inputs, *model.main.outputs)
