@@ -9,6 +9,8 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 if "WINDIR" in os.environ:
     # There, that platform finds no fonts by itself.
     os.environ.setdefault("QT_QPA_FONTDIR", str(Path(os.environ["WINDIR"]) / "Fonts"))
+# No test is to lean on another's imports, or to leave any in the home folder.
+os.environ["QTQUANT_CACHE"] = "off"
 # Tests run side by side, and idle BLAS threads spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -91,16 +91,17 @@ class QuantizationParameters:
         axis, rank = self.quantized_dimension, len(shape)
         return along(self.scales, axis, rank), along(self.zero_points, axis, rank)
 
-    def _key(self) -> tuple[bytes, bytes, int, int]:
+    @property
+    def identity(self) -> tuple[bytes, bytes, int, int]:
         # Under one scale the dimension means nothing, so it must not tell equal parameters apart.
         axis = self.quantized_dimension if self.per_axis else 0
         return self.scales.tobytes(), self.zero_points.tobytes(), axis, self.block_size
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, QuantizationParameters) and self._key() == other._key()
+        return isinstance(other, QuantizationParameters) and self.identity == other.identity
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(self.identity)
 
 
 def is_quantized(parameters: QuantizationParameters) -> bool:
@@ -141,8 +142,11 @@ def dequantize(codes: Any, parameters: QuantizationParameters) -> Any:
         raise TypeError(f"dequantize takes integer codes, not {codes.dtype}")
     scales, zero_points = parameters.broadcast(codes.shape)
     exact_type = np.float32 if codes.itemsize <= 2 else np.int64
-    steps = codes.astype(exact_type) - zero_points.astype(exact_type)
-    return steps.astype(np.float32, copy=False) * scales
+    steps = codes.astype(exact_type)
+    steps -= zero_points.astype(exact_type)
+    values = steps.astype(np.float32, copy=False)
+    values *= scales
+    return values[()]
 
 
 def _saturation_limits(dtype: np.dtype[Any]) -> tuple[float, float]:
