@@ -16,6 +16,7 @@ from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, STATEFUL, has_effec
 from qtquant.graph.state import is_stateful
 from qtquant.numerics.affine import dequantize, quantize
 from qtquant.numerics.arrays import Array
+from qtquant.process.threads import in_threads
 
 # Values by tensor name. Each array has one more leading axis than its tensor, which counts the samples.
 Batch: TypeAlias = Mapping[str, Array]
@@ -61,7 +62,9 @@ class Slice:
 
     def run(self, batch: Batch) -> dict[str, Array]:
         """The samples are independent, or for a stateful model calls in a row from a fresh start."""
-        return {name: to_real(values, self._tensors[name]) for name, values in self.run_stored(batch).items()}
+        stored = self.run_stored(batch)
+        real = in_threads(lambda name: to_real(stored[name], self._tensors[name]), self.outputs)
+        return dict(zip(self.outputs, real, strict=True))
 
     def run_stored(self, batch: Batch) -> dict[str, Array]:
         """As `run`, with the outputs in the types that their tensors have."""
@@ -71,7 +74,8 @@ class Slice:
 
     def scan(self, batch: Batch, visit: Callable[[int, Batch], T]) -> list[T]:
         """What `visit` makes of each sample's index and stored outputs. It runs in threads, and must keep no view."""
-        feeds = {name: to_stored(batch[name], self._tensors[name]) for name in self.inputs}
+        stored = in_threads(lambda name: to_stored(batch[name], self._tensors[name]), self.inputs)
+        feeds = dict(zip(self.inputs, stored, strict=True))
 
         def visit_by_name(index: int, computed: list[Array]) -> T:
             passed = {name: feeds[name][index, ...] for name in self.outputs if name in feeds}

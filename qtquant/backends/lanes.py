@@ -1,10 +1,7 @@
 """Running a file on many samples, with one interpreter a thread."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -14,13 +11,13 @@ from qtquant.errors import RunError
 from qtquant.graph import Graph
 from qtquant.graph.operators import STATEFUL
 from qtquant.numerics.arrays import Array
+from qtquant.process.threads import THREADS, in_threads
 
 T = TypeVar("T")
 
-_MOST_LANES = min(os.cpu_count() or 1, 4)
 _LANE_BYTES = 512 << 20
-# Setting up a lane takes as long as a few samples do.
-_SAMPLES_A_LANE = 4
+# Setting up a lane takes as long as a sample or two do.
+_SAMPLES_A_LANE = 2
 
 
 class Lanes:
@@ -32,7 +29,7 @@ class Lanes:
         self._interpreters = {0: Interpreter(content, kernels)}
         # Each lane has its own copy of the weights and activations.
         footprint = sum(tensor.nbytes for tensor in graph.tensors.values())
-        self._most = int(np.clip(_LANE_BYTES // (footprint + 1), 1, _MOST_LANES))
+        self._most = int(np.clip(_LANE_BYTES // (footprint + 1), 1, THREADS))
 
     @property
     def interpreter(self) -> Interpreter:
@@ -47,12 +44,16 @@ class Lanes:
             1 if self._carries_state else min(self._most, max(count // _SAMPLES_A_LANE, len(self._interpreters)), count)
         )
 
-        def work(lane: int) -> list[T]:
-            share = range(count * lane // lanes, count * (lane + 1) // lanes)
-            return [visit(index, self._invoke(lane, [values[index, ...] for values in inputs])) for index in share]
+        # A lane takes the next sample when it is free, since one may start late, or share its core.
+        waiting = iter(range(count))
+        results: dict[int, T] = {}
 
-        shares = _threads().map(work, range(lanes)) if lanes > 1 else map(work, range(lanes))
-        return [result for share in shares for result in share]
+        def work(lane: int) -> None:
+            for index in waiting:
+                results[index] = visit(index, self._invoke(lane, [values[index, ...] for values in inputs]))
+
+        in_threads(work, range(lanes))
+        return [results[index] for index in range(count)]
 
     def _invoke(self, lane: int, sample: Sequence[Array]) -> list[Array]:
         if lane not in self._interpreters:
@@ -84,8 +85,3 @@ class Stacks:
 def keeps_state(graph: Graph) -> bool:
     """Whether the graph uses resource variables or tables, and so cannot be run in pieces."""
     return any(node.op in STATEFUL for node in graph.nodes)
-
-
-@cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_LANES, "qtquant-lane")

@@ -1,11 +1,13 @@
 """The worker's entry point. The command names it without importing what it runs."""
 
 from qtquant.cli.requests import CompareRequest, ConvertRequest, ExportRequest, InspectRequest, Outcome, Request
+from qtquant.process.memory import lasting_objects
 from qtquant.progress import Progress
 
 
 def perform(request: Request, *, progress: Progress) -> Outcome:
-    from qtquant.cli import jobs
+    with lasting_objects():
+        from qtquant.cli import jobs
 
     match request:
         case ConvertRequest():

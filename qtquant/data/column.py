@@ -40,7 +40,7 @@ class Column:
                 raise DataError(f"{path}: has changed since it was opened; open it again")
             # Mapped anew each time, so that what was read does not stay resident.
             mapped = np.memmap(path, dtype, "r", offset, shape, order)
-            return np.array(mapped[positions], order="C")
+            return np.ascontiguousarray(mapped.view(np.ndarray)[positions])
 
         return cls(shape, dtype, read)
 

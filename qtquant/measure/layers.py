@@ -3,20 +3,24 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
+from qtquant.backends.executor import Batch
 from qtquant.data import Samples
 from qtquant.errors import RunError
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Graph, Model, Node, Tensor
 from qtquant.graph.layers import multiply_accumulates, precision_of, stored_constant, weights_of
+from qtquant.graph.value_ids import digest, value_ids
 from qtquant.measure.noise import decibels, energies, sqnr_of
-from qtquant.measure.probe import Probe, layer_nodes
+from qtquant.measure.probe import Probe, comparable_results, layer_nodes
 from qtquant.numerics.arrays import Array
+from qtquant.passes.memo import Memo, sampled_ids
 from qtquant.passes.memory.tiles.cutting import layer_of
 from qtquant.passes.records import WeightSizes
+from qtquant.process.threads import in_threads
 from qtquant.progress import SILENT, Progress
 
 _SAMPLES = 16
@@ -134,6 +138,8 @@ class _Totals:
     own: Array | None = None
     clipped: int | None = None
     values: int = 0
+    # Roughly, with its key.
+    nbytes: ClassVar[int] = 600
 
     def add(self, expected: Array, in_place: Array, alone: Array | None, clipped: int | None) -> None:
         self.accumulated += energies(expected, in_place).sum(1)
@@ -153,27 +159,57 @@ class _Totals:
 
 
 def with_activation_errors(
-    figures: list[LayerFigures], float_model: Model, model: Model, samples: Samples, progress: Progress = SILENT
+    figures: list[LayerFigures],
+    float_model: Model,
+    model: Model,
+    samples: Samples,
+    progress: Progress = SILENT,
+    memo: Memo | None = None,
 ) -> list[LayerFigures]:
+    """With a `memo`, only the layers that a change has reached are measured again."""
+    memo, samples, model = memo or Memo(), samples.at_most(_SAMPLES), model.map_graphs(decoded)
+    keys = _keys_of_layers(float_model, model, samples)
+    totals = memo.find_all(_Totals, keys)
     try:
-        totals = _sum_errors(Probe(float_model, model), samples.at_most(_SAMPLES), progress)
+        if missing := keys.keys() - totals.keys():
+            totals |= _sum_errors(Probe(float_model, model, only=missing), samples, progress)
     except RunError:
         # The model's own measurement says why it does not run.
         return figures
+    for name, layer_totals in totals.items():
+        memo.keep(keys[name], layer_totals)
     return [totals[layer.name].applied_to(layer) if layer.name in totals else layer for layer in figures]
+
+
+def _keys_of_layers(float_model: Model, model: Model, samples: Samples) -> dict[str, str]:
+    graph, results = model.main, comparable_results(float_model, model)
+    ids, float_ids = value_ids(graph), sampled_ids(float_model, 0, results.values(), samples)
+    keys = {}
+    for node in graph.nodes:
+        if node.name in results:
+            # They decide which values count.
+            readers = [reader.op for reader in graph.consumers(node.output)], node.output in graph.outputs
+            keys[node.name] = digest(ids[node.output], float_ids[results[node.name]], readers)
+    return keys
 
 
 def _sum_errors(probe: Probe, samples: Samples, progress: Progress) -> dict[str, _Totals]:
     totals = {node.name: _Totals() for node in probe.nodes}
     size = int(np.clip(_BATCH_BYTES // max(probe.sample_bytes, 1), 2, _SAMPLES))
     for start in progress.each(range(0, len(samples), size)):
-        batch = samples.read(samples.positions[start : start + size])
-        floats = probe.floats(batch)
-        in_place, alone = probe.in_place(batch), probe.alone(floats)
-        real = probe.padding.real_tokens(batch)
-        for node in probe.nodes:
-            expected = probe.relevant(node, floats[probe.results[node.name]], real)
-            actual = probe.relevant(node, in_place[node.output], real)
-            own = probe.relevant(node, alone[node.output], real) if node.output in alone else None
-            totals[node.name].add(expected, actual, own, probe.clipped(node, expected))
+        _add_errors(totals, probe, samples.read(samples.positions[start : start + size]))
     return totals
+
+
+def _add_errors(totals: Mapping[str, _Totals], probe: Probe, batch: Batch) -> None:
+    floats = probe.floats(batch)
+    in_place, alone = probe.in_place(batch), probe.alone(floats)
+    real = probe.padding.real_tokens(batch)
+
+    def add(node: Node) -> None:
+        expected = probe.relevant(node, floats[probe.results[node.name]], real)
+        actual = probe.relevant(node, in_place[node.output], real)
+        own = probe.relevant(node, alone[node.output], real) if node.output in alone else None
+        totals[node.name].add(expected, actual, own, probe.clipped(node, expected))
+
+    in_threads(add, probe.nodes)

@@ -23,7 +23,7 @@ from qtquant.measure.scores import Answers
 from qtquant.measure.sizes import graph_at, open_inputs
 from qtquant.measure.task_score import TaskScore, worst
 from qtquant.numerics.arrays import Array
-from qtquant.passes.compress.encoding import deflate
+from qtquant.passes.compress.encoding import deflated_size
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.device import Budgets
@@ -200,7 +200,7 @@ def _with_footprint(result: Measurement, file: TfliteFile, recipe: Recipe, progr
 
 def _begin(file: TfliteFile, samples: Samples | None, target: Target) -> Measurement:
     samples_id = samples.source_id if samples else ""
-    return replace(describe(file, target), samples_id=samples_id, deflated_bytes=len(deflate(file.content)))
+    return replace(describe(file, target), samples_id=samples_id, deflated_bytes=deflated_size(file.content))
 
 
 def _not_run(error: Exception) -> Finding:

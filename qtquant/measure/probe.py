@@ -1,6 +1,6 @@
 """Running a result's layers beside the float model's."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -36,26 +36,32 @@ def origin_of(float_model: Graph, graph: Graph, name: str) -> str | None:
     return None
 
 
+def comparable_results(float_model: Model, model: Model) -> dict[str, str]:
+    """For each of the result's layers that can be compared, the float model's tensor for what it gives."""
+    graph, blocked, results = model.main, blocked_nodes(model), {}
+    for node in layer_nodes(graph):
+        result = graph.tensors[node.output]
+        is_comparable = node.name not in blocked and (result.is_float or result.quantization)
+        if is_comparable and (origin := origin_of(float_model.main, graph, node.output)):
+            results[node.name] = origin
+    return results
+
+
 class Probe:
     """Runs a result's layers in place and each on its own, beside the float model."""
 
-    def __init__(self, float_model: Model, model: Model) -> None:
+    def __init__(self, float_model: Model, model: Model, only: Collection[str] | None = None) -> None:
+        """`only` names the layers that are wanted, if not all are."""
         self.float_model, self._model = float_model, model.map_graphs(decoded)
         graph, floats = self._model.main, float_model.main
-        blocked = blocked_nodes(self._model)
-        # For each node that can be compared, the float model's tensor for its result.
-        self.results: dict[str, str] = {}
-        for node in layer_nodes(graph):
-            result = graph.tensors[node.output]
-            comparable = node.name not in blocked and (result.is_float or result.quantization)
-            if comparable and (origin := origin_of(floats, graph, node.output)):
-                self.results[node.name] = origin
+        results = comparable_results(float_model, self._model)
+        self.results = {name: origin for name, origin in results.items() if only is None or name in only}
         self.nodes = [node for node in graph.nodes if node.name in self.results]
         # For each input of the layers on their own, the float model's tensor that feeds it.
         self._feeds: dict[str, str] = {}
         self._alone = self._cut(graph)
         wanted = [*self.results.values(), *self._feeds.values()]
-        if not blocked:
+        if not blocked_nodes(self._model):
             wanted += floats.outputs
         self.padding = Padding(float_model)
         self._floats = Slice(float_model, wanted)

@@ -11,10 +11,9 @@ Array: TypeAlias = NDArray[Any]
 
 def round_away(values: Array) -> Array:
     """Rounds ties away from zero, as TFLite's reference kernels do. `np.rint` rounds them to even."""
-    whole = np.trunc(values)
-    # Adding a half first would round 0.49999997 up.
-    with np.errstate(invalid="ignore"):
-        return np.asarray(whole + np.copysign(np.abs(values - whole) >= 0.5, values), dtype=values.dtype)
+    # Adding a whole half would round 0.49999997 up. The number just under it still takes every tie away from zero.
+    half = np.nextafter(values.dtype.type(0.5), values.dtype.type(0))
+    return np.asarray(np.trunc(values + np.copysign(half, values)))
 
 
 def along(values: Array, axis: int, rank: int) -> Array:

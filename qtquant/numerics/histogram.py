@@ -33,6 +33,10 @@ class Histogram:
     def empty(self) -> bool:
         return self.low > self.high
 
+    @property
+    def nbytes(self) -> int:
+        return self._keys.nbytes + self._counts.nbytes + self.examples.nbytes
+
     def add(self, values: Array, weight: float = 1.0) -> None:
         """Each value stands for `weight` of its kind. Infinities and NaN are passed over."""
         values = np.ascontiguousarray(values, np.float32).ravel()

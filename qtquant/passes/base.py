@@ -10,6 +10,7 @@ from qtquant.graph import Graph, Model, Node
 from qtquant.importers import Source
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
+from qtquant.passes.memo import Memo
 from qtquant.passes.records import Note, NoteKind, Product, Step, model_before
 from qtquant.progress import SILENT, Progress
 from qtquant.recipe import Recipe
@@ -23,10 +24,16 @@ class Context(Generic[S_co]):
     """What a pass may use, and where it keeps its record. It has no recipe: only the settings that it declared."""
 
     def __init__(
-        self, settings: S_co, source: Source, history: Sequence[Step] = (), progress: Progress = SILENT
+        self,
+        settings: S_co,
+        source: Source,
+        history: Sequence[Step] = (),
+        progress: Progress = SILENT,
+        memo: Memo | None = None,
     ) -> None:
         self._settings = settings
         self.source, self.history, self.progress = source, tuple(history), progress
+        self.memo = memo or Memo()
         self.notes: list[Note] = []
         self.findings: list[Finding] = []
         self.product: Product | None = None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Constant, Model
+from qtquant.passes.memo import Memo
 from qtquant.passes.records import Step
 
 MOST_BYTES = 512 << 20
@@ -29,6 +30,8 @@ class StepCache:
         # Steps share most of their constants, and each counts once.
         self._holders: Counter[int] = Counter()
         self.bytes = 0
+        # It has a limit of its own.
+        self.memo = Memo()
 
     def find(self, key: str) -> Step | None:
         if key not in self._entries:

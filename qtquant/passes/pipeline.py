@@ -1,6 +1,5 @@
 """Running the passes in order, and holding each to its contract."""
 
-import hashlib
 import logging
 import secrets
 import time
@@ -12,12 +11,14 @@ from qtquant.data import Samples
 from qtquant.errors import ConversionError
 from qtquant.findings import distinct
 from qtquant.graph import Model
+from qtquant.graph.value_ids import digest
 from qtquant.graph.verifier import structural_problems
 from qtquant.importers import Source
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.cache import StepCache
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.forms import Form, form_problems
+from qtquant.passes.memo import Memo
 from qtquant.passes.order import PASSES
 from qtquant.passes.records import PassStarted, Step, Training
 from qtquant.process.memory import return_freed_memory
@@ -43,6 +44,7 @@ def run_pipeline(
     """`samples` calibrate."""
     check_names(recipe.layers, [node for _, node in source.model.nodes()])
     model, form, key = source.model, Form.OPENED, source.id
+    memo = cache.memo if cache else Memo()
     steps: list[Step] = []
     for pass_ in (pass_ for pass_ in passes if pass_.enabled(recipe)):
         progress.begin(pass_.id.title)
@@ -50,11 +52,11 @@ def run_pipeline(
         progress.advance(0, 1)
         _check_input(pass_, model, form)
         settings = pass_.settings(recipe, samples)
-        key = hashlib.sha256(repr((key, pass_.id, identity_of(settings))).encode()).hexdigest()
+        key = digest(key, pass_.id, identity_of(settings))
         if cache and (earlier := cache.find(key)):
             step = replace(earlier, reused=True)
         else:
-            step = _run(pass_, model, Context(settings, source, steps, progress), key)
+            step = _run(pass_, model, Context(settings, source, steps, progress, memo), key)
             if cache:
                 cache.keep(step, source.model, steps)
         _log.info("%s: %s", pass_.id.title, "reused" if step.reused else f"{step.seconds:.2f} s")
@@ -73,7 +75,7 @@ def identity_of(settings: object) -> object:
     if isinstance(settings, Target):
         return settings.name, settings.accelerator, settings.helium
     if is_dataclass(settings):
-        return [(field.name, identity_of(getattr(settings, field.name))) for field in fields(settings)]
+        return [(field.name, identity_of(getattr(settings, field.name))) for field in fields(settings) if field.compare]
     return settings
 
 

@@ -1,7 +1,21 @@
-"""Giving freed memory back to the system."""
+"""Giving freed memory back to the system, and not looking for any where there is none."""
 
 import ctypes
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """For imports, which make many objects and no garbage. Searching them again and again takes a fifth of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def return_freed_memory() -> None:

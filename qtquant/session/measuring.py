@@ -18,6 +18,7 @@ from qtquant.measure.measurement import (
     with_original_scores,
 )
 from qtquant.measure.run import Run
+from qtquant.passes.memo import Memo
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 
@@ -39,6 +40,7 @@ class Measuring:
     # Of the samples and the task.
     findings: tuple[Finding, ...]
     cache: OriginalCache
+    memo: Memo
     progress: Progress
 
     @property
@@ -67,7 +69,9 @@ class Measuring:
         layers = [layer.without_errors() for layer in run.layers]
         if layers and self.samples:
             self.progress.begin("Compare layers")
-            layers = with_activation_errors(layers, run.float_model, run.by_layer, self.samples, self.progress)
+            layers = with_activation_errors(
+                layers, run.float_model, run.by_layer, self.samples, self.progress, self.memo
+            )
         return self._with(replace(run, layers=tuple(layers)), measurement, original)
 
     def scores_of(self, run: Run) -> Run:

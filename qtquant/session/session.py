@@ -373,7 +373,8 @@ class Session:
         if samples:
             exam = self._exam(source, samples, self.measuring_role)
             findings += exam.job.findings
-        return Measuring(source, exam, self.recipe, findings, self.caches.original, self.progress)
+        caches = self.caches
+        return Measuring(source, exam, self.recipe, findings, caches.original, caches.steps.memo, self.progress)
 
     def _exam(self, source: Source, samples: Samples, role: Role) -> Exam:
         cache = self.caches.original

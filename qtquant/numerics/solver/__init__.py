@@ -4,6 +4,7 @@ Weights have the shape (groups, inputs, outputs): a dense layer or convolution i
 convolution is one small group a channel.
 """
 
-from qtquant.numerics.solver.fit import Fit, Rows, fit_nearest, fit_to_outputs
+from qtquant.numerics.solver.fit import Fit, Rows, fit_nearest
+from qtquant.numerics.solver.outputs import fit_to_outputs
 
 __all__ = ["Fit", "Rows", "fit_nearest", "fit_to_outputs"]

@@ -1,10 +1,10 @@
 """A run of a layer's inputs, with the second moments that say how their weights can stand in for each other."""
 
 import numpy as np
-from scipy.linalg import lapack
 
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.block_scales import storable_scales
+from qtquant.numerics.products import product, summed_product
 from qtquant.numerics.solver.levels import Choices, pruning_mask
 
 # Inputs handled one at a time between two matrix products.
@@ -24,7 +24,7 @@ class Span:
         """`damping` is relative to the inputs' energy. `trust` is the share of each best step that is taken."""
         self.inputs = inputs
         self._trust = trust
-        moments = inputs.transpose(0, 2, 1) @ inputs
+        moments = summed_product(inputs, inputs)
         energy = np.diagonal(moments, axis1=1, axis2=2).copy()
         self.energy = energy
         # The groups share one order, in which each has the same say.
@@ -36,16 +36,16 @@ class Span:
         self.damping = damping * (energy + np.where(mean > 1e-20, mean, 1)) / 2
         _add_to_diagonal(moments, self.damping)
         self._moments = moments.take(self.order, 1).take(self.order, 2)
-        self._factor = _cholesky(self._moments)
+        self._factor = np.linalg.cholesky(self._moments)
 
     def step(self, residual: Array, drift: Array) -> Array:
         """The change of weights that best explains the residual, held towards where they `drift`ed from."""
-        gradient = self.inputs.transpose(0, 2, 1) @ residual - self.damping[..., None] * drift
+        gradient = summed_product(self.inputs, residual) - self.damping[..., None] * drift
         step = _solve(self._factor, gradient[:, self.order])[:, self._restore]
         # Any weights explain some noise by chance, and what they learn so does harm on other samples. Each output's
         # step is shrunk by the share of its gain that chance accounts for (James and Stein).
         gain = (step * gradient).sum(1, keepdims=True)
-        energy = np.square(residual).sum(1, keepdims=True)
+        energy = np.einsum("gro,gro->go", residual, residual)[:, None]
         _, row_count, width = self.inputs.shape
         unexplained = np.maximum(energy - gain, 0.05 * energy)
         gain_by_chance = _NEIGHBOURLINESS * width / max(row_count - width, 1) * unexplained
@@ -59,7 +59,7 @@ class Span:
     def rescale(self, targets: Array, codes: Array) -> Array:
         """The factor for each output under which the codes come closest to the targets."""
         codes = codes[:, self.order]
-        weighted = self._moments @ codes
+        weighted = product(self._moments, codes)
         overlap = (weighted * targets[:, self.order]).sum(1, keepdims=True)
         norm = (weighted * codes).sum(1, keepdims=True)
         factors = np.clip(overlap / np.maximum(norm, _TINY), 0.5, 2)
@@ -108,7 +108,7 @@ class Span:
         for start in range(0, codes.shape[1], _PANEL):
             panel = slice(start, start + _PANEL)
             pulls = self._moments[:, panel] / diagonal[:, panel, None]
-            wanted = codes[:, panel] + pulls @ errors
+            wanted = codes[:, panel] + product(pulls, errors)
             moves = np.zeros_like(wanted)
             for offset in range(wanted.shape[1]):
                 index = start + offset
@@ -129,7 +129,7 @@ class Span:
         dense = weights[:, self.order] * norms
         pull = moments @ dense
         _add_to_diagonal(moments, 1.0)
-        factor = _cholesky(moments)
+        factor = np.linalg.cholesky(moments)
         slack = np.zeros_like(dense)
         for step in range(1, _PRUNING_STEPS + _SETTLING_STEPS + 1):
             if step <= _PRUNING_STEPS:
@@ -145,19 +145,18 @@ def _add_to_diagonal(matrices: Array, values: Array | float) -> None:
     matrices[:, diagonal, diagonal] += values
 
 
-def _cholesky(matrices: Array) -> Array:
-    """Lower factors. NumPy would work in float64, which one large matrix cannot afford."""
-    if len(matrices) > 1:
-        return np.linalg.cholesky(matrices)
-    upper, failed = lapack.spotrf(matrices[0].T, lower=False)
-    if failed:
-        raise np.linalg.LinAlgError("the moments are not positive definite")
-    return np.asarray(upper.T[None])
-
-
 def _solve(factors: Array, right: Array) -> Array:
-    """The solution of each group's system, from its lower Cholesky factor."""
-    if len(factors) > 1:
-        return np.linalg.solve(factors @ factors.transpose(0, 2, 1), right)
-    solution, _ = lapack.spotrs(factors[0].T, right[0], lower=False)
-    return np.ascontiguousarray(solution)[None]
+    """The solution of each group's system, from its lower Cholesky factor, by substitution a panel at a time.
+
+    NumPy has no triangular solver, and SciPy takes longer to import than a small model takes to solve.
+    """
+    panels = [slice(start, start + _PANEL) for start in range(0, factors.shape[1], _PANEL)]
+    inverses = [np.linalg.inv(factors[:, panel, panel]) for panel in panels]
+    solution = right.copy()
+    for panel, inverse in zip(panels, inverses, strict=True):
+        known = factors[:, panel, : panel.start] @ solution[:, : panel.start]
+        solution[:, panel] = inverse @ (solution[:, panel] - known)
+    for panel, inverse in zip(panels[::-1], inverses[::-1], strict=True):
+        known = factors[:, panel.stop :, panel].transpose(0, 2, 1) @ solution[:, panel.stop :]
+        solution[:, panel] = inverse.transpose(0, 2, 1) @ (solution[:, panel] - known)
+    return solution

@@ -17,9 +17,11 @@ from qtquant.backends import vela
 from qtquant.formats.tflite.int4 import pack_int4
 from qtquant.graph import Constant
 from qtquant.numerics.arrays import Array
+from qtquant.process.threads import in_threads
 
 _ALIGNMENT = 16
 _CACHED_SIZES = 20_000
+_PIECE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,16 @@ class Encoded:
     was_cached: bool
 
 
-def deflate(content: bytes) -> bytes:
+def deflate(content: bytes | memoryview) -> bytes:
     # Weights repeat single values and hardly ever runs of them, so searching further only takes time.
     compressor = zlib.compressobj(strategy=zlib.Z_RLE)
     return compressor.compress(content) + compressor.flush()
+
+
+def deflated_size(content: bytes) -> int:
+    """A large file is deflated in pieces, side by side, which adds a few bytes for each."""
+    pieces = [memoryview(content)[start : start + _PIECE_BYTES] for start in range(0, len(content), _PIECE_BYTES)]
+    return sum(in_threads(lambda piece: len(deflate(piece)), pieces))
 
 
 class EncodingCache:

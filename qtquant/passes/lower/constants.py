@@ -6,7 +6,8 @@ import numpy as np
 
 from qtquant.errors import ConversionError
 from qtquant.graph import Compute, DType, Editor, Node, Op, Tensor
-from qtquant.graph.layers import channel_axis, data_input
+from qtquant.graph.integer_weights import integer_bias, integer_weights
+from qtquant.graph.layers import data_input
 from qtquant.graph.lstm import is_lstm
 from qtquant.graph.operators import data_indices, operator_of
 from qtquant.graph.scaling import bias_values
@@ -46,10 +47,9 @@ def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, cont
             behind_dequantize(editor, node, index, weights.holding(weights.array.astype(np.float16)))
             context.changed("Store the weights as float16", node)
         return
-    parameters = grid.parameters(channel_axis(node, len(weights.shape)))
-    scales, _ = parameters.broadcast(weights.shape)
-    codes = np.rint(weights.array / scales).astype(np.int8)
-    stored = replace(weights.holding(codes), quantization=parameters)
+    stored = integer_weights(node, weights)
+    parameters = stored.quantization
+    assert parameters is not None
     target, layout = context.settings.target, operator_of(node).weights
     if grid.largest_code <= 7:
         sound = node.compute is Compute.FLOAT or (layout and node.compute in layout.int4)
@@ -72,14 +72,11 @@ def _lower_bias(editor: Editor, node: Node, weights: QuantizationParameters) -> 
     layout, source = operator_of(node).weights, editor.tensors[data_input(node)].quantization
     if layout is None or layout.bias is None or source is None or not node.input(layout.bias):
         return
-    # With 16-bit activations only an int64 bias is right on every kernel set.
-    dtype = np.int32 if node.compute is Compute.INT8 else np.int64
-    parameters = QuantizationParameters(weights.scales.astype(np.float64) * source.scale)
-    codes = np.rint(bias_values(editor, node).astype(np.float64) / parameters.scales)
-    if not np.abs(codes).max() <= np.iinfo(dtype).max:
-        raise ConversionError(f"the bias of '{node.name}' does not fit {dtype.__name__}; keep the layer in float")
-    bias = Tensor.constant(node.input(layout.bias) or f"{node.name}/bias", codes.astype(dtype))
-    editor.set_input(node, layout.bias, replace(bias, quantization=parameters))
+    bias = integer_bias(node.input(layout.bias), bias_values(editor, node), node.compute, source, weights)
+    if bias is None:
+        dtype = "int32" if node.compute is Compute.INT8 else "int64"
+        raise ConversionError(f"the bias of '{node.name}' does not fit {dtype}; keep the layer in float")
+    editor.set_input(node, layout.bias, bias)
 
 
 def _lower_operands(editor: Editor, node: Node) -> None:

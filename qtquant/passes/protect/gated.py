@@ -132,7 +132,7 @@ def _mended(
     if not any(one.is_ruined for one in chosen):
         return graph
     regions = [one.region for one in chosen]
-    peaks = channel_peaks(model, index, regions, samples, context.progress)
+    peaks = channel_peaks(model, index, regions, samples, context)
     factors = balancing_factors(graph, regions, peaks, context.settings.equalize, _MOST_FACTOR)
     factors = [_with_exact_reciprocals(factor) for factor in factors]
     for region, factor in zip(regions, factors, strict=True):

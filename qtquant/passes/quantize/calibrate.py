@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -26,8 +26,9 @@ from qtquant.passes.quantize.activations import PRACTICALLY_INFINITE
 from qtquant.passes.quantize.cells import cell_peak
 from qtquant.passes.quantize.given_ranges import given_ranges
 from qtquant.passes.quantize.kernel_limits import beyond_kernels, keep_multipliers_loadable
-from qtquant.passes.quantize.observe import Observations, observe
+from qtquant.passes.quantize.observe import Observation, Watch, observe
 from qtquant.passes.quantize.settings import is_integer
+from qtquant.passes.weights.fit import SolverSettings
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import PerLayer, Range
 from qtquant.recipe.quantize import CalibrateMode
@@ -47,6 +48,8 @@ class CalibrateSettings:
     global_scale: float
     symmetric_activations: bool
     layer_range: PerLayer[Range]
+    # Those that the solver will want targets on. They only save time, and so are no part of the step's key.
+    solver_samples: Samples | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, recipe: Recipe, samples: Samples | None) -> Self:
@@ -57,7 +60,14 @@ class CalibrateSettings:
             global_scale=recipe.quantize.global_scale,
             symmetric_activations=recipe.quantize.symmetric_activations,
             layer_range=recipe.per_layer(lambda rule: rule.range),
+            solver_samples=_solver_samples(recipe, samples),
         )
+
+
+def _solver_samples(recipe: Recipe, samples: Samples | None) -> Samples | None:
+    solver = SolverSettings.of(recipe, samples)
+    # Pruning and clustering are decided later, and change which rows the solver wants.
+    return solver.samples if solver.compensates and not recipe.prunes_or_clusters else None
 
 
 def _calibrate(model: Model, context: Context[CalibrateSettings]) -> Model:
@@ -130,22 +140,21 @@ def _from_samples(
     logits = {_value_of(graph, nodes[0]) for name, nodes in sources.items() if _feeds_softmax(graph, groups[name])}
     binned = settings.calibrate_mode != "minmax"
     floors = _gate_floors(graph) if settings.calibrate_mode == "mse" else {}
-    seen = observe(
-        model, index, sorted(watched), settings.samples, context.progress, by_rows=logits, floors=floors, binned=binned
-    )
+    watches = {name: Watch(binned, name in logits, floors.get(name)) for name in sorted(watched)}
+    seen = observe(model, index, watches, settings.samples, context, settings.solver_samples)
     grids = {}
     for name, nodes in groups.items():
         values = [_value_of(graph, node) for node in sources[name]]
         bits = rounding_of(nodes[0]).bits
         symmetric = settings.symmetric_activations or bits > 8
         low, high = _estimate(graph, nodes, values, seen, settings, symmetric=symmetric)
-        constants = _tied_constants(graph, nodes, [seen.histograms[value] for value in values])
+        constants = _tied_constants(graph, nodes, [seen[value].histogram for value in values])
         grids[name] = FakeQuantize.covering(min([low, *constants]), max([high, *constants]), bits, symmetric)
     earlier = [finding for step in context.history for finding in step.findings if finding.code is Code.UNLIKE_RANGES]
     told = {name for finding in earlier for name in finding.layers}
     for node in graph.nodes:
         if node.op is Op.CONCATENATION and node.compute is Compute.INT8 and node.name not in told:
-            parts = [seen.histograms[name] for name in _concatenated(graph, node) if name in watched]
+            parts = [seen[name].histogram for name in _concatenated(graph, node) if name in watched]
             _warn_of_unlike_ranges(node, parts, context)
     return grids
 
@@ -192,18 +201,18 @@ def _estimate(
     graph: Graph,
     nodes: Sequence[Node],
     values: Sequence[str],
-    seen: Observations,
+    seen: Mapping[str, Observation],
     settings: CalibrateSettings,
     *,
     symmetric: bool,
 ) -> ranges.Range:
     histogram = Histogram()
     for name in values:
-        histogram.include(seen.histograms[name])
+        histogram.include(seen[name].histogram)
     if histogram.empty:
         return 0.0, 0.0
     bits = rounding_of(nodes[0]).bits
-    logits = seen.rows.get(values[0]) if len(values) == 1 else None
+    logits = seen[values[0]].rows if len(values) == 1 else None
     if logits is not None and histogram.low < ranges.vanishing_logit(logits) - _FAR_BELOW:
         # Masked logits need only lie far below the others.
         histogram = Histogram.of(np.maximum(logits, ranges.vanishing_logit(logits)))

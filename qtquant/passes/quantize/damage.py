@@ -12,6 +12,7 @@ from qtquant.graph import Graph, Model, Node, Op
 from qtquant.graph.gates import gates_of
 from qtquant.graph.operators import Category, operator_of
 from qtquant.numerics.arrays import Array
+from qtquant.process.threads import in_threads
 
 EXACT_DB = 120.0
 # What one rounding to 8 bits leaves.
@@ -79,7 +80,9 @@ class Gauge:
         graph = model.graphs[self._index]
         names = [name for name in self._expected if graph.producer(name)]
         actual = Slice(model, names, graph=self._index).run(self._batch)
-        return Damage(self._graph, {name: self._sqnr(name, values) for name, values in actual.items()})
+        return Damage(
+            self._graph, dict(zip(names, in_threads(lambda name: self._sqnr(name, actual[name]), names), strict=True))
+        )
 
     def own_sqnr(self, model: Model, node: Node) -> float:
         """With only the last rounding before the node. A softmax, say, merely brings earlier errors to light."""

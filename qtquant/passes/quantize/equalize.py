@@ -8,7 +8,7 @@ import numpy as np
 
 from qtquant.backends.executor import Batch, unrunnable_nodes
 from qtquant.data import Samples
-from qtquant.graph import Activation, Editor, Graph, GraphView, Model, Node, Op
+from qtquant.graph import Activation, Constant, Editor, Graph, GraphView, Model, Node, Op
 from qtquant.graph.gates import restore_scale
 from qtquant.graph.layers import data_input, shared_weights
 from qtquant.graph.scaling import input_channels, scale_inputs, scale_outputs
@@ -16,9 +16,9 @@ from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
+from qtquant.passes.memo import sampled_ids
 from qtquant.passes.quantize.observe import raised_to_floors, scan_samples
 from qtquant.passes.quantize.regions import Region, regions_of
-from qtquant.progress import Progress
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import PerLayer
 
@@ -59,7 +59,7 @@ def _equalize(model: Model, context: Context[EqualizeSettings]) -> Model:
                 regions.append(region)
         peaks = {}
         if samples and samples.feeds(graph) and regions and not unrunnable_nodes(model, index):
-            peaks = channel_peaks(model, index, regions, samples, context.progress)
+            peaks = channel_peaks(model, index, regions, samples, context)
         else:
             # Without peaks, no channel is known to stay clear of a ReLU6's cap.
             regions = [region for region in regions if not region.capped]
@@ -73,7 +73,7 @@ def pinned_layers(model: Model, layer_quantizer: PerLayer[str]) -> set[str]:
 
 
 def channel_peaks(
-    model: Model, index: int, regions: list[Region], samples: Samples, progress: Progress
+    model: Model, index: int, regions: list[Region], samples: Samples, context: Context[object]
 ) -> dict[str, Array]:
     """By tensor, the largest magnitude that each channel is expected to need."""
     samples = samples.at_most(_SAMPLES)
@@ -86,8 +86,15 @@ def channel_peaks(
         relevant = raised_to_floors(values, floors)
         return {name: _peak(value if name in rectified else np.abs(value)) for name, value in relevant}
 
-    found = scan_samples(model, index, tensors, samples, measure, progress)
-    return {name: _expected_peaks(np.nan_to_num([sample[name] for sample in found])) for name in tensors}
+    ids = sampled_ids(model, index, tensors, samples)
+    keys = {name: ("peaks", ids[name], Constant(floors.get(name, -np.inf))) for name in tensors}
+    peaks = context.memo.find_all(np.ndarray, keys)
+    if missing := [name for name in keys if name not in peaks]:
+        found = scan_samples(model, index, missing, samples, measure, context.progress)
+        for name in missing:
+            peaks[name] = _expected_peaks(np.nan_to_num([sample[name] for sample in found]))
+            context.memo.keep(keys[name], peaks[name])
+    return {name: peaks[name] for name in tensors}
 
 
 def _expected_peaks(by_sample: Array) -> Array:

@@ -97,7 +97,9 @@ class _Search:
         """Annotated and calibrated anew, with what that found."""
         settings, source, history = self._context.settings, self._context.source, self._context.history
         annotating = Context(settings.annotate, source, history)
-        calibrating = Context(replace(settings.calibrate, samples=samples), source, history)
+        calibrating = Context(
+            replace(settings.calibrate, samples=samples, solver_samples=None), source, history, memo=self._context.memo
+        )
         model = calibrated(annotated(self._float_model, self._index, annotating, widths), self._index, calibrating)
         return model, [*annotating.findings, *calibrating.findings]
 

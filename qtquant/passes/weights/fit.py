@@ -8,18 +8,17 @@ import numpy as np
 from qtquant.data import Samples
 from qtquant.findings import Code
 from qtquant.graph import Constant, Editor, Graph, Model, Node, Op, Tensor
-from qtquant.graph.layers import shared_weights, weighted_layers
+from qtquant.graph.layers import channel_axis, shared_weights, weighted_layers
 from qtquant.graph.scaling import bias_values, layout_of, set_bias
 from qtquant.numerics.arrays import Array, sqnr_between
 from qtquant.numerics.constraints import Constraints
-from qtquant.numerics.solver import Fit, Rows, fit_nearest, fit_to_outputs
+from qtquant.numerics.solver import Rows, fit_nearest, fit_to_outputs
 from qtquant.passes.base import Context, Pass, on_each_entry
 from qtquant.passes.forms import Form, awaits_fitting
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.records import MeanErrors, product_of
 from qtquant.passes.weights.matrix import LayerMatrix
-from qtquant.passes.weights.sweep import reachable_layers, sweep
-from qtquant.progress import Progress
+from qtquant.passes.weights.sweep import Sweep, layers_to_fit, reachable_layers
 from qtquant.recipe import Recipe
 from qtquant.wording import counted, listed
 
@@ -40,6 +39,19 @@ class SolverSettings:
         return cls(real, quantize.compensate_rounding, quantize.bias_correction)
 
 
+@dataclass(frozen=True)
+class _Solution:
+    weights: Tensor
+    # The mean error that the weights leave in each output channel.
+    error: Constant
+    # Why they were rounded to their nearest values instead, if they were.
+    obstacle: str
+
+    @property
+    def nbytes(self) -> int:
+        return self.weights.nbytes
+
+
 def _compensate(model: Model, context: Context[SolverSettings]) -> Model:
     if not (samples := context.settings.samples):
         context.declined("Compensated rounding needs real samples, and there are none")
@@ -47,60 +59,74 @@ def _compensate(model: Model, context: Context[SolverSettings]) -> Model:
     unrounded, shared = model, shared_weights(model)
     mean_errors: dict[str, Constant] = {}
     for index in model.entries:
-        graph = model.graphs[index]
-        reachable = reachable_layers(model, index, samples)
-        if layers := [node for node in reachable if awaits_fitting(graph.tensors[node.inputs[1]])]:
-            fitter = _Fitter(graph, shared, context)
-            sweep(unrounded, model, index, layers, samples, context.progress, fitter.fit)
-            model = model.with_graph(index, fitter.editor.finish())
-            mean_errors |= fitter.mean_errors
+        if not (layers := layers_to_fit(model, index, samples)):
+            continue
+        editor = Editor(model.graphs[index])
+        with Sweep(unrounded, model, index, layers, samples, context) as sweep:
+            for layer in context.progress.each(layers):
+                solution = _solution(layer, sweep, context, is_shared=layer.node.name in shared)
+                _record(layer, solution, context)
+                editor.set_input(layer.node, 1, solution.weights)
+                mean_errors[layer.node.name] = solution.error
+                correction = solution.error.array if context.settings.corrects_biases else 0
+                sweep.settle(layer, solution.weights, layer.bias() + correction)
+        model = model.with_graph(index, editor.finish())
     context.product = MeanErrors(mean_errors)
     return model
 
 
-class _Fitter:
-    """Fits the layers of one graph as the sweep reaches them."""
+def _solution(layer: LayerMatrix, sweep: Sweep, context: Context[SolverSettings], *, is_shared: bool) -> _Solution:
+    weights, floor = layer.tensor, layer.scale_floor().tobytes()
+    key = sweep.rows_id(layer), weights.name, weights.constraints, floor, is_shared, context.settings.corrects_biases
+    solution = context.memo.find(_Solution, key)
+    if solution is None:
+        solution = _solve(layer, sweep.rows(layer), context, is_shared=is_shared)
+        context.memo.keep(key, solution)
+    return solution
 
-    def __init__(self, graph: Graph, shared: set[str], context: Context[SolverSettings]) -> None:
-        self.editor = Editor(graph)
-        self.mean_errors: dict[str, Constant] = {}
-        self._shared, self._context = shared, context
 
-    def fit(self, matrix: LayerMatrix, rows: Rows) -> dict[int, Array]:
-        node, constraints, context = matrix.node, matrix.tensor.constraints, self._context
-        assert constraints is not None
-        bias = matrix.by_output(bias_values(self.editor, node))
-        inputs, outputs = rows.inputs, rows.outputs - bias
-        mean_input, mean_output = inputs.mean(1, keepdims=True), outputs.mean(1, keepdims=True)
-        is_finite = np.isfinite(mean_input).all() and np.isfinite(mean_output).all()
-        if reason := self._reason_for_nearest(node, constraints, is_finite=bool(is_finite)):
-            fit = fit_nearest(matrix.weights(), constraints, matrix.scale_floor())
-            context.declined(f"Nearest rounding: the weights {reason}", node)
-        else:
-            if context.settings.corrects_biases:
-                # The bias will take the means, so the weights need only explain the rest.
-                inputs -= mean_input
-                outputs -= mean_output
-            centred = Rows(inputs, outputs)
-            fit = fit_to_outputs(matrix.weights(), constraints, matrix.scale_floor(), centred, context.progress.check)
-            context.changed("Fit the weights to the float model's outputs", node)
-        fitted = _finished(matrix, fit, context)
-        self.editor.set_input(node, 1, fitted)
-        error = (mean_output - mean_input @ fit.values).ravel()
-        if not is_finite or _is_exact(matrix.tensor, fitted):
-            error = np.zeros_like(error)
-        self.mean_errors[node.name] = Constant(error)
-        constants = {1: fitted.array}
+def _solve(layer: LayerMatrix, rows: Rows, context: Context[SolverSettings], *, is_shared: bool) -> _Solution:
+    constraints = layer.tensor.constraints
+    assert constraints is not None
+    inputs, outputs = rows.inputs, rows.outputs - layer.by_output(layer.bias())
+    mean_input, mean_output = _mean_row(inputs), _mean_row(outputs)
+    is_finite = bool(np.isfinite(mean_input).all() and np.isfinite(mean_output).all())
+    if obstacle := _obstacle(constraints, is_finite=is_finite, is_shared=is_shared):
+        fit = fit_nearest(layer.weights(), constraints, layer.scale_floor())
+    else:
         if context.settings.corrects_biases:
-            constants[layout_of(node).bias or 0] = bias.ravel() + error
-        return constants
+            # The bias will take the means, so the weights need only explain the rest.
+            inputs -= mean_input
+            outputs -= mean_output
+        centred = Rows(inputs, outputs)
+        fit = fit_to_outputs(layer.weights(), constraints, layer.scale_floor(), centred, context.progress.check)
+    fitted = layer.fitted(fit)
+    error = (mean_output - mean_input @ fit.values).ravel()
+    if not is_finite or _is_exact(layer.tensor, fitted):
+        error = np.zeros_like(error)
+    return _Solution(fitted, Constant(error), obstacle)
 
-    def _reason_for_nearest(self, node: Node, constraints: Constraints, *, is_finite: bool) -> str:
-        if constraints.learned:
-            return "were trained on their grid"
-        if not is_finite:
-            return "meet NaN or infinity"
-        return "are shared" if node.name in self._shared else ""
+
+def _mean_row(rows: Array) -> Array:
+    # As a product, since NumPy is slow to sum the short rows of a depthwise layer.
+    count = rows.shape[1]
+    return np.asarray(np.ones((1, count), np.float32) @ rows / count)
+
+
+def _obstacle(constraints: Constraints, *, is_finite: bool, is_shared: bool) -> str:
+    if constraints.learned:
+        return "were trained on their grid"
+    if not is_finite:
+        return "meet NaN or infinity"
+    return "are shared" if is_shared else ""
+
+
+def _record(layer: LayerMatrix, solution: _Solution, context: Context[SolverSettings]) -> None:
+    if solution.obstacle:
+        context.declined(f"Nearest rounding: the weights {solution.obstacle}", layer.node)
+    else:
+        context.changed("Fit the weights to the float model's outputs", layer.node)
+    _warn_of_clamping(layer, solution.weights, context)
 
 
 def _is_exact(before: Tensor, after: Tensor) -> bool:
@@ -109,18 +135,16 @@ def _is_exact(before: Tensor, after: Tensor) -> bool:
     return bool(learned) and sqnr_between(before.array, after.array) > 100
 
 
-def _finished(matrix: LayerMatrix, fit: Fit, context: Context[SolverSettings]) -> Tensor:
-    fitted, node = matrix.fitted(fit), matrix.node
-    if fitted.constraints and fitted.constraints.learned:
-        clamped = int(np.count_nonzero(np.rint(matrix.weights() / fit.scales) == -128))
-        if clamped:
-            text = (
-                f"{counted(clamped, 'weight')} of '{node.name}' went from −128 to −127, the lowest that TFLite allows"
-            )
-            if context.settings.samples and context.settings.corrects_biases:
-                text += "; the bias makes up for it"
-            context.warn(Code.GRID_CHANGED, text, node)
-    return fitted
+def _warn_of_clamping(layer: LayerMatrix, fitted: Tensor, context: Context[SolverSettings]) -> None:
+    node, constraints = layer.node, fitted.constraints
+    if not (constraints and constraints.learned and constraints.grid):
+        return
+    scales, _ = constraints.grid.parameters(channel_axis(node, len(fitted.shape))).broadcast(fitted.shape)
+    if clamped := int(np.count_nonzero(np.rint(layer.tensor.array / scales) == -128)):
+        text = f"{counted(clamped, 'weight')} of '{node.name}' went from −128 to −127, the lowest that TFLite allows"
+        if context.settings.samples and context.settings.corrects_biases:
+            text += "; the bias makes up for it"
+        context.warn(Code.GRID_CHANGED, text, node)
 
 
 def _round(graph: Graph, context: Context[SolverSettings]) -> Graph:
@@ -129,7 +153,8 @@ def _round(graph: Graph, context: Context[SolverSettings]) -> Graph:
         constraints = weights.constraints
         if constraints and awaits_fitting(weights):
             matrix = LayerMatrix(graph, node)
-            weights = _finished(matrix, fit_nearest(matrix.weights(), constraints, matrix.scale_floor()), context)
+            weights = matrix.fitted(fit_nearest(matrix.weights(), constraints, matrix.scale_floor()))
+            _warn_of_clamping(matrix, weights, context)
             context.changed("Round the weights to their nearest values", node)
             narrow = constraints.sparsity or constraints.clusters or (constraints.grid and constraints.grid.bits < 6)
             # A table's rows are read one at a time, so none could make up for another.
@@ -169,7 +194,7 @@ def _correct_biases(model: Model, context: Context[SolverSettings]) -> Model:
         graph = model.graphs[index]
         errors = {node.name: solved.layers[node.name].array for node in graph.nodes if node.name in solved.layers}
         editor = Editor(graph)
-        for name, error in (errors or _measure_errors(unrounded, model, index, samples, context.progress)).items():
+        for name, error in (errors or _measure_errors(unrounded, model, index, samples, context)).items():
             node = editor.nodes[name]
             if error.any():
                 set_bias(editor, node, bias_values(editor, node) + error)
@@ -179,23 +204,22 @@ def _correct_biases(model: Model, context: Context[SolverSettings]) -> Model:
 
 
 def _measure_errors(
-    unrounded: Model, model: Model, index: int, samples: Samples, progress: Progress
+    unrounded: Model, model: Model, index: int, samples: Samples, context: Context[object]
 ) -> dict[str, Array]:
     """The mean error of each layer's output channels, for weights that were rounded without the solver."""
     graph, errors = model.graphs[index], {}
     originals = {node.name: weights for node, weights in weighted_layers(unrounded.graphs[index])}
-
-    def measure(matrix: LayerMatrix, rows: Rows) -> dict[int, Array]:
-        node = matrix.node
-        bias = (rows.outputs.mean(1, keepdims=True) - rows.inputs.mean(1, keepdims=True) @ matrix.weights()).ravel()
-        if not np.isfinite(bias).all() or _is_exact(originals[node.name], matrix.tensor):
-            return {}
-        errors[node.name] = bias - bias_values(graph, node)
-        return {layout_of(node).bias or 0: bias}
-
-    layers = [node for node in reachable_layers(model, index, samples) if graph.tensors[node.inputs[1]].constraints]
-    if layers:
-        sweep(unrounded, model, index, layers, samples, progress, measure)
+    reachable = reachable_layers(model, index, samples)
+    layers = [LayerMatrix(graph, node) for node in reachable if graph.tensors[node.inputs[1]].constraints]
+    if not layers:
+        return {}
+    with Sweep(unrounded, model, index, layers, samples, context) as sweep:
+        for layer in context.progress.each(layers):
+            rows = sweep.rows(layer)
+            bias = (_mean_row(rows.outputs) - _mean_row(rows.inputs) @ layer.weights()).ravel()
+            if np.isfinite(bias).all() and not _is_exact(originals[layer.node.name], layer.tensor):
+                errors[layer.node.name] = bias - layer.bias()
+                sweep.settle(layer, layer.tensor, bias)
     return errors
 
 

@@ -28,6 +28,9 @@ class LayerMatrix:
         by_channel = np.moveaxis(self.tensor.array, self._axis, 0).reshape(self.groups, self.outputs, self.width)
         return np.ascontiguousarray(by_channel.transpose(0, 2, 1))
 
+    def bias(self) -> Array:
+        return bias_values(self._graph, self.node)
+
     def by_output(self, values: Array) -> Array:
         """From (rows, channels) to (groups, rows, outputs)."""
         return np.ascontiguousarray(values.reshape(-1, self.groups, self.outputs).transpose(1, 0, 2))
@@ -53,7 +56,7 @@ class LayerMatrix:
             source = _step(self._graph.producer(data_input(self.node)))
             result = _step(next(iter(self._graph.consumers(self.node.output)), None))
             bias_bits, multiplier_bits = (30, 22) if self.node.compute is Compute.INT8 else (40, 29)
-            bias = np.abs(bias_values(self._graph, self.node).astype(np.float64))
+            bias = np.abs(self.bias().astype(np.float64))
             floor = np.maximum(bias / 2**bias_bits, result / 2**multiplier_bits) / source
         return self.by_output(floor).astype(np.float32)
 

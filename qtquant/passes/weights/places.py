@@ -1,13 +1,17 @@
 """Which of a layer's outputs the solver is shown: enough for its width, from all over the samples."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from qtquant.backends.padding import Padding
 from qtquant.data import Samples
-from qtquant.graph import Model
+from qtquant.graph import Constant, Model
+from qtquant.graph.value_ids import digest
 from qtquant.numerics.arrays import Array
 from qtquant.passes.weights.matrix import LayerMatrix
 
@@ -22,6 +26,14 @@ class Places:
 
     samples: Array
     rows: Array
+
+    @classmethod
+    def everywhere(cls, samples: int, rows: int) -> Self:
+        return cls(*np.divmod(np.arange(samples * rows), rows))
+
+    @cached_property
+    def id(self) -> str:
+        return digest(Constant(self.samples).id, Constant(self.rows).id)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,10 +51,13 @@ def choose_places(
     available = [graph.tensors[each.node.output].size // size for each, size in zip(matrices, channels, strict=True)]
     wanted = np.minimum([_rows_wanted(matrix) / len(samples) for matrix in matrices], available)
     if all_at_once:
-        wanted *= min(_ALL_VALUES / (np.dot(wanted, channels) * len(samples)), 1)
-    places, generator, real = {}, np.random.default_rng(0), padding.all_real_tokens(samples)
+        # In steps, so that a change to one layer seldom moves the others' places.
+        while np.dot(wanted, channels) * len(samples) > _ALL_VALUES:
+            wanted *= 0.85
+    places, real = {}, padding.all_real_tokens(samples)
     for matrix, rows, total in zip(matrices, wanted, available, strict=True):
         count, output = int(np.clip(np.ceil(rows), 1, total)), matrix.node.output
+        generator = np.random.default_rng(zlib.crc32(matrix.node.name.encode(errors="replace")))
         if output in padding:
             candidates = np.flatnonzero([padding.counted(output, flags)[..., 0] for flags in real])
             chosen = _spread(generator, len(candidates), min(count * len(samples), len(candidates)), times=1)
@@ -55,8 +70,12 @@ def choose_places(
 
 def _rows_wanted(matrix: LayerMatrix) -> int:
     coarse = matrix.tensor.constraints and matrix.tensor.constraints.coarse
-    rows = np.clip(24 * matrix.width, 8192, 32768) if coarse else np.clip(4 * matrix.width, 1024, 3072)
-    return int(min(rows, _LAYER_VALUES // (matrix.groups * matrix.width)))
+    if coarse:
+        # A wide layer's rows cost the most, and its many inputs average out more of their noise.
+        rows = max(min(24 * matrix.width, (12 << 20) // matrix.width), 8192)
+    else:
+        rows = min(max(4 * matrix.width, 1024), 3072)
+    return min(rows, _LAYER_VALUES // (matrix.groups * matrix.width))
 
 
 def _spread(generator: np.random.Generator, total: int, count: int, times: int) -> Array:

@@ -13,7 +13,9 @@ from qtquant.backends.executor import Slice
 from qtquant.data import Samples
 from qtquant.graph import Model, Node, Op, Tensor
 from qtquant.graph.expand import expand
+from qtquant.graph.scaling import layout_of
 from qtquant.numerics.arrays import Array
+from qtquant.passes.weights.kernels import on_integer_kernels
 
 # What lies beyond this goes to disk.
 MEMORY_BYTES = 600 << 20
@@ -47,12 +49,15 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def set_constants(self, node: str, constants: dict[int, Array]) -> None:
-        """New weights or a new bias, by input position, for a layer that has not run yet."""
-        for position, values in constants.items():
-            name = f"{node}/fitted {position}"
-            self._tensors[name] = Tensor.constant(name, values)
-            self._nodes[node] = self._nodes[node].with_input(position, name)
+    def settle(self, layer: Node, weights: Tensor, bias: Array) -> None:
+        """New constants for a layer that has not run yet."""
+        constants = {
+            1: replace(weights, name=f"{layer.name}/fitted weights"),
+            layout_of(layer).bias or 0: Tensor.constant(f"{layer.name}/fitted bias", bias),
+        }
+        for position, tensor in constants.items():
+            self._tensors[tensor.name] = tensor
+            self._nodes[layer.name] = self._nodes[layer.name].with_input(position, tensor.name)
 
     def read(self, name: str) -> tuple[Tensor, Iterator[tuple[int, Array]]]:
         """The tensor as it is kept, and its values in chunks, each with the index of its first sample."""
@@ -84,7 +89,7 @@ class Stream:
         self._done.update(node.name for node in nodes)
         made = [name for node in nodes if node.op is not Op.DEQUANTIZE for name in node.outputs]
         outputs = [name for name in made if name == wanted or self._is_needed(name)]
-        runner = Slice(self._model.with_graph(0, self._graph.part(nodes, outputs)))
+        runner = Slice(self._model.with_graph(0, on_integer_kernels(self._graph.part(nodes, outputs))))
         results: dict[str, list[Array | Path]] = {name: [] for name in outputs}
         for at, start in enumerate(self._starts):
             self._tick()

@@ -1,29 +1,26 @@
 """A walk through the layers, pairing what each reads in the quantized model with what it gives in the float one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
+from typing import Self
 
 import numpy as np
 
-from qtquant.backends.executor import Batch, Slice, blocked_nodes
+from qtquant.backends.executor import blocked_nodes
 from qtquant.backends.lanes import keeps_state
 from qtquant.data import Samples
-from qtquant.graph import Activation, Editor, Model, Node
-from qtquant.graph.fake_quantize import without_rounding
+from qtquant.graph import Model, Node, Tensor
 from qtquant.graph.layers import data_input
 from qtquant.graph.scaling import is_linear_layer
-from qtquant.graph.transformers import is_transformer
+from qtquant.graph.value_ids import digest, value_ids
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.solver import Rows
+from qtquant.passes.base import Context
+from qtquant.passes.forms import awaits_fitting
 from qtquant.passes.weights.matrix import LayerMatrix
-from qtquant.passes.weights.places import Places, choose_places
+from qtquant.passes.weights.places import Places
 from qtquant.passes.weights.stream import Stream
-from qtquant.progress import Progress
-
-# Takes a layer with its rows, whose outputs include the bias, and returns new constants by input position.
-Visitor = Callable[[LayerMatrix, Rows], dict[int, Array]]
+from qtquant.passes.weights.targets import Targets
 
 
 def reachable_layers(model: Model, index: int, samples: Samples) -> list[Node]:
@@ -41,73 +38,65 @@ def reachable_layers(model: Model, index: int, samples: Samples) -> list[Node]:
     ]
 
 
-def sweep(
-    unrounded: Model,
-    model: Model,
-    index: int,
-    layers: Sequence[Node],
-    samples: Samples,
-    progress: Progress,
-    visit: Visitor,
-) -> None:
-    """`unrounded` is `model` with its weights still as they were in float."""
+def layers_to_fit(model: Model, index: int, samples: Samples) -> list[LayerMatrix]:
     graph = model.graphs[index]
-    matrices = [LayerMatrix(graph, node) for node in layers]
-    float_model, linear = _with_linear_outputs(unrounded, index, layers)
-    # A transformer's layers are many and wide, so their rows do not fit in memory together, while its tensors do.
-    streams_targets = is_transformer(float_model.graphs[index])
-    places = choose_places(float_model, index, matrices, samples, all_at_once=not streams_targets)
-    targets = {} if streams_targets else _targets(float_model, index, linear, places, samples, progress)
-    with ExitStack() as stack:
-        open_stream = partial(Stream, index=index, samples=samples, tick=progress.check, streams=1 + streams_targets)
-        stream = stack.enter_context(open_stream(model))
-        floats = stack.enter_context(open_stream(float_model)) if streams_targets else None
-        for matrix in progress.each(matrices):
-            name = matrix.node.name
-            wanted = _streamed_targets(floats, linear[name], places[name]) if floats else targets.pop(name)
-            rows = Rows(_inputs(stream, matrix, places[name]), matrix.by_output(wanted))
-            stream.set_constants(name, visit(matrix, rows))
+    reachable = reachable_layers(model, index, samples)
+    return [LayerMatrix(graph, node) for node in reachable if awaits_fitting(graph.tensors[node.inputs[1]])]
 
 
-def _with_linear_outputs(model: Model, index: int, layers: Sequence[Node]) -> tuple[Model, dict[str, str]]:
-    """The model in float, and by layer the tensor that holds its result ahead of its activation."""
-    editor = Editor(without_rounding(model.graphs[index], lambda rounding: not rounding.fixed))
-    linear = {}
-    for layer in layers:
-        node = editor.nodes[layer.name]
-        linear[node.name] = node.output
-        if activation := node.activation.op:
-            linear[node.name] = result = editor.add_like(node.output, "linear")
-            editor.update_node(replace(node.with_activation(Activation.NONE), outputs=(result,)))
-            editor.add_node(Node("activation", activation, (result,), node.outputs))
-    return model.with_graph(index, editor.finish()), linear
+class Sweep:
+    """Each of the layers is settled in turn. The models run only as far as rows are asked for."""
+
+    def __init__(
+        self,
+        unrounded: Model,
+        model: Model,
+        index: int,
+        layers: Sequence[LayerMatrix],
+        samples: Samples,
+        context: Context[object],
+    ) -> None:
+        """`unrounded` is `model` with its weights still as they were in float."""
+        self._progress = context.progress
+        self._targets = targets = Targets(unrounded, index, layers, samples, context.memo)
+        self._value_ids, self._settled_id = value_ids(model.graphs[index]), ""
+        self._cleanup = ExitStack()
+
+        def stream_of(streamed: Model) -> Stream:
+            streams = 1 if targets.fit_in_memory else 2
+            return self._cleanup.enter_context(Stream(streamed, index, samples, self._progress.check, streams=streams))
+
+        self._stream = stream_of(model)
+        self._floats = None if targets.fit_in_memory else stream_of(targets.float_model)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def rows(self, layer: LayerMatrix) -> Rows:
+        """Of the next layer to be settled. The outputs include the bias, and must not be changed."""
+        name, targets = layer.node.name, self._targets
+        if self._floats:
+            outputs = _streamed_outputs(self._floats, targets.tensors[name], targets.places[name])
+        else:
+            outputs = targets.take(name, self._progress)
+        return Rows(_inputs(self._stream, layer, targets.places[name]), layer.by_output(outputs))
+
+    def rows_id(self, layer: LayerMatrix) -> str:
+        """Equal for equal rows and float weights, and known without running anything."""
+        return digest(self._settled_id, self._value_ids[layer.node.output], self._targets.id_of(layer.node.name))
+
+    def settle(self, layer: LayerMatrix, weights: Tensor, bias: Array) -> None:
+        """What the layer computes with from here on."""
+        assert weights.data is not None
+        grid = weights.constraints and weights.constraints.grid
+        self._settled_id = digest(self._settled_id, layer.node.name, weights.data.id, grid, bias.tobytes())
+        self._stream.settle(layer.node, weights, bias)
 
 
-def _targets(
-    model: Model,
-    index: int,
-    linear: Mapping[str, str],
-    places: Mapping[str, Places],
-    samples: Samples,
-    progress: Progress,
-) -> dict[str, Array]:
-    """Every layer's, from one run of the whole model."""
-    runner, tensors = Slice(model, list(linear.values()), graph=index), model.graphs[index].tensors
-    targets = {name: np.empty((len(places[name]), tensors[linear[name]].shape[-1]), np.float32) for name in linear}
-    done = 0
-
-    def pick(place: int, values: Batch) -> None:
-        for name, target in targets.items():
-            own = places[name].of_samples(done + place, 1)
-            target[own] = values[linear[name]].reshape(-1, target.shape[-1])[places[name].rows[own]]
-
-    for batch in samples.batches():
-        progress.check()
-        done += len(runner.scan(batch, pick))
-    return targets
-
-
-def _streamed_targets(stream: Stream, tensor: str, places: Places) -> Array:
+def _streamed_outputs(stream: Stream, tensor: str, places: Places) -> Array:
     parts = []
     for start, values in stream.read(tensor)[1]:
         own, by_row = places.of_samples(start, len(values)), values.reshape(len(values), -1, values.shape[-1])
@@ -115,15 +104,15 @@ def _streamed_targets(stream: Stream, tensor: str, places: Places) -> Array:
     return np.concatenate(parts)
 
 
-def _inputs(stream: Stream, matrix: LayerMatrix, places: Places) -> Array:
-    tensor, chunks = stream.read(data_input(matrix.node))
-    zero_point = tensor.quantization.zero_point if tensor.quantization else 0
-    parts = []
+def _inputs(stream: Stream, layer: LayerMatrix, places: Places) -> Array:
+    tensor, chunks = stream.read(data_input(layer.node))
+    parameters = tensor.quantization
+    rows = np.empty((layer.groups, len(places), layer.width), np.float32)
     for start, values in chunks:
         own = places.of_samples(start, len(values))
-        parts.append(matrix.gather(values, places.samples[own] - start, places.rows[own], zero_point))
-    rows = np.ascontiguousarray(matrix.by_input(np.concatenate(parts)), np.float32)
-    if tensor.quantization:
-        rows -= zero_point
-        rows *= tensor.quantization.scale
+        zero_point = parameters.zero_point if parameters else 0
+        rows[:, own] = layer.by_input(layer.gather(values, places.samples[own] - start, places.rows[own], zero_point))
+    if parameters:
+        rows -= parameters.zero_point
+        rows *= parameters.scale
     return rows
