@@ -1,5 +1,4 @@
 PYTHON ?= python3
-CORPUS ?= ../shared
 BIN := .venv/bin
 READY := .venv/.installed
 
@@ -54,10 +53,11 @@ docs: $(READY)
 wheel-check: $(READY)
 	scripts/check_wheel.sh $(BIN)/python
 
+# BENCH has its options, as in make bench BENCH="--corpus FOLDER --parts window"
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m compileall -q qtquant
-	$(BIN)/python -m benchmarks $(CORPUS)
+	$(BIN)/python -m benchmarks $(BENCH)
 
 installer: $(READY)
 	$(BIN)/python -m pip install --quiet --editable '.[installer]'

@@ -1,6 +1,7 @@
 """Whole-process time and memory."""
 
 import contextlib
+import os
 import statistics
 import subprocess
 import tempfile
@@ -10,35 +11,51 @@ from dataclasses import dataclass
 
 import psutil
 
+_SECONDS_BETWEEN_LOOKS = 0.05
+
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     # The most that the process and all its children held at once.
     megabytes: float
+    output: str
 
 
-def cost_of(command: Sequence[object]) -> Cost:
-    with tempfile.TemporaryFile() as log:
+@dataclass(frozen=True)
+class Timing:
+    by_round: list[float]
+    megabytes: float
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.by_round)
+
+
+def cost_of(command: Sequence[object], *, cache: str = "off") -> Cost:
+    """Without a folder for qtquant's `cache`, the run is cold."""
+    environment = os.environ | {"QTQUANT_CACHE": cache}
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+", errors="replace") as log:
         start, peak = time.perf_counter(), 0
-        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log)
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=log, env=environment)
         while True:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
             with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                status = process.wait(0.03)
+                status = process.wait(_SECONDS_BETWEEN_LOOKS)
                 break
         seconds = time.perf_counter() - start
+        output.seek(0)
+        log.seek(0)
         if status:
-            log.seek(0)
-            raise RuntimeError(f"{command} failed: {log.read().decode(errors='replace')[-600:]}")
-    return Cost(seconds, peak / 1e6)
+            raise RuntimeError(f"{command} failed: {log.read()[-900:]}")
+        return Cost(seconds, peak / 1e6, output.read())
 
 
-def interleaved(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, Cost]:
+def interleaved(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, Timing]:
     """Each round runs every command once, so that a busy spell of the machine hits them all alike."""
     results = [{name: cost_of(command) for name, command in commands.items()} for _ in range(rounds)]
     return {
-        name: Cost(statistics.median(one[name].seconds for one in results), max(one[name].megabytes for one in results))
+        name: Timing([one[name].seconds for one in results], max(one[name].megabytes for one in results))
         for name in commands
     }

@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,12 @@ def heading(*titles: str) -> None:
 
 def line(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def ratio_text(times: Sequence[float], others: Sequence[float]) -> str:
+    """The median of the rounds' own ratios, and their spread."""
+    ratios = [one / other for one, other in zip(times, others, strict=True)]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def latencies(paths: dict[str, Path], runs: int = 200) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """The window's figures, as JSON.
 
-python -m benchmarks.window stalls MODEL DATA | graph MODEL | long_use MODEL DATA
+python -m benchmarks.window stalls MODEL DATA | reruns MODEL DATA | graph MODEL | long_use MODEL DATA
 """
 
 import json
@@ -17,6 +17,7 @@ from PySide6.QtCore import QEventLoop, QPointF, QSettings, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
+from qtquant.graph.layers import weighted_layers
 from qtquant.gui.application import load_workbench
 from qtquant.gui.page import Page
 from qtquant.gui.window import Window
@@ -84,6 +85,35 @@ def stalls(bench: Workbench, model: Path, data: Path) -> dict[str, float]:
     return found
 
 
+def reruns(bench: Workbench, model: Path, data: Path) -> dict[str, float]:
+    """In seconds, from Run until its result is there. Each change is made to the default recipe."""
+    document = bench.document
+    longest_stall(bench, lambda: bench.files.open(model, [data]))
+    default = document.recipe
+
+    def seconds_to_run() -> float:
+        earlier, start = len(document.runs), time.perf_counter()
+        bench.runs.run()
+        while len(document.runs) == earlier:
+            assert bench.busy, bench.window.banner.message.text()
+            QTest.qWait(5)
+        seconds = time.perf_counter() - start
+        longest_stall(bench, lambda: None)
+        return seconds
+
+    found = {"first": seconds_to_run()}
+    *_, last_but_one, last = (node for node, _ in weighted_layers(document.current.float_model.main))
+    changes = {
+        "the last layer in float": (last, {"precision": "float"}),
+        "4 bits in the one before": (last_but_one, {"weight_bits": 4}),
+    }
+    for title, (node, effects) in changes.items():
+        document.set_recipe(default)
+        bench.edits.set_layers(effects, [node])
+        found[title] = seconds_to_run()
+    return found
+
+
 def graph(bench: Workbench, model: Path) -> dict[str, float]:
     """With every block unfolded."""
     longest_stall(bench, lambda: bench.files.open(model))
@@ -142,7 +172,7 @@ def main() -> None:
         bench.window.show()
         longest_stall(bench, lambda: None)
         try:
-            measure = {"stalls": stalls, "graph": graph, "long_use": long_use}[sys.argv[1]]
+            measure = {"stalls": stalls, "reruns": reruns, "graph": graph, "long_use": long_use}[sys.argv[1]]
             print(json.dumps(measure(bench, *map(Path, sys.argv[2:]))))
         finally:
             bench.shut_down()
