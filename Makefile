@@ -7,7 +7,7 @@ LOWEST ?= build/lowest
 LOWEST_TESTS ?= tests/recipe tests/data tests/numerics/test_quantizers.py tests/passes/test_finetune.py \
 	tests/importers tests/workspace/test_project.py tests/released tests/cli tests/gui/test_window.py
 
-.PHONY: run test fuzz test-android test-arm fit-timing test-lowest lint docs wheel-check bench installer
+.PHONY: run test fuzz test-android test-arm fit-timing test-lowest lint docs wheel-check install-check bench installer
 
 run: $(READY)
 	$(BIN)/qtquant --example
@@ -52,6 +52,10 @@ docs: $(READY)
 
 wheel-check: $(READY)
 	scripts/check_wheel.sh $(BIN)/python
+
+install-check: $(READY)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/python scripts/check_installs.py
 
 # BENCH has its options, as in make bench BENCH="--corpus FOLDER --parts window"
 bench: $(READY)
