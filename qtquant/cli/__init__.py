@@ -66,7 +66,7 @@ def _conversion_options(function: F) -> F:
         click.option(
             "--preset",
             metavar="NAME",
-            help="int8 (default), int8-fast, int4, int16x8, dynamic, weight-only, float16, float or tvm.",
+            help="int8 (default), int8-fast, int4, int16x8, dynamic, dynamic-int4, weight-only, float16, float or tvm.",
         ),
         click.option("--recipe", type=_PATH, help="A recipe file, in place of a preset."),
         _settings,
@@ -148,7 +148,7 @@ def tune(
 ) -> None:
     """Find the most accurate result that fits, or the smallest that is accurate enough.
 
-    Give any of the limits together. The device's flash and RAM stand in for those that are left out.
+    Give any of the limits together. The device's flash and RAM always hold too, so a board alone is enough.
     """
     values = {Measure.FLASH: max_bytes, Measure.RAM: max_ram, Measure.SQNR: min_sqnr, Measure.DROP: max_drop}
     if not options["data"]:

@@ -62,7 +62,7 @@ class DataSettings(Section):
     preprocessed_inputs: Annotated[tuple[str, ...], FromList, BeforeValidator(_bare_names)] = setting(
         (),
         "Preprocessed inputs",
-        "The inputs that the keys above are for, by name. Otherwise the images, or without any, all but masks.",
+        "The inputs that the keys above are for, by name. If unset, the images, or without any, all but masks.",
     )
     resize: Literal["stretch", "crop", "letterbox", "letterbox-centre"] = setting(
         "stretch",
@@ -93,7 +93,7 @@ class DataSettings(Section):
         0, "Label offset", "Added to each label: 1 for a model whose class 0 is the background.", ge=-1000, le=1000
     )
     label_columns: Annotated[tuple[str, ...], FromList, BeforeValidator(_bare_names)] = setting(
-        (), "Label columns", "The headings of a table's labels, in the order of the model's values. Otherwise 'label'."
+        (), "Label columns", "The headings of a table's labels, in the order of the model's values. If unset, 'label'."
     )
     holdout: float = setting(
         0.0,
@@ -106,7 +106,7 @@ class DataSettings(Section):
     shapes: dict[str, Annotated[tuple[Annotated[int, Field(ge=1)], ...], FromList]] = setting(
         {},
         "Input shapes",
-        "The shape of each input that has open sizes, by its name. Otherwise the samples tell.",
+        "The shape of each input that has open sizes, by its name. If unset, it comes from the samples.",
     )
     layout: ImageLayout = setting(
         "auto",

@@ -42,13 +42,13 @@ class DeviceSettings(Section):
     core: str | None = setting(
         None,
         "Core",
-        'Such as "Cortex-M4". It chooses the kernels whose scratch and time are counted. Otherwise the board\'s, '
+        'Such as "Cortex-M4". It chooses the kernels whose scratch and time are counted. If unset, the board\'s, '
         "or a Cortex-M4, or beside an NPU a Cortex-M55.",
     )
     cmsis_nn: bool = setting(
         False, "CMSIS-NN only", "The firmware has CMSIS-NN, so the reference kernels' scratch need not be counted."
     )
-    clock_mhz: float | None = setting(None, "Clock, MHz", "For the time on the device. Otherwise the board's.", gt=0)
+    clock_mhz: float | None = setting(None, "Clock, MHz", "For the time on the device. If unset, the board's.", gt=0)
     npu: NpuName | None = setting(
         None, "NPU", 'An Ethos-U with its multiply-adds a cycle, such as "ethos-u55-64". It sets the target.'
     )
@@ -56,7 +56,7 @@ class DeviceSettings(Section):
         None,
         "NPU memory",
         "shared_sram: weights in flash, the arena in SRAM. sram_only: both in SRAM. dedicated_sram, for the U65 and "
-        "U85: both in DRAM, with a cache in SRAM. Otherwise the board's, or Vela's default.",
+        "U85: both in DRAM, with a cache in SRAM. If unset, the board's, or Vela's default.",
     )
 
     @property

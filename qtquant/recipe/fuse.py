@@ -12,18 +12,24 @@ class FuseSettings(Section):
         True, "Constant arithmetic", "Merge constant multiplies and adds, and fold them into the layer before or after."
     )
     padding: bool = setting(True, "Padding", "Let a convolution or pool pad its own input.")
-    layout: bool = setting(True, "Reshapes and transposes", "Shorten chains of moves, and cancel transposes.")
+    layout: bool = setting(True, "Reshapes and transposes", "Shorten chains of reshapes, transposes and slices.")
     spelled_activations: bool = setting(
-        True, "Hard-swish and GELU", "Replace the arithmetic that spells them with one operator."
+        True, "Hard-swish and GELU", "Replace the arithmetic of a hard-swish or GELU with one operator."
     )
-    dense: bool = setting(True, "Matrix products", "Make a dense layer of a product with a constant matrix.")
-    depthwise: bool = setting(True, "Grouped convolutions", "Make a depthwise layer of one with a channel a group.")
-    dilation: bool = setting(True, "Dilation", "Make one dilated convolution of a plain one between two shuffles.")
+    dense: bool = setting(True, "Matrix products", "Turn a product with a constant matrix into a dense layer.")
+    depthwise: bool = setting(
+        True, "Grouped convolutions", "Turn a convolution with one channel in each group into a depthwise one."
+    )
+    dilation: bool = setting(
+        True, "Dilation", "Turn a convolution between SPACE_TO_BATCH_ND and its inverse into a dilated one."
+    )
     no_ops: bool = setting(True, "No-ops", "Remove nodes that change nothing.")
     duplicates: bool = setting(True, "Duplicates", "Compute once what several nodes compute.")
     fake_quantize: bool = setting(
         True, "Fuse FakeQuantize", "Run the three rewrites on the FakeQuantize nodes of a quantization-aware model."
     )
-    add_into_fake_quantize: bool = setting(True, "Add", "Subtract a constant from the input limits instead.")
-    multiply_into_fake_quantize: bool = setting(True, "Multiply", "Divide the input limits by a constant instead.")
-    relu_into_fake_quantize: bool = setting(True, "ReLU", "Drop a ReLU where the limits already exclude negatives.")
+    add_into_fake_quantize: bool = setting(True, "Add", "Fold a constant addition into a FakeQuantize's input limits.")
+    multiply_into_fake_quantize: bool = setting(
+        True, "Multiply", "Fold a constant multiplication into a FakeQuantize's input limits."
+    )
+    relu_into_fake_quantize: bool = setting(True, "ReLU", "Drop a ReLU where a FakeQuantize excludes negatives anyway.")

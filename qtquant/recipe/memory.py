@@ -21,5 +21,5 @@ class MemorySettings(Section):
     tiled_through: str = setting(
         "",
         "Last tiled layer",
-        "With tiles, the layer after which they are joined. Otherwise where that needs the least RAM.",
+        "With tiles, the layer after which they are joined. If unset, the one that needs the least RAM.",
     )

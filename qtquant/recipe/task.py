@@ -22,17 +22,17 @@ class TaskSettings(Section):
         "Class names",
         "A file with the model's classes in order: a line each, or a data.yaml. Labels that are names count by it.",
     )
-    tolerance: float = setting(1.0, "Tolerance", "The points of the task's score that may be lost, on labels.", gt=0)
+    tolerance: float = setting(1.0, "Tolerance", "The points of the task's score that may be lost, with labels.", gt=0)
     good_above: float | None = setting(
-        None, "Good above", "Without labels, the score from which a result is good. Otherwise the task's own."
+        None, "Good above", "Without labels, the score from which a result is good. If unset, the task's own."
     )
     bad_below: float | None = setting(
-        None, "Bad below", "Without labels, the score under which a result is bad. Otherwise the task's own."
+        None, "Bad below", "Without labels, the score under which a result is bad. If unset, the task's own."
     )
     threshold: float | None = setting(
         None,
         "Anomaly threshold",
-        "The anomaly score that raises the alarm. Otherwise that which 95% of the normal samples stay under.",
+        "The anomaly score that raises the alarm. If unset, the score that 95% of the normal samples stay under.",
     )
 
     @model_validator(mode="after")
