@@ -7,6 +7,7 @@ import numpy as np
 
 from qtquant.graph import Activation, Editor, Graph, Node, Op
 from qtquant.graph.layers import sole_reader
+from qtquant.graph.moves import moved
 from qtquant.graph.operators import operator_of
 from qtquant.graph.scaling import bias_values, scale_outputs, set_bias
 from qtquant.graph.transformers import Attention
@@ -104,9 +105,9 @@ def _value_layer(
     if layer is None or layer.name not in free_layers or layer.activation is not Activation.NONE:
         return None
     # Each value is replaced by the number of its channel, to see where the heads put it.
-    values = _moved(graph, before, _channel_numbers(graph, layer.output))
+    values = _after_moves(graph, before, _channel_numbers(graph, layer.output))
     values = values.swapaxes(-1, -2) if mixing.options.get("adj_y") else values
-    mixed = _moved(graph, after, np.broadcast_to(values[..., :1, :], graph.tensors[mixing.output].shape))
+    mixed = _after_moves(graph, after, np.broadcast_to(values[..., :1, :], graph.tensors[mixing.output].shape))
     if np.ptp(values, axis=-2).any() or not np.array_equal(mixed, _channel_numbers(graph, tensor)):
         return None
     shares_sum_to_one = all(operator_of(node).reshapes for node in attention.after_softmax)
@@ -132,10 +133,9 @@ def _channel_numbers(graph: Graph, tensor: str) -> Array:
     return np.broadcast_to(np.arange(shape[-1]), shape)
 
 
-def _moved(graph: Graph, moves: Sequence[Node], values: Array) -> Array:
+def _after_moves(graph: Graph, moves: Sequence[Node], values: Array) -> Array:
     for node in moves:
-        if node.op is Op.TRANSPOSE:
-            values = values.transpose(graph.tensors[node.inputs[1]].array)
-        else:
-            values = values.reshape(graph.tensors[node.output].shape)
+        result = moved(graph, node, values)
+        assert result is not None
+        values = result
     return values

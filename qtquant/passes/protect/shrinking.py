@@ -62,16 +62,20 @@ def _shrink(model: Model, context: Context[ShrinkSettings]) -> Model:
         ratios = _peak_ratios(model, index, [*inputs, *outputs], samples, context.progress)
         if max(ratio.max() for ratio in ratios.values()) < _RUINOUS_RATIO:
             continue
-        editor, own = Editor(graph), list[tuple[Node, list[Node], float]]()
+        editor = Editor(graph)
+        # For each MUL that is added: the layers that it serves, and the largest ratio that it shrinks.
+        own: list[tuple[Node, list[Node], float]] = []
         for name, ratio in ratios.items():
-            if ratio.max() >= _WORTHWHILE_RATIO:
-                factor = np.minimum(_ORDINARY_RATIO / ratio, 1)
-                if name in inputs:
-                    own.append(
-                        (_shrink_input(editor, name, inputs[name], factor**_MOVED_SHARE), inputs[name], ratio.max())
-                    )
-                else:
-                    own.append((_shrink_output(editor, outputs[name], factor), [outputs[name]], ratio.max()))
+            if ratio.max() < _WORTHWHILE_RATIO:
+                continue
+            factor = np.minimum(_ORDINARY_RATIO / ratio, 1)
+            if name in inputs:
+                layers = inputs[name]
+                multiplication = _shrink_input(editor, name, layers, factor**_MOVED_SHARE)
+            else:
+                layers = [outputs[name]]
+                multiplication = _shrink_output(editor, outputs[name], factor)
+            own.append((multiplication, layers, ratio.max()))
         shrunk, limit = editor.finish(), context.settings.limit
         slowdown = limit.slowdown(graph, shrunk, {node.name: Compute.FLOAT for node, _, _ in own})
         if slowdown > limit.most_slowdown:

@@ -22,15 +22,10 @@ _NOTABLE_SHARE = 0.1
 
 def asks_for_blocks(node: Node, settings: AnnotateSettings) -> bool:
     """One scale for a whole layer is the opposite wish, and wins."""
-    is_narrow = (settings.layer_weight_bits.of(node) or settings.weight_bits) <= 4 and not settings.layer_quantizer.of(
-        node
-    )
-    return (
-        bool(settings.block_size)
-        and is_narrow
-        and settings.wants_per_channel(node)
-        and node.op is not Op.EMBEDDING_LOOKUP
-    )
+    if not settings.block_size or node.op is Op.EMBEDDING_LOOKUP or settings.layer_quantizer.of(node):
+        return False
+    bits = settings.layer_weight_bits.of(node) or settings.weight_bits
+    return bits <= 4 and settings.wants_per_channel(node)
 
 
 def obstacle_to_blocks(node: Node, weights: Tensor, block_size: int) -> str:

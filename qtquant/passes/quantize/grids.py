@@ -18,6 +18,7 @@ _DEAD_ZONE = 0.05
 _LONG_ROW_BYTES = 48
 # Such as the 0 to 15 by which a YOLOv8 takes the mean of a distribution.
 _FEW_WEIGHTS = 32
+# Of all the weights. A table this small saves little by being narrow.
 _MINOR_SHARE = 0.02
 
 

@@ -85,9 +85,9 @@ class _Search:
 
     def with_all_weights_rounded(self, trial: _Trial) -> _Trial:
         """The outliers that were moved into a transformer's weights cost more than the solver makes up for."""
-        return self.measured(trial.model, {node.name: Compute.INT8 for node in self.graph.nodes})._replace(
-            widths=trial.widths
-        )
+        every_node = [node.name for node in self.graph.nodes]
+        rounded = self.measured(trial.model, dict.fromkeys(every_node, Compute.INT8))
+        return _Trial(trial.widths, rounded.model, rounded.damage)
 
     def slowdown(self, widths: Widths) -> float:
         """With the mends of the passes before."""
