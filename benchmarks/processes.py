@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -54,7 +55,10 @@ def cost_of(command: Sequence[object], *, cache: str = "off") -> Cost:
 
 def interleaved(commands: Mapping[str, Sequence[object]], rounds: int) -> dict[str, Timing]:
     """Each round runs every command once, so that a busy spell of the machine hits them all alike."""
-    results = [{name: cost_of(command) for name, command in commands.items()} for _ in range(rounds)]
+    order, results = deque(commands), []
+    for _ in range(rounds):
+        results.append({name: cost_of(commands[name]) for name in order})
+        order.rotate(len(order) // 2)
     return {
         name: Timing([one[name].seconds for one in results], max(one[name].megabytes for one in results))
         for name in commands

@@ -102,10 +102,11 @@ def reruns(bench: Workbench, model: Path, data: Path) -> dict[str, float]:
         return seconds
 
     found = {"first": seconds_to_run()}
-    *_, last_but_one, last = (node for node, _ in weighted_layers(document.current.float_model.main))
+    layers = [node for node, _ in weighted_layers(document.current.float_model.main)]
     changes = {
-        "the last layer in float": (last, {"precision": "float"}),
-        "4 bits in the one before": (last_but_one, {"weight_bits": 4}),
+        "the last layer in float": (layers[-1], {"precision": "float"}),
+        "4 bits in the one before": (layers[-2], {"weight_bits": 4}),
+        "a middle layer in float": (layers[len(layers) // 2], {"precision": "float"}),
     }
     for title, (node, effects) in changes.items():
         document.set_recipe(default)

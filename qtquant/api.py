@@ -78,7 +78,7 @@ def compare(
     *,
     metric: OwnMetric | None = None,
 ) -> list[Figures]:
-    """Measures each model against the first. Of the recipe, only `data`, `task` and `target` count."""
+    """Measures each model against the first. Of the recipe, only `data`, `task`, `device` and `target` count."""
     if not models:
         raise RecipeError("compare needs at least one model")
     recipe = recipe or Recipe()

@@ -46,9 +46,15 @@ def bias_values(graph: GraphView, node: Node) -> Array:
     return graph.tensors[name].array.ravel() if name else np.zeros(output_channels(graph, node), np.float32)
 
 
-def set_bias(editor: Editor, node: Node, values: Array) -> Node:
+def bias_position(node: Node) -> int:
+    """Among the inputs of one of `LINEAR_LAYERS`."""
     index = layout_of(node).bias
     assert index is not None
+    return index
+
+
+def set_bias(editor: Editor, node: Node, values: Array) -> Node:
+    index = bias_position(node)
     name = editor.nodes[node.name].input(index) or f"{node.name}/bias"
     return editor.set_input(node, index, Tensor.constant(name, values.astype(np.float32)))
 

@@ -1,31 +1,45 @@
 """An id for what each tensor holds, from all that computes it. Equal ids mean equal values on equal inputs."""
 
-import hashlib
-import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+import numpy as np
+
+from qtquant.digest import digest
 from qtquant.graph.expand import expand
 from qtquant.graph.graph import Graph
+from qtquant.graph.model import Model
 from qtquant.graph.node import Node
 from qtquant.graph.operators import CONTROL_FLOW, OPERATORS, STATEFUL
 from qtquant.graph.tensor import Tensor
 
 
-def value_ids(graph: Graph) -> dict[str, str]:
-    """By tensor. The inputs' names count and no others do, so an id holds through edits elsewhere in the graph."""
-    graph = expand(graph)
-    ids = {name: digest(_form(tensor)) for name, tensor in graph.tensors.items()}
+def value_ids(model: Model, index: int = 0) -> dict[str, str]:
+    """By tensor of that graph. Only the inputs' names count, so an id holds through edits elsewhere in the graph."""
+    graph = expand(model.graphs[index])
+    # Through resource variables, anything in the model may reach any value.
+    state = _whole(model.graphs) if any(node.op in STATEFUL for _, node in model.nodes()) else ""
+    # A loop or a branch runs other graphs, and so may an operator that we do not know.
+    callers = {node.name for node in graph.nodes if node.op in CONTROL_FLOW or node.op not in OPERATORS}
+    bodies = _whole(model.graphs[1:]) if callers else ""
+
+    ids = {name: digest(_form(tensor), state) for name, tensor in graph.tensors.items()}
     ids |= {name: digest(ids[name], name) for name in graph.inputs}
     for node in graph.nodes:
         operands = [ids.get(name) for name in (*node.inputs, *node.intermediates)]
-        computation = digest(_operation(node), operands)
+        computation = digest(_operation(node), operands, node.name in callers and bodies)
         for position, name in enumerate(node.outputs):
             ids[name] = digest(computation, position, ids[name])
     return ids
 
 
-def digest(*parts: object) -> str:
-    """Of values whose `repr` is exact and complete, which an array's is not."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+def _whole(graphs: Iterable[Graph]) -> str:
+    parts: list[object] = []
+    for graph in map(expand, graphs):
+        parts += [(name, _form(tensor)) for name, tensor in graph.tensors.items()]
+        parts += [(_operation(node), node.inputs, node.outputs) for node in graph.nodes]
+        parts += [graph.inputs, graph.outputs]
+    return digest(parts)
 
 
 def _form(tensor: Tensor) -> object:
@@ -34,7 +48,8 @@ def _form(tensor: Tensor) -> object:
 
 
 def _operation(node: Node) -> object:
-    if node.op not in OPERATORS or node.op in CONTROL_FLOW or node.op in STATEFUL:
-        # Its result depends on more than its operands, so it is like no other.
-        return secrets.token_hex()
-    return node.op, sorted(node.options.items())
+    return node.kind, _exact(node.options), _exact(node.foreign)
+
+
+def _exact(fields: Mapping[str, Any]) -> object:
+    return sorted((name, value.tolist() if isinstance(value, np.ndarray) else value) for name, value in fields.items())

@@ -9,11 +9,12 @@ import numpy as np
 
 from qtquant.backends.executor import Batch
 from qtquant.data import Samples
+from qtquant.digest import digest
 from qtquant.errors import RunError
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Graph, Model, Node, Tensor
 from qtquant.graph.layers import multiply_accumulates, precision_of, stored_constant, weights_of
-from qtquant.graph.value_ids import digest, value_ids
+from qtquant.graph.value_ids import value_ids
 from qtquant.measure.noise import decibels, energies, sqnr_of
 from qtquant.measure.probe import Probe, comparable_results, layer_nodes
 from qtquant.numerics.arrays import Array
@@ -183,7 +184,7 @@ def with_activation_errors(
 
 def _keys_of_layers(float_model: Model, model: Model, samples: Samples) -> dict[str, str]:
     graph, results = model.main, comparable_results(float_model, model)
-    ids, float_ids = value_ids(graph), sampled_ids(float_model, 0, results.values(), samples)
+    ids, float_ids = value_ids(model), sampled_ids(float_model, 0, results.values(), samples)
     keys = {}
     for node in graph.nodes:
         if node.name in results:

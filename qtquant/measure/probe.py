@@ -66,7 +66,8 @@ class Probe:
         self.padding = Padding(float_model)
         self._floats = Slice(float_model, wanted)
         self._in_place = Slice(self._model, [node.output for node in self.nodes])
-        self.sample_bytes = 3 * sum(floats.tensors[name].nbytes for name in self._floats.outputs)
+        # Whichever layers are wanted, since a stateful model's figures depend on how the samples are batched.
+        self.sample_bytes = 3 * sum(tensor.nbytes for tensor in floats.tensors.values() if not tensor.is_constant)
 
     def _cut(self, graph: Graph) -> Slice:
         """A graph in which no layer reads another's result."""

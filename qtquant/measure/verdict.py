@@ -258,7 +258,7 @@ def _unsettled(measurement: Measurement, findings: Sequence[Finding], recipe: Re
             settle = "give labels to settle it"
             if score.kind in (TaskKind.EMBEDDING, TaskKind.SIGNAL):
                 reason = f"good starts at {_points(score, score.levels.good)}"
-                settle = "set task.good_above to what your use needs"
+                settle = "set task.good_above and task.bad_below to what your use needs"
         advice = f"{settle}, or {loss.advice}"
     finding = Finding(Code.UNSETTLED, f"{reason}; {advice}", _SAMPLES, remedies, Severity.NOTE)
     return _Obstacle(reason, advice, finding)

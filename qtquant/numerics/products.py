@@ -4,12 +4,13 @@ BLAS's threads spin for a while after each call, and so take a core from LiteRT 
 A product is cut by its size alone, so the number of cores does not change how its sums round.
 """
 
-from contextlib import AbstractContextManager
-from functools import cache
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from qtquant.numerics.arrays import Array
 from qtquant.process.threads import in_threads
@@ -17,16 +18,14 @@ from qtquant.process.threads import in_threads
 _MOST_PARTS = 4
 # Multiplications that take a few times as long as handing them to a thread.
 _SMALLEST_PART = 1 << 23
+# BLAS has one setting for the whole process, so conversions in several threads take turns with it.
+_TURN = threading.RLock()
 
 
-def without_blas_threads() -> AbstractContextManager[object]:
-    limits: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
-    return limits
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+@contextmanager
+def without_blas_threads() -> Iterator[None]:
+    with _TURN, threadpool_limits(1, "blas"):
+        yield
 
 
 def product(left: Array, right: Array) -> Array:

@@ -8,6 +8,7 @@ from qtquant.data import Samples
 from qtquant.findings import WHOLE_MODEL, Code, Finding, Remedy, Subject
 from qtquant.graph import Graph, Model, Node
 from qtquant.importers import Source
+from qtquant.numerics.arrays import Array
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
 from qtquant.passes.memo import Memo
@@ -30,10 +31,14 @@ class Context(Generic[S_co]):
         history: Sequence[Step] = (),
         progress: Progress = SILENT,
         memo: Memo | None = None,
+        handover: dict[str, Array] | None = None,
     ) -> None:
         self._settings = settings
         self.source, self.history, self.progress = source, tuple(history), progress
         self.memo = memo or Memo()
+        # What one pass has worked out on its way for a later one, under an id of its values. It only saves time, and
+        # lasts for one conversion.
+        self.handover = {} if handover is None else handover
         self.notes: list[Note] = []
         self.findings: list[Finding] = []
         self.product: Product | None = None

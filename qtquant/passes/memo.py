@@ -7,10 +7,11 @@ from cachetools import LRUCache
 
 from qtquant.backends.padding import Padding
 from qtquant.data import Samples
+from qtquant.digest import digest
 from qtquant.graph import Model
-from qtquant.graph.value_ids import digest, value_ids
+from qtquant.graph.value_ids import value_ids
 
-MOST_BYTES = 512 << 20
+MOST_BYTES = 384 << 20
 
 
 class Sized(Protocol):
@@ -39,14 +40,11 @@ class Memo:
         if value.nbytes <= self._values.maxsize:
             self._values[type(value), key] = value
 
-    def forget(self, kind: type[Sized], key: Hashable) -> None:
-        self._values.pop((kind, key), None)
-
 
 def sampled_ids(model: Model, index: int, tensors: Iterable[str], samples: Samples) -> dict[str, str]:
     """For each of that graph's tensors, an id of its values on the samples."""
     graph, padding = model.graphs[index], Padding(model, index)
-    ids = value_ids(graph)
+    ids = value_ids(model, index)
     of_samples = digest(samples.fingerprint, dict(samples.shapes))
     # Which values are padding depends on masks that may come later.
     of_masks = digest([ids[name] for name in graph.outputs])

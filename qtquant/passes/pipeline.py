@@ -8,12 +8,13 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from qtquant.data import Samples
+from qtquant.digest import digest
 from qtquant.errors import ConversionError
 from qtquant.findings import distinct
 from qtquant.graph import Model
-from qtquant.graph.value_ids import digest
 from qtquant.graph.verifier import structural_problems
 from qtquant.importers import Source
+from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.cache import StepCache
 from qtquant.passes.conversion import Conversion
@@ -45,6 +46,7 @@ def run_pipeline(
     check_names(recipe.layers, [node for _, node in source.model.nodes()])
     model, form, key = source.model, Form.OPENED, source.id
     memo = cache.memo if cache else Memo()
+    handover: dict[str, Array] = {}
     steps: list[Step] = []
     for pass_ in (pass_ for pass_ in passes if pass_.enabled(recipe)):
         progress.begin(pass_.id.title)
@@ -56,7 +58,7 @@ def run_pipeline(
         if cache and (earlier := cache.find(key)):
             step = replace(earlier, reused=True)
         else:
-            step = _run(pass_, model, Context(settings, source, steps, progress, memo), key)
+            step = _run(pass_, model, Context(settings, source, steps, progress, memo, handover), key)
             if cache:
                 cache.keep(step, source.model, steps)
         _log.info("%s: %s", pass_.id.title, "reused" if step.reused else f"{step.seconds:.2f} s")

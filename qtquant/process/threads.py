@@ -10,8 +10,9 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # More would mostly wait for Python's lock.
-THREADS = min(os.cpu_count() or 1, 4)
+THREADS = min(_CORES, 4)
 _NAME = "qtquant-core"
 
 
@@ -20,9 +21,11 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     if len(items) < 2 or threading.current_thread().name.startswith(_NAME):
         return [work(item) for item in items]
     futures = [_pool().submit(work, item) for item in items]
-    # Even if one fails, so that none is still at work on what the caller goes on to use.
-    wait(futures)
-    return [future.result() for future in futures]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        # After a failure, none may still be at work on what the caller goes on to use.
+        wait([future for future in futures if not future.cancel()])
 
 
 @cache

@@ -17,7 +17,7 @@ from qtquant.recipe.data import DataSettings
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("QTQUANT_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
+    return tmp_path / "cache" / "imports"
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_another_file_other_options_or_another_program_import_anew(folder, model
     digits = open_source(model)
     assert not _is_from_cache(open_source(model, ImportOptions(unroll=True)))
     with monkeypatch.context() as patch:
-        patch.setattr(cache, "_LIBRARIES", ("numpy",))
+        patch.setattr(cache, "_PROGRAM", "upgraded")
         assert not _is_from_cache(open_source(model))
     shutil.copy(SHAPES.model, model)
     assert open_source(model).file.content != digits.file.content
@@ -60,6 +60,15 @@ def test_another_file_other_options_or_another_program_import_anew(folder, model
 def test_a_model_that_may_run_its_own_code_is_not_kept(folder, model):
     open_source(model, ImportOptions(allow_code=True))
     assert not folder.exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a folder has no such mode there")
+def test_a_folder_that_is_open_to_others_is_neither_read_nor_written(folder, model):
+    open_source(model)
+    folder.chmod(0o777)
+    assert not _is_from_cache(open_source(model))
+    open_source(model, ImportOptions(unroll=True))
+    assert len(list(folder.iterdir())) == 1
 
 
 def test_a_damaged_entry_is_replaced(folder, model):
@@ -75,12 +84,12 @@ def test_a_damaged_entry_is_replaced(folder, model):
 
 
 def test_a_cache_that_cannot_be_written_breaks_nothing(folder, model):
-    folder.write_text("a file is in the way")
+    folder.parent.write_text("a file is in the way")
     assert open_source(model).format == "Keras 3"
 
 
 def test_the_entries_used_longest_ago_go_and_other_files_stay(folder, model):
-    folder.mkdir()
+    folder.mkdir(mode=0o700, parents=True)
     for name in ("old.import", "notes.txt"):
         with (folder / name).open("wb") as file:
             file.truncate(4 << 20)

@@ -1,4 +1,4 @@
-import threading
+import time
 
 import numpy as np
 import pytest
@@ -22,19 +22,20 @@ def test_products_in_parts_are_numpys_and_the_same_in_one_thread(groups, rows):
     np.testing.assert_equal(in_threads(both, [0, 1])[0], both())
 
 
-def test_a_failure_in_a_thread_is_raised_once_all_the_work_has_ended():
-    has_failed, finished = threading.Event(), []
+def test_once_a_failure_in_a_thread_is_raised_no_work_goes_on():
+    begun, ended = [], []
 
     def work(item):
         if item == 0:
-            has_failed.set()
             raise KeyError(item)
-        has_failed.wait()
-        finished.append(item)
+        begun.append(item)
+        time.sleep(0.01)
+        ended.append(item)
 
     with pytest.raises(KeyError):
-        in_threads(work, range(50))
-    assert len(finished) == 49
+        in_threads(work, range(1000))
+    assert sorted(begun) == sorted(ended)
+    assert len(begun) < 999
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

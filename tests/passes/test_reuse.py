@@ -10,12 +10,12 @@ from qtquant.graph import Op
 from qtquant.graph.value_ids import value_ids
 from qtquant.importers import Source
 from qtquant.passes.cache import StepCache
-from qtquant.passes.memo import Memo
 from qtquant.passes.pipeline import run_pipeline
+from qtquant.passes.quantize import observe
 from qtquant.passes.weights import fit, stream, targets
 from qtquant.recipe import Recipe
 from qtquant.session import Detail, Role, Session
-from tests.nets import Net, random_batch, samples_of, small_cnn
+from tests.nets import Net, convert, random_batch, samples_of, small_cnn, sqnr
 
 SOURCE = Source(small_cnn())
 BATCH = random_batch(SOURCE.model, 64)
@@ -72,9 +72,8 @@ def test_calibration_records_the_targets_that_the_solver_would(monkeypatch, whol
     recorded = run_pipeline(SOURCE, recipe, SAMPLES)
     assert not own_runs
 
-    forgetful = StepCache()
-    forgetful.memo = Memo(most_bytes=1)
-    assert run_pipeline(SOURCE, recipe, SAMPLES, cache=forgetful).file.content == recorded.file.content
+    monkeypatch.setattr(observe, "_targets_to_record", lambda *_: None)
+    assert run_pipeline(SOURCE, recipe, SAMPLES).file.content == recorded.file.content
     assert len(own_runs) == 1
 
 
@@ -101,12 +100,31 @@ def test_the_solver_sees_fitted_layers_run_on_integer_kernels(monkeypatch):
     assert types == dict.fromkeys(LAYERS[:-1], "int8")
 
 
+def test_a_layer_that_no_integer_kernel_would_load_stays_simulated_for_the_solver():
+    net = Net()
+    narrow = net.fake_quantize(net.dense(net.input(1, 16), 16, name="first"), -1e-5, 1e-5)
+    model = net.model(net.dense(narrow, 4, bias=np.zeros(4, np.float32)))
+    batch = random_batch(model)
+    assert sqnr(model, convert(model, batch=batch, **{"quantize.do_simulation": True}), batch) > 25
+
+
+def test_layers_after_an_unfamiliar_operator_are_reused_too(monkeypatch):
+    net = Net()
+    model = net.model(net.dense(net.op("FLOOR_MOD", net.input(1, 16), np.float32([0.7])), 8))
+    source, samples, cache = Source(model), samples_of(random_batch(model)), StepCache()
+    run_pipeline(source, Recipe(), samples, cache=cache)
+    solved = _spy(monkeypatch, fit, "_solve")
+    cache.keep_only(())
+    run_pipeline(source, Recipe(), samples, cache=cache)
+    assert not solved
+
+
 def _ids(*, factor=1.0, stride=1, name="first", last="RELU"):
     net = Net()
     weights = factor * np.ones((2, 3, 3, 1), np.float32)
     middle = net.conv(net.input(1, 1, 1, 1), 2, weights=weights, stride=stride, name=name)
     end = net.op(last, middle)
-    ids = value_ids(net.model(end).main)
+    ids = value_ids(net.model(end))
     return ids[middle], ids[end]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.constraints import Constraints
-from qtquant.numerics.products import product, without_blas_threads
+from qtquant.numerics.products import product
 from qtquant.numerics.solver.fit import Fit, Rows
 from qtquant.numerics.solver.levels import Choices, Levels, choose_levels
 from qtquant.numerics.solver.span import Span
@@ -29,11 +29,6 @@ def fit_to_outputs(
     weights: Array, constraints: Constraints, floor: Array, rows: Rows, tick: Callable[[], None] = lambda: None
 ) -> Fit:
     """The weights that meet the constraints and come closest to the rows' outputs. `tick` is called now and then."""
-    with without_blas_threads():
-        return _fit(weights, constraints, floor, rows, tick)
-
-
-def _fit(weights: Array, constraints: Constraints, floor: Array, rows: Rows, tick: Callable[[], None]) -> Fit:
     _, row_count, width = rows.inputs.shape
     block_size = constraints.grid.block_size if constraints.grid else 0
     is_kept_whole = constraints.coarse and width <= _WIDEST_COARSE_SPAN
@@ -47,7 +42,12 @@ def _fit(weights: Array, constraints: Constraints, floor: Array, rows: Rows, tic
     # First in float: the levels and scales are to suit the weights as they are once refitted and pruned.
     current = weights.copy()
     residual = rows.outputs - product(rows.inputs, weights)
-    spans = in_threads(lambda run: Span(rows.inputs[..., run], damping, trust), runs)
+
+    def span_of(run: slice) -> Span:
+        tick()
+        return Span(rows.inputs[..., run], damping, trust)
+
+    spans = in_threads(span_of, runs)
     for run, span in zip(runs, spans, strict=True):
         tick()
         if constraints.sparsity or is_one_span:

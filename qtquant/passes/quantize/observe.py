@@ -18,7 +18,7 @@ from qtquant.graph.transformers import attentions_of
 from qtquant.numerics.arrays import Array
 from qtquant.numerics.histogram import Histogram
 from qtquant.passes.base import Context
-from qtquant.passes.memo import Memo, sampled_ids
+from qtquant.passes.memo import sampled_ids
 from qtquant.passes.weights.recording import Recording
 from qtquant.passes.weights.sweep import layers_to_fit
 from qtquant.passes.weights.targets import Targets
@@ -76,7 +76,7 @@ def observe(
     }
     if not tallies:
         return seen
-    if solver_samples and (targets := _targets_to_record(model, index, solver_samples, context.memo)):
+    if solver_samples and (targets := _targets_to_record(model, index, solver_samples, context)):
         recording = targets.recording(targets.tensors)
         _scan(targets.float_model, index, tallies, samples, context.progress, recording)
         targets.keep(recording)
@@ -91,11 +91,11 @@ def observe(
     return seen
 
 
-def _targets_to_record(model: Model, index: int, samples: Samples, memo: Memo) -> Targets | None:
+def _targets_to_record(model: Model, index: int, samples: Samples, context: Context[object]) -> Targets | None:
     # With attention there may be padding, which a scan takes out of the rows that the places count.
     if any(attentions_of(model.graphs[index])) or not (layers := layers_to_fit(model, index, samples)):
         return None
-    return Targets(model, index, layers, samples, memo)
+    return Targets(model, index, layers, samples, context)
 
 
 class _Summary(NamedTuple):

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from qtquant.graph import Compute, DType, Editor, Graph, Node, Op
 from qtquant.graph.integer_weights import integer_bias, integer_weights
-from qtquant.graph.scaling import bias_values, is_linear_layer, layout_of
+from qtquant.graph.scaling import bias_position, bias_values, is_linear_layer
 
 _LAYERS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED)
+# XNNPACK refuses a layer that rescales by 256 or more.
+_MOST_MULTIPLIER = 255
 
 
 def on_integer_kernels(graph: Graph) -> Graph:
@@ -29,9 +31,12 @@ def _move_to_integers(editor: Editor, node: Node) -> None:
     codes = integer_weights(node, weights)
     assert source.quantization is not None
     assert codes.quantization is not None
+    assert result.quantization is not None
+    if source.quantization.scale * codes.quantization.scales.max() / result.quantization.scale >= _MOST_MULTIPLIER:
+        return
     values = bias_values(editor, node)
     if bias := integer_bias(f"{node.name}/bias", values, node.compute, source.quantization, codes.quantization):
         editor.remove_node(readers[0])
         editor.update_node(replace(node.with_input(0, source.name), outputs=(result.name,), version=1))
         editor.set_input(node, 1, codes)
-        editor.set_input(node, layout_of(node).bias or 0, bias)
+        editor.set_input(node, bias_position(node), bias)

@@ -52,8 +52,10 @@ class LayerMatrix:
     def scale_floor(self) -> Array:
         """The least scales under which the bias fits its integer type and the kernel's multiplier does not vanish."""
         floor = np.zeros(self.groups * self.outputs)
-        if self.node.compute.is_integer and self.node.op in LINEAR_LAYERS:
-            source = _step(self._graph.producer(data_input(self.node)))
+        # A constant input gets its scale only as it is lowered.
+        rounder = self._graph.producer(data_input(self.node))
+        if self.node.compute.is_integer and self.node.op in LINEAR_LAYERS and rounder:
+            source = _step(rounder)
             result = _step(next(iter(self._graph.consumers(self.node.output)), None))
             bias_bits, multiplier_bits = (30, 22) if self.node.compute is Compute.INT8 else (40, 29)
             bias = np.abs(self.bias().astype(np.float64))

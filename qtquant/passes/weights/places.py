@@ -4,14 +4,13 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from qtquant.backends.padding import Padding
 from qtquant.data import Samples
+from qtquant.digest import digest
 from qtquant.graph import Constant, Model
-from qtquant.graph.value_ids import digest
 from qtquant.numerics.arrays import Array
 from qtquant.passes.weights.matrix import LayerMatrix
 
@@ -26,10 +25,6 @@ class Places:
 
     samples: Array
     rows: Array
-
-    @classmethod
-    def everywhere(cls, samples: int, rows: int) -> Self:
-        return cls(*np.divmod(np.arange(samples * rows), rows))
 
     @cached_property
     def id(self) -> str:

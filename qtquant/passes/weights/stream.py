@@ -13,7 +13,7 @@ from qtquant.backends.executor import Slice
 from qtquant.data import Samples
 from qtquant.graph import Model, Node, Op, Tensor
 from qtquant.graph.expand import expand
-from qtquant.graph.scaling import layout_of
+from qtquant.graph.scaling import bias_position
 from qtquant.numerics.arrays import Array
 from qtquant.passes.weights.kernels import on_integer_kernels
 
@@ -53,7 +53,7 @@ class Stream:
         """New constants for a layer that has not run yet."""
         constants = {
             1: replace(weights, name=f"{layer.name}/fitted weights"),
-            layout_of(layer).bias or 0: Tensor.constant(f"{layer.name}/fitted bias", bias),
+            bias_position(layer): Tensor.constant(f"{layer.name}/fitted bias", bias),
         }
         for position, tensor in constants.items():
             self._tensors[tensor.name] = tensor

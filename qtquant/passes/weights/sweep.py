@@ -9,11 +9,13 @@ import numpy as np
 from qtquant.backends.executor import blocked_nodes
 from qtquant.backends.lanes import keeps_state
 from qtquant.data import Samples
+from qtquant.digest import digest
 from qtquant.graph import Model, Node, Tensor
 from qtquant.graph.layers import data_input
 from qtquant.graph.scaling import is_linear_layer
-from qtquant.graph.value_ids import digest, value_ids
+from qtquant.graph.value_ids import value_ids
 from qtquant.numerics.arrays import Array
+from qtquant.numerics.products import without_blas_threads
 from qtquant.numerics.solver import Rows
 from qtquant.passes.base import Context
 from qtquant.passes.forms import awaits_fitting
@@ -58,16 +60,17 @@ class Sweep:
     ) -> None:
         """`unrounded` is `model` with its weights still as they were in float."""
         self._progress = context.progress
-        self._targets = targets = Targets(unrounded, index, layers, samples, context.memo)
-        self._value_ids, self._settled_id = value_ids(model.graphs[index]), ""
+        self._targets = targets = Targets(unrounded, index, layers, samples, context)
+        self._value_ids, self._settled_id = value_ids(model, index), ""
         self._cleanup = ExitStack()
 
         def stream_of(streamed: Model) -> Stream:
-            streams = 1 if targets.fit_in_memory else 2
+            streams = 2 if targets.are_streamed else 1
             return self._cleanup.enter_context(Stream(streamed, index, samples, self._progress.check, streams=streams))
 
+        self._cleanup.enter_context(without_blas_threads())
         self._stream = stream_of(model)
-        self._floats = None if targets.fit_in_memory else stream_of(targets.float_model)
+        self._floats = stream_of(targets.float_model) if targets.are_streamed else None
 
     def __enter__(self) -> Self:
         return self
@@ -81,7 +84,7 @@ class Sweep:
         if self._floats:
             outputs = _streamed_outputs(self._floats, targets.tensors[name], targets.places[name])
         else:
-            outputs = targets.take(name, self._progress)
+            outputs = targets.take(name)
         return Rows(_inputs(self._stream, layer, targets.places[name]), layer.by_output(outputs))
 
     def rows_id(self, layer: LayerMatrix) -> str:
@@ -92,7 +95,9 @@ class Sweep:
         """What the layer computes with from here on."""
         assert weights.data is not None
         grid = weights.constraints and weights.constraints.grid
-        self._settled_id = digest(self._settled_id, layer.node.name, weights.data.id, grid, bias.tobytes())
+        self._settled_id = digest(
+            self._settled_id, layer.node.name, layer.node.compute, weights.data.id, grid, bias.tobytes()
+        )
         self._stream.settle(layer.node, weights, bias)
 
 
