@@ -105,6 +105,8 @@ class Code(Enum):
     """A grid that the model learned could not be stored exactly."""
     SETTING_NOT_HONOURED = "setting_not_honoured"
     """A setting had no effect on some layers."""
+    UNPACKED = "unpacked"
+    """Weights of 4 bits or fewer are stored in 8, and would be packed if the layer had one scale."""
     UNCOMPENSATED = "uncompensated"
     """Weights went to their nearest values, for lack of real samples."""
     LAYERS_SPARED = "layers_spared"

@@ -68,6 +68,13 @@ def _file_commands(bench: CommandTarget) -> dict[str, Command]:
         for index, example in enumerate(EXAMPLES)
     }
     return examples | {
+        "reload": Command(
+            "Re&load the model",
+            files.reload,
+            has_model,
+            shortcut="F5",
+            explanation="Read the model's file again, and keep the samples, settings and runs",
+        ),
         "save": Command("&Save project", files.save, has_model, shortcut="Ctrl+S"),
         "save_as": Command("Save project &as…", partial(files.save, rename=True), has_model, shortcut="Ctrl+Shift+S"),
         "import_recipe": Command("&Import recipe…", files.import_recipe, has_model),

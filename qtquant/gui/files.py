@@ -103,6 +103,19 @@ class Files:
 
         self.if_nothing_is_lost(lambda: self._read(path, opened))
 
+    def reload(self) -> None:
+        """For a model that was trained again."""
+        document = self._document
+        assert document.opened is not None
+
+        def opened(model: OpenedModel | Project) -> None:
+            assert isinstance(model, OpenedModel)
+            paths = {role: info.version.path for role, info in document.data.items()}
+            document.reload(model)
+            self._sample_sets.add_all({role: path for role, path in paths.items() if path.exists()})
+
+        self._read(document.opened.path, opened)
+
     def open_example(self, example: Example) -> None:
         def opened(model: OpenedModel | Project) -> None:
             assert isinstance(model, OpenedModel)

@@ -36,7 +36,7 @@ class Menus:
         recent.aboutToShow.connect(partial(self._list_recent, recent))
         examples = commands.menu("Open an e&xample", " ".join(f"example_{index}" for index in range(len(EXAMPLES))))
         file_menu = commands.menu(
-            "&File", "| save save_as | import_recipe export_recipe | export snippets copy_command | quit"
+            "&File", "reload | save save_as | import_recipe export_recipe | export snippets copy_command | quit"
         )
         opening = [self._window.open_action, recent.menuAction(), examples.menuAction()]
         file_menu.insertActions(file_menu.actions()[0], opening)

@@ -101,8 +101,9 @@ class VerdictBar(QWidget):
             show = partial(self._services.show_page, Page.SUMMARY)
             self._figures.addWidget(button(counted(warnings, "warning"), show, "They are on the Summary.", Look.LINK))
 
-        if self._document.is_for_other_device(run):
-            self._buttons.addWidget(command_button(self._services.commands["run"], "Run for this device", Look.PRIMARY))
+        if renewal := self._renewal(run):
+            command, title = renewal
+            self._buttons.addWidget(command_button(self._services.commands[command], title, Look.PRIMARY))
             return
         buttons = topic_buttons(
             self._services,
@@ -116,6 +117,14 @@ class VerdictBar(QWidget):
                 widget.setToolTip(tip(questions[0].text))
         for widget in buttons:
             self._buttons.addWidget(widget)
+
+    def _renewal(self, run: Run) -> tuple[str, str] | None:
+        """The command that leads to a verdict for what is there now, with its button's title."""
+        if run.is_of_earlier_model:
+            return "run", "Run the new model"
+        if run.is_behind_disk:
+            return "reload", "Reload the model"
+        return ("run", "Run for this device") if self._document.is_for_other_device(run) else None
 
     def paintEvent(self, event: QPaintEvent) -> None:
         outline = QPainterPath()

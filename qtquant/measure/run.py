@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NewType, Self
 
 from qtquant.backends.requirements import Requirement, requirement_of
-from qtquant.findings import Finding, distinct
+from qtquant.findings import Code, Finding, Subject, distinct
 from qtquant.formats.tflite import TfliteFile
 from qtquant.graph import Model
 from qtquant.measure.layers import LayerFigures
@@ -68,7 +68,27 @@ class Run:
 
     @property
     def requirement(self) -> Requirement:
-        return requirement_of(self.file.model, (self.recipe or Recipe()).profile, self.measurement.shortfalls)
+        recipe = self.recipe or Recipe()
+        requirement = requirement_of(self.file.model, recipe.profile, self.measurement.shortfalls)
+        remedy = requirement.remedy
+        # Where a layer rule is the cause, the key may have that value already.
+        if self.recipe and remedy and all(recipe.get(key) == value for key, value in remedy.values.items()):
+            return requirement._replace(remedy=None)
+        return requirement
+
+    @property
+    def is_of_earlier_model(self) -> bool:
+        """Whether the model that is open has taken the place of the one that it was made from."""
+        return any(finding.code is Code.OTHER_MODEL for finding in self.input_findings)
+
+    @property
+    def is_behind_disk(self) -> bool:
+        """Whether the model's file had already changed when it was made."""
+        return any(finding.code is Code.FILE_CHANGED for finding in self.input_findings)
+
+    def of_earlier_model(self, name: str) -> Self:
+        earlier = Finding(Code.OTHER_MODEL, f"this run is of an earlier {name}", Subject.file(name))
+        return replace(self, input_findings=distinct([*self.input_findings, earlier]))
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -217,7 +217,7 @@ class Session:
         samples = self.samples(self.measuring_role)
         notes = caveats.of_stand_in(self.source)
         try:
-            if any(finding.code is Code.OTHER_MODEL for finding in run.findings):
+            if run.is_of_earlier_model:
                 raise ModelError("the model that it was made from is gone")
             own = self.at_shapes_of(run)
             run = own._measured(run, own._traced())

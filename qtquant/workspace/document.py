@@ -107,6 +107,16 @@ class Document:
             self._kept_recipe = project.recipe
         self._tell(*Change)
 
+    def reload(self, model: OpenedModel) -> None:
+        """The same file, opened anew. The settings and the runs stay, and the samples have yet to be read again."""
+        project, history, path, saved = self.project(), self._history, self.path, self._saved
+        runs = project.runs
+        if model.version != project.model.version:
+            runs = tuple(run.of_earlier_model(model.path.name) for run in runs)
+        self.restore(replace(project, model=model, runs=runs), None)
+        self._history, self.path, self._saved = history, path, saved
+        self._tell(Change.RECIPE, Change.SAVED)
+
     @property
     def _model(self) -> OpenedModel:
         assert self.opened is not None

@@ -21,6 +21,8 @@ def describe_samples(session: Session, role: Role, version: FileVersion) -> Data
     names = [samples.source_names[position] for position in samples.positions] if samples.source_names else []
     texts = [samples.source_texts[position] for position in samples.positions] if samples.source_texts else []
     first_shape = next(iter(samples.shapes.values()))
+    # For a Keras file that came from the cache, this is when TensorFlow loads.
+    session.progress.begin(f"Try {session.source.name} on the samples")
     task = next(iter(session.job(role).tasks), None)
     class_counts = _class_counts(samples) if task and task.labelled else {}
     return DataInfo(

@@ -13,6 +13,8 @@ _IN_PERCENT = (Metric.TOP1, Metric.NEIGHBOURS, Metric.R2)
 
 def caveat_of(run: Run, document: Document) -> str:
     """Why its verdict does not apply to what is set now: "other samples", for one. Empty if it does."""
+    if run.is_of_earlier_model or run.is_behind_disk:
+        return "earlier model"
     if document.is_stale(run):
         return "other samples"
     if run.recipe is None or not document.is_for_other_device(run):

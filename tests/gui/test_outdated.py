@@ -7,12 +7,14 @@ import numpy as np
 from PySide6.QtGui import QFontMetricsF
 from PySide6.QtWidgets import QApplication
 
+import qtquant
 from qtquant.findings import Remedy
 from qtquant.gui.elision import elided_name
 from qtquant.gui.export_dialog import ExportDialog
 from qtquant.gui.page import Page
 from qtquant.recipe import Recipe
 from qtquant.workspace.differences import setting_differences
+from tests.nets import save, small_cnn
 
 
 def test_a_verdict_for_another_device_says_so_and_a_remedy_keeps_the_present_one(ready):
@@ -31,6 +33,27 @@ def test_a_verdict_for_another_device_says_so_and_a_remedy_keeps_the_present_one
     assert (recipe.device.flash, recipe.quantize.weight_bits, recipe.quantize.compensate_rounding) == (1000, 6, False)
     assert ready.bench.verdict.headline.text().startswith("It needs too much flash")
     assert ready.show("Summary").topics.rows[0].topic.is_warning
+
+
+def test_a_model_that_was_trained_again_is_reloaded_with_the_samples_settings_and_runs(user, files, tmp_path):
+    path = save(small_cnn(), tmp_path / "model.tflite")
+    np.save(samples := tmp_path / "samples.npy", np.load(files.calibration)["x"])
+    user.open(path, samples)
+    user.type_setting("quantize.weight_bits", "6")
+    first = user.run()
+    save(small_cnn(seed=1), path)
+    assert user.run().file.content == first.file.content
+    assert user.bench.verdict.headline.text().endswith("(earlier model)")
+
+    user.click(user.buttons(user.bench.verdict)["Reload the model"])
+    user.wait()
+    assert [run.is_of_earlier_model for run in user.document.runs] == [True, True]
+    assert user.document.can_undo
+    user.click(user.buttons(user.bench.verdict)["Run the new model"])
+    user.wait()
+    expected = qtquant.convert(path, first.recipe, data=samples)
+    assert user.document.current.file.content == expected.content != first.file.content
+    assert "earlier" not in user.bench.verdict.headline.text()
 
 
 def test_answers_on_other_samples_are_not_listed_beside_these(ready, files, tmp_path):

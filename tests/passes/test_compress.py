@@ -1,4 +1,5 @@
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,12 +13,13 @@ from qtquant.formats.tflite import read_tflite
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Constant
 from qtquant.graph.memory import peak_activation_bytes
-from qtquant.importers import open_source
+from qtquant.importers import Source, open_source
 from qtquant.passes.compress.encoding import Deflate, EncodingCache, NpuEncoding, Storage, encode
 from qtquant.passes.identifiers import PassId
 from qtquant.passes.records import NoteKind, WeightSizes, product_of
 from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
+from qtquant.session import Role, Session
 from tests.nets import Net, convert, finding, ops, random_batch, small_cnn, step_of, weights_named
 
 MODEL = small_cnn()
@@ -180,3 +182,16 @@ def test_the_encoded_total_of_a_real_model_is_velas(corpus, name):
     conversion = convert(model, "int8-fast", random_batch(model, 8), target="ethos-u55")
     ours = product_of(conversion.steps, WeightSizes).encoded.total
     assert ours == pytest.approx(VELA.size(conversion.file, [], SILENT).figures.vela_weight_bytes, rel=0.05)
+
+
+def test_a_narrow_layer_that_one_scale_would_pack_says_so_and_a_useless_remedy_is_not_offered():
+    model = small_cnn()
+    recipe = Recipe(target="micro", layers=[{"match": "dense", "weight_bits": 4}])
+    session = Session(Source(model), recipe, {Role.CALIBRATION: random_batch(model)["x"][:, 0]})
+    unpacked = session.convert()
+    (remedy,) = finding(unpacked, Code.UNPACKED).remedies
+    packed = replace(session, recipe=recipe.with_remedy(remedy)).convert()
+    assert packed.file.size < unpacked.file.size - 144 * 10 // 2
+    assert not any(each.code is Code.UNPACKED for each in packed.findings)
+    assert "4-bit" in packed.requirement.cause
+    assert packed.requirement.remedy is None

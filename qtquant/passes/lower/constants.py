@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qtquant.errors import ConversionError
+from qtquant.findings import Code
 from qtquant.graph import Compute, DType, Editor, Node, Op, Tensor
 from qtquant.graph.integer_weights import integer_bias, integer_weights
 from qtquant.graph.layers import data_input
@@ -20,6 +21,7 @@ from qtquant.passes.lower.settings import LowerSettings
 from qtquant.passes.lower.widening import behind_dequantize, gather_before_widening
 from qtquant.passes.quantize.tables import LARGE_TABLE
 from qtquant.recipe.quantize import Mode
+from qtquant.wording import listed
 
 
 def lower_constants(editor: Editor, context: Context[LowerSettings]) -> None:
@@ -37,6 +39,29 @@ def lower_constants(editor: Editor, context: Context[LowerSettings]) -> None:
             _lower_operands(editor, editor.nodes[name])
         elif node.op is Op.GATHER and mode not in ("integer", "none") and not node.float_reason:
             _narrow_table(editor, node, mode, context)
+    _report_unpacked(editor, context)
+
+
+def _report_unpacked(editor: Editor, context: Context[LowerSettings]) -> None:
+    """Narrow weights that save nothing as they are, and would under one scale."""
+    target, nodes = context.settings.target, []
+    for node in editor.nodes.values():
+        layout = operator_of(node).weights
+        if (
+            not layout
+            or node.compute not in layout.int4
+            or not (weights := editor.tensors.get(node.input(layout.index)))
+        ):
+            continue
+        grid = weights.constraints and weights.constraints.grid
+        is_unpacked = grid and grid.largest_code <= 7 and weights.dtype is DType.INT8
+        if is_unpacked and target.packs_int4(node.op, node.compute, per_channel=False):
+            nodes.append(node)
+    if nodes:
+        names = listed(f"'{node.name}'" for node in nodes)
+        text = f"the weights of {names} still take 8 bits each: {target.title} packs them only if a layer has one scale"
+        remedies = context.layer_remedy("Give each layer one scale", nodes, per_channel=False)
+        context.warn(Code.UNPACKED, text, *nodes, remedies=remedies)
 
 
 def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, context: Context[LowerSettings]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qtquant.errors import FileError, ModelError, QtquantError, RecipeError, UntrustedCodeError
 from qtquant.files import FileVersion
-from qtquant.findings import Code, Finding, Subject, distinct
+from qtquant.findings import Code, Finding, Subject
 from qtquant.formats.tflite import TfliteFile
 from qtquant.formats.tflite.file import NodeLabel, labelled
 from qtquant.importers import Source
@@ -27,10 +27,7 @@ def open_project(path: Path, allow_code: bool, *, progress: Progress) -> Project
     data = {role: _version(stored, folder) for role, stored in index.data.items()}
     model, findings = _find_model(_version(index.model, folder), recipe, runs, allow_code, progress)
     if any(finding.code is Code.FILE_CHANGED for finding in findings):
-        earlier = Finding(
-            Code.OTHER_MODEL, f"this run is of an earlier {model.path.name}", Subject.file(model.path.name)
-        )
-        runs = tuple(replace(run, input_findings=distinct([*run.input_findings, earlier])) for run in runs)
+        runs = tuple(run.of_earlier_model(model.path.name) for run in runs)
     findings += filter(None, map(_change_in_samples, data.values()))
     current = next((run.id for run in runs if run.id == index.current), None)
     return Project(model, data, recipe, runs, current, tuple(findings))
