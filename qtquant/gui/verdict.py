@@ -89,7 +89,8 @@ class VerdictBar(QWidget):
         self.headline.say(headline(run, caveat), Tone.QUIET if caveat else Tone.PLAIN, explanation=verdict.text)
         self.sentence.setText(capitalized(verdict.body))
         self.sentence.setVisible(self._in_full)
-        if not self._in_full:
+        # Figures that no longer apply would only crowd out the reason.
+        if not self._in_full and not caveat:
             for figure in _main_figures(self._document.side(self._document.baseline), run):
                 value = Label(figure.value, Tone.BAD if figure.fails else Tone.PLAIN, bold=True)
                 parts = Label(figure.title, Tone.QUIET), Label(figure.before), value, Label(figure.after, Tone.QUIET)

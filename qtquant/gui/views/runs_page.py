@@ -1,5 +1,7 @@
 """The Runs page: size against score, all runs in a table, and what differs between two recipes."""
 
+import math
+
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QCheckBox
@@ -155,7 +157,8 @@ class RunsPage(PagePane):
                     task.margin if task and figure is figure_of(task) and self._colour_of(side) != theme.GREY else 0
                 )
                 is_bad = side.run is not None and side.run.verdict.grade is Grade.BAD
-                points.append(Point(side, size, value, margin, self._colour_of(side), is_bad))
+                ceiling = 100 if margin and task and not task.metric.in_decibels else math.inf
+                points.append(Point(side, size, value, margin, self._colour_of(side), is_bad, ceiling))
         # The budget is the present device's, so that runs that were made for another can be held to it.
         budgets, task = self.document.budgets, current.measurement.task
         budget = (budgets.flash if shows_flash else budgets.ram) if budgets else None

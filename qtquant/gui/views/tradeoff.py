@@ -1,5 +1,6 @@
 """The runs' size against their score, with the budget drawn in."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -35,6 +36,12 @@ class Point:
     margin: float
     colour: str
     is_bad: bool
+    # The best score that there can be.
+    ceiling: float = math.inf
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.score - self.margin, min(self.score + self.margin, self.ceiling)
 
 
 class Tradeoff(Plot):
@@ -66,7 +73,7 @@ class Tradeoff(Plot):
         self._scale, unit = byte_unit(width)
         self.set_unit("bottom", unit)
         width /= self._scale
-        scores = [point.score + sign * point.margin for point in points for sign in (-1, 1)]
+        scores = [end for point in points for end in point.interval]
         low, high = min(scores), max(scores + ([] if good is None else [good]))
         low = low if good is None else min(low, good)
         slack = 0.2 * max(high - low, 1)
@@ -101,7 +108,8 @@ class Tradeoff(Plot):
         for point in reversed(topmost_first):
             x = point.size / self._scale
             if point.margin:
-                whiskers = {"height": 2 * point.margin, "beam": self.viewRange()[0][1] / 80}
+                low, high = point.interval
+                whiskers = {"bottom": point.score - low, "top": high - point.score, "beam": self.viewRange()[0][1] / 80}
                 self.addItem(
                     pg.ErrorBarItem(x=np.array([x]), y=np.array([point.score]), pen=pen(point.colour), **whiskers)
                 )
