@@ -119,14 +119,25 @@ class _Process:
         _log.debug("Started worker %d", self.popen.pid)
         assert self.popen.stdout
         assert self.popen.stdin
-        self.channel = Channel(self.popen.stdout, self.popen.stdin)
-        self.channel.send(Codec().dumps(Setup(sys.path, self._scratch, codec, _log.getEffectiveLevel())))
+        self._channel = Channel(self.popen.stdout, self.popen.stdin)
+        self._unsent: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self.send(Codec().dumps(Setup(sys.path, self._scratch, codec, _log.getEffectiveLevel())))
         self.messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._reader = threading.Thread(target=self._read, name="worker-reader", daemon=True)
+        self._writer = threading.Thread(target=self._write, name="worker-writer", daemon=True)
         self._reader.start()
+        self._writer.start()
+
+    def send(self, message: bytes) -> None:
+        """Returns at once, so that Stop never waits for a worker to read. On Windows a pipe is full at 4 KiB."""
+        self._unsent.put(message)
+
+    def _write(self) -> None:
+        while (message := self._unsent.get()) is not None:
+            self._channel.send(message)
 
     def _read(self) -> None:
-        while (message := self.channel.receive()) is not None:
+        while (message := self._channel.receive()) is not None:
             self.messages.put(message)
         self.messages.put(None)
 
@@ -147,6 +158,8 @@ class _Process:
     def close(self) -> None:
         self.kill()
         self.popen.wait()
+        self._unsent.put(None)
+        self._writer.join()
         self._reader.join()
         for pipe in filter(None, (self.popen.stdin, self.popen.stdout)):
             with contextlib.suppress(OSError):
@@ -164,14 +177,14 @@ class _Job:
         self.answered = False
 
     def start(self, message: bytes) -> None:
-        self._process.channel.send(message)
+        self._process.send(message)
 
     def stop(self) -> None:
         if self.stopping:
             self._process.kill()
             return
         self.stopping, self._kill_at = True, time.monotonic() + self._grace
-        self._process.channel.send(STOP)
+        self._process.send(STOP)
 
     def wait(self) -> Any:
         while True:

@@ -191,7 +191,7 @@ def new_user(qtbot, tmp_path):
         bench.window.hide()
         bench.window.deleteLater()
     qtbot.wait(10)
-    assert not [thread for thread in threading.enumerate() if thread.name in ("qtquant-job", "worker-reader")]
+    assert not {thread.name for thread in threading.enumerate()} & {"qtquant-job", "worker-reader", "worker-writer"}
 
 
 @pytest.fixture

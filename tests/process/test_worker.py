@@ -2,8 +2,10 @@ import os
 import select
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+import psutil
 import pytest
 
 from qtquant.errors import DataError, RunError
@@ -94,3 +96,15 @@ def test_the_worker_dies_with_its_parent():
         app.kill()
     assert select.select([child], [], [], 30)[0]
     os.close(child)
+
+
+def test_stop_ends_a_worker_that_does_not_read_its_job(worker):
+    worker.run(jobs.echo, 0)
+    psutil.Process(worker.pid).suspend()
+    with ThreadPoolExecutor(1) as pool:
+        # More than any system's pipe holds.
+        job = pool.submit(worker.run, jobs.echo, bytes(8 << 20))
+        while not wait([job], timeout=0.1).done:
+            worker.stop()
+    assert isinstance(job.exception(), Stopped)
+    assert worker.run(jobs.echo, 5) == 5
