@@ -41,6 +41,8 @@ class Header(QWidget):
         self.setFixedHeight(max(self.tabs.sizeHint().height(), theme.lines(2.9)))
 
         for box in (self.left, self.right):
+            # They elide their text, and so are what gives way in a narrow window or under a wide font.
+            box.setMinimumWidth(theme.lines(5))
             box.activated.connect(lambda: self._document.show(self.left.value, self.right.value))
         self._document.listen(self._refresh, Change.RUNS)
         theme.look().changed.connect(self._refresh)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from PySide6.QtCore import QSettings, Qt
-from PySide6.QtGui import QGuiApplication
+from PySide6.QtGui import QFont, QGuiApplication
 from PySide6.QtWidgets import QApplication, QCheckBox, QFileDialog, QRadioButton
 
 from qtquant.gui import theme
@@ -212,6 +212,22 @@ def test_every_page_fits_1280_by_720_and_no_part_opens_as_a_window_of_its_own(re
         assert least.width() <= 1280
         assert least.height() <= 720
     assert not strays
+
+
+@pytest.fixture
+def large_font(qapp):
+    usual = qapp.font()
+    qapp.setFont(QFont(usual.family(), 12))
+    theme.lines.cache_clear()
+    yield
+    qapp.setFont(usual)
+    theme.lines.cache_clear()
+
+
+def test_the_header_fits_1280_under_a_large_font(large_font, ready):
+    ready.run("float16")
+    assert ready.bench.header.right.isVisible()
+    assert ready.bench.header.minimumSizeHint().width() <= 1280
 
 
 def _other_windows(user):
