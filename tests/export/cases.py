@@ -1,5 +1,7 @@
 """A classifier of colour images with class folders, as its user has it."""
 
+import sys
+
 import numpy as np
 from PIL import Image
 
@@ -12,7 +14,8 @@ from tests.nets import Net
 
 SIDE = 16
 # They end a C string, start a trigraph and a Kotlin template, and are not ASCII.
-CLASSES = ("blau $x", "grün??=", "red's")
+# They name folders too, and Windows allows no question mark there.
+CLASSES = ("blau $x", "grün=" if sys.platform == "win32" else "grün??=", "red's")
 
 
 def colour_classifier(spread=1.0, bgr=False):
