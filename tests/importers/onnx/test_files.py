@@ -130,11 +130,21 @@ def test_missing_or_short_weights_get_one_line(split):
         qtquant.load(split)
 
 
+def _link(path, target):
+    try:
+        path.symlink_to(target)
+    except OSError:
+        if sys.platform != "win32":
+            raise
+    if not path.is_symlink():
+        pytest.skip("symbolic links take a privilege on Windows, and Wine makes none")
+
+
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
 def test_weights_outside_the_models_folder_are_not_read(split, way):
     outside = split.with_name("weights.bin").rename(split.parents[1] / "weights.bin")
     if way == "link":
-        split.with_name("weights.bin").symlink_to(outside)
+        _link(split.with_name("weights.bin"), outside)
     else:
         _relocated(split, outside if way == "absolute" else "../weights.bin")
     with pytest.raises(ModelError, match="outside the model's folder"):
@@ -143,7 +153,7 @@ def test_weights_outside_the_models_folder_are_not_read(split, way):
 
 def test_a_model_cache_that_links_both_files_to_one_folder_opens(split, tmp_path):
     for name in ("model.onnx", "weights.bin"):
-        (tmp_path / name).symlink_to(split.with_name(name))
+        _link(tmp_path / name, split.with_name(name))
     assert_exact(split, in_float(tmp_path / "model.onnx"), image=IMAGE)
 
 
