@@ -86,6 +86,13 @@ def test_a_layer_too_wide_for_one_block_is_solved_in_several():
     assert ours < 0.3 * nearest
 
 
+def test_a_wide_layers_coarse_weights_get_the_scales_that_fit_its_outputs():
+    weights, inputs, floor = _problem(0, width=1700)
+    wanted = inputs @ weights
+    given = inputs @ fit_to_outputs(weights, Constraints(Grid(bits=2)), floor, Rows(inputs, wanted)).values
+    np.testing.assert_allclose((given * wanted).sum(1) / np.square(given).sum(1), 1, atol=1e-4)
+
+
 def test_inputs_that_never_vary_and_channels_of_zeros_are_harmless():
     weights, inputs, floor = _problem(0)
     weights[..., 0] = 0

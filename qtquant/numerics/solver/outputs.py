@@ -17,7 +17,7 @@ from qtquant.process.threads import in_threads
 
 # Inputs that are solved together. Wider layers are solved in several spans, each against what the others leave.
 _SPAN = 640
-# Coarse weights gain from scales that are fitted to the whole error, which takes a layer that is one span.
+# Coarse weights gain from refining codes and scales in turn, which takes a layer that is one span.
 _WIDEST_COARSE_SPAN = 1536
 # Trying more scales through the whole rounding is worth up to this many multiplications.
 _TRIAL_BUDGET = 4e8
@@ -48,12 +48,10 @@ def fit_to_outputs(
         return Span(rows.inputs[..., run], damping, trust)
 
     spans = in_threads(span_of, runs)
-    for run, span in zip(runs, spans, strict=True):
-        tick()
-        if constraints.sparsity or is_one_span:
-            refitted = current[:, run] + span.step(residual, drift=np.zeros(1, np.float32))
-            if constraints.sparsity:
-                refitted = span.prune(refitted, constraints.sparsity)
+    if constraints.sparsity or is_one_span:
+        for run, span in zip(runs, spans, strict=True):
+            tick()
+            refitted = _refitted(span, current[:, run], residual, constraints.sparsity)
             if not is_one_span:
                 residual -= product(span.inputs, refitted - current[:, run])
             current[:, run] = refitted
@@ -67,6 +65,7 @@ def fit_to_outputs(
 
     # Each span first makes up for the residual that those before it have left.
     codes = np.empty_like(current)
+    refits_scales = constraints.coarse and not block_size and _has_free_scales(constraints)
     for run, span in zip(runs, spans, strict=True):
         tick()
         targets = current[:, run] + span.step(residual, drift=current[:, run] - weights[:, run])
@@ -77,10 +76,29 @@ def fit_to_outputs(
             codes[:, run] = span.round(targets / scales, choices)
             if constraints.coarse:
                 codes[:, run] = span.refine(targets / scales, codes[:, run], choices)
-        if span is not spans[-1]:
+        if span is not spans[-1] or refits_scales:
             values = codes[:, run] * (scales[:, run] if block_size else scales)
             residual -= product(span.inputs, values - current[:, run])
+    if refits_scales:
+        scales = np.maximum(scales * _best_factors(rows.outputs - residual, rows.outputs), floor)
     return Fit(codes, scales, levels)
+
+
+def _refitted(span: Span, weights: Array, residual: Array, sparsity: float) -> Array:
+    refitted = weights + span.step(residual, drift=np.zeros(1, np.float32))
+    return span.prune(refitted, sparsity) if sparsity else refitted
+
+
+def _has_free_scales(constraints: Constraints) -> bool:
+    grid = constraints.grid
+    return grid is not None and grid.per_channel and grid.scale_rule == "mse" and not grid.scales
+
+
+def _best_factors(given: Array, wanted: Array) -> Array:
+    """For each output, by least squares. Clipping and damping both leave coarse weights a little too small."""
+    overlap, energy = (np.einsum("gro,gro->go", given, other)[:, None] for other in (wanted, given))
+    factors = np.divide(overlap, energy, out=np.ones_like(energy), where=energy > 0)
+    return np.asarray(np.clip(factors, 0.5, 2))
 
 
 def _runs(width: int, widest: int, unit: int) -> list[slice]:
@@ -112,11 +130,10 @@ def _round_one_span(
     constraints: Constraints,
     floor: Array,
 ) -> Fit:
-    """The fit of a layer that is one span. Only then is an output's whole error known, so its scale may change."""
+    """The fit of a layer that is one span. An output's whole error is then known, so several scales can be tried."""
     if not constraints.coarse:
         return Fit(span.round(weights / scales, Choices(levels, kept)), scales, levels)
-    grid = constraints.grid
-    scales_are_free = grid is not None and grid.per_channel and grid.scale_rule == "mse" and not grid.scales
+    scales_are_free = _has_free_scales(constraints)
     trials = 1
     if scales_are_free:
         affordable = _TRIAL_BUDGET // (weights.size * weights.shape[1])
