@@ -12,7 +12,7 @@ from qtquant.numerics.arrays import sqnr_between
 from qtquant.numerics.block_scales import storable_scales
 from qtquant.recipe import Recipe
 from qtquant.session.distributions import layer_weights
-from tests.nets import Net, convert, finding, outputs_of, random_batch, small_cnn, sqnr, weights_named
+from tests.nets import Net, convert, finding, ops, outputs_of, random_batch, small_cnn, sqnr, weights_named
 
 
 def dense_net(width=128, change=lambda weights: weights):
@@ -184,3 +184,12 @@ def test_blocks_with_zero_points_are_refused_by_name(in_blocks):
     model = read_tflite(edited(in_blocks, lambda blocks, _: setattr(blocks, "zeroPoints", blocks.scales)))
     with pytest.raises(ModelError, match="blocks with zero points"):
         convert(model, "float")
+
+
+def test_an_activation_after_blocks_is_applied_without_xnnpack_too():
+    net = Net()
+    model = net.model(net.dense(net.input(1, 64), 32, activation="RELU"))
+    batch = random_batch(model)
+    conversion = convert(model, "dynamic-int4", batch)
+    assert ops(conversion.model) == ["FULLY_CONNECTED", "RELU"]
+    assert sqnr(model, conversion, batch, "builtin") > 15

@@ -7,6 +7,7 @@ import numpy as np
 from qtquant.errors import ConversionError
 from qtquant.findings import Code
 from qtquant.graph import Compute, DType, Editor, Node, Op, Tensor
+from qtquant.graph.activations import unfuse_activation
 from qtquant.graph.integer_weights import integer_bias, integer_weights
 from qtquant.graph.layers import data_input
 from qtquant.graph.lstm import is_lstm
@@ -90,7 +91,10 @@ def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, cont
     if node.compute is not Compute.DYNAMIC:
         _lower_bias(editor, node, parameters)
     elif node.op in (Op.FULLY_CONNECTED, Op.BATCH_MATMUL):
-        editor.update_node(node.with_options(asymmetric_quantize_inputs=True))
+        node = editor.update_node(node.with_options(asymmetric_quantize_inputs=True))
+        if grid.block_size:
+            # Without XNNPACK, LiteRT 2.3 leaves a fused activation out.
+            unfuse_activation(editor, node)
 
 
 def _lower_bias(editor: Editor, node: Node, weights: QuantizationParameters) -> None:

@@ -1,7 +1,6 @@
 """What the layers give in the float model, at the places that the solver is shown."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from qtquant.backends.executor import Slice
 from qtquant.data import Samples
 from qtquant.digest import digest
-from qtquant.graph import Activation, Editor, Model, Node
+from qtquant.graph import Editor, Model, Node
+from qtquant.graph.activations import unfuse_activation
 from qtquant.graph.fake_quantize import without_rounding
 from qtquant.graph.transformers import is_transformer
 from qtquant.numerics.arrays import Array
@@ -91,12 +91,5 @@ class Targets:
 
 def _with_linear_outputs(model: Model, index: int, layers: Sequence[Node]) -> tuple[Model, dict[str, str]]:
     editor = Editor(without_rounding(model.graphs[index], lambda rounding: not rounding.fixed))
-    linear = {}
-    for layer in layers:
-        node = editor.nodes[layer.name]
-        linear[node.name] = node.output
-        if activation := node.activation.op:
-            linear[node.name] = result = editor.add_like(node.output, "linear")
-            editor.update_node(replace(node.with_activation(Activation.NONE), outputs=(result,)))
-            editor.add_node(Node("activation", activation, (result,), node.outputs))
+    linear = {layer.name: unfuse_activation(editor, editor.nodes[layer.name]).output for layer in layers}
     return model.with_graph(index, editor.finish()), linear
