@@ -1,6 +1,6 @@
 """The strip above every page: the verdict with what would change it, or before a run, what to do next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -89,12 +89,16 @@ class VerdictBar(QWidget):
         self.headline.say(headline(run, caveat), Tone.QUIET if caveat else Tone.PLAIN, explanation=verdict.text)
         self.sentence.setText(capitalized(verdict.body))
         self.sentence.setVisible(self._in_full)
+        buttons = self._buttons_for(run)
+        for widget in buttons:
+            self._buttons.addWidget(widget)
         # Figures that no longer apply would only crowd out the reason.
         if not self._in_full and not caveat:
-            for figure in _main_figures(self._document.side(self._document.baseline), run):
-                value = Label(figure.value, Tone.BAD if figure.fails else Tone.PLAIN, bold=True)
-                parts = Label(figure.title, Tone.QUIET), Label(figure.before), value, Label(figure.after, Tone.QUIET)
-                self._figures.addWidget(pane(row(*(part for part in parts if part.text()), spacing=5)))
+            figures = list(_main_figures(self._document.side(self._document.baseline), run))
+            # Beside buttons there is room only for those that they are to mend.
+            if buttons:
+                figures = [figure for figure in figures if figure.fails] or figures[:1]
+            self._show_figures(figures)
 
         # A green strip must not be all that is seen of a run that has warnings.
         warnings = sum(topic.is_warning for topic in finding_topics(run))
@@ -102,22 +106,27 @@ class VerdictBar(QWidget):
             show = partial(self._services.show_page, Page.SUMMARY)
             self._figures.addWidget(button(counted(warnings, "warning"), show, "They are on the Summary.", Look.LINK))
 
+    def _show_figures(self, figures: Sequence["_Figure"]) -> None:
+        for figure in figures:
+            value = Label(figure.value, Tone.BAD if figure.fails else Tone.PLAIN, bold=True)
+            parts = Label(figure.title, Tone.QUIET), Label(figure.before), value, Label(figure.after, Tone.QUIET)
+            self._figures.addWidget(pane(row(*(part for part in parts if part.text()), spacing=5)))
+
+    def _buttons_for(self, run: Run) -> Sequence[QWidget]:
         if renewal := self._renewal(run):
             command, title = renewal
-            self._buttons.addWidget(command_button(self._services.commands[command], title, Look.PRIMARY))
-            return
+            return [command_button(self._services.commands[command], title, Look.PRIMARY)]
         buttons = topic_buttons(
             self._services,
             verdict_topic(run, has_samples=bool(self._document.data)),
-            Look.PRIMARY if verdict.grade is Grade.BAD else None,
+            Look.PRIMARY if run.verdict.grade is Grade.BAD else None,
         )
         questions = [finding for finding in run.findings if finding.code is Code.UNSURE_TASK]
         if not buttons and questions:
             buttons = topic_buttons(self._services, gathered(questions)[0])
             for widget in buttons:
                 widget.setToolTip(tip(questions[0].text))
-        for widget in buttons:
-            self._buttons.addWidget(widget)
+        return buttons
 
     def _renewal(self, run: Run) -> tuple[str, str] | None:
         """The command that leads to a verdict for what is there now, with its button's title."""
