@@ -1,10 +1,10 @@
 """Running a result's layers beside the float model's."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from qtquant.backends.executor import Slice, blocked_nodes
+from qtquant.backends.executor import Slice, blocked_nodes, to_real
 from qtquant.backends.padding import Padding
 from qtquant.formats.tflite.lookup import DECODE, decoded
 from qtquant.graph import Editor, Graph, Model, Node, Op, Tensor
@@ -100,7 +100,17 @@ class Probe:
 
     def alone(self, floats: Mapping[str, Array]) -> dict[str, Array]:
         """Each layer's result when it reads the float model's values."""
-        return self._alone.run({fed: floats[origin] for fed, origin in self._feeds.items()})
+        return self._alone.run(self._fed(floats))
+
+    def each_alone(self, floats: Mapping[str, Array]) -> Iterator[tuple[Node, Array]]:
+        """The same, one layer at a time. Those that wait are kept in their own types, at a quarter of the size."""
+        stored = self._alone.run_stored(self._fed(floats))
+        for node in self.nodes:
+            if node.output in stored:
+                yield node, to_real(stored.pop(node.output), self._model.main.tensors[node.output])
+
+    def _fed(self, floats: Mapping[str, Array]) -> dict[str, Array]:
+        return {fed: floats[origin] for fed, origin in self._feeds.items()}
 
     def relevant(self, node: Node, values: Array, real_tokens: Array) -> Array:
         """The values without their padding, and cut where calibration clips on purpose."""

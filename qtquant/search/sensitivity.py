@@ -17,7 +17,7 @@ from qtquant.progress import SILENT, Progress
 from qtquant.tasks import Items, Job
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 64, 8
-_HELD_BYTES = 900 << 20
+_HELD_BYTES = 600 << 20
 
 
 class Sensitivity(NamedTuple):
@@ -47,10 +47,11 @@ def sensitivities(
     items, batch = Items(samples, probe.padding.at_outputs(samples)), samples.read(samples.positions)
     floats = probe.floats(batch) | batch
     outputs = _Outputs(float_model, floats, items, job)
-    alone, found = probe.alone(floats), {}
-    for node in progress.each([node for node in probe.nodes if node.output in alone]):
+    found: dict[str, Sensitivity] = {}
+    for node, alone in probe.each_alone(floats):
+        progress.advance(len(found), len(probe.nodes))
         name = probe.results[node.name]
-        error = alone.pop(node.output).reshape(floats[name].shape) - floats[name]
+        error = alone.reshape(floats[name].shape) - floats[name]
         if centred and error.size >= 8 * error.shape[-1]:
             error -= error.mean(tuple(range(error.ndim - 1)))
         found[node.name] = outputs.with_error(name, error)
