@@ -31,10 +31,10 @@ def _resnet(side: int, widths: tuple[int, ...], blocks: int, classes: int) -> ke
     return keras.Model(image, layers.Dense(classes)(layers.GlobalAveragePooling2D()(x)))
 
 
-# Each with its number of calibration samples.
+# Each with its number of calibration samples. All give logits: random weights make a softmax too flat for 8 bits.
 BUILDERS = {
     "resnet8": (lambda: _resnet(32, (16, 32, 64), blocks=1, classes=10), 256),
-    "mobilenet_v2": (lambda: keras.applications.MobileNetV2(weights=None), 128),
+    "mobilenet_v2": (lambda: keras.applications.MobileNetV2(weights=None, classifier_activation=None), 128),
     "resnet18": (lambda: _resnet(224, (64, 128, 256, 512), blocks=2, classes=1000), 128),
 }
 
