@@ -1,6 +1,7 @@
 """The manual's commands and snippets run, and what it quotes exists."""
 
 import ast
+import os
 import re
 import runpy
 import shutil
@@ -33,7 +34,9 @@ def test_the_commands_run(tmp_path, page):
 def test_the_snippets_run(tmp_path, page):
     shutil.copytree(DIGITS.model.parent, tmp_path, dirs_exist_ok=True)
     command = [sys.executable, "-c", "\n".join(code_blocks(page, "python"))]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    # They print a verdict, and on Windows a pipe's code page has no minus sign.
+    environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr
 
 

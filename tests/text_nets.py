@@ -45,7 +45,7 @@ def write_tokenizer(path, words=WORDS, **fields):
 
 
 def write_reviews(path, reviews=REVIEWS):
-    path.write_text("text,label\n" + "".join(f'"{text}",{label}\n' for text, label in reviews))
+    path.write_text("text,label\n" + "".join(f'"{text}",{label}\n' for text, label in reviews), "utf-8")
     return path
 
 
