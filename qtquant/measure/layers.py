@@ -22,7 +22,7 @@ from qtquant.passes.memo import Memo, sampled_ids
 from qtquant.passes.memory.tiles.cutting import layer_of
 from qtquant.passes.records import WeightSizes
 from qtquant.process.threads import in_threads
-from qtquant.progress import SILENT, Progress
+from qtquant.progress import Progress
 
 _SAMPLES = 16
 _BATCH_BYTES = 64 << 20
@@ -164,11 +164,11 @@ def with_activation_errors(
     float_model: Model,
     model: Model,
     samples: Samples,
-    progress: Progress = SILENT,
-    memo: Memo | None = None,
+    progress: Progress,
+    memo: Memo,
 ) -> list[LayerFigures]:
-    """With a `memo`, only the layers that a change has reached are measured again."""
-    memo, samples, model = memo or Memo(), samples.at_most(_SAMPLES), model.map_graphs(decoded)
+    """Only the layers that the `memo` lacks are measured, which are those that a change has reached."""
+    samples, model = samples.at_most(_SAMPLES), model.map_graphs(decoded)
     keys = _keys_of_layers(float_model, model, samples)
     totals = memo.find_all(_Totals, keys)
     try:

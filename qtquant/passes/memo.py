@@ -11,7 +11,7 @@ from qtquant.digest import digest
 from qtquant.graph import Model
 from qtquant.graph.value_ids import value_ids
 
-MOST_BYTES = 384 << 20
+_MOST_BYTES = 384 << 20
 
 
 class Sized(Protocol):
@@ -25,8 +25,8 @@ T = TypeVar("T", bound=Sized)
 class Memo:
     """A key holds all that its value depends on. Values are shared, so nothing may change one that was kept."""
 
-    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
-        self._values: LRUCache[Hashable, Sized] = LRUCache(most_bytes, getsizeof=lambda value: value.nbytes)
+    def __init__(self) -> None:
+        self._values: LRUCache[Hashable, Sized] = LRUCache(_MOST_BYTES, getsizeof=lambda value: value.nbytes)
 
     def find(self, kind: type[T], key: Hashable) -> T | None:
         value = self._values.get((kind, key))

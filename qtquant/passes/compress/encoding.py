@@ -4,7 +4,6 @@ A value id says that two tensors hold the same numbers. A storage id says that t
 from the whole key: one tensor encoded in two ways needs two places.
 """
 
-import hashlib
 import math
 import zlib
 from collections import OrderedDict
@@ -14,6 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from qtquant.backends import vela
+from qtquant.digest import digest
 from qtquant.formats.tflite.int4 import pack_int4
 from qtquant.graph import Constant
 from qtquant.numerics.arrays import Array
@@ -77,7 +77,7 @@ class EncodingCache:
     def measure(self, values: Constant, encoding: Encoding) -> Encoded:
         if isinstance(encoding, NpuEncoding):
             encoding = replace(encoding, block_depth=min(encoding.block_depth, len(values.array)))
-        storage_id = hashlib.sha256(repr((encoding, values.id)).encode()).hexdigest()[:32]
+        storage_id = digest(encoding, values.id)[:32]
         was_cached = storage_id in self._sizes
         size = self._sizes.pop(storage_id) if was_cached else len(encode(values.array, encoding))
         self._sizes[storage_id] = size

@@ -68,11 +68,11 @@ class Sweep:
             streams = 2 if targets.are_streamed else 1
             return self._cleanup.enter_context(Stream(streamed, index, samples, self._progress.check, streams=streams))
 
-        self._cleanup.enter_context(without_blas_threads())
         self._stream = stream_of(model)
         self._floats = stream_of(targets.float_model) if targets.are_streamed else None
 
     def __enter__(self) -> Self:
+        self._cleanup.enter_context(without_blas_threads())
         return self
 
     def __exit__(self, *_: object) -> None:
