@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from qtquant.backends import vela
 from qtquant.backends.choice import backend_for
@@ -46,6 +47,13 @@ class Export:
     findings: tuple[Finding, ...]
 
 
+class Made(NamedTuple):
+    """For one destination, which may take several files."""
+
+    contents: dict[Path, bytes]
+    findings: Sequence[Finding] = ()
+
+
 def export(session: Session, run: Run, destinations: Sequence[Destination]) -> Export:
     inputs = [path for path in (*session.source.files, *map(path_of, session.data.values())) if path]
     check_destinations(destinations, run.recipe or Recipe(), inputs)
@@ -55,25 +63,22 @@ def export(session: Session, run: Run, destinations: Sequence[Destination]) -> E
         session.progress.begin(f"Export {destination.path.name}")
         match destination.content:
             case Content.REPORT:
-                files[destination.path] = report_file(session.source.name, run, destination)
+                made = Made({destination.path: report_file(session.source.name, run, destination)})
             case Content.RECIPE:
-                files[destination.path] = recipe_file(run)
+                made = Made({destination.path: recipe_file(run)})
             case Content.SNIPPET:
                 target = (run.recipe or session.recipe).profile
-                files |= snippet_files(run.file, target, session.usage(run), destination, destinations, findings)
+                made = snippet_file(run.file, target, session.usage(run), destination, beside=destinations)
             case Content.MODEL | Content.COMPILED_MODEL:
-                files |= _model_files(session, run, destination, findings)
+                made = _model_files(session, run, destination)
+        files |= made.contents
+        findings += made.findings
     return Export(FileSet(files, inputs), tuple(findings))
 
 
-def snippet_files(
-    file: TfliteFile,
-    target: Target,
-    usage: Usage,
-    destination: Destination,
-    beside: Sequence[Destination],
-    findings: list[Finding],
-) -> dict[Path, bytes]:
+def snippet_file(
+    file: TfliteFile, target: Target, usage: Usage, destination: Destination, *, beside: Sequence[Destination]
+) -> Made:
     """C++ calls a C array or a firmware library, and the other languages a `.tflite` that is not compiled."""
     language = Language.of(destination.suffix)
     if language is Language.CPP:
@@ -81,13 +86,15 @@ def snippet_files(
     else:
         called = [one.path for one in beside if one.content is Content.MODEL and not one.is_for_micro]
         needed = Path("model.tflite")
-    if not called:
-        text = f"{destination.path.name} calls {needed}, which is not among these files; export the plain model as that"
-        findings.append(Finding(Code.FILE_MISSING, text))
-    return {destination.path: snippet(file, target, usage, language, called[0] if called else needed).encode()}
+    contents = {destination.path: snippet(file, target, usage, language, called[0] if called else needed).encode()}
+    if called:
+        return Made(contents)
+    text = f"{destination.path.name} calls {needed}, which is not among these files; export the plain model as that"
+    return Made(contents, [Finding(Code.FILE_MISSING, text)])
 
 
-def _model_files(session: Session, run: Run, destination: Destination, findings: list[Finding]) -> dict[Path, bytes]:
+def _model_files(session: Session, run: Run, destination: Destination) -> Made:
+    findings: list[Finding] = []
     recipe = run.recipe or session.recipe
     file, target = run.file, recipe.profile
     wants_compiled = destination.is_for_micro and target.accelerator and not file.model.is_compiled
@@ -97,7 +104,7 @@ def _model_files(session: Session, run: Run, destination: Destination, findings:
         text = f"{destination.path.name} holds the plain model, which the NPU does not run; {vela.HOW_TO_INSTALL}"
         findings.append(Finding(Code.MISSING_RUNTIME, text))
     if not destination.is_for_micro:
-        return {destination.path: file.content}
+        return Made({destination.path: file.content}, findings)
     if not target.is_micro:
         findings += kernel_findings(file.model, targets()["micro"])
     if destination.is_firmware and not target.is_micro:
@@ -111,7 +118,7 @@ def _model_files(session: Session, run: Run, destination: Destination, findings:
         stored = run_for_header(run.file, sample) if sample else None
     except RunError as error:
         findings.append(no_sample(error))
-    return micro_files(file, target, destination, session.usage(run), stored)
+    return Made(micro_files(file, target, destination, session.usage(run), stored), findings)
 
 
 def arduino_findings(model: Model, recipe: Recipe) -> list[Finding]:

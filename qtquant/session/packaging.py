@@ -22,7 +22,7 @@ from qtquant.session.exporting import (
     kernel_findings,
     no_sample,
     random_inputs,
-    snippet_files,
+    snippet_file,
 )
 from qtquant.session.session import Session
 from qtquant.tasks.usage import Usage, read_classes, task_by_form
@@ -50,7 +50,11 @@ def package(
     usage = Usage.of(file.model, recipe.data, task=task_by_form(file.model, recipe.task, names), class_names=names)
     if metadata.normalizes_itself(file.model):
         usage = usage.of_pixels()
-    files = snippet_files(file, target, usage, snippets[0], [destination], findings) if snippets else {}
+    files: dict[Path, bytes] = {}
+    for snippet in snippets:
+        made = snippet_file(file, target, usage, snippet, beside=[destination])
+        files |= made.contents
+        findings += made.findings
     if not destination.is_for_micro:
         return Export(FileSet({output: file.content} | files, [path]), tuple(findings))
     if target.accelerator and not file.model.is_compiled:
