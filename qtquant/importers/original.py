@@ -49,18 +49,24 @@ class Original:
 
     def outputs(self, samples: Samples, graph: int = 0) -> list[Array]:
         """The real values of that graph's outputs, for as many samples as fit in memory. Each sample runs once."""
+        # A stateful model's outputs depend on the samples before.
+        if is_stateful(self.model):
+            return self._run(samples, graph)
         # The same values may be read at other shapes.
         identity = f"{samples.source_id} {dict(samples.shapes)}"
         keys = [(identity, graph, int(position)) for position in samples.positions]
-        # A stateful model's outputs depend on the samples before.
-        if not is_stateful(self.model) and (known := self._remembered.get(keys)) is not None:
-            return known
-        batch = samples.read(samples.positions)
-        outputs = self._run([batch[name] for name in self.model.graphs[graph].inputs], graph)
-        self._remembered.put(keys, outputs)
-        return outputs
+        self._remembered.make_room()
+        # Twice only if the import has just taken the framework's place, which makes it forget what that gave.
+        while missing := [index for index, key in enumerate(keys) if key not in self._remembered]:
+            outputs = self._run(samples.take(missing), graph)
+            self._remembered.put([keys[index] for index in missing], outputs)
+            if len(missing) == len(keys):
+                return outputs
+        return self._remembered.get(keys)
 
-    def _run(self, inputs: Sequence[Array], graph: int) -> list[Array]:
+    def _run(self, samples: Samples, graph: int) -> list[Array]:
+        batch = samples.read(samples.positions)
+        inputs = [batch[name] for name in self.model.graphs[graph].inputs]
         if self._open_framework is None:
             return self._run_file(inputs, graph)
         try:
@@ -95,9 +101,10 @@ class _Remembered:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def get(self, keys: Sequence[_Key]) -> list[Array] | None:
-        if not all(key in self._offsets for key in keys):
-            return None
+    def __contains__(self, key: _Key) -> bool:
+        return key in self._offsets
+
+    def get(self, keys: Sequence[_Key]) -> list[Array]:
         by_sample = []
         for key in keys:
             self._file.seek(self._offsets[key])
@@ -105,11 +112,13 @@ class _Remembered:
         return [np.stack(values) for values in zip(*by_sample, strict=True)]
 
     def put(self, keys: Sequence[_Key], outputs: Sequence[Array]) -> None:
+        for index, key in enumerate(keys):
+            offset = self._file.seek(0, os.SEEK_END)
+            pickle.dump([values[index] for values in outputs], self._file)
+            self._offsets[key] = offset
+
+    def make_room(self) -> None:
+        """Forgets everything once the file is over its limit."""
         if self._file.seek(0, os.SEEK_END) > _REMEMBERED_BYTES:
             self._offsets.clear()
             self._file.truncate(self._file.seek(0))
-        for index, key in enumerate(keys):
-            if key not in self._offsets:
-                offset = self._file.tell()
-                pickle.dump([values[index] for values in outputs], self._file)
-                self._offsets[key] = offset

@@ -22,6 +22,7 @@ from qtquant.numerics.arrays import Array, sqnr_between
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
+from qtquant.passes.memo import Memo, sampled_ids
 from qtquant.passes.memory.overlaps import plan_problems
 from qtquant.passes.quantize.damage import Gauge
 from qtquant.passes.records import has_tiles
@@ -214,7 +215,7 @@ def _unpadded(
 def _report_far(
     far: Mapping[str, float], file: TfliteFile, index: int, samples: Samples, context: Context[VerifySettings]
 ) -> None:
-    gauge = Gauge(context.model_before(Stage.QUANTIZE), index, samples)
+    gauge = Gauge(context.model_before(Stage.QUANTIZE), index, samples, context.memo)
     # Tiles and another input give the same values, and would hide the layers' own.
     is_repackaged = has_tiles(context.history) or takes_other_pixels(file.model, context.source.model)
     plain = (context.model_before(Stage.PACKAGE) if is_repackaged else file.model).map_graphs(decoded)
@@ -238,9 +239,8 @@ def _report_faulty_pass(trial: _Trial, expected: Sequence[Array], context: Conte
     """Whether the float model departs from the source. If so, the first pass after which it does is named."""
 
     def departures(model: Model) -> list[tuple[str, float]]:
-        graph = model.graphs[trial.graph]
-        values = Slice(model, graph=trial.graph).run(dict(zip(graph.inputs, trial.inputs, strict=True)))
-        return list(_departures(graph.outputs, expected, [values[name] for name in graph.outputs], _EXACT_DB))
+        names = model.graphs[trial.graph].outputs
+        return list(_departures(names, expected, _float_outputs(model, trial, context.memo), _EXACT_DB))
 
     steps = [step for step in context.history if step.stage < Stage.QUANTIZE]
     if not departures(steps[-1].model):
@@ -256,6 +256,19 @@ def _report_faulty_pass(trial: _Trial, expected: Sequence[Array], context: Conte
         subject=Subject.tensor(name),
     )
     return True
+
+
+def _float_outputs(model: Model, trial: _Trial, memo: Memo) -> list[Array]:
+    """They are kept, since most changes to a recipe leave the float model as it was."""
+    graph = model.graphs[trial.graph]
+    ids = sampled_ids(model, trial.graph, graph.outputs, trial.samples)
+    keys = {name: ("float output", value_id) for name, value_id in ids.items()}
+    values = memo.find_all(np.ndarray, keys)
+    if len(values) < len(keys):
+        values = Slice(model, graph=trial.graph).run(dict(zip(graph.inputs, trial.inputs, strict=True)))
+        for name, key in keys.items():
+            memo.keep(key, values[name])
+    return [values[name] for name in graph.outputs]
 
 
 def _departures(

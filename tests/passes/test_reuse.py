@@ -9,9 +9,10 @@ from qtquant.backends.interpreter import Interpreter
 from qtquant.graph import Op
 from qtquant.graph.value_ids import value_ids
 from qtquant.importers import Source
+from qtquant.passes import verify
 from qtquant.passes.cache import StepCache
 from qtquant.passes.pipeline import run_pipeline
-from qtquant.passes.quantize import observe
+from qtquant.passes.quantize import damage, observe
 from qtquant.passes.weights import fit, stream, targets
 from qtquant.recipe import Recipe
 from qtquant.session import Detail, Role, Session
@@ -63,6 +64,23 @@ def test_only_the_changed_layer_and_those_after_it_are_solved_again(monkeypatch)
     solved.clear()
     run_pipeline(SOURCE, Recipe(layers=[{"match": "conv", "weight_bits": 4}]), SAMPLES, cache=cache)
     assert [layer.node.name for layer, *_ in solved] == ["conv", "dense"]
+
+
+@pytest.mark.parametrize(("effects", "gauged"), [({"weight_bits": 4}, 0), ({"precision": "float"}, 2)], ids=str)
+def test_the_checks_run_a_model_again_only_if_it_computes_something_else(monkeypatch, effects, gauged):
+    cache = StepCache()
+    run_pipeline(SOURCE, Recipe(), SAMPLES, cache=cache)
+    gauge_runs, float_runs = _spy(monkeypatch, damage, "Slice"), _spy(monkeypatch, verify, "Slice")
+    run_pipeline(SOURCE, Recipe(layers=[{"match": "dense", **effects}]), SAMPLES, cache=cache)
+    assert (len(gauge_runs), len(float_runs)) == (gauged, 0)
+
+
+def test_the_original_runs_each_sample_once_however_the_subsets_overlap(monkeypatch):
+    expected = Source(SOURCE.model).original.outputs(SAMPLES)
+    original, invocations = Source(SOURCE.model).original, _spy(monkeypatch, Interpreter, "invoke")
+    original.outputs(SAMPLES.at_most(16))
+    np.testing.assert_array_equal(original.outputs(SAMPLES), expected)
+    assert len(invocations) == len(SAMPLES)
 
 
 @pytest.mark.parametrize("whole_values", [0, targets._WHOLE_VALUES])

@@ -2,16 +2,20 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from qtquant.backends.executor import Slice, blocked_nodes
 from qtquant.backends.padding import Padding
 from qtquant.data import Samples
+from qtquant.digest import digest
 from qtquant.graph import Graph, Model, Node, Op
 from qtquant.graph.gates import gates_of
 from qtquant.graph.operators import Category, operator_of
+from qtquant.graph.value_ids import value_ids
 from qtquant.numerics.arrays import Array
+from qtquant.passes.memo import Memo, sampled_ids
 from qtquant.process.threads import in_threads
 
 EXACT_DB = 120.0
@@ -62,27 +66,38 @@ class Damage:
 class Gauge:
     """Holds the float model's values on a few samples, to set any quantized form of it beside."""
 
-    def __init__(self, float_model: Model, index: int, samples: Samples) -> None:
-        self._graph, self._index = float_model.graphs[index], index
+    def __init__(self, float_model: Model, index: int, samples: Samples, memo: Memo) -> None:
+        self._float_model, self._index, self._memo = float_model, index, memo
+        self._graph = float_model.graphs[index]
         self._floors = {gate.source: gate.floor for gate in gates_of(self._graph)}
         blocked = blocked_nodes(float_model, index)
         nodes = [node for node in self._graph.downstream(self._graph.inputs) if node.name not in blocked]
         tensors = [self._graph.tensors[name] for node in nodes for name in node.outputs]
-        names = [tensor.name for tensor in tensors if tensor.is_float and tensor.size and not tensor.variable]
-        sample_bytes = sum(self._graph.tensors[name].nbytes for name in names)
+        self._names = [tensor.name for tensor in tensors if tensor.is_float and tensor.size and not tensor.variable]
+        sample_bytes = sum(self._graph.tensors[name].nbytes for name in self._names)
         self.samples = samples.at_most(int(np.clip(_KEPT_BYTES // (sample_bytes + 1), _FEWEST_SAMPLES, _MOST_SAMPLES)))
         self._batch = self.samples.read(self.samples.positions)
         self._padding = Padding(float_model, index)
         self._real_tokens = self._padding.real_tokens(self._batch)
-        self._expected = Slice(float_model, names, graph=index).run(self._batch)
+        # Of every node's results, since a tensor's readers decide which of its values count.
+        results = [name for node in self._graph.nodes for name in node.outputs]
+        self._id = digest(sampled_ids(float_model, index, results, self.samples), self._graph.outputs)
+
+    @cached_property
+    def _expected(self) -> dict[str, Array]:
+        return Slice(self._float_model, self._names, graph=self._index).run(self._batch)
 
     def damage(self, model: Model) -> Damage:
-        graph = model.graphs[self._index]
-        names = [name for name in self._expected if graph.producer(name)]
-        actual = Slice(model, names, graph=self._index).run(self._batch)
-        return Damage(
-            self._graph, dict(zip(names, in_threads(lambda name: self._sqnr(name, actual[name]), names), strict=True))
-        )
+        """Runs nothing for a model that computes what an earlier one did, as when only its weights' bits differ."""
+        graph, ids = model.graphs[self._index], value_ids(model, self._index)
+        names = [name for name in self._names if graph.producer(name)]
+        key = digest(self._id, [(name, ids[name]) for name in names])
+        sqnr_db = self._memo.find(np.ndarray, key)
+        if sqnr_db is None:
+            expected, actual = self._expected, Slice(model, names, graph=self._index).run(self._batch)
+            sqnr_db = np.array(in_threads(lambda name: self._sqnr(name, expected[name], actual[name]), names))
+            self._memo.keep(key, sqnr_db)
+        return Damage(self._graph, dict(zip(names, sqnr_db.tolist(), strict=True)))
 
     def own_sqnr(self, model: Model, node: Node) -> float:
         """With only the last rounding before the node. A softmax, say, merely brings earlier errors to light."""
@@ -91,7 +106,7 @@ class Gauge:
         fed = _last_rounded(graph, outputs, exact)
         runner = Slice(model, outputs, graph=self._index, known=fed)
         actual = runner.run(self._batch | {name: exact[origin] for name, origin in fed.items()})
-        return min((self._sqnr(name, actual[name]) for name in outputs), default=EXACT_DB)
+        return min((self._sqnr(name, exact[name], actual[name]) for name in outputs), default=EXACT_DB)
 
     def gives_rare_scores(self, node: Node) -> bool:
         """Whether it is a sigmoid of the head that is near zero nearly everywhere, as a detector's scores are.
@@ -104,8 +119,7 @@ class Gauge:
         scores = self._expected[node.output]
         return not is_read and bool(np.median(scores) < _CLEAR_SCORE / 4 and scores.max() > _CLEAR_SCORE)
 
-    def _sqnr(self, name: str, actual: Array) -> float:
-        expected = self._expected[name]
+    def _sqnr(self, name: str, expected: Array, actual: Array) -> float:
         if expected.shape != actual.shape:
             return 0.0
         if name in self._floors:

@@ -69,7 +69,7 @@ class _Search:
         self.graph = self._float_model.graphs[index]
         self._unmended = context.model_before(Stage.PROTECT).graphs[index]
         self._earlier_widths = widths_so_far(context.history)
-        self._gauge = Gauge(self._float_model, index, samples)
+        self._gauge = Gauge(self._float_model, index, samples, context.memo)
         self._sound_db = _SOUND_DB[context.settings.annotate.activation_bits]
         macs = sum(multiply_accumulates(self.graph, node) for node in self.graph.nodes) * len(self._gauge.samples)
         self._trials_left = min(max(int(_TRIAL_MACS / (macs + 1)), _FEWEST_TRIALS), _MOST_TRIALS)
