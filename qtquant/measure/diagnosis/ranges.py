@@ -8,7 +8,6 @@ from qtquant.findings import Code, Finding, Subject, SubjectKind
 _SAMPLES = 16
 # Samples of one kind differ far less than this in their typical size. Pixels of 0 to 1 and of 0 to 255 do far more.
 _GROSS_FACTOR = 10
-
 # A quarter of the measuring samples must pass the calibration samples' very largest value by this factor.
 _CLIPPING_FACTOR = 1.25
 
@@ -16,7 +15,7 @@ _CLIPPING_FACTOR = 1.25
 def unlike_ranges(calibration: Samples, measuring: Samples, *, clips: bool) -> list[Finding]:
     """`clips` is whether the file holds its input to the calibration samples' range."""
     ours, theirs = _typical_peaks(calibration), _typical_peaks(measuring)
-    for name in ours.keys() & theirs.keys():
+    for name in sorted(ours.keys() & theirs.keys()):
         smaller, larger = sorted((ours[name], theirs[name]))
         if 0 < _GROSS_FACTOR * smaller < larger:
             where = f" of '{name}'" if len(ours) > 1 else ""

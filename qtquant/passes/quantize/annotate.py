@@ -86,10 +86,8 @@ def _check_rules_by_operator(model: Model, context: Context[AnnotateSettings]) -
 
 def _warn_of_rules_without_weights(model: Model, context: Context[AnnotateSettings]) -> None:
     """A layer may have become several nodes, and its plain name may have gone to one without weights."""
-    settings, layers = (
-        context.settings,
-        [node for _, node in model.nodes() if operator_of(node).weights or is_lstm(node)],
-    )
+    settings = context.settings
+    layers = [node for _, node in model.nodes() if operator_of(node).weights or is_lstm(node)]
     layers += [node for graph, node in model.nodes() if is_embedding(graph, node)]
     rules = (*settings.layer_weight_bits.values, *settings.layer_per_channel.values, *settings.layer_quantizer.values)
     for selector in dict.fromkeys(selector for selector, _ in rules):

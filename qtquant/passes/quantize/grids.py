@@ -67,23 +67,27 @@ def _bits(graph: Graph, node: Node, weights: Tensor, context: Context[AnnotateSe
     settings = context.settings
     if bits := settings.layer_weight_bits.of(node):
         return bits
-    if settings.spare_sensitive_layers and settings.weight_bits < 8 and is_depthwise(graph, node):
-        context.declined("Depthwise weights stay at 8 bits: they are few and sensitive", node)
-        return 8
-    if settings.spare_sensitive_layers and settings.weight_bits < 8 and weights.size <= _FEW_WEIGHTS:
-        context.declined("So few weights stay at 8 bits: they save nothing, and are often exact constants", node)
-        return 8
-    if settings.spare_sensitive_layers and settings.weight_bits < 8 and _is_minor_table(graph, node, weights):
-        context.declined("So small a table stays at 8 bits: it saves little, and may add to every token", node)
-        return 8
-    wants_blocks = asks_for_blocks(node, settings)
-    if settings.spare_sensitive_layers and wants_blocks and obstacle_to_blocks(node, weights, settings.block_size):
-        context.declined("The weights stay at 8 bits: they cannot take blocks", node)
-        return 8
-    if settings.spare_sensitive_layers and settings.weight_bits < 4 and is_outer:
-        context.declined("The first and last layers stay at 8 bits: they are sensitive", node)
+    if settings.spare_sensitive_layers and (note := _why_spared(graph, node, weights, settings, is_outer=is_outer)):
+        context.declined(note, node)
         return 8
     return settings.weight_bits
+
+
+def _why_spared(graph: Graph, node: Node, weights: Tensor, settings: AnnotateSettings, *, is_outer: bool) -> str:
+    """Empty if the layer is to be as narrow as the recipe says."""
+    if settings.weight_bits >= 8:
+        return ""
+    if is_depthwise(graph, node):
+        return "Depthwise weights stay at 8 bits: they are few and sensitive"
+    if weights.size <= _FEW_WEIGHTS:
+        return "So few weights stay at 8 bits: they save nothing, and are often exact constants"
+    if _is_minor_table(graph, node, weights):
+        return "So small a table stays at 8 bits: it saves little, and may add to every token"
+    if asks_for_blocks(node, settings) and obstacle_to_blocks(node, weights, settings.block_size):
+        return "The weights stay at 8 bits: they cannot take blocks"
+    if settings.weight_bits < 4 and is_outer:
+        return "The first and last layers stay at 8 bits: they are sensitive"
+    return ""
 
 
 def _is_minor_table(graph: Graph, node: Node, weights: Tensor) -> bool:
