@@ -1,13 +1,11 @@
 """Files that list a model's classes in order."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
 
-from qtquant.data.text import read_text
+from qtquant.data.text import read_json, read_text, read_yaml
 from qtquant.errors import DataError
 from qtquant.wording import suggestion
 
@@ -39,24 +37,6 @@ def find_class_names(folders: Iterable[Path]) -> Path | None:
         if found := next((files[name] for name in _USUAL_FILES if name in files), None):
             return found
     return None
-
-
-def read_yaml(path: Path) -> Mapping[str, Any]:
-    """Every value is text, so that a class named "no" or "on" stays a name."""
-    import yaml
-
-    try:
-        content = yaml.load(read_text(path, _MOST_BYTES), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise DataError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
-    return {str(key).lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
-
-
-def read_json(path: Path, most_bytes: int) -> Any:
-    try:
-        return json.loads(read_text(path, most_bytes))
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{path}: is not valid JSON: {error}") from error
 
 
 class ClassIndex:

@@ -1,9 +1,7 @@
 """Reading many files of one sample each."""
 
-import os
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,11 +14,11 @@ from qtquant.data.truth import Frame
 from qtquant.errors import DataError
 from qtquant.findings import Code, Finding, Subject
 from qtquant.numerics.arrays import Array
+from qtquant.process.threads import in_threads
 from qtquant.progress import Progress
 from qtquant.wording import counted, listed, shape_text
 
 _DECODED_TOGETHER = 16
-_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Decoded:
     # The positions of the files that were chosen and could be read.
     kept: list[int]
     frames: list[Frame]
-    # Of the others that were chosen.
+    # They name the files that could not be read.
     findings: tuple[Finding, ...]
 
 
@@ -57,32 +55,36 @@ def _decode_chosen(
     decode: Callable[[Path], tuple[Array, Frame]],
     progress: Progress,
 ) -> Decoded:
+    def attempt(position: int) -> tuple[Array, Frame] | DataError | OSError:
+        try:
+            return decode(paths[position])
+        except (DataError, OSError) as error:
+            return error
+
     spool = Spool()
     kept: list[int] = []
     frames, problems = [], []
     first_sample = None
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        # A few at a time, so that decoded samples do not pile up in memory and a stop takes effect soon.
-        for start in progress.each(range(0, len(chosen), _DECODED_TOGETHER)):
-            futures = {at: pool.submit(decode, paths[at]) for at in chosen[start : start + _DECODED_TOGETHER]}
-            for position, future in futures.items():
-                path = paths[position]
-                try:
-                    sample, frame = future.result()
-                except (DataError, OSError) as error:
-                    reason = str(error).removeprefix(f"{path}: ")
-                    problems.append(f"{path.name} ({reason})")
-                    continue
-                if first_sample is None:
-                    first_sample = sample
-                elif sample.shape != first_sample.shape:
-                    raise DataError(
-                        f"{path}: is {shape_text(sample.shape)}, "
-                        f"but {paths[kept[0]].name} is {shape_text(first_sample.shape)}"
-                    )
-                kept.append(position)
-                frames.append(frame)
-                spool.write(sample.tobytes())
+    # A few at a time, so that decoded samples do not pile up in memory and a stop takes effect soon.
+    for start in progress.each(range(0, len(chosen), _DECODED_TOGETHER)):
+        positions = chosen[start : start + _DECODED_TOGETHER]
+        for position, outcome in zip(positions, in_threads(attempt, positions), strict=True):
+            path = paths[position]
+            if isinstance(outcome, Exception):
+                reason = str(outcome).removeprefix(f"{path}: ")
+                problems.append(f"{path.name} ({reason})")
+                continue
+            sample, frame = outcome
+            if first_sample is None:
+                first_sample = sample
+            elif sample.shape != first_sample.shape:
+                raise DataError(
+                    f"{path}: is {shape_text(sample.shape)}, "
+                    f"but {paths[kept[0]].name} is {shape_text(first_sample.shape)}"
+                )
+            kept.append(position)
+            frames.append(frame)
+            spool.write(sample.tobytes())
     if first_sample is None:
         raise DataError(f"{paths[0].parent}: no file can be read: {listed(problems, most=2)}")
     findings = []

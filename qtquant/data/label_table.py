@@ -2,42 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
-from unicodedata import normalize
+from pathlib import Path
 
 import numpy as np
 
 from qtquant.data.label_columns import label_columns, labels_from_columns, named_columns
 from qtquant.data.labels import Labels, unlabelled_findings
+from qtquant.data.listing import FileIndex
 from qtquant.data.source import Wanted
 from qtquant.data.spreadsheet import NO_HEADER, Row, filled_columns, is_number, read_rows, to_number
 from qtquant.errors import DataError
 from qtquant.findings import Subject
-
-
-class FileIndex:
-    """Finds a file by its path, its name or its stem, in any case."""
-
-    def __init__(self, files: Sequence[str]) -> None:
-        # None marks a spelling that several files share.
-        self._positions: dict[str, int | None] = {}
-        for position, file in enumerate(files):
-            path = self._normalized(file)
-            for spelling in {str(path), path.name, path.stem}:
-                self._positions[spelling] = None if spelling in self._positions else position
-
-    def find(self, cell: str) -> int | None:
-        """The position of the one file that the cell names."""
-        if not cell:
-            return None
-        path = self._normalized(cell)
-        if str(path) in self._positions:
-            return self._positions[str(path)]
-        return self._positions.get(path.name)
-
-    @staticmethod
-    def _normalized(name: str) -> PurePosixPath:
-        return PurePosixPath(normalize("NFC", name.replace("\\", "/")).casefold())
 
 
 def labels_from_table(path: Path, files: Sequence[str], wanted: Wanted) -> Labels:

@@ -1,8 +1,9 @@
-"""The files in a folder."""
+"""The files in a folder, and finding one of them by name."""
 
 import os
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from unicodedata import normalize
 
 from qtquant.data.ordering import natural_key
 
@@ -26,3 +27,28 @@ def list_files(folder: Path) -> list[str]:
 
 def with_suffix(files: Iterable[str], *suffixes: str) -> list[str]:
     return [name for name in files if name.lower().endswith(suffixes)]
+
+
+class FileIndex:
+    """Finds a file by its path, its name or its stem, in any case."""
+
+    def __init__(self, files: Sequence[str]) -> None:
+        # None marks a spelling that several files share.
+        self._positions: dict[str, int | None] = {}
+        for position, file in enumerate(files):
+            path = self._normalized(file)
+            for spelling in {str(path), path.name, path.stem}:
+                self._positions[spelling] = None if spelling in self._positions else position
+
+    def find(self, cell: str) -> int | None:
+        """The position of the one file that the cell names."""
+        if not cell:
+            return None
+        path = self._normalized(cell)
+        if str(path) in self._positions:
+            return self._positions[str(path)]
+        return self._positions.get(path.name)
+
+    @staticmethod
+    def _normalized(name: str) -> PurePosixPath:
+        return PurePosixPath(normalize("NFC", name.replace("\\", "/")).casefold())

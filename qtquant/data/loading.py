@@ -101,9 +101,8 @@ def _read_raw(data: DataSource, model: Model, wanted: Wanted, progress: Progress
         # Pillow is slow to import, and only images need it.
         from qtquant.data import folders
 
-        return (
-            folders.read_folder(path, wanted, progress) if path.is_dir() else folders.read_index(path, wanted, progress)
-        )
+        read = folders.read_folder if path.is_dir() else folders.read_index
+        return read(path, wanted, progress)
     return _read_file(path, model, input_names, wanted)
 
 

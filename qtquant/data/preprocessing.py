@@ -31,7 +31,7 @@ class RealInput:
     column: Column
 
 
-def without_samples(model: Model, settings: DataSettings) -> Iterator[Preprocessing]:
+def preprocessing_without_samples(model: Model, settings: DataSettings) -> Iterator[Preprocessing]:
     """For each input of the main graph. Of several, only those named or shaped like images get the recipe's."""
     ports = [port for port in model.ports if port.graph == 0]
     for position, port in enumerate(ports):

@@ -131,7 +131,7 @@ class Samples:
         return self.take(np.sort(order[count:])), self.take(np.sort(order[:count]))
 
     def as_part_of(self, whole: Samples) -> Samples:
-        """Described as that."""
+        """With a description that says how many of the whole set these are."""
         if len(self) == len(whole):
             return self
         return replace(self, description=f"{len(self) * self.batch_size:,} of the {whole.description}")

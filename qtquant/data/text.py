@@ -1,6 +1,9 @@
-"""Text files, as people save them."""
+"""Text, JSON and YAML files, with errors that name the file."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import webencodings  # type: ignore[import-untyped]
 
@@ -8,6 +11,7 @@ from qtquant.errors import DataError
 from qtquant.wording import size_text
 
 _START_BYTES = 64 << 10
+_MOST_YAML_BYTES = 16 << 20
 
 
 def read_text(path: Path, most_bytes: int | None = None, save_as: str = "UTF-8") -> str:
@@ -26,3 +30,21 @@ def read_start(path: Path) -> str:
     with path.open("rb") as file:
         text, _ = webencodings.decode(file.read(_START_BYTES), "utf-8", errors="replace")
     return str(text)
+
+
+def read_yaml(path: Path) -> Mapping[str, Any]:
+    """Every value is text, so that a class named "no" or "on" stays a name."""
+    import yaml
+
+    try:
+        content = yaml.load(read_text(path, _MOST_YAML_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    return {str(key).lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
+
+
+def read_json(path: Path, most_bytes: int) -> Any:
+    try:
+        return json.loads(read_text(path, most_bytes))
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path}: is not valid JSON: {error}") from error

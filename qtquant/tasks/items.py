@@ -24,7 +24,7 @@ class Items:
     """Each array here has one entry for each item along its first axis."""
 
     samples: Samples
-    # For the outputs that have padding, by position: which of their values are none, for each invocation.
+    # For the outputs that have padding, by position: which of their values are real, for each invocation.
     counted: Mapping[int, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -35,6 +35,7 @@ class Segmentation(Task[Array]):
     def recognize(cls, evidence: Evidence) -> Iterator[Guess]:
         masks = _masks(evidence.few)
         maps = [output for output in evidence.answers if _is_map(output, evidence.few)]
+        is_pyramid = len({output.values.shape[1:3] for output in maps}) > 1
         for output in maps:
             channels = output.values.shape[3] if output.values.ndim == 4 else 1
             cut = None
@@ -43,7 +44,6 @@ class Segmentation(Task[Array]):
             elif channels == 1:
                 cut = 0.5 if within_unit(output.values) else 0.0
             task = cls(outputs=(output.index,), labelled=masks is not None, classes=max(channels, 2), cut=cut)
-            is_pyramid = len({other.values.shape[1:3] for other in maps}) > 1
             if task.labelled:
                 yield Guess(task, Confidence.SURE)
             elif is_pyramid or evidence.values_fit(output.size) or evidence.few.boxes is not None:

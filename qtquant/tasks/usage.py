@@ -8,7 +8,7 @@ from typing import Any
 
 from qtquant.data import Samples
 from qtquant.data.class_names import read_class_names
-from qtquant.data.preprocessing import without_samples
+from qtquant.data.preprocessing import preprocessing_without_samples
 from qtquant.data.samples import Preprocessing
 from qtquant.errors import RecipeError
 from qtquant.findings import Subject
@@ -48,7 +48,7 @@ class Usage:
         if samples and samples.preprocessing:
             steps = tuple(samples.preprocessing[name] for name in inputs)
         else:
-            steps = tuple(without_samples(model, settings))
+            steps = tuple(preprocessing_without_samples(model, settings))
         names = (samples.class_names if samples else None) or class_names or metadata.class_names(model)
         return cls(steps, settings, task, names)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from qtquant.data.annotated import coco, voc, yolo
 from qtquant.data.annotated.dataset import Dataset
 from qtquant.data.class_names import ClassIndex
+from qtquant.data.labels import are_numerals
 from qtquant.data.truth import Boxes
 from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.wording import counted, listed
@@ -53,7 +54,7 @@ def _from_voc(files: Mapping[Path, Path], class_names: Mapping[int, str], origin
     findings = []
     if not class_names:
         names = sorted({box.name.casefold() for boxes in objects.values() for box in boxes})
-        are_numbers = all(name.isascii() and name.isdigit() and len(name) < 10 for name in names)
+        are_numbers = are_numerals(names)
         class_names = {int(name): name for name in names} if are_numbers else dict(enumerate(names))
         if len(names) > 1 and not are_numbers:
             text = f"{origin}: the classes count in alphabetical order ({listed(names)}); task.classes gives another"

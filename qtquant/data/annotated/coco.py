@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from qtquant.data.class_names import ClassIndex, read_json
+from qtquant.data.class_names import ClassIndex
 from qtquant.data.images import upright_size
-from qtquant.data.label_table import FileIndex
-from qtquant.data.text import read_text
+from qtquant.data.listing import FileIndex
+from qtquant.data.text import read_json, read_text
 from qtquant.data.truth import Boxes, Standing
 from qtquant.errors import DataError
 from qtquant.wording import listed
@@ -80,7 +80,8 @@ def read_boxes(
     by_image = defaultdict(list)
     for annotation in index.annotations:
         by_image[annotation.image_id].append(annotation)
-    files, boxes = FileIndex([image.as_posix() for image in images]), {}
+    files = FileIndex([image.as_posix() for image in images])
+    boxes = {}
     for entry in index.images:
         if (position := files.find(entry.file_name)) is None:
             continue

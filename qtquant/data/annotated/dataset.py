@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from qtquant.data.annotated import coco, yolo
-from qtquant.data.class_names import find_class_names, read_yaml
+from qtquant.data.class_names import find_class_names
 from qtquant.data.listing import list_files, with_suffix
-from qtquant.data.text import read_text
+from qtquant.data.text import read_text, read_yaml
 from qtquant.errors import DataError
 from qtquant.files import IMAGE_SUFFIXES
 
@@ -183,9 +183,8 @@ def _with_labels(images: Sequence[Path], names_file: Path | None = None) -> Data
         return found
 
     text_files = counterparts([".txt"], beside=True)
-    if all(file.parent == image.parent for image, file in text_files.items()) and not yolo.has_boxes(
-        text_files.values()
-    ):
+    all_lie_beside = all(file.parent == image.parent for image, file in text_files.items())
+    if all_lie_beside and not yolo.has_boxes(text_files.values()):
         # Captions and transcripts lie beside images too.
         text_files = {}
     mask_endings = [ending + suffix for ending in _MASK_ENDINGS for suffix in (".png", *IMAGE_SUFFIXES)]

@@ -10,6 +10,7 @@ from qtquant.data.spreadsheet import to_number
 from qtquant.data.text import read_text
 from qtquant.data.truth import Boxes, Standing
 from qtquant.errors import DataError
+from qtquant.numerics.arrays import Array
 
 _MOST_BYTES = 16 << 20
 # Tools round, and some let a box hang over the edge. Pixels are far larger.
@@ -64,7 +65,7 @@ def _row(values: list[float | None], place: str) -> list[float]:
     return [label, *(centre - size / 2), *(centre + size / 2), Standing.REQUIRED]
 
 
-def _is_outline(numbers: np.ndarray) -> bool:
+def _is_outline(numbers: Array) -> bool:
     """A segmenter's label lists points. After a box come a score, or keypoints that each say if they are visible."""
     has_keypoints = len(numbers) % 3 == 1 and bool(np.isin(numbers[6::3], (0, 1, 2)).all())
     return len(numbers) >= 6 and len(numbers) % 2 == 0 and not has_keypoints

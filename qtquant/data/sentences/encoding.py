@@ -54,7 +54,7 @@ def encoded(raw: RawSamples, model: Model, settings: DataSettings, origin: str, 
     if length is None:
         positions = most_positions(model.main, ports[Part.IDS].tensor.name)
         length = fitting_length(int(survey.lengths.max()), [tokenizer.longest, positions])
-        notes.append(_of_chosen_length(length, ports[Part.IDS]))
+        notes.append(_chosen_length_note(length, ports[Part.IDS]))
     _check_length(length, len(raw.texts[0]), tokenizer, ports[Part.IDS], origin)
     rows = {part: table_rows(model.main, port.tensor.name) for part, port in ports.items()}
     _check_tables(rows, survey, length, tokenizer, origin)
@@ -65,9 +65,9 @@ def encoded(raw: RawSamples, model: Model, settings: DataSettings, origin: str, 
         columns[port.aliases[0]] = Column((len(raw.texts), length), np.dtype(np.int64), read)
     findings = (
         *notes,
-        *_of_cuts(survey.lengths, length, raw, origin),
-        *_of_tokenizer(tokenizer, rows[Part.IDS], ports),
-        *_of_inputs(ports),
+        *_cut_findings(survey.lengths, length, raw, origin),
+        *_tokenizer_findings(tokenizer, rows[Part.IDS], ports),
+        *_guessed_input_findings(ports),
     )
     return replace(raw, columns=columns, findings=(*raw.findings, *findings), files=(tokenizer.path,))
 
@@ -129,13 +129,13 @@ def _check_tables(
         raise DataError(f"{origin}: the model has {positions:,} positions for {length:,} tokens; lower data.shapes")
 
 
-def _of_chosen_length(length: int, ids: Port) -> Finding:
+def _chosen_length_note(length: int, ids: Port) -> Finding:
     key = f"data.shapes.{ids.aliases[0]}"
     text = f"the file will take {length:,} tokens and no other number, going by these sentences; {key} sets another"
     return Finding(Code.TEXT_ASSUMED, text, Subject.setting(key), severity=Severity.NOTE)
 
 
-def _of_cuts(lengths: Array, length: int, raw: RawSamples, origin: str) -> Iterator[Finding]:
+def _cut_findings(lengths: Array, length: int, raw: RawSamples, origin: str) -> Iterator[Finding]:
     if cut := int((lengths > length).sum()):
         text = (
             f"{origin}: {cut:,} of {counted(len(lengths), raw.noun)} {'was' if cut == 1 else 'were'} "
@@ -145,7 +145,7 @@ def _of_cuts(lengths: Array, length: int, raw: RawSamples, origin: str) -> Itera
         yield Finding(Code.CUT_SENTENCES, text, Subject.samples(origin), severity=severity)
 
 
-def _of_tokenizer(tokenizer: Tokenizer, rows: int | None, ports: Mapping[Part, Port]) -> Iterator[Finding]:
+def _tokenizer_findings(tokenizer: Tokenizer, rows: int | None, ports: Mapping[Part, Port]) -> Iterator[Finding]:
     size = tokenizer.vocabulary_size
     if rows and not size - _MOST_SPARE_TOKENS <= rows <= size + _MOST_SPARE_ROWS:
         text = (
@@ -159,7 +159,7 @@ def _of_tokenizer(tokenizer: Tokenizer, rows: int | None, ports: Mapping[Part, P
         yield Finding(Code.TEXT_ASSUMED, text, TOKENIZER_KEY, severity=Severity.NOTE)
 
 
-def _of_inputs(ports: Mapping[Part, Port]) -> Iterator[Finding]:
+def _guessed_input_findings(ports: Mapping[Part, Port]) -> Iterator[Finding]:
     guesses = [f"'{port.aliases[0]}' gets the {part}" for part, port in ports.items() if named_part(port) is None]
     if guesses and len(ports) > 1:
         yield Finding(Code.TEXT_ASSUMED, f"By elimination, {listed(guesses)}.", severity=Severity.NOTE)

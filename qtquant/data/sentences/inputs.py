@@ -80,10 +80,8 @@ def _part_left(matched: dict[Part, Port], rows: int | None) -> Part | None:
     has_mask = Part.MASK in matched or Part.PADDING in matched
     if rows is None and not has_mask:
         return Part.MASK
-    if rows is not None and rows <= MOST_TYPES and Part.TYPES not in matched:
-        return Part.TYPES
     # Some models make the types one-hot, and look nothing up.
-    if rows is None and Part.TYPES not in matched:
+    if (rows is None or rows <= MOST_TYPES) and Part.TYPES not in matched:
         return Part.TYPES
     return None
 

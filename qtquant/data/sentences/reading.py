@@ -45,7 +45,8 @@ def read_sentences(path: Path, wanted: Wanted) -> RawSamples | None:
     header, all_rows = read_header_and_rows(path)
     if not all_rows:
         raise DataError(f"{path}: has no sentences")
-    filled, summaries = filled_columns(all_rows), list[Row]()
+    filled = filled_columns(all_rows)
+    summaries: list[Row] = []
     if len(filled) > 1:
         all_rows, summaries = without_summaries(all_rows)
     of_labels = named_columns(path, header, wanted.settings.label_columns) or label_columns(header, path)[:1]
@@ -65,14 +66,15 @@ def read_sentences(path: Path, wanted: Wanted) -> RawSamples | None:
         text = f"{path}: has no header; {column_name(header, of_labels[0])} is taken for the labels"
         guesses.append(Finding(Code.TEXT_ASSUMED, text, Subject.samples(str(path)), severity=Severity.NOTE))
     labels = labels_from_columns(path, rows, header, of_labels, wanted) if of_labels else Labels()
-    noun, names = Noun.SENTENCE if len(of_text) == 1 else Noun.PAIR, [f"line {row.line}" for row in rows]
+    noun = Noun.SENTENCE if len(of_text) == 1 else Noun.PAIR
+    names = [f"line {row.line}" for row in rows]
     findings = (
         *guesses,
         *labels.findings,
         *unlabelled_findings(names, labels, str(path), Subject.samples(str(path)), noun),
         *summary_findings(path, summaries),
-        *_of_empty_rows(path, all_rows, of_text),
-        *_of_other_columns(path, header, others, has_labels=bool(of_labels)),
+        *_empty_row_findings(path, all_rows, of_text),
+        *_unused_column_findings(path, header, others, has_labels=bool(of_labels)),
     )
     return RawSamples(
         columns={},
@@ -133,13 +135,13 @@ def _holds_classes(rows: Sequence[Row], column: int) -> bool:
     return 2 * len({row.cell(column) for row in rows}) <= len(rows)
 
 
-def _of_empty_rows(path: Path, rows: Sequence[Row], columns: Sequence[int]) -> Iterator[Finding]:
+def _empty_row_findings(path: Path, rows: Sequence[Row], columns: Sequence[int]) -> Iterator[Finding]:
     if lines := [f"line {row.line}" for row in rows if not all(map(row.cell, columns))]:
         text = f"{path}: {counted(len(lines), 'row')} without a sentence, left out: {listed(lines)}"
         yield Finding(Code.UNUSED_SAMPLES, text, Subject.samples(str(path)))
 
 
-def _of_other_columns(path: Path, header: Row, columns: Sequence[int], *, has_labels: bool) -> Iterator[Finding]:
+def _unused_column_findings(path: Path, header: Row, columns: Sequence[int], *, has_labels: bool) -> Iterator[Finding]:
     if columns:
         names = listed(column_name(header, column) for column in columns)
         text = f"{path}: {counted(len(columns), 'column')} left out: {names}"

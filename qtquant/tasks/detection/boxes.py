@@ -49,7 +49,8 @@ def suppressed(candidates: Found, frame: Frame) -> Found:
     likely = np.flatnonzero(candidates.scores > _LEAST_SCORE)
     found = candidates.take(likely[np.argsort(-candidates.scores[likely], kind="stable")])
     found = found._replace(corners=frame.clip(found.corners.astype(float)))
-    is_open, kept = np.ones(len(found.scores), bool), list[int]()
+    is_open = np.ones(len(found.scores), bool)
+    kept: list[int] = []
     while len(kept) < _MOST_BOXES and is_open.any():
         best = int(is_open.argmax())
         kept.append(best)

@@ -97,7 +97,9 @@ class Squash(Enum):
     SOFTMAX = auto()
 
     def of(self, values: Array) -> Array:
-        return values if self is Squash.NONE else sigmoid(values) if self is Squash.SIGMOID else softmax(values)
+        if self is Squash.NONE:
+            return values
+        return sigmoid(values) if self is Squash.SIGMOID else softmax(values)
 
 
 @dataclass(frozen=True, kw_only=True)

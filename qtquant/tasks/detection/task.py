@@ -46,12 +46,15 @@ class Detection(Task[Matches]):
         heads.sort(key=lambda head: -head.confidence)
         if not heads:
             return
-        labelled, values = evidence.all.samples.truth.boxes is not None, [one.values for one in evidence.outputs]
+        labelled = evidence.all.samples.truth.boxes is not None
+        values = [output.values for output in evidence.outputs]
         tasks = [cls(outputs=head.reading.outputs, labelled=labelled, head=head) for head in heads]
         task, works = tasks[0], False
         if labelled and len(tasks) > 1:
             scores = np.nan_to_num([task.score(task.mark(values, values, evidence.few)) for task in tasks])
-            task, works = tasks[int(np.argmax(scores >= scores.max() - _CLEAR_GAIN))], scores.max() > _CLEAR_GAIN
+            # The likeliest of those that score about the best.
+            task = tasks[int(np.argmax(scores >= scores.max() - _CLEAR_GAIN))]
+            works = scores.max() > _CLEAR_GAIN
         # A weak detector is confident of nothing, and its best boxes must do.
         best = max(found.scores.max(initial=0) for found in task.candidates(values))
         task = replace(task, confident=min(_CONFIDENT, float(best) / 2))
@@ -118,9 +121,8 @@ class Detection(Task[Matches]):
         are_named: list[bool] = []
         for found, truth in zip(self.detect(outputs, items), items.boxes or (), strict=True):
             if truth is not None:
-                is_on = (overlaps(found.corners, truth.corners) >= OVERLAPS[0]) & (found.scores >= self.confident)[
-                    :, None
-                ]
+                is_confident = found.scores >= self.confident
+                is_on = (overlaps(found.corners, truth.corners) >= OVERLAPS[0]) & is_confident[:, None]
                 is_named = is_on & (found.classes[:, None] == truth.classes)
                 are_named += is_named.any(0)[is_on.any(0)].tolist()
         return 1 - float(np.mean(are_named)) if len(are_named) >= _FEWEST_OBJECTS else 0.0
