@@ -28,8 +28,8 @@ _CHUNK_BYTES = 4 * 2**20
 # A zip member's local header, which ends with the lengths of the name and of the extra field that follow it.
 _LOCAL_HEADER = struct.Struct("<26xHH")
 # Keras's splits, in order of preference.
-_CALIBRATION_SPLITS = ("train", "test", "val")
-_MEASURING_SPLITS = ("test", "val", "train")
+_CALIBRATION_SPLITS = ("train", "test", "val", "valid")
+_MEASURING_SPLITS = ("test", "val", "valid", "train")
 _LABEL_KEYS = ("y", "labels", "label")
 # What NumPy and zipfile raise on damaged files. NumPy parses a header as Python source.
 _DAMAGE = (

@@ -1,10 +1,12 @@
 """Files that list a model's classes in order."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import dropwhile
 from pathlib import Path
 from unicodedata import normalize
 
+from qtquant.data.spreadsheet import NO_HEADER, Row, filled_columns, is_number, read_rows
 from qtquant.data.text import read_json, read_text, read_yaml
 from qtquant.errors import DataError
 from qtquant.wording import suggestion
@@ -12,17 +14,21 @@ from qtquant.wording import suggestion
 _USUAL_FILES = ("classes.txt", "classes.names", "obj.names", "_darknet.labels", "data.yaml", "dataset.yaml")
 # "0 person", "0: person" and "0,person".
 _NUMBERED = re.compile(r"([0-9]{1,6})(?:\s*[:,;|]\s*|\s+)(.+)")
+# pandas writes whole numbers as 1.0 once a column has had a gap.
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,6}(\.0+)?")
 _HEADING = re.compile(r"((class|label|category|name|id|index)(e?s)?[\s,;:|_]*)+", re.IGNORECASE)
 _SEPARATORS = ",;|\t "
 _MOST_BYTES = 16 << 20
 
 
 def read_class_names(path: Path) -> dict[int, str]:
-    """By class index, from a line for each class, a JSON list or table, or the `names` of a `data.yaml`."""
+    """By class index, from a line or a CSV row for each class, a JSON list or table, or a `data.yaml`."""
     if path.suffix.lower() in (".yaml", ".yml"):
         names = _from_listing(read_yaml(path).get("names"))
     elif path.suffix.lower() == ".json":
         names = _from_listing(read_json(path, _MOST_BYTES))
+    elif path.suffix.lower() in (".csv", ".tsv"):
+        names = _from_numbered_rows(read_rows(path)) or _from_lines(path)
     else:
         names = _from_lines(path)
     if not names:
@@ -75,6 +81,34 @@ def _from_listing(listing: object) -> dict[int, str]:
     return {int(key): name for key, name in listing.items() if re.fullmatch("[0-9]{1,6}", key) and type(name) is str}
 
 
+def _from_numbered_rows(rows: Sequence[Row]) -> dict[int, str]:
+    """Empty unless one column numbers the classes and another names them."""
+    for number_column in filled_columns(rows):
+        cells = list(dropwhile(lambda cell: not is_number(cell), (row.cell(number_column) for row in rows)))
+        if len(cells) < 2 or not all(map(_WHOLE_NUMBER.fullmatch, cells)):
+            continue
+        numbers = [int(float(cell)) for cell in cells]
+        above, body = rows[: -len(cells)], rows[-len(cells) :]
+        others = [column for column in filled_columns(body) if column != number_column]
+        if others and _look_like_indices(numbers):
+            name_column = _name_column(above[-1] if above else NO_HEADER, body[0], others)
+            return {number: row.cell(name_column) for number, row in zip(numbers, body, strict=True)}
+    return {}
+
+
+def _name_column(header: Row, first_row: Row, columns: Sequence[int]) -> int:
+    def merit(column: int) -> tuple[bool, bool, bool]:
+        heading = header.cell(column)
+        return not is_number(first_row.cell(column)), "name" in heading.casefold(), bool(_HEADING.fullmatch(heading))
+
+    return max(columns, key=merit)
+
+
+def _look_like_indices(numbers: Sequence[int]) -> bool:
+    """Numbers of classes differ and start where counting does. "10 euro" and "20 euro" are names."""
+    return len(set(numbers)) == len(numbers) and min(numbers, default=0) <= 1
+
+
 def _from_lines(path: Path) -> dict[int, str]:
     lines = [line.strip(_SEPARATORS + "\xa0") for line in read_text(path, _MOST_BYTES).splitlines()]
     lines = [line for line in lines if line and not line.startswith("# ")]
@@ -84,8 +118,7 @@ def _from_lines(path: Path) -> dict[int, str]:
         lines = re.split(r"\s*[,;|\t]\s*", lines[0])
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     numbers = [int(match[1]) for match in numbered]
-    # "10 euro" and "20 euro" are names, so a numbered list must start where counting does.
-    if len(numbered) == len(lines) == len(set(numbers)) and min(numbers, default=0) <= 1:
+    if len(numbered) == len(lines) and _look_like_indices(numbers):
         return {number: _unquoted(match[2]) for number, match in zip(numbers, numbered, strict=True)}
     return dict(enumerate(map(_unquoted, lines)))
 

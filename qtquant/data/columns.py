@@ -11,7 +11,7 @@ from qtquant.data.spreadsheet import TRUTH_VALUES, Row, filled_columns, is_numbe
 
 # Headings of columns that count or time the rows. pandas leaves its index without one, and reads it back as "Unnamed".
 _BOOKKEEPING = re.compile(
-    r"|unnamed: \d+|(.*[ _-])?(id|index|idx)|row|no\.?|(time|timestamp|datetime|date)([ _(\[].*)?", re.IGNORECASE
+    r"|#|unnamed: \d+|(.*[ _-])?(id|index|idx)|row|no\.?|(time|timestamp|datetime|date)([ _(\[].*)?", re.IGNORECASE
 )
 
 

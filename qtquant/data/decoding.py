@@ -35,7 +35,8 @@ def decode_files(
     origin: Path, paths: Sequence[Path], wanted: Wanted, progress: Progress, *, are_images: bool
 ) -> Decoded:
     """Passes over unreadable files, but raises if all are, or if the readable ones differ in shape."""
-    chosen = choice(len(paths), wanted.settings.max_samples or len(paths)).tolist()
+    count = wanted.settings.max_samples or len(paths)
+    chosen = range(len(paths))[:count] if wanted.in_a_row else choice(len(paths), count).tolist()
     # Around all the threads, since they share the filters.
     with warnings.catch_warnings():
         # Pillow warns of damaged tags in files whose pixels it reads, and raises where it cannot read those.

@@ -1,6 +1,7 @@
 """Samples in a folder: images or `.npy` files, flat, in a subfolder a class, or with boxes or masks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from qtquant.data.annotated.dataset import dataset_in, dataset_of
@@ -10,8 +11,10 @@ from qtquant.data.label_table import labels_from_table
 from qtquant.data.labels import labels_from_folders
 from qtquant.data.listing import list_files, with_suffix
 from qtquant.data.source import Noun, RawSamples, Wanted
+from qtquant.data.splits import SPLIT_NAME, choose_split
 from qtquant.errors import DataError
 from qtquant.files import IMAGE_SUFFIXES, is_layer_report
+from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.progress import Progress
 from qtquant.wording import listed
 
@@ -30,6 +33,11 @@ def read_folder(folder: Path, wanted: Wanted, progress: Progress) -> RawSamples:
         raise DataError(message)
 
     table = _find_label_table(folder, files)
+    if not table and (part := _part_to_read(names, measuring=wanted.measuring)):
+        raw = read_folder(folder / part, wanted, progress)
+        text = f"{folder}: is a split set, of which '{part}' {'measures' if wanted.measuring else 'calibrates'}"
+        note = Finding(Code.UNUSED_SAMPLES, text, Subject.samples(str(folder)), severity=Severity.NOTE)
+        return replace(raw, findings=(note, *raw.findings))
     labels = labels_from_table(table, names, wanted) if table else labels_from_folders(folder, names, wanted)
     decoded = decode_files(folder, [folder / name for name in names], wanted, progress, are_images=bool(image_names))
     return RawSamples(
@@ -48,6 +56,20 @@ def read_folder(folder: Path, wanted: Wanted, progress: Progress) -> RawSamples:
 def read_index(path: Path, wanted: Wanted, progress: Progress) -> RawSamples:
     """The images that a `data.yaml` or a COCO file lists."""
     return read_dataset(path, dataset_of(path, measuring=wanted.measuring), wanted, progress)
+
+
+def _part_to_read(files: Sequence[str], *, measuring: bool) -> str | None:
+    """The subfolder for this role, if the subfolders are splits and no classes."""
+    subfolders = dict.fromkeys(file.partition("/")[0] for file in files)
+    by_split = {}
+    for name in subfolders:
+        if match := SPLIT_NAME.fullmatch(name.lower()):
+            by_split[match[1]] = name
+    # A lone "train" beside other folders is a class, as a "truck" is.
+    if len(by_split) < min(len(subfolders), 2):
+        return None
+    split = choose_split(by_split, measuring=measuring)
+    return by_split[split] if split else None
 
 
 def _find_label_table(folder: Path, files: Sequence[str]) -> Path | None:

@@ -21,6 +21,8 @@ _LABEL_HEADINGS = ("label", "labels", "target", "class", "category", "y")
 _ONE_OF_SEVERAL = re.compile(r"(label|target|class)([ _.-].+|[0-9]+)|y[ _.-]?[0-9]+", re.IGNORECASE)
 # What may part several classes in one cell.
 _CLASS_SEPARATORS = (";", "|", ",", " ")
+# Those of them that one name may hold.
+_WITHIN_NAMES = (",", " ")
 
 
 def is_label_heading(cell: str) -> bool:
@@ -58,19 +60,36 @@ def labels_from_columns(path: Path, rows: Sequence[Row], header: Row, columns: S
     has_label = [any(row.cell(column) for column in columns) for row in rows]
     labelled = [row for row, has in zip(rows, has_label, strict=True) if has]
     if not labelled:
-        text = f"{path}: the column of labels is empty, so the original's answers stand for them"
-        return Labels(findings=(Finding(Code.UNUSABLE_LABELS, text, Subject.samples(str(path))),))
+        return _unusable(path, "the column of labels is empty, so the original's answers stand for them")
     if len(columns) == 1:
         labels = _from_one_column(path, labelled, columns[0], wanted)
     else:
+        columns = _in_class_order(header, columns, wanted)
         labels = labels_from_array(read_numbers(path, labelled, columns), str(path))
         if header.cells:
             labels = replace(labels, class_names=dict(enumerate(map(header.cell, columns))))
     return labels.scattered(np.flatnonzero(has_label), len(rows))
 
 
+def _unusable(path: Path, reason: str) -> Labels:
+    return Labels(findings=(Finding(Code.UNUSABLE_LABELS, f"{path}: {reason}", Subject.samples(str(path))),))
+
+
+def _in_class_order(header: Row, columns: Sequence[int], wanted: Wanted) -> Sequence[int]:
+    """Columns that are headed by the classes count as `task.classes` does, unless the recipe gives their order."""
+    classes = ClassIndex(wanted.class_names)
+    by_class = {classes.find(header.cell(column)): column for column in columns}
+    if wanted.settings.label_columns or set(by_class) != set(range(len(columns))):
+        return columns
+    return [by_class[index] for index in range(len(columns))]
+
+
 def _from_one_column(path: Path, rows: Sequence[Row], column: int, wanted: Wanted) -> Labels:
     cells = [row.cell(column) for row in rows]
+    if all(cell.startswith("[") and cell.endswith("]") for cell in cells) and any("," in cell for cell in cells):
+        # [0, 1] may be two classes or two flags, and ["a", "b"] two classes or the tags of two words.
+        way_out = "write several classes as cat;dog, or give each class a column"
+        return _unusable(path, f"labels such as {cells[0]} are lists, which are not used; {way_out}")
     if several := _several_classes(cells, wanted):
         return several
     words = [row for row in rows if not is_number(row.cell(column))]
@@ -81,12 +100,20 @@ def _from_one_column(path: Path, rows: Sequence[Row], column: int, wanted: Wante
 
 def _several_classes(cells: Sequence[str], wanted: Wanted) -> Labels | None:
     """From cells such as "cat;dog". One name may hold a comma too, so the parts must be the model's classes."""
+    width = wanted.output_sizes[0]
+    classes = ClassIndex(wanted.class_names)
+    whole_cells = set(cells)
+    if all(classes.find(cell) is not None for cell in whole_cells):
+        return None
     for separator in _CLASS_SEPARATORS:
         parts = [list(filter(None, map(str.strip, cell.split(separator)))) for cell in cells]
         names = sorted({name for own in parts for name in own})
         if max(map(len, parts)) < 2 or (separator == "," and all(map(is_number, cells))):
             continue
-        width = wanted.output_sizes[0] if wanted.output_sizes else 0
+        is_guess = not (wanted.class_names or are_numerals(names))
+        if is_guess and separator in _WITHIN_NAMES and len(whole_cells) <= width:
+            # "spam" and "not spam" are two classes, though they have just two words as well.
+            continue
         class_names = wanted.class_names or dict(enumerate(names if len(names) == width else ()))
         numbers = list(map(int if are_numerals(names) else ClassIndex(class_names).find, names))
         if all(number is not None and number < width for number in numbers):

@@ -47,7 +47,7 @@ def _one_row_each(
     """By the file's position. A file may be listed again, with the same label or with none."""
 
     def label(row: Row) -> list[float | str]:
-        return [to_number(cell) or cell for cell in map(row.cell, columns) if cell]
+        return [_comparable(cell) for cell in map(row.cell, columns) if cell]
 
     by_file: dict[int, Row] = {}
     for row, position in zip(rows, positions, strict=True):
@@ -57,6 +57,11 @@ def _one_row_each(
         elif label(row) not in ([], label(earlier)):
             raise DataError(f"{path}: line {row.line} gives '{files[position]}' a second, different label")
     return by_file
+
+
+def _comparable(cell: str) -> float | str:
+    number = to_number(cell)
+    return cell if number is None else number
 
 
 def _file_column(rows: Sequence[Row], file_index: FileIndex) -> int:

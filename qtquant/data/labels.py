@@ -75,9 +75,12 @@ def labels_from_array(values: Array, origin: str) -> Labels:
     if values.dtype.kind not in "fiub":
         text = f"{origin}: the labels are neither numbers nor a name for each sample, so they are not used"
         return Labels(findings=(Finding(Code.UNUSABLE_LABELS, text, Subject.samples(origin)),))
-    if values.ndim == 1 and _are_class_numbers(values):
-        indices = values.astype(np.int64)
-        return Labels(indices, values, spellings={index: str(index) for index in np.unique(indices).tolist()})
+    # NaN is how an array leaves a label empty.
+    known = ~np.isnan(values)
+    if values.ndim == 1 and known.any() and _are_class_numbers(values[known]):
+        indices = np.full(len(values), UNLABELLED, np.int64)
+        indices[known] = values[known]
+        return Labels(indices, values, spellings={index: str(index) for index in np.unique(indices[known]).tolist()})
     return Labels(values.argmax(axis=1) if values.ndim == 2 and _are_one_hot(values) else None, values)
 
 

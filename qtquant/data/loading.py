@@ -22,6 +22,7 @@ from qtquant.data.sentences.reading import is_wordy, read_sentences, with_senten
 from qtquant.data.shapes import shape_pattern
 from qtquant.data.source import IN_MEMORY, RawSamples, Wanted
 from qtquant.data.tables import read_table
+from qtquant.data.text import read_start
 from qtquant.errors import DataError
 from qtquant.files import INDEX_SUFFIXES, JSON_LINES_SUFFIXES
 from qtquant.findings import Code, Finding, Severity, Subject
@@ -39,6 +40,8 @@ DataSource: TypeAlias = str | PathLike[str] | Array | list[Any] | tuple[Array | 
 
 _FEW_SAMPLES = 16
 _SNIFFED_BYTES = 512
+# Of an archive with members, and of an empty one.
+_ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")
 
 
 def load_samples(
@@ -59,7 +62,7 @@ def load_samples(
         raise DataError("the model has no inputs, so it takes no samples")
     origin = str(data) if isinstance(data, str | PathLike) else IN_MEMORY
     pattern = shape_pattern(model.ports[0], model, settings)
-    wanted = Wanted(pattern, _output_sizes(model), settings, classes or {}, measuring)
+    wanted = Wanted(pattern, _output_sizes(model), settings, classes or {}, measuring, in_a_row=is_stateful(model))
     try:
         raw = _read_raw(data, model, wanted, progress)
         if settings.tokenizer or takes_tokens(model):
@@ -79,7 +82,7 @@ def load_samples(
     if not measuring and count < _FEW_SAMPLES:
         text = f"{origin}: only {counted(count, raw.noun)}; ranges from under a hundred or so are unreliable"
         findings.append(Finding(Code.FEW_SAMPLES, text, Subject.samples(origin)))
-    description = f"{counted(count, raw.noun)} from {Path(origin).name}"
+    description = f"{counted(count, raw.noun)} from {Path(origin).absolute().name}"
     if leaves_preprocessing_open(settings) and feeds[0].convention[:2] != (0.0, 1.0):
         description += ", with the mean and std in the model's metadata"
     samples = replace(samples, description=description, findings=tuple(findings))
@@ -123,11 +126,11 @@ def _read_file(path: Path, model: Model, input_names: set[str], wanted: Wanted) 
     suffix = path.suffix.lower()
     if start.startswith(b"\x93NUMPY"):
         return RawSamples({"x": read_npy(path)})
-    if start.startswith(b"PK") and suffix != ".xlsx":
+    if start.startswith(_ZIP_SIGNATURES) and suffix != ".xlsx":
         return read_npz(path, input_names, measuring=wanted.measuring)
-    # UTF-16 text has single zero bytes; pairs of them mark a binary file.
-    is_text = (suffix in (".csv", ".tsv", ".txt", *JSON_LINES_SUFFIXES) or start.isascii()) and b"\0\0" not in start
-    if start and is_text:
+    may_be_text = suffix in (".csv", ".tsv", ".txt", *JSON_LINES_SUFFIXES) or start.isascii()
+    is_binary = "\0\0" in read_start(path)[:_SNIFFED_BYTES]
+    if start and may_be_text and not is_binary:
         return _read_text_file(path, model, wanted)
     raise DataError(f"{path}: is not samples; give an .npz, .npy, .csv, .txt or .jsonl file, or a folder of images")
 
@@ -223,7 +226,7 @@ def _assemble(raw: RawSamples, feeds: list[Feed], model: Model, wanted: Wanted, 
         positions=np.arange(first.invocations),
         shapes={feed.port.tensor.name: feed.layout.shape for feed in feeds},
         source_id="",
-        in_a_row=is_stateful(model),
+        in_a_row=wanted.in_a_row,
         source_labels=labels,
         truth=raw.truth,
         source_frames=raw.frames,

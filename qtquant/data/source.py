@@ -45,6 +45,8 @@ class Wanted:
     class_names: Mapping[int, str]
     # Of a set that is split, the part that measures is read, and not the one that calibrates.
     measuring: bool
+    # The samples are a stateful model's calls, so a limit on their number keeps the first.
+    in_a_row: bool
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,22 @@ def read_rows(path: Path) -> list[Row]:
     start = text[:_SNIFFED_CHARACTERS]
     delimiter = max(DELIMITERS, key=lambda candidate: _delimiter_score(start, candidate))
     try:
-        return _split(text, delimiter)
+        rows = _split(text, delimiter)
     except csv.Error as error:
         raise DataError(f"{path}: is not a CSV table: {error}") from error
+    if '"' in text and any("\n" in cell or "\r" in cell for row in rows for cell in row.cells):
+        _check_quotes(path, text, delimiter)
+    return rows
+
+
+def _check_quotes(path: Path, text: str, delimiter: str) -> None:
+    """A cell of several lines may come from a stray quote, which has then swallowed the rows after it."""
+    last_line = 0
+    try:
+        for row in split_rows(text, delimiter, strict=True):
+            last_line = row.line
+    except csv.Error as error:
+        raise DataError(f"{path}: the row after line {last_line} has a stray quote; remove or close it") from error
 
 
 def filled_columns(rows: Sequence[Row]) -> list[int]:
@@ -82,9 +95,7 @@ def is_number(cell: str) -> bool:
 def read_numbers(path: Path, body: Sequence[Row], columns: Sequence[int]) -> Array:
     cells = [row.cell(column) for row in body for column in columns]
     decimal_mark = _decimal_mark(path, cells)
-    values = []
-    for row in body:
-        values.append([_read_number(path, row, column, decimal_mark) for column in columns])
+    values = [[_read_number(path, row, column, decimal_mark) for column in columns] for row in body]
     return np.array(values, np.float64)
 
 
@@ -134,7 +145,23 @@ def split_rows(text: str, delimiter: str, *, strict: bool = False, quoted: bool 
 
 
 def _split(text: str, delimiter: str) -> list[Row]:
-    return [row for row in split_rows(text, delimiter) if not _REMARK.match(row.cells[0])]
+    rows: list[Row] = []
+    remark = NO_HEADER
+    for row in split_rows(text, delimiter):
+        if _REMARK.match(row.cells[0]):
+            remark = row
+            continue
+        if not rows and _is_header_of(remark, row):
+            first, *others = remark.cells
+            rows.append(Row(remark.line, [first.removeprefix("#").strip() or "#", *others]))
+        rows.append(row)
+    return rows
+
+
+def _is_header_of(remark: Row, row: Row) -> bool:
+    """NumPy writes a header as a remark, and people head a column of row numbers with #."""
+    is_as_wide = remark.filled == len(row.cells) > 1
+    return is_as_wide and not any(map(is_number, remark.cells))
 
 
 def _delimiter_score(text: str, delimiter: str) -> int:

@@ -28,7 +28,8 @@ _SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
 def read_table(path: Path, wanted: Wanted) -> RawSamples:
-    header, body = _header_and_body(path, read_rows(path))
+    rows = read_rows(path)
+    header, body = _header_and_body(path, rows)
     body, summaries = without_summaries(body)
     columns = _columns_for(path, header, body, wanted)
     values = read_numbers(path, body, columns.values)
@@ -36,6 +37,7 @@ def read_table(path: Path, wanted: Wanted) -> RawSamples:
     labels = labels_from_columns(path, body, header, columns.labels, wanted) if columns.labels else Labels()
     findings = (*labels.findings, *unlabelled_findings(names, labels, str(path), subject, Noun.ROW))
     findings += summary_findings(path, summaries)
+    findings += _skipped_row_findings(path, [row for row in rows if header.line < row.line < body[0].line])
     remarks = _remarks(header, columns)
     if remarks:
         severity = Severity.WARNING if columns.left_out else Severity.NOTE
@@ -109,6 +111,15 @@ def summary_findings(path: Path, summaries: Sequence[Row]) -> tuple[Finding, ...
     return (Finding(Code.UNUSED_SAMPLES, text, Subject.samples(str(path))),)
 
 
+def _skipped_row_findings(path: Path, above_samples: Sequence[Row]) -> tuple[Finding, ...]:
+    """Between the header and the first sample, a row of words gives units. One with numbers is a sample with gaps."""
+    lines = listed(f"line {row.line}" for row in above_samples if _count_numbers(row))
+    if not lines:
+        return ()
+    text = f"{path}: left out for having too few numbers: {lines}"
+    return (Finding(Code.UNUSED_SAMPLES, text, Subject.samples(str(path))),)
+
+
 def _label_remark(header: Row, columns: Sequence[int]) -> str:
     names = listed(column_name(header, column) for column in columns)
     return f"{names} {'is' if len(columns) == 1 else 'are'} taken for the labels"
@@ -119,9 +130,12 @@ def _header_and_body(path: Path, rows: list[Row]) -> tuple[Row, list[Row]]:
     if start is None:
         raise DataError(f"{path}: has no rows of numbers")
     if start == 0:
-        return (rows[0], rows[1:]) if _numbers_the_columns(rows[0]) else (NO_HEADER, rows)
-    # A row of units may lie between the headings and the numbers.
-    header = ([row for row in rows[:start] if _has_label_heading(row)] or rows[:start])[-1]
+        return (rows[0], rows[1:]) if len(rows) > 1 and _numbers_the_columns(rows[0]) else (NO_HEADER, rows)
+    # A row of units, or samples with gaps, may lie between the headings and the numbers.
+    above = rows[:start]
+    with_label = [row for row in above if _has_label_heading(row)]
+    of_words = [row for row in above if 2 * row.filled > rows[start].filled and not _count_numbers(row)]
+    header = (with_label or of_words or above)[-1]
     # Files that were joined repeat their header.
     return header, [row for row in rows[start:] if row.cells != header.cells]
 

@@ -128,9 +128,13 @@ class Classification(Task[_Mark]):
         return marks
 
     def _labels(self, items: Items) -> Array:
-        labels = items.classes if self.steps == 1 else items.values
-        assert labels is not None
-        return np.nan_to_num(labels, nan=UNLABELLED).astype(np.int64).reshape(len(items), self.steps)
+        if self.steps == 1:
+            assert items.classes is not None
+            return items.classes.reshape(len(items), 1)
+        assert items.values is not None
+        # A step without a label is NaN, or negative: PyTorch and Hugging Face write −100.
+        labels = np.where(items.values >= 0, items.values, UNLABELLED)
+        return labels.astype(np.int64).reshape(len(items), self.steps)
 
     @property
     def _has_top(self) -> bool:

@@ -147,6 +147,22 @@ def test_bad_labels_that_are_not_needed_or_were_not_given_stop_nothing(tmp_path,
     assert "in pixels" in finding(samples, Code.UNUSABLE_LABELS).text
 
 
+def test_a_bad_first_file_beside_the_images_does_not_hide_the_boxes(tmp_path):
+    folder = tmp_path / "set"
+    trained.save_pictures(folder, [IMAGE] * 2)
+    (folder / "0.txt").write_text("0 5 5 10 10")
+    (folder / "1.txt").write_text("0 .5 .5 .1 .1")
+    with pytest.raises(DataError, match=r"0\.txt: line 1 seems to be in pixels"):
+        _boxes(folder)
+
+
+def test_captions_beside_the_images_are_no_boxes(tmp_path):
+    folder = tmp_path / "set"
+    trained.save_pictures(folder, [IMAGE])
+    (folder / "0.txt").write_text("A dark picture")
+    assert _boxes(folder) is None
+
+
 def test_a_coco_class_may_have_any_name(tmp_path):
     index = _save_coco(tmp_path, [IMAGE], [ROWS]) / "instances.json"
     index.write_text(index.read_text("utf-8").replace(CLASS_NAMES[0], "caption"))
@@ -240,6 +256,10 @@ def test_a_mask_in_colours_is_refused(tmp_path):
         ("a.txt", "cat, hot dog"),
         ("a.txt", "1: hot dog\n0: cat"),
         ("a.csv", "id,name\n0,cat\n1,hot dog"),
+        ("a.csv", '"id","name"\n"0","cat"\n"1","hot dog"'),
+        ("a.csv", "Classes\nindex,mid,display_name\n0,/m/01,cat\n1,/m/02,hot dog"),
+        ("a.csv", "hot dog;1.0\ncat;0.0"),
+        ("a.csv", "name\ncat\nhot dog"),
         ("a.json", '["cat", "hot dog"]'),
         ("a.json", '{"hot dog": 1, "cat": 0}'),
         ("a.json", '{"0": "cat", "1": "hot dog"}'),

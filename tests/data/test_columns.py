@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from qtquant.data import load_samples
 from qtquant.data.labels import UNLABELLED
 from qtquant.errors import DataError
 from qtquant.findings import Code
+from qtquant.recipe import Recipe
 from tests.data.loading import codes, load, model_taking, values_of
 
 PAIRS = model_taking(1, 2)
@@ -32,6 +34,11 @@ def _table(folder, text, model=PAIRS, **settings):
         ("Log;2024\nwho;a;b;label\nal, jr.;5,0;6;1\nbo;7;8,0;0", "'who' (text)"),
         ("id,timestamp_ms,a,b,label\n1,1700,5,6,1\n2,1800,7,8,0", "'timestamp_ms' (an id or a time)"),
         ("a,b,checked,label\n5,6,True,1\n7,8,False,0", "'checked' (true or false)"),
+        ("# a,b,label\n5,6,1\n7,8,0", ""),
+        ("#,a,b,label\n1,5,6,1\n2,7,8,0", "'#' (an id or a time)"),
+        ("PKG,b,label\n5,6,1\n7,8,0", ""),
+        ("a,b,label\n5,6,spam\n7,8,not spam", ""),
+        ('a,b,label,note\n5,6,1,"two\nlines"\n7,8,0,', "'note' (text)"),
         ("a,spare,b,label\n5,,6,1\n7,,8,0", "'spare' (empty)"),
     ],
 )
@@ -65,6 +72,7 @@ def test_numbered_headings_beside_a_named_one_are_no_sample(tmp_path):
         ("a,b,label\n5 kg,6,1\n7 kg,8,0", r"each row is 1, .* left out: 'a' \(text\)"),
         ("a,b,label\n5,6,1\nN/A,8,0\n7,8,0", "line 3, column 1: 'N/A' is not a number"),
         ("a,b,label\n5,6,1\n5,8,?\n7,8,0", r"line 3 has '\?' among numeric labels"),
+        ('a,b,label,note\n5,6,1,"big\n7,8,0,small', "the row after line 1 has a stray quote"),
         ("a,label\n5,1", "'label' is taken for the labels"),
         ("a,label,label\n5,6,1", "several columns are headed 'label'"),
     ],
@@ -81,7 +89,8 @@ def test_empty_labels_are_said_and_are_no_class(tmp_path):
     by_number = _table(tmp_path, "a,b,label\n5,6,1\n5,8,\n7,8,0")
     by_name = _table(tmp_path, "a,b,label\n5,6,dog\n5,8,\n7,8,cat")
     in_array = load((np.eye(3, 2), np.array(["dog", "", "cat"])), PAIRS, measuring=True)
-    for samples in (by_number, by_name, in_array):
+    as_nan = load((np.eye(3, 2), [1, np.nan, 0]), PAIRS, measuring=True)
+    for samples in (by_number, by_name, in_array, as_nan):
         assert (samples.labels.tolist(), codes(samples)) == ([1, UNLABELLED, 0], [Code.UNLABELLED_SAMPLES])
 
 
@@ -90,6 +99,7 @@ def test_empty_labels_are_said_and_are_no_class(tmp_path):
     [
         ("file,y,label\n0.png,7,1\n1.png,8,0", [1, 0]),
         ("file,label\n0.png,\n1.png,3", [UNLABELLED, 3]),
+        ("file,label\n0.png,1\n1.png,0\n1.png,0.0", [1, 0]),
         ("file,note,label\n0.png,dark,\n1.png,fine,", None),
     ],
 )
@@ -100,3 +110,35 @@ def test_the_labels_of_files_follow_the_same_rules(tmp_path, text, labels):
     samples = load(tmp_path, model_taking(1, 2, 2, 1), measuring=True)
     assert (samples.labels if labels is None else samples.labels.tolist()) == labels
     assert bool(samples.findings) == (labels != [1, 0])
+
+
+@pytest.mark.parametrize("last_heading", ["label", "d"])
+def test_first_rows_with_gaps_are_named(tmp_path, last_heading):
+    model = model_taking(1, 3 if last_heading == "label" else 4)
+    samples = _table(tmp_path, f"a,b,c,{last_heading}\n1,,,\n5,6,7,1\n7,8,9,0", model)
+    assert samples.source_names == ["line 3", "line 4"]
+    assert samples.findings[0].text.endswith("too few numbers: line 2")
+
+
+def _flags(samples):
+    return samples.truth.values.read(samples.positions).tolist()
+
+
+@pytest.mark.parametrize("both", ["cat;dog", "cat dog", '"dog, cat"', "0 1"])
+def test_one_cell_may_list_several_classes(tmp_path, both):
+    first, second = ("0", "1") if both == "0 1" else ("cat", "dog")
+    samples = _table(tmp_path, f"a,b,label\n1,2,{both}\n3,4,{first}\n5,6,{second}")
+    assert _flags(samples) == [[1, 1], [1, 0], [0, 1]]
+
+
+def test_labels_written_as_lists_are_no_class_names(tmp_path):
+    samples = _table(tmp_path, 'a,b,label\n5,6,"[0, 1]"\n7,8,[1]')
+    assert (samples.labels, codes(samples)) == (None, [Code.UNUSABLE_LABELS])
+
+
+def test_a_column_for_each_class_counts_by_the_list_of_classes(tmp_path):
+    for index in range(2):
+        Image.new("L", (2, 1), index).save(tmp_path / f"{index}.png")
+    (tmp_path / "labels.csv").write_text("file,Dog,Cat\n0.png,1,0\n1.png,0,1")
+    samples = load_samples(tmp_path, model_taking(1, 1, 2, 1), Recipe().data, classes={0: "cat", 1: "dog"})
+    assert (samples.labels.tolist(), _flags(samples)) == ([1, 0], [[0, 1], [1, 0]])

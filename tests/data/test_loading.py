@@ -10,7 +10,7 @@ from qtquant.data import random_samples
 from qtquant.data.labels import UNLABELLED
 from qtquant.errors import DataError, RecipeError
 from qtquant.findings import Code, Finding, Subject
-from qtquant.graph import DType
+from qtquant.graph import DType, Node, Op
 from qtquant.importers import open_source
 from qtquant.numerics.affine import QuantizationParameters
 from qtquant.recipe import Recipe
@@ -48,6 +48,11 @@ def test_keras_splits_one_hot_labels_and_an_offset(tmp_path):
     )
     assert load(tmp_path / "a.npz").labels.tolist() == LABELS.tolist()
     assert load(tmp_path / "a.npz", measuring=True, label_offset=1).labels.tolist() == [1, 2, 3, 4, 1]
+
+
+def test_a_validation_split_measures(tmp_path):
+    np.savez(tmp_path / "a.npz", X_train=PIXELS, X_valid=PIXELS[:5], y_valid=LABELS[:5])
+    assert load(tmp_path / "a.npz", measuring=True).labels.tolist() == LABELS[:5].tolist()
 
 
 def test_the_content_decides_and_a_folder_of_arrays_works(tmp_path):
@@ -178,13 +183,11 @@ def test_an_image_over_the_limit_is_not_decoded(tmp_path):
 
 def _save_images(folder, names):
     for name, pixels in zip(names, PIXELS, strict=False):
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(folder / name)
 
 
 def test_class_folders_count_as_numbers_or_alphabetically(tmp_path):
-    (tmp_path / "numbers").mkdir()
-    (tmp_path / "words").mkdir()
     _save_images(tmp_path / "numbers", [f"{index}/a.png" for index in range(12)])
     _save_images(tmp_path / "words", ["dog/a.png", "cat/a.png"])
     samples = load(tmp_path / "numbers")
@@ -195,6 +198,29 @@ def test_class_folders_count_as_numbers_or_alphabetically(tmp_path):
     assert samples.labels.tolist() == [1, 2]
     np.testing.assert_array_equal(values_of(samples), PIXELS[[1, 0]])
     assert samples.findings == ()
+
+
+def test_the_parts_of_a_split_set_are_no_classes(tmp_path):
+    _save_images(
+        tmp_path, ["Train/bus/a.png", "Train/train/a.png", "Train/train/b.png", "valid/bus/a.png", "valid/train/a.png"]
+    )
+    calibration, evaluation = load(tmp_path), load(tmp_path, measuring=True)
+    assert (calibration.labels.tolist(), evaluation.labels.tolist()) == ([0, 1, 1], [0, 1])
+    np.testing.assert_array_equal(values_of(evaluation), PIXELS[3:5])
+    assert evaluation.class_names == {0: "bus", 1: "train"}
+    assert [finding.text for finding in evaluation.findings] == [
+        f"{tmp_path}: is a split set, of which 'valid' measures"
+    ]
+
+
+def test_a_limit_keeps_the_first_calls_of_a_stateful_model(tmp_path):
+    net = Net()
+    x = net.input(1, 3)
+    handle = net.op("VAR_HANDLE", dtypes=(DType.RESOURCE,), shape=(), container="", shared_name="state")
+    net.editor.add_node(Node("assign", Op.ASSIGN_VARIABLE, (handle, x), ()))
+    for index in range(10):
+        np.save(tmp_path / f"{index}.npy", np.full(3, index))
+    assert values_of(load(tmp_path, net.model(net.op("ABS", x)), max_samples=3))[:, 0].tolist() == [0, 1, 2]
 
 
 def test_a_surprising_class_order_and_a_file_outside_the_classes_are_named(tmp_path):
@@ -271,6 +297,11 @@ def test_tables_in_unicode(tmp_path, mark, encoding):
     assert values_of(samples).tolist() == [[1, 2, 3], [4, 5, 6]]
     assert samples.labels.tolist() == [1, 0]
     assert samples.class_names == {0: "eau", 1: "öl"}
+
+
+def test_zero_bytes_in_utf_16_make_no_binary_file(tmp_path):
+    (tmp_path / "a.csv").write_text("label,a,b,c\n一,1,2,3\n二,4,5,6\n", "utf-16")
+    assert load(tmp_path / "a.csv", ROWS).class_names == {0: "一", 1: "二"}
 
 
 def test_a_table_in_another_encoding_is_refused(tmp_path):
@@ -378,7 +409,6 @@ def test_sets_know_which_samples_they_share():
 
 
 def test_the_same_samples_keep_the_id_that_projects_store(tmp_path):
-    (tmp_path / "images").mkdir()
     _save_images(tmp_path / "images", ["10/a.png", "2/a.png"])
     (tmp_path / "a.csv").write_text("a,b,c,label\n1,2,3,dog\n4,5,6,cat\n")
     assert load(tmp_path / "images").source_id[:16] == "9f8c98ab369c5e80"

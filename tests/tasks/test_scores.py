@@ -63,6 +63,12 @@ def test_classification(rng):
     _check_weights(task, marks, rng)
 
 
+def test_steps_with_a_negative_label_are_not_scored():
+    scores = np.eye(3)[[[0, 1, 2, 0], [1, 1, 0, 0]]]
+    task = Classification(outputs=(0,), labelled=True, classes=3, steps=4)
+    assert task.score(_marks(task, scores, np.array([[-100, 1, 2, -100], [-100, 1, 2, -100]]))) == 75
+
+
 def test_several_labels(rng):
     labels = rng.integers(2, size=(COUNT, 4))
     scores = (labels + rng.normal(0, 0.4, labels.shape)).clip(0, 1)

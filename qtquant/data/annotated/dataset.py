@@ -1,7 +1,6 @@
 """Which images a set has for one role, and which files label them."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,6 +9,7 @@ from pathlib import Path
 from qtquant.data.annotated import coco, yolo
 from qtquant.data.class_names import find_class_names
 from qtquant.data.listing import list_files, with_suffix
+from qtquant.data.splits import SPLIT_NAME, choose_split
 from qtquant.data.text import read_text, read_yaml
 from qtquant.errors import DataError
 from qtquant.files import IMAGE_SUFFIXES
@@ -18,9 +18,6 @@ _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
 # The surest first.
 _LABEL_FOLDERS = ("masks", "mask", "segmentationclass", "labels", "label", "annotations", "ann", "gt", "ground_truth")
 _MASK_ENDINGS = ("", "_mask", "-mask", "_gt", "_label", "_seg")
-_SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
-_CALIBRATION_SPLITS = ("train", "val", "test")
-_MEASURING_SPLITS = ("val", "test", "train")
 # How far above its images a set may keep its class names.
 _NAMES_DEPTH = 3
 
@@ -118,27 +115,27 @@ def _labels_pixels(folder_name: str) -> bool:
 def _split_of(path: str) -> str:
     """Empty if it names none. An image's split is in its folder's name, and not in its own."""
     path = path.lower()
-    match = _SPLIT.search(path.rpartition("/")[0] if path.endswith(IMAGE_SUFFIXES) else path)
+    match = SPLIT_NAME.search(path.rpartition("/")[0] if path.endswith(IMAGE_SUFFIXES) else path)
     return match[1] if match else ""
 
 
 def _of_one_split(files: Sequence[str], *, measuring: bool) -> Sequence[str]:
     """Of a set that is split, the part for this role."""
     splits = list(map(_split_of, files))
-    for wanted in _MEASURING_SPLITS if measuring else _CALIBRATION_SPLITS:
-        if wanted in splits:
-            return [name for name, split in zip(files, splits, strict=True) if split == wanted]
-    return files
+    chosen = choose_split(splits, measuring=measuring)
+    if chosen is None:
+        return files
+    return [name for name, split in zip(files, splits, strict=True) if split == chosen]
 
 
 def _lists_splits(index: Path) -> bool:
-    return any(_SPLIT.fullmatch(key) for key in read_yaml(index))
+    return any(SPLIT_NAME.fullmatch(key) for key in read_yaml(index))
 
 
 def _from_yaml(index: Path, *, measuring: bool) -> Dataset:
     content = read_yaml(index)
-    entries = {_split_of(key): value for key, value in content.items() if _SPLIT.fullmatch(key) and value}
-    split = next((name for name in (_MEASURING_SPLITS if measuring else _CALIBRATION_SPLITS) if name in entries), None)
+    entries = {_split_of(key): value for key, value in content.items() if SPLIT_NAME.fullmatch(key) and value}
+    split = choose_split(entries, measuring=measuring)
     if split is None:
         raise DataError(f"{index}: names no train, val or test images")
     images = []

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -33,11 +34,12 @@ def read_boxes(path: Path) -> Boxes:
 
 
 def has_boxes(files: Iterable[Path]) -> bool:
-    """Whether the first of these files that holds anything holds boxes."""
-    try:
-        return any(len(read_boxes(file).classes) for file in files)
-    except DataError:
-        return False
+    """Whether any does, so that one bad file does not hide the others."""
+    for file in files:
+        with suppress(DataError):
+            if len(read_boxes(file).classes):
+                return True
+    return False
 
 
 def _cells(line: str) -> list[str]:
