@@ -12,6 +12,7 @@ from qtquant.recipe.layers import rule_names
 from qtquant.wording import counted
 from qtquant.workspace.differences import differing_keys
 from qtquant.workspace.document import Document
+from qtquant.workspace.editing import with_advice, with_device, with_layer_effects
 
 
 class Edits:
@@ -34,19 +35,20 @@ class Edits:
         """Without `nodes`, of the selected layers."""
         document = self._document
         assert document.opened is not None
+        source = document.opened.source.model
         nodes = nodes or document.selected_nodes()
-        if nodes and self.change(lambda: document.with_layer_effects(nodes, effects)):
-            named = set(filter(None, rule_names(nodes, document.opened.source.model)))
+        if nodes and self.change(lambda: with_layer_effects(document.recipe, source, nodes, effects)):
+            named = set(filter(None, rule_names(nodes, source)))
             self._notices.remark(f"Set for {counted(len(named), 'layer')}. Press Run to see the effect.")
 
     def set_device(self, target: str | None, board: str | None) -> None:
         document = self._document
         try:
-            document.set_recipe(document.with_device(target, board))
+            document.set_recipe(with_device(document.recipe, target, board))
         except RecipeError:
-            # Every device runs this preset.
             preset = document.recipe.preset_title
-            if self.change(lambda: document.with_device(target, board, document.with_preset("int8"))):
+            # Every device runs int8.
+            if self.change(lambda: with_device(document.with_preset("int8"), target, board)):
                 self._notices.remark(f"That device cannot run {preset}, so the preset is now int8.")
 
     def apply(self, remedy: Remedy) -> bool:
@@ -65,13 +67,10 @@ class Edits:
     def follow_advice(self, remedy: Remedy) -> None:
         """Applies a finding's remedy, and runs again if there was a run."""
         document, before = self._document, self._document.recipe
-        if not self.change(lambda: document.base_for(remedy).with_remedy(remedy)):
+        if not self.change(lambda: with_advice(before, document.current, remedy)):
             return
-        if (
-            set(differing_keys(document.recipe, before))
-            - document.recipe.remedy_values(remedy).keys()
-            - {"before_tuning", "target"}
-        ):
+        expected = {*document.recipe.remedy_values(remedy), "before_tuning", "target"}
+        if not expected.issuperset(differing_keys(document.recipe, before)):
             self._notices.remark("That was applied to the run's own settings. Undo brings back yours.")
         if self.runs_after(remedy):
             self._run()

@@ -24,9 +24,10 @@ from qtquant.gui.snippets import show_snippets
 from qtquant.gui.theme import Tone
 from qtquant.gui.window import Window
 from qtquant.measure.run import Run
+from qtquant.session import Role
 from qtquant.wording import listed
 from qtquant.workspace import jobs
-from qtquant.workspace.command import command_for
+from qtquant.workspace.command import calibrates_otherwise, command_for
 from qtquant.workspace.document import Document
 from qtquant.workspace.standing import caveat_of
 
@@ -118,7 +119,7 @@ class Exports:
     def _copy_command_of(self, run: Run, dialog: ExportDialog, output: Path) -> None:
         assert run.recipe is not None
         QGuiApplication.clipboard().setText(command_for(replace(self._document.inputs(), recipe=run.recipe), output))
-        if self._document.calibrates_otherwise(run):
+        if calibrates_otherwise(run, self._document.data.get(Role.CALIBRATION)):
             dialog.problem.say("Copied, but it names the present samples. Others calibrated this run.", Tone.WARNING)
         else:
             dialog.problem.say("The command line is on the clipboard.", Tone.GOOD)

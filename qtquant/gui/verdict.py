@@ -23,7 +23,15 @@ from qtquant.wording import capitalized, counted, size_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Suitability, suitability
 from qtquant.workspace.sides import Side
-from qtquant.workspace.standing import caveat_of, flash_bytes, headline, points_text, same_score, score_title
+from qtquant.workspace.standing import (
+    caveat_of,
+    flash_bytes,
+    headline,
+    is_for_other_device,
+    points_text,
+    same_score,
+    score_title,
+)
 from qtquant.workspace.topics import finding_topics, gathered, verdict_topic
 
 
@@ -134,7 +142,9 @@ class VerdictBar(QWidget):
             return "run", "Run the new model"
         if run.is_behind_disk:
             return "reload", "Reload the model"
-        return ("run", "Run for this device") if self._document.is_for_other_device(run) else None
+        if is_for_other_device(run, self._document.recipe):
+            return "run", "Run for this device"
+        return None
 
     def paintEvent(self, event: QPaintEvent) -> None:
         outline = QPainterPath()

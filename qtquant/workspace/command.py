@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from qtquant.measure.run import Run
 from qtquant.recipe.assignments import as_options
 from qtquant.session import Role
 from qtquant.shell import command_text
-from qtquant.workspace.state import Inputs
+from qtquant.workspace.state import DataInfo, Inputs
 
 _DATA_OPTIONS = {Role.CALIBRATION: "--data", Role.EVALUATION: "--eval"}
 
@@ -21,3 +22,12 @@ def command_for(inputs: Inputs, output: Path | None = None) -> str:
     if inputs.source.options.allow_code:
         words.append("--allow-code")
     return command_text(words)
+
+
+def calibrates_otherwise(run: Run, calibration: DataInfo | None) -> bool:
+    """Whether these samples are known not to be those that made the run, so that the command makes another file."""
+    if calibration is None or run.recipe is None or not calibration.checksums:
+        return False
+    # Other preprocessing gives the same samples other checksums.
+    is_read_alike = calibration.settings.model_copy(update={"holdout": run.recipe.data.holdout}) == run.recipe.data
+    return is_read_alike and set(calibration.checksums) != set(run.calibration_checksums)

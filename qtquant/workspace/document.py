@@ -5,24 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from qtquant.errors import RecipeError
 from qtquant.files import FileVersion
-from qtquant.findings import Remedy
 from qtquant.graph import Graph, Model, Node
 from qtquant.measure.matching import counterparts
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run, RunId
 from qtquant.passes.identifiers import PassId
 from qtquant.recipe import Recipe
-from qtquant.recipe.data import USUAL_HOLDOUT
 from qtquant.recipe.device import Budgets
-from qtquant.recipe.layers import rule_names, with_own_rule
-from qtquant.recipe.recipe import SITUATION
 from qtquant.search.sensitivity import Sensitivity
 from qtquant.session import Role
 from qtquant.session.shapes import with_shapes_of
+from qtquant.workspace.editing import for_another_model, with_situation_of
 from qtquant.workspace.history import History
 from qtquant.workspace.sides import Side
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel, Project
@@ -85,13 +81,9 @@ class Document:
             listener()
 
     def open(self, model: OpenedModel, recipe: Recipe | None = None) -> None:
-        self._start(recipe or self._recipe_for_next_model())
+        self._start(recipe or for_another_model(self._kept_recipe))
         self.opened = model
         self._tell(*Change)
-
-    def _recipe_for_next_model(self) -> Recipe:
-        """What was not saved has been discarded. Rules, preprocessing and task belong to the model before."""
-        return self._kept_recipe.untuned().with_values({"layers": [], "data": {"holdout": USUAL_HOLDOUT}, "task": {}})
 
     def restore(self, project: Project, path: Path | None) -> None:
         """Without a `path`, it is work that was never saved."""
@@ -204,20 +196,6 @@ class Document:
         device = self.recipe.device
         return device.budgets() if device.found_board() or not device.board else None
 
-    def calibrates_otherwise(self, run: Run) -> bool:
-        """Whether the open calibration samples are known not to be those that made the run."""
-        info = self.data.get(Role.CALIBRATION)
-        if info is None or run.recipe is None or not info.checksums:
-            return False
-        # Other preprocessing gives the same samples other checksums.
-        is_read_alike = info.settings.model_copy(update={"holdout": run.recipe.data.holdout}) == run.recipe.data
-        return is_read_alike and set(info.checksums) != set(run.calibration_checksums)
-
-    def is_for_other_device(self, run: Run) -> bool:
-        """Whether its verdict is for another target or other budgets than are set now."""
-        own, made_by = self.recipe, run.recipe
-        return made_by is not None and (made_by.target, made_by.device) != (own.target, own.device)
-
     @property
     def recipe(self) -> Recipe:
         return self._history.present
@@ -244,35 +222,8 @@ class Document:
         self._tell(Change.RECIPE)
 
     def with_preset(self, name: str) -> Recipe:
-        """The preset, for the same samples, task and target."""
-        own = self.recipe.to_dict()
-        return Recipe.preset(name).with_values({key: own[key] for key in SITUATION})
-
-    def with_device(self, target: str | None, board: str | None, recipe: Recipe | None = None) -> Recipe:
-        """That recipe, or the present one, without what was set for the device before. A board brings its target."""
-        on_target = (recipe or self.recipe).with_values({"device": {}, "target": target or Recipe().target})
-        return on_target.with_values({"device.board": board}) if board else on_target
-
-    def base_for(self, remedy: Remedy) -> Recipe:
-        """What a remedy applies to: the current run's conversion, for the present samples, task and device.
-
-        One that changes only the samples or the task applies to the present recipe.
-        """
-        run, own = self.current, self.recipe.to_dict()
-        is_of_samples = not remedy.rules and all(key.startswith(("data.", "task.")) for key in remedy.values)
-        if run is None or run.recipe is None or is_of_samples:
-            return self.recipe
-        return run.recipe.with_values({key: own[key] for key in SITUATION})
-
-    def with_layer_effects(self, nodes: Sequence[Node], effects: Mapping[str, Any]) -> Recipe:
-        """Of several nodes, those that a pass made up are passed over, since no rule can name them."""
-        names = dict.fromkeys(filter(None, rule_names(nodes, self._model.source.model)))
-        if nodes and not names:
-            raise RecipeError(f"'{nodes[0].name}' was added by a pass; set the layers around it instead")
-        rules = self.recipe.to_dict()["layers"]
-        for name in names:
-            rules = with_own_rule(rules, name, effects)
-        return self.recipe.with_values({"layers": rules})
+        """The preset, for the same samples, task and device."""
+        return with_situation_of(Recipe.preset(name), self.recipe)
 
     def pair(self) -> tuple[Model | None, Model | None]:
         """The two models to show: around the chosen pass, or else the baseline and the current run."""

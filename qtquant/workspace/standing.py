@@ -4,6 +4,7 @@ from qtquant.findings import MISFED, Code
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade, TaskScore
+from qtquant.recipe import Recipe
 from qtquant.tasks import Metric
 from qtquant.wording import listed
 from qtquant.workspace.document import Document
@@ -17,10 +18,15 @@ def caveat_of(run: Run, document: Document) -> str:
         return "earlier model"
     if document.is_stale(run):
         return "other samples"
-    if run.recipe is None or not document.is_for_other_device(run):
-        return ""
     then, now = run.recipe, document.recipe
+    if then is None or not is_for_other_device(run, now):
+        return ""
     return "other limits" if (then.target, then.device.board) == (now.target, now.device.board) else "other device"
+
+
+def is_for_other_device(run: Run, recipe: Recipe) -> bool:
+    """Whether its verdict is for another target or other budgets than the recipe's."""
+    return run.recipe is not None and (run.recipe.target, run.recipe.device) != (recipe.target, recipe.device)
 
 
 def headline(run: Run, caveat: str = "") -> str:
