@@ -35,7 +35,10 @@ def show_window() -> tuple[QApplication, Window]:
     application.setWindowIcon(QIcon(str(RESOURCES / "icon.svg")))
     window = Window(QSettings())
     # On a small screen the frame would push the bottom out of sight.
-    (window.showMaximized if window.height() >= window.screen().availableSize().height() else window.show)()
+    if window.height() >= window.screen().availableSize().height():
+        window.showMaximized()
+    else:
+        window.show()
     application.processEvents()
     return application, window
 

@@ -5,14 +5,14 @@ from functools import partial
 from typing import NamedTuple
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFontDatabase, QPainter, QPaintEvent
+from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QPlainTextEdit, QPushButton, QWidget
 
 from qtquant.gui import theme
 from qtquant.gui.icons import Icon
 from qtquant.gui.layouts import clear, column, row
 from qtquant.gui.theme import Tone
-from qtquant.gui.widgets import Label, Mark, button, configured, sentence, without_mnemonic
+from qtquant.gui.widgets import Label, Mark, button, code_view, configured, sentence, without_mnemonic
 
 _LONGEST_LINE = 600
 
@@ -31,9 +31,9 @@ class Banner(QWidget):
         self._mark = Mark()
         self.message = Label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.details = configured(QPlainTextEdit(readOnly=True), accessibleName="Details")
-        self.details.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-        self.details.setFixedHeight(120)
+        self.details = configured(
+            code_view("Details"), lineWrapMode=QPlainTextEdit.LineWrapMode.WidgetWidth, fixedHeight=120
+        )
         self._offers = row()
         self.details_button = configured(QPushButton("Details"), checkable=True)
         self.details_button.toggled.connect(self.details.setVisible)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import platformdirs
 from PySide6.QtCore import Qt, QUrl
-from PySide6.QtGui import QDesktopServices, QFontDatabase, QTextCursor
-from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
+from PySide6.QtGui import QDesktopServices, QTextCursor
+from PySide6.QtWidgets import QDialog, QWidget
 
 from qtquant.gui.layouts import column, row
 from qtquant.gui.theme import Tone
-from qtquant.gui.widgets import Label, button, configured
+from qtquant.gui.widgets import Label, button, code_view, configured
 
 
 def log_path() -> Path:
@@ -23,9 +23,7 @@ class LogDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(900, 480)
         path = log_path()
-        self.text = configured(QPlainTextEdit(readOnly=True), accessibleName="Log")
-        self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-        self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
+        self.text = code_view("Log")
         try:
             self.text.setPlainText(path.read_text(encoding="utf-8", errors="replace"))
         except OSError as error:

@@ -17,11 +17,14 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
     unit = ""
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [self._tick_text(value, spacing) for value in values]
+
+    def _tick_text(self, value: float, spacing: float) -> str:
         # Sums of a step come near zero without meeting it.
-        numbers = [
-            f"{value if abs(value) > spacing / 1000 else 0:,.6g}".replace("-", "−", value < 0) for value in values
-        ]
-        return [number + self.unit if number != "0" else number for number in numbers]
+        if abs(value) <= spacing / 1000:
+            return "0"
+        sign = "−" if value < 0 else ""
+        return f"{sign}{abs(value):,.6g}{self.unit}"
 
 
 class Plot(pg.PlotWidget):  # type: ignore[misc]

@@ -21,9 +21,8 @@ def layer_menu(edits: Edits, parent: QWidget) -> QMenu:
     menu.addSeparator()
     other_widths = QMenu("Other widths", menu)
     for bits, title in WEIGHTS.items():
-        (menu if bits in _USUAL_WIDTHS else other_widths).addAction(
-            title, partial(edits.set_layers, {"weight_bits": bits})
-        )
+        place = menu if bits in _USUAL_WIDTHS else other_widths
+        place.addAction(title, partial(edits.set_layers, {"weight_bits": bits}))
     menu.addMenu(other_widths)
     menu.addSeparator()
     menu.addAction("Do not fuse", partial(edits.set_layers, {"fusable": False}))

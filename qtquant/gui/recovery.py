@@ -38,7 +38,7 @@ class Recovery(QObject):
         self._has_failed = False
         # Opening a model hides the offer, which after a launch with a model nobody has seen. It is made once more.
         self._offer_again: Callable[[], None] | None = None
-        document.listen(lambda: self._offer_again and self._offer_again(), Change.SOURCE)
+        document.listen(self._repeat_offer, Change.SOURCE)
         self.timer = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self.timer.timeout.connect(self._keep)
         document.listen(self.timer.start, Change.SOURCE, Change.DATA, Change.RECIPE, Change.RUNS, Change.SAVED)
@@ -62,11 +62,12 @@ class Recovery(QObject):
 
         self._banner.tell(
             f"qtquant did not close properly. It kept your unsaved work on {path.stem}, from {time:%Y-%m-%d %H:%M}.",
-            offers=[
-                Offer("Recover it", accept),
-                Offer("Discard", discard),
-            ],
+            offers=[Offer("Recover it", accept), Offer("Discard", discard)],
         )
+
+    def _repeat_offer(self) -> None:
+        if self._offer_again:
+            self._offer_again()
 
     def _take_over(self, path: Path) -> None:
         """The recovered copy serves until ours is written. It lies as deep, so its relative paths still hold."""

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFontDatabase, QGuiApplication
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPlainTextEdit, QTabWidget, QWidget
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QTabWidget, QWidget
 
 from qtquant.export.snippets import Language
 from qtquant.gui.layouts import column
-from qtquant.gui.widgets import configured
+from qtquant.gui.widgets import code_view, configured
 
 
 def show_snippets(parent: QWidget, first: Language, snippets: Mapping[Language, str]) -> None:
@@ -16,10 +16,7 @@ def show_snippets(parent: QWidget, first: Language, snippets: Mapping[Language, 
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     tabs = QTabWidget()
     for language, code in snippets.items():
-        page = configured(QPlainTextEdit(code, readOnly=True), accessibleName=language.value)
-        page.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-        page.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
-        tabs.addTab(page, language.value)
+        tabs.addTab(code_view(language.value, code), language.value)
     tabs.setCurrentIndex(list(snippets).index(first))
     buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
     buttons.rejected.connect(dialog.reject)

@@ -76,10 +76,8 @@ class VerdictBar(QWidget):
             title, text = "Check the settings", "One of them is not valid. The reason stands above Run."
             self._tone = Tone.WARNING
         elif not document.data:
-            title, text = (
-                "Next, add samples",
-                "100 to 200 of them set the ranges, and show whether it still does its job.",
-            )
+            title = "Next, add samples"
+            text = "100 to 200 of them set the ranges, and show whether it still does its job."
             self._buttons.addWidget(command_button(commands["calibration"], look=Look.PRIMARY))
         elif suitability(document) is Suitability.DOUBTED:
             title, text = "Check the preprocessing", "The samples do not suit the model as they are fed now."

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, QRectF, QSize, Qt
-from PySide6.QtGui import QAction, QColor, QFont, QPainter, QPaintEvent, QStandardItemModel, QWheelEvent
+from PySide6.QtGui import QAction, QColor, QFont, QFontDatabase, QPainter, QPaintEvent, QStandardItemModel, QWheelEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QLabel,
     QListView,
     QMenu,
+    QPlainTextEdit,
     QPushButton,
     QSizePolicy,
     QStyle,
@@ -106,6 +107,14 @@ def caption(text: str = "") -> Label:
     return Label(text.upper(), Tone.QUIET, bold=True, larger=0.85)
 
 
+def code_view(name: str, text: str = "") -> QPlainTextEdit:
+    """Text to read and copy, in a font of fixed width."""
+    view = configured(QPlainTextEdit(text, readOnly=True), accessibleName=name)
+    view.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+    view.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
+    return view
+
+
 class Mark(QWidget):
     """An icon as high as a line of text."""
 
@@ -145,7 +154,9 @@ def button(text: str, action: Callable[[], object], explanation: str = "", look:
 def command_button(action: QAction, text: str = "", look: Look | None = None) -> QPushButton:
     """A button that triggers the action, and is enabled whenever the action is."""
     # Only some versions of Qt take the ellipsis off.
-    own_text = action.iconText().removesuffix("…") + "…" * action.text().endswith("…")
+    own_text = action.iconText().removesuffix("…")
+    if action.text().endswith("…"):
+        own_text += "…"
     widget = button(text or own_text, action.trigger, look=look)
     widget.setToolTip(action.toolTip())
     return enabled_with(widget, action)

@@ -31,8 +31,10 @@ from qtquant.gui.sidebar.sidebar import Sidebar
 from qtquant.gui.turns import Turns
 from qtquant.gui.verdict import VerdictBar
 from qtquant.gui.window import Window
+from qtquant.measure.run import RunId
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change, Document
+from qtquant.workspace.state import OpenedModel
 from qtquant.workspace.store import Store
 
 # How long the workers must have been idle before the store is tidied.
@@ -50,8 +52,8 @@ class Workbench:
         self.turns = Turns(window)
         # The user has agreed to close the window.
         self._leaving = False
-        # The model that is open, and the id of the current run.
-        self._shown: tuple[object, object] = None, None
+        self._shown_model: OpenedModel | None = None
+        self._shown_run_id: RunId | None = None
 
         self._build_actions()
         self.recovery = Recovery(recovery_folder, self.document, self.chores, window.banner)
@@ -136,11 +138,12 @@ class Workbench:
     def _close_what_is_outdated(self) -> None:
         """An open menu is about the run that was current, and a dialog about the model that was open."""
         document = self.document
-        model, run = self._shown
-        self._shown = document.opened, document.current and document.current.id
-        if document.opened is not model or self._shown[1] != run:
+        run_id = document.current.id if document.current else None
+        is_other_model, is_other_run = document.opened is not self._shown_model, run_id != self._shown_run_id
+        self._shown_model, self._shown_run_id = document.opened, run_id
+        if is_other_model or is_other_run:
             self.menus.of_run.hide()
-        if document.opened is not model:
+        if is_other_model:
             for dialog in self.window.findChildren(QDialog):
                 dialog.reject()
 

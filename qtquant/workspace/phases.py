@@ -44,34 +44,31 @@ class Phase(Enum):
 
     def outcome(self, run: Run, original: Side) -> str:
         before, after = operator_count(original.model), operator_count(run.model)
+        became = f"{counted(before, 'operator')} became {after:,}"
         match self:
             case Phase.FUSE:
                 changes = sum(len(record.notes_of(NoteKind.CHANGED)) for record in self.records(run))
-                return (
-                    f"{counted(before, 'operator')} became {after:,}" if after < before else counted(changes, "change")
-                )
+                return became if after < before else counted(changes, "change")
             case Phase.QUANTIZE:
-                added = f"; {counted(before, 'operator')} became {after:,}" if after > before else ""
-                return _widths_text(run) + added
+                return f"{_widths_text(run)}; {became}" if after > before else _widths_text(run)
             case Phase.COMPRESS:
                 changed = [record.pass_id for record in self.records(run) if record.notes_of(NoteKind.CHANGED)]
                 return ", ".join(_PACKAGING[each] for each in changed if each in _PACKAGING) or "nothing to do"
             case Phase.VERIFY:
                 if any(finding.code in (Code.NOT_RUN, Code.RUN_FAILED) for finding in run.findings):
                     return "the file did not run"
-                runtime = (
-                    "LiteRT and on TensorFlow Lite Micro" if run.measurement.device.micro_arena_bytes else "LiteRT"
-                )
-                return f"the file ran on {runtime}"
+                if run.measurement.device.micro_arena_bytes:
+                    return "the file ran on LiteRT and on TensorFlow Lite Micro"
+                return "the file ran on LiteRT"
 
 
 def _widths_text(run: Run) -> str:
-    """Such as "26 layers with 8-bit weights and 2 with 4-bit; 1 operator in float"."""
+    """Such as "26 layers at 8 bits and 2 at 4 bits; 1 operator in float"."""
     widths = Counter(layer.weight_bits for layer in run.layers if layer.weight_bits)
-    parts = [f"{count:,} at {bits} bits" for bits, count in widths.most_common()]
-    if parts:
-        (bits, count), *_ = widths.most_common()
-        parts[0] = f"{counted(count, 'layer')} at {bits} bits"
+    parts: list[str] = []
+    for bits, count in widths.most_common():
+        amount = f"{count:,}" if parts else counted(count, "layer")
+        parts.append(f"{amount} at {bits} bits")
     text = listed(parts) or "no weights"
     in_float = run.measurement.float_operators
     if run.recipe and run.recipe.quantize.computes_in_integers:

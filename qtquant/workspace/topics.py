@@ -144,15 +144,15 @@ def stored_widths(run: Run) -> dict[str, int]:
 
 
 def _of_storage(run: Run) -> Iterator[Topic]:
-    # An NPU's compiler packs the weights in its own way.
     told = {name for finding in run.findings if finding.code is Code.UNPACKED for name in finding.layers}
-    widths = [name for name in stored_widths(run) if name not in told]
-    if run.recipe and not run.recipe.profile.accelerator and widths:
+    layers = [name for name in stored_widths(run) if name not in told]
+    # An NPU's compiler packs the weights in its own way.
+    if run.recipe and not run.recipe.profile.accelerator and layers:
         text = (
-            f"The weights of {counted(len(widths), 'layer')} take more bits in the file than they need, "
+            f"The weights of {counted(len(layers), 'layer')} take more bits in the file than they need, "
             f"because {run.recipe.profile.title} has no kernel for them packed any tighter"
         )
-        yield Topic((text,), layers=tuple(widths))
+        yield Topic((text,), layers=tuple(layers))
 
 
 def _of_flash(run: Run) -> Iterator[Topic]:
