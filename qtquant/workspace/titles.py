@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from pydantic.fields import FieldInfo
+
 from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import value_text
 from qtquant.recipe.recipe import SITUATION
-from qtquant.wording import counted
+from qtquant.wording import counted, size_text
 
 SIZE_KEYS = ("device.flash", "device.ram")
 
@@ -15,12 +17,10 @@ def recipe_title(recipe: Recipe) -> str:
     preset, differences = recipe.nearest_preset()
     changed = [key for key in differences if key.partition(".")[0] not in (*SITUATION, "layers", "before_tuning")]
     parts = [preset]
-    if changed == ["quantize.weight_bits"]:
-        parts = [
-            f"{recipe.quantize.weight_bits}-bit weights"
-            if preset == "int8"
-            else f"{preset}, {recipe.quantize.weight_bits} bits"
-        ]
+    if changed == ["quantize.weight_bits"] and preset == "int8":
+        parts = [f"{recipe.quantize.weight_bits}-bit weights"]
+    elif changed == ["quantize.weight_bits"]:
+        parts.append(f"{recipe.quantize.weight_bits} bits")
     elif len(changed) == 1:
         parts.append(f"{key_title(changed[0]).lower()} {setting_text(differences[changed[0]])}")
     elif changed:
@@ -30,10 +30,19 @@ def recipe_title(recipe: Recipe) -> str:
     return ", ".join(parts)
 
 
-def key_title(key: str) -> str:
+def key_info(key: str) -> FieldInfo:
     section, _, name = key.rpartition(".")
     table = type(Recipe().get(section)) if section else Recipe
-    return table.model_fields[name].title or key
+    return table.model_fields[name]
+
+
+def key_title(key: str) -> str:
+    return key_info(key).title or key
+
+
+def budget_text(size: int) -> str:
+    """As a data sheet has it: "256 KiB", with no decimal for a whole number."""
+    return size_text(size).replace(".0 ", " ")
 
 
 def setting_text(value: Any) -> str:

@@ -201,7 +201,7 @@ def test_an_empty_box_stands_out_from_its_card(qtbot, shade, kind):
     assert max(lightness) - min(lightness) > 80
 
 
-def test_every_page_fits_1280_by_720_and_no_part_opens_as_a_window_of_its_own(ready):
+def test_every_page_fits_1280_by_720_with_no_stray_window_and_run_stays_in_its_place(ready):
     strays = []
     ready.document.listen(lambda: strays.extend(_other_windows(ready)), *Change)
     ready.pick(ready.bench.sidebar.device, "Raspberry Pi Pico")
@@ -212,6 +212,12 @@ def test_every_page_fits_1280_by_720_and_no_part_opens_as_a_window_of_its_own(re
         assert least.width() <= 1280
         assert least.height() <= 720
     assert not strays
+
+    place = ready.bench.sidebar.run_button.pos()
+    for _ in range(6):
+        ready.document.add(ready.document.current)
+    ready.wait()
+    assert ready.bench.sidebar.run_button.pos() == place
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from qtquant.errors import RecipeError
 from qtquant.gui.settings.fields import Field
 from qtquant.recipe import Recipe
 from qtquant.recipe.targets import targets
-from qtquant.wording import size_text
 from qtquant.workspace.document import Change, Document
+from qtquant.workspace.titles import SIZE_KEYS, budget_text, key_info
 
 
 class SettingsEditor(QObject):
@@ -30,10 +30,8 @@ class SettingsEditor(QObject):
 
     def new_field(self, key: str) -> Field:
         """A key may have several."""
-        section, _, name = key.rpartition(".")
-        table = type(self._document.recipe.get(section)) if section else Recipe
         titles = {name: target.title for name, target in targets().items()} if key == "target" else None
-        field = Field(key, table.model_fields[name], self.edit, titles)
+        field = Field(key, key_info(key), self.edit, titles)
         self.fields.append(field)
         self._show(field)
         return field
@@ -60,7 +58,10 @@ class SettingsEditor(QObject):
 
     def undo(self) -> None:
         """An invalid edit never reached the recipe, so it alone is what goes."""
-        (self._document.undo if self.is_valid else self.revert)()
+        if self.is_valid:
+            self._document.undo()
+        else:
+            self.revert()
 
     def revert(self) -> None:
         """Shows the recipe as it is, dropping edits that are not valid."""
@@ -102,10 +103,10 @@ def _of_board(recipe: Recipe, key: str) -> str:
     """What the key comes to if it is left out."""
     board = recipe.device.found_board()
     if board is None:
-        return "no limit" if key in ("device.flash", "device.ram") else "none"
+        return "no limit" if key in SIZE_KEYS else "none"
     values = {
-        "device.flash": size_text(board.flash_for_model).replace(".0 ", " "),
-        "device.ram": size_text(board.ram_for_model).replace(".0 ", " "),
+        "device.flash": budget_text(board.flash_for_model),
+        "device.ram": budget_text(board.ram_for_model),
         "device.core": board.core,
         "device.clock_mhz": f"{board.clock_mhz:g}" if board.clock_mhz else "",
         "device.npu": board.npu,

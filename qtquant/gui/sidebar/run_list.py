@@ -1,7 +1,7 @@
 """The runs, each with how it stands."""
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QPoint, QRectF, QSize, Qt
-from PySide6.QtGui import QColor, QPainter, QResizeEvent
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from qtquant.gui import theme
@@ -14,8 +14,8 @@ from qtquant.workspace.document import Change, Document
 
 _Index = QModelIndex | QPersistentModelIndex
 _ROW_LINES = 1.6
-# The progress of a job floats over the first of these, and must leave Run in sight.
-_FEWEST_ROWS, _MOST_ROWS = 3, 5
+# However many runs there are, so that Run, above the list, stays in its place. A job's progress floats over the list.
+_ROWS = 5
 
 
 class RunList(QListWidget):
@@ -25,6 +25,7 @@ class RunList(QListWidget):
         self.runs: list[Run] = []
         configured(self, accessibleName="Runs", contextMenuPolicy=Qt.ContextMenuPolicy.CustomContextMenu)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setFixedHeight(_ROWS * theme.lines(_ROW_LINES))
         self.setItemDelegate(_RunRow(self, self._document))
         self.currentRowChanged.connect(lambda row: self._document.show(self._document.baseline, self.runs[row]))
         self.itemDoubleClicked.connect(services.commands["rename"].trigger)
@@ -45,7 +46,6 @@ class RunList(QListWidget):
                 self.item(row).setToolTip(tip(f"{run.name}\n{run.verdict.text}"))
                 if run is document.current:
                     self.setCurrentRow(row)
-        self.setFixedHeight(min(max(len(self.runs), _FEWEST_ROWS), _MOST_ROWS) * theme.lines(_ROW_LINES))
         self.viewport().update()
 
     def _show_menu(self, point: QPoint) -> None:
@@ -55,6 +55,13 @@ class RunList(QListWidget):
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         self.scrollTo(self.currentIndex())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if not self.runs:
+            with QPainter(self.viewport()) as painter:
+                painter.setPen(theme.quiet())
+                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignLeft, "None yet")
 
 
 class _RunRow(QStyledItemDelegate):
@@ -74,7 +81,8 @@ class _RunRow(QStyledItemDelegate):
             painter.setBrush(QColor(theme.colours().accent_soft))
             painter.drawRoundedRect(QRectF(option.rect).adjusted(0.5, 0.5, -0.5, -0.5), 5, 5)
         painter.setFont(font())
-        middle, (standing, tone) = Qt.AlignmentFlag.AlignVCenter, standing_of(run, self._document)
+        middle = Qt.AlignmentFlag.AlignVCenter
+        standing, tone = standing_of(run, self._document)
         painter.setPen(tone.colour)
         painter.drawText(area, middle | Qt.AlignmentFlag.AlignRight, standing)
         area.setRight(area.right() - painter.fontMetrics().horizontalAdvance(standing) - 8)

@@ -18,13 +18,13 @@ from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, Mark, caption, command_button, sentence, tip
 from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT
-from qtquant.wording import size_text
 from qtquant.workspace.differences import differing_keys
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import suitability
+from qtquant.workspace.titles import SIZE_KEYS, budget_text
 
 # These have a control of their own, outside the folds.
-_IN_SIGHT = ("data.preprocessing", "device.board", "device.flash", "device.ram")
+_IN_SIGHT = ("data.preprocessing", "device.board", *SIZE_KEYS)
 _SIDE_MARGIN = 14
 _RESERVES = "The rest of the board's flash and RAM is set aside for the runtime and your application."
 
@@ -76,7 +76,7 @@ class Sidebar(QWidget):
     def _device_group(self) -> QLayout:
         self.device = DeviceChoice(self._services)
         budgets, self.budget_line = row(), Label(tone=Tone.QUIET)
-        for key in ("device.flash", "device.ram"):
+        for key in SIZE_KEYS:
             field = self._services.editor.new_field(key)
             field.show_title_inside()
             budgets.addWidget(field.widget, 1)
@@ -124,11 +124,11 @@ class Sidebar(QWidget):
         self.model_line.say(model_line(document))
         self._show_samples()
         self._preset_line.say(self.preset.description)
-        board = document.recipe.device.found_board()
-        whole = (
-            f"of the board's {size_text(board.flash)} and {size_text(board.ram)}".replace(".0 ", " ") if board else ""
-        )
-        self.budget_line.say(whole or "The most that the model may take", explanation=_RESERVES if board else "")
+        if board := document.recipe.device.found_board():
+            whole = f"of the board's {budget_text(board.flash)} and {budget_text(board.ram)}"
+            self.budget_line.say(whole, explanation=_RESERVES)
+        else:
+            self.budget_line.say("The most that the model may take")
         self._show_counts()
         run = document.current
         is_changed = bool(run and run.recipe and differing_keys(document.recipe, run.recipe))
