@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QFileDialog,
     QFormLayout,
     QInputDialog,
+    QLayout,
     QMessageBox,
     QSpinBox,
     QWidget,
@@ -22,6 +23,7 @@ from qtquant.gui.widgets import Label, button, configured
 _Button = QDialogButtonBox.StandardButton
 # The usual side of an image classifier's input.
 _PROPOSED_SIZE = 224
+_FORM_WIDTH = 400
 
 
 def _ask(dialog: QDialog) -> None:
@@ -86,12 +88,23 @@ def choose_file_or_folder(
     _ask(_FileOrFolderDialog(parent, title, start, filters, chosen))
 
 
-def choose_text(parent: QWidget, title: str, text: str, chosen: Callable[[str], None]) -> None:
-    dialog = QInputDialog(parent)
-    dialog.setWindowTitle(title)
-    dialog.setLabelText("Name")
-    dialog.setTextValue(text)
-    dialog.textValueSelected.connect(lambda value: chosen(value.strip() or text))
+def choose_name(
+    parent: QWidget, title: str, name: str, refusal: Callable[[str], str], chosen: Callable[[str], None]
+) -> None:
+    """`refusal` says why a name cannot be taken, or nothing if it can."""
+    dialog = configured(QInputDialog(parent), windowTitle=title, labelText="Name", textValue=name)
+
+    def check(text: str) -> None:
+        # The dialog makes its buttons only when it is laid out.
+        buttons = dialog.findChild(QDialogButtonBox)
+        assert buttons is not None
+        reason = refusal(text.strip())
+        dialog.setLabelText(reason or "Name")
+        buttons.button(_Button.Ok).setEnabled(not reason)
+
+    dialog.textValueChanged.connect(check)
+    dialog.textValueSelected.connect(lambda text: chosen(text.strip()))
+    dialog.resize(_FORM_WIDTH, dialog.sizeHint().height())
     _ask(dialog)
 
 
@@ -113,14 +126,14 @@ def confirm(parent: QWidget, text: str, choices: Mapping[str, Callable[[], objec
 
 
 def ask_form(
-    parent: QWidget, title: str, explanation: str, form: QFormLayout, accepted: Callable[[], None]
+    parent: QWidget, title: str, explanation: str, form: QLayout, accepted: Callable[[], None]
 ) -> QDialogButtonBox:
     dialog = configured(QDialog(parent), windowTitle=title)
     buttons = QDialogButtonBox(_Button.Ok | _Button.Cancel)
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)
     dialog.accepted.connect(accepted)
-    dialog.setMinimumWidth(400)
+    dialog.setMinimumWidth(_FORM_WIDTH)
     dialog.setLayout(column(Label(explanation, wrap=True), form, buttons, margin=18, spacing=12))
     _ask(dialog)
     return buttons

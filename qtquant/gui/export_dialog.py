@@ -1,7 +1,6 @@
 """The one dialog for everything that can be exported."""
 
 import os
-from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -58,16 +57,9 @@ class ExportDialog(QDialog):
     # The path, and what to write there; None for the graph.
     chosen = Signal(Path, object)
     command_wanted = Signal(Path)
+    snippets_wanted = Signal()
 
-    def __init__(
-        self,
-        parent: QWidget,
-        run: Run | None,
-        caveat: str,
-        proposed: Path,
-        sources: list[Path],
-        show_snippets: Callable[[], None],
-    ) -> None:
+    def __init__(self, parent: QWidget, run: Run | None, caveat: str, proposed: Path, sources: list[Path]) -> None:
         """`caveat` says why the run's verdict no longer applies, if it does not. `sources` must not be overwritten."""
         super().__init__(parent)
         configured(self, windowTitle="Export", minimumWidth=theme.lines(44))
@@ -77,14 +69,10 @@ class ExportDialog(QDialog):
         self.problem = Label(tone=Tone.QUIET, wrap=True)
         self.formats = {each: configured(QRadioButton(each.title), enabled=each.can_export(run)) for each in Format}
         self.compiled = QCheckBox("Compile the .tflite for the NPU, with Vela")
-        self.export_button = configured(
-            button(
-                "Export anyway" if run and run.verdict.grade is Grade.BAD else "Export", self._export, look=Look.PRIMARY
-            ),
-            default=True,
-        )
+        title = "Export anyway" if run and run.verdict.grade is Grade.BAD else "Export"
+        self.export_button = configured(button(title, self._export, look=Look.PRIMARY), default=True)
         self.copy_button = button("Copy as command line", self._copy_command, "The command that makes this file")
-        snippets = configured(button("How to call it…", show_snippets), enabled=run is not None)
+        snippets = configured(button("How to call it…", self.snippets_wanted.emit), enabled=run is not None)
 
         path_row = row((self.path, 1), button("Browse…", self._browse))
         buttons = row(self.copy_button, snippets, None, button("Cancel", self.reject), self.export_button)

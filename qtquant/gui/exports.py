@@ -32,6 +32,14 @@ from qtquant.workspace.document import Document
 from qtquant.workspace.standing import caveat_of
 
 
+def _proposed_name(stem: str, run: Run | None) -> str:
+    if run is None:
+        return stem + Format.RECIPE.suffixes[0]
+    word = re.sub(r"\W+", "_", run.given_name or run.title).strip("_")
+    for_board = run.recipe is not None and run.recipe.device.board is not None
+    return f"{stem}_{word}{(Format.FIRMWARE if for_board else Format.MODEL).suffixes[0]}"
+
+
 class Exports:
     def __init__(
         self,
@@ -47,23 +55,17 @@ class Exports:
 
     def ask(self) -> None:
         document, run = self._document, self._document.current
-        if run is None:
-            name = document.stem + Format.RECIPE.suffixes[0]
-        else:
-            word = re.sub(r"\W+", "_", run.given_name or run.title).strip("_")
-            for_board = run.recipe is not None and run.recipe.device.board is not None
-            name = f"{document.stem}_{word}{(Format.FIRMWARE if for_board else Format.MODEL).suffixes[0]}"
         dialog = ExportDialog(
             self._window,
             run,
             caveat_of(run, document) if run else "",
-            self._window.folder / name,
+            self._window.folder / _proposed_name(document.stem, run),
             document.input_paths(),
-            self.show_snippets,
         )
         dialog.chosen.connect(partial(self._export, run))
         if run:
             dialog.command_wanted.connect(partial(self._copy_command_of, run, dialog))
+            dialog.snippets_wanted.connect(partial(self._show_snippets_of, run))
         dialog.open()
 
     def _export(self, run: Run | None, path: Path, content: Content | None) -> None:
@@ -80,7 +82,8 @@ class Exports:
         """As the Graph page shows it, or from another page, the result with nothing folded."""
         assert self._document.opened is not None
         source = self._document.opened.source.model
-        model, encode = run.model if run else source, png_of if path.suffix.lower() == ".png" else svg_of
+        model = run.model if run else source
+        encode = png_of if path.suffix.lower() == ".png" else svg_of
 
         def write(layout: Layout) -> None:
             self._write(path, encode(Picture(model.main, layout, folded=(), unfolded=())))
@@ -119,14 +122,20 @@ class Exports:
     def _copy_command_of(self, run: Run, dialog: ExportDialog, output: Path) -> None:
         assert run.recipe is not None
         QGuiApplication.clipboard().setText(command_for(replace(self._document.inputs(), recipe=run.recipe), output))
-        if calibrates_otherwise(run, self._document.data.get(Role.CALIBRATION)):
+        if run.is_of_earlier_model or run.is_behind_disk:
+            dialog.problem.say(
+                "Copied, but it converts the present model. This run is of an earlier one.", Tone.WARNING
+            )
+        elif calibrates_otherwise(run, self._document.data.get(Role.CALIBRATION)):
             dialog.problem.say("Copied, but it names the present samples. Others calibrated this run.", Tone.WARNING)
         else:
             dialog.problem.say("The command line is on the clipboard.", Tone.GOOD)
 
     def show_snippets(self) -> None:
-        run = self._document.current
-        assert run is not None
+        assert self._document.current is not None
+        self._show_snippets_of(self._document.current)
+
+    def _show_snippets_of(self, run: Run) -> None:
         first = Language.for_target((run.recipe or self._document.recipe).profile)
 
         def show(snippets: dict[Language, str]) -> None:

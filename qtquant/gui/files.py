@@ -1,7 +1,9 @@
 """Opening and saving, as the user asks for them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from qtquant.bundled import Example
 from qtquant.data.sentences.inputs import takes_tokens
@@ -24,9 +26,11 @@ from qtquant.wording import listed
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
 from qtquant.workspace.project.archive import SUFFIX, is_project
-from qtquant.workspace.project.opening import open_project
+from qtquant.workspace.project.opening import missing_file, open_project
 from qtquant.workspace.project.saving import save_project
 from qtquant.workspace.state import OpenedModel, Project
+
+T = TypeVar("T")
 
 
 class Files:
@@ -86,8 +90,6 @@ class Files:
     ) -> None:
         def opened(result: OpenedModel | Project) -> None:
             self._window.remember(path)
-            all_samples = list(samples) or self._waiting_samples
-            self._waiting_samples = []
             if isinstance(result, Project):
                 self._restore(result, path)
             else:
@@ -96,81 +98,88 @@ class Files:
                 self.import_recipe(recipe)
             if tokenizer:
                 self._sample_sets.use_tokenizer(tokenizer)
-            if all_samples:
-                self._sample_sets.add_dropped(all_samples)
-            elif isinstance(result, OpenedModel):
+            if isinstance(result, OpenedModel) and not (samples or self._waiting_samples):
                 self._ask_for_open_sizes(result.source)
+            self._read_samples(samples)
 
-        self.if_nothing_is_lost(lambda: self._read(path, opened))
+        job: Callable[..., OpenedModel | Project] = open_project if is_project(path) else jobs.open_model
+        self.if_nothing_is_lost(lambda: self._read(job, path, opened))
 
     def reload(self) -> None:
         """For a model that was trained again."""
         document = self._document
         assert document.opened is not None
 
-        def opened(model: OpenedModel | Project) -> None:
-            assert isinstance(model, OpenedModel)
-            paths = {role: info.version.path for role, info in document.data.items()}
+        def opened(model: OpenedModel) -> None:
             document.reload(model)
-            self._sample_sets.add_all({role: path for role, path in paths.items() if path.exists()})
+            self._notices.show([missing_file(path) for path in document.inputs().data.values() if not path.exists()])
+            self._read_samples()
 
-        self._read(document.opened.path, opened)
+        self._read(jobs.open_model, document.opened.path, opened)
 
     def open_example(self, example: Example) -> None:
-        def opened(model: OpenedModel | Project) -> None:
-            assert isinstance(model, OpenedModel)
+        def opened(model: OpenedModel) -> None:
             holdout = 0.0 if example.evaluation else USUAL_HOLDOUT
             self._document.open(model, Recipe().with_values({"data.holdout": holdout, **example.settings}))
             sets = zip(Role, filter(None, (example.calibration, example.evaluation)), strict=False)
             self._sample_sets.add_all(dict(sets), then=self._run)
 
-        self.if_nothing_is_lost(lambda: self._read(example.model, opened))
+        self.if_nothing_is_lost(lambda: self._read(jobs.open_model, example.model, opened))
 
     def recover(self, path: Path, then: Callable[[], None]) -> None:
         """Opens a project as work that has yet to be saved."""
 
-        def opened(project: OpenedModel | Project) -> None:
-            assert isinstance(project, Project)
+        def opened(project: Project) -> None:
             self._restore(project, None)
+            self._read_samples()
             then()
 
-        self.if_nothing_is_lost(lambda: self._read(path, opened))
+        self.if_nothing_is_lost(lambda: self._read(open_project, path, opened))
 
     def _make_way(self) -> None:
         """Before opening, and again after it, since what was asked for meanwhile is of the old model too."""
         self._window.banner.hide()
         self._runner.abandon()
 
-    def _read(self, path: Path, opened: Callable[[OpenedModel | Project], None], *, allow_code: bool = False) -> None:
+    def _read(
+        self, job: Callable[..., T], path: Path, opened: Callable[[T], None], *, allow_code: bool = False
+    ) -> None:
         def failed(error: QtquantError) -> None:
-            trust = Offer("Trust this file and open it", lambda: self._read(path, opened, allow_code=True))
-            self._notices.fail(error, *([trust] if error.finding.code is Code.UNTRUSTED_CODE else []))
+            if error.finding.code is Code.UNTRUSTED_CODE:
+                trust = partial(self._read, job, path, opened, allow_code=True)
+                self._notices.fail(error, Offer("Trust this file and open it", trust))
+            else:
+                self._notices.fail(error)
 
-        def done(result: OpenedModel | Project) -> None:
+        def done(result: T) -> None:
             self._make_way()
             opened(result)
 
         self._make_way()
-        job = open_project if is_project(path) else jobs.open_model
         self._runner.submit(job, path, allow_code, done=done, failed=failed, key=jobs.open_model)
+
+    def _read_samples(self, dropped: Sequence[Path] = ()) -> None:
+        """Those that the document names, with those that came with its model, or else before it."""
+        self._sample_sets.read_named(dropped or self._waiting_samples)
+        self._waiting_samples = []
 
     def _ask_for_open_sizes(self, source: Source) -> None:
         model, settings = source.interface, self._document.recipe.data
         patterns = {port.aliases[0]: shape_pattern(port, model, settings) for port in model.ports}
         unknown = {name: pattern for name, pattern in patterns.items() if -1 in pattern}
         # Sentences settle their own length, for all inputs at once.
-        if unknown and not takes_tokens(model):
-            dialogs.choose_shapes(
-                self._window,
-                unknown,
-                {port.aliases[0]: port.tensor.shape for port in model.ports if not open_inputs(source.model.main)},
-                lambda shapes: self._edits.set_values({"data.shapes": shapes}),
-            )
+        if not unknown or takes_tokens(model):
+            return
+        examples = {}
+        if not open_inputs(source.model.main):
+            examples = {port.aliases[0]: port.tensor.shape for port in model.ports}
+        dialogs.choose_shapes(
+            self._window, unknown, examples, lambda shapes: self._edits.set_values({"data.shapes": shapes})
+        )
 
     def _restore(self, project: Project, path: Path | None) -> None:
         self._document.restore(project, path)
         self._notices.show(project.findings)
-        self._sample_sets.add_all({role: data.path for role, data in project.data.items() if data.path.exists()})
 
     def save(self, *, rename: bool = False, then_leave: Callable[[], object] | None = None) -> None:
         document = self._document

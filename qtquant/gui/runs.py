@@ -18,6 +18,7 @@ from qtquant.search.sensitivity import Sensitivity
 from qtquant.wording import counted
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Document
+from qtquant.workspace.naming import name_refusal
 
 
 class Runs:
@@ -32,7 +33,6 @@ class Runs:
     ) -> None:
         self._window, self._document, self._runner = window, document, runner
         self._notices, self._read_samples_again = notices, read_samples_again
-        self._tell = window.banner.tell
 
     @property
     def must_wait(self) -> bool:
@@ -63,7 +63,7 @@ class Runs:
 
         def skip(name: str, error: QtquantError) -> None:
             skipped.append(f"{name} was skipped: {error}")
-            self._tell("\n".join(skipped))
+            self._window.banner.tell("\n".join(skipped))
 
         for name in PRESETS:
             try:
@@ -84,7 +84,7 @@ class Runs:
         try:
             choose_limits(self._window, document.recipe, known, self.tune)
         except RecipeError as error:
-            self._tell(str(error))
+            self._notices.fail(error)
 
     def tune(self, limits: Limits) -> None:
         def tuned(run: Run) -> None:
@@ -111,8 +111,14 @@ class Runs:
         dialogs.confirm(self._window, text, {"Delete": lambda: self._document.delete(*runs)}, careful=True)
 
     def rename(self) -> None:
-        run = self._current()
-        dialogs.choose_text(self._window, "Rename the run", run.name, partial(self._document.rename, run))
+        document, run = self._document, self._current()
+        dialogs.choose_name(
+            self._window,
+            "Rename the run",
+            run.name,
+            refusal=lambda name: name_refusal(run, name, document.runs),
+            chosen=partial(document.rename, run),
+        )
 
     def delete(self) -> None:
         run = self._current()

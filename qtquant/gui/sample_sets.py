@@ -1,9 +1,10 @@
 """Adding samples, and reading them again when their settings change."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from qtquant.errors import QtquantError
 from qtquant.files import INDEX_SUFFIXES, JSON_LINES_SUFFIXES
@@ -38,6 +39,13 @@ def _is_of_tokenizer(error: QtquantError) -> bool:
     return error.finding.code in (Code.NO_TOKENIZER, Code.BAD_TOKENIZER)
 
 
+class _WaitingText(NamedTuple):
+    """Samples of text that wait for another tokenizer."""
+
+    add_again: Callable[[], None]
+    failed_tokenizer: str | None
+
+
 class SampleSets:
     def __init__(
         self,
@@ -51,8 +59,7 @@ class SampleSets:
     ) -> None:
         self._window, self._document, self._runner, self._notices = window, document, runner, notices
         self._edits, self._changed = edits, changed
-        # For text that waits for another tokenizer: how to add it again, and the tokenizer that failed.
-        self._waiting: tuple[Callable[[], None], str | None] | None = None
+        self._waiting: _WaitingText | None = None
         document.listen(self._stop_waiting, Change.SOURCE)
         document.listen(self._follow_settings, Change.RECIPE)
 
@@ -78,17 +85,28 @@ class SampleSets:
             self._edits.set_values({"data.tokenizer": tokenizer})
         elif self._waiting:
             # The file may have been mended.
-            self._waiting[0]()
+            self._waiting.add_again()
         elif self._document.data:
             self.read_again()
 
     def _stop_waiting(self) -> None:
         self._waiting = None
 
-    def add_dropped(self, paths: list[Path]) -> None:
+    def add_dropped(self, paths: Sequence[Path]) -> None:
+        self.add_all(self._by_role(paths))
+
+    def read_named(self, dropped: Sequence[Path]) -> None:
+        """The sets that a document names when it has just been opened. A dropped set takes the place of one."""
+        self.add_all(self._on_disk() | self._by_role(dropped))
+
+    def _on_disk(self) -> dict[Role, Path]:
+        return {role: path for role, path in self._document.inputs().data.items() if path.exists()}
+
+    def _by_role(self, dropped: Sequence[Path]) -> dict[Role, Path]:
         """One set calibrates, unless one already does. Of two, the first does."""
-        has_one = len(paths) == 1 and Role.CALIBRATION in self._document.data
-        self.add_all(dict(zip([Role.EVALUATION] if has_one else Role, paths, strict=False)))
+        if len(dropped) == 1 and Role.CALIBRATION in self._on_disk():
+            return {Role.EVALUATION: dropped[0]}
+        return dict(zip(Role, dropped, strict=False))
 
     def add_all(self, data: Mapping[Role, Path], then: Callable[[], None] | None = None) -> None:
         """One set after another, so that a failure ends it."""
@@ -110,7 +128,7 @@ class SampleSets:
 
         def failed(error: QtquantError) -> None:
             if _is_of_tokenizer(error):
-                self._waiting = partial(self.add, role, path, then), inputs.recipe.data.tokenizer
+                self._waiting = _WaitingText(partial(self.add, role, path, then), inputs.recipe.data.tokenizer)
             self._runner.failed.emit(error)
 
         self._stop_waiting()
@@ -128,8 +146,8 @@ class SampleSets:
         self._notices.clear_error()
 
     def _follow_settings(self) -> None:
-        if self._waiting and self._waiting[1] != self._document.recipe.data.tokenizer:
-            self._waiting[0]()
+        if self._waiting and self._waiting.failed_tokenizer != self._document.recipe.data.tokenizer:
+            self._waiting.add_again()
         elif not all(info.is_read_with(self._document.recipe) for info in self._document.data.values()):
             self._window.banner.hide()
             self.read_again()

@@ -6,7 +6,7 @@ from qtquant.measure.figures import DEVICE_TIME, RAM, SCORES, SIZE, available_fi
 from qtquant.measure.run import Run
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import LayerRule, rules_for
-from qtquant.wording import size_text
+from qtquant.wording import counted, size_text
 from qtquant.workspace.titles import SIZE_KEYS, key_title, setting_text
 
 
@@ -54,11 +54,32 @@ def _effects_by_subject(recipe: Recipe) -> dict[str, Any]:
 
 
 def figure_differences(left: Run, right: Run) -> list[Difference]:
-    found = []
+    """Led by what would explain them though no recipe has it: another model, or other calibration samples."""
+    found = _input_differences(left, right)
     for figure in available_figures((*SCORES, SIZE, RAM, DEVICE_TIME), [left.measurement, right.measurement]):
         before, after = figure.text(left.measurement), figure.text(right.measurement)
         if before != after:
             found.append(Difference(figure.title, before, after, is_effect=True))
+    return found
+
+
+def _input_differences(left: Run, right: Run) -> list[Difference]:
+    found = []
+    if left.is_of_earlier_model != right.is_of_earlier_model:
+        left_model, right_model = ("earlier" if run.is_of_earlier_model else "present" for run in (left, right))
+        found.append(Difference("Model", left_model, right_model))
+    if left.recipe is None or right.recipe is None:
+        return found
+
+    before, after = left.calibration_checksums, right.calibration_checksums
+    # Other preprocessing gives the same samples other checksums.
+    if before and after and left.recipe.data == right.recipe.data and set(before) != set(after):
+        found.append(Difference("Calibration samples", f"{len(before):,}", counted(len(after), "other")))
+    # A run does not say which earlier model it is of, but the same model would have given the same file.
+    is_made_alike = left.recipe == right.recipe and before == after
+    are_both_earlier = left.is_of_earlier_model and right.is_of_earlier_model
+    if are_both_earlier and is_made_alike and left.file.content != right.file.content:
+        found.append(Difference("Model", "earlier", "another"))
     return found
 
 

@@ -20,6 +20,7 @@ from qtquant.session import Role
 from qtquant.session.shapes import with_shapes_of
 from qtquant.workspace.editing import for_another_model, with_situation_of
 from qtquant.workspace.history import History
+from qtquant.workspace.naming import renamed
 from qtquant.workspace.sides import Side
 from qtquant.workspace.state import DataInfo, Inputs, OpenedModel, Project
 
@@ -101,12 +102,11 @@ class Document:
 
     def reload(self, model: OpenedModel) -> None:
         """The same file, opened anew. The settings and the runs stay, and the samples have yet to be read again."""
-        project, history, path, saved = self.project(), self._history, self.path, self._saved
-        runs = project.runs
-        if model.version != project.model.version:
-            runs = tuple(run.of_earlier_model(model.path.name) for run in runs)
+        project = self.project()
+        kept = self._history, self._last_id, self.path, self._saved
+        runs = tuple(model.take_over(run, project.model.version) for run in project.runs)
         self.restore(replace(project, model=model, runs=runs), None)
-        self._history, self.path, self._saved = history, path, saved
+        self._history, self._last_id, self.path, self._saved = kept
         self._tell(Change.RECIPE, Change.SAVED)
 
     @property
@@ -278,7 +278,7 @@ class Document:
 
     def rename(self, run: Run, name: str) -> None:
         if old := self._run_with(run.id):
-            self._put(replace(old, given_name=name))
+            self._put(renamed(old, name))
 
     def pin(self, run: Run, *, pinned: bool) -> None:
         if old := self._run_with(run.id):

@@ -1,13 +1,13 @@
 """The values that pass between the window and its worker."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from qtquant.data.labels import UNLABELLED
 from qtquant.data.samples import Preprocessing
 from qtquant.files import FileVersion
-from qtquant.findings import Finding
+from qtquant.findings import Code, Finding
 from qtquant.importers import Source
 from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run, RunId
@@ -29,6 +29,13 @@ class OpenedModel:
     @property
     def path(self) -> Path:
         return self.version.path
+
+    def take_over(self, run: Run, made_from: FileVersion) -> Run:
+        """A run of that version of the file, as it stands now that the file has been opened anew."""
+        if run.is_behind_disk:
+            findings = tuple(finding for finding in run.input_findings if finding.code is not Code.FILE_CHANGED)
+            run = replace(run, input_findings=findings)
+        return run if made_from == self.version else run.of_earlier_model(self.path.name)
 
 
 @dataclass(frozen=True)

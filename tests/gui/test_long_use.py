@@ -92,6 +92,13 @@ def test_what_is_asked_for_while_another_model_opens_does_not_reach_it(ready, fi
     assert (ready.document.opened.path.name, ready.document.path) == ("other.tflite", None)
     assert [info.version.path.name for info in ready.document.data.values()] == ["images"]
 
+    # Samples that come with a project take the place of its own.
+    ready.drop(tmp_path / "first.qtquant", shutil.copy(files.evaluation, tmp_path / "new.npz"))
+    ready.answer("Discard")
+    ready.wait()
+    sets = [(info.version.path.name, info.count) for info in ready.document.data.values()]
+    assert sets == [("calibration.npz", 96), ("new.npz", 96)]
+
 
 def test_samples_that_wait_behind_a_run_survive_a_change_of_the_data_settings(ready, files, tmp_path):
     shutil.copy(files.evaluation, tmp_path / "new.npz")

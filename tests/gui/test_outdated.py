@@ -4,16 +4,13 @@ import gc
 import weakref
 
 import numpy as np
-from PySide6.QtGui import QFontMetricsF
 from PySide6.QtWidgets import QApplication
 
 import qtquant
 from qtquant.findings import Remedy
-from qtquant.gui.elision import elided_name
 from qtquant.gui.export_dialog import ExportDialog
 from qtquant.gui.page import Page
-from qtquant.recipe import Recipe
-from qtquant.workspace.differences import setting_differences
+from qtquant.session import Role
 from tests.nets import save, small_cnn
 
 
@@ -49,18 +46,31 @@ def test_a_model_that_was_trained_again_is_reloaded_with_the_samples_settings_an
     user.wait()
     assert [run.is_of_earlier_model for run in user.document.runs] == [True, True]
     assert user.document.can_undo
+    user.shortcut("e")
+    dialog = user.dialog(ExportDialog)
+    user.click(dialog.copy_button)
+    assert "This run is of an earlier one" in dialog.problem.text()
+    dialog.reject()
+
     user.click(user.buttons(user.bench.verdict)["Run the new model"])
     user.wait()
     expected = qtquant.convert(path, first.recipe, data=samples)
     assert user.document.current.file.content == expected.content != first.file.content
     assert "earlier" not in user.bench.verdict.headline.text()
 
+    samples.unlink()
+    user.bench.commands["reload"].trigger()
+    user.drop(files.calibration)
+    user.wait()
+    assert "samples.npy is missing" in user.window.banner.message.text()
+    assert user.document.inputs().data == {Role.CALIBRATION: files.calibration}
+
 
 def test_answers_on_other_samples_are_not_listed_beside_these(ready, files, tmp_path):
     ready.run("int8-fast")
     page = ready.show("Samples")
     np.save(tmp_path / "other.npy", np.load(files.evaluation)["x"][::-1] * 0.9)
-    ready.bench.sample_sets.add(list(ready.document.data)[1], tmp_path / "other.npy", then=lambda: None)
+    ready.bench.sample_sets.add(Role.EVALUATION, tmp_path / "other.npy", then=lambda: None)
     ready.wait()
     assert page.table.titles == ["Sample"]
     assert ready.bench.verdict.headline.text().endswith("(other samples)")
@@ -114,26 +124,8 @@ def test_a_dialog_does_not_outlive_its_model(user, files):
     assert QApplication.activeModalWidget() is None
 
 
-def test_a_layers_two_rules_both_count_among_the_differences():
-    left, right = (
-        Recipe(layers=[{"match": "a", "weight_bits": bits, "tuned": True}, {"match": "a", "precision": "int16"}])
-        for bits in (4, 2)
-    )
-    (difference,) = setting_differences(left, right)
-    assert difference[:3] == ("a", "precision int16, weight bits 4", "precision int16, weight bits 2")
-
-
 def test_undo_reaches_the_settings_from_a_field_in_which_nothing_is_being_typed(ready):
     ready.type_setting("device.flash", "1000")
     ready.field("device.flash").setFocus()
     ready.shortcut("z")
     assert ready.document.recipe.device.flash is None
-
-
-def test_a_shortened_name_keeps_the_number_that_tells_it_from_its_neighbours(qapp):
-    metrics = QFontMetricsF(qapp.font())
-    width = metrics.horizontalAdvance("n" * 10)
-    names = [f"Conv2d_{number}_{kind}" for number in range(1, 14) for kind in ("depthwise", "pointwise")]
-    shortened = {elided_name(name, metrics, width) for name in names}
-    assert len(shortened) == len(names)
-    assert max(map(metrics.horizontalAdvance, shortened)) <= width

@@ -7,13 +7,7 @@ import numpy as np
 import psutil
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import (
-    QComboBox,
-    QDialog,
-    QLabel,
-    QLineEdit,
-    QSpinBox,
-)
+from PySide6.QtWidgets import QComboBox, QDialog, QLabel, QLineEdit, QSpinBox
 
 from qtquant.backends.interpreter import Interpreter
 from qtquant.findings import Code
@@ -97,9 +91,7 @@ def _contents(document):
 
 def test_the_worst_layer_is_mended_and_the_project_survives_a_move(new_user, files, tmp_path):
     (tmp_path / "here").mkdir()
-    model, data = (
-        tmp_path / "here" / shutil.copy(path, tmp_path / "here") for path in (files.model, files.calibration)
-    )
+    model, data = (shutil.copy(path, tmp_path / "here") for path in (files.model, files.calibration))
     before = _repair(new_user, model, data, tmp_path / "here")
     assert before.bench.window.close()
     user = new_user()

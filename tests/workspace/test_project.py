@@ -166,7 +166,7 @@ def _lasting_runs(path):
 
 
 @pytest.mark.parametrize(
-    "sample", [VERSION_1, VERSION_1_THREE_RUNS, VERSION_2, VERSION_3, VERSION_4], ids=lambda path: path.stem
+    "sample", [VERSION_1, VERSION_1_THREE_RUNS, VERSION_2, VERSION_3, VERSION_4, VERSION_5], ids=lambda path: path.stem
 )
 def test_saving_loses_nothing(tmp_path, sample):
     project = _open(sample)

@@ -25,9 +25,9 @@ def open_project(path: Path, allow_code: bool, *, progress: Progress) -> Project
     index, recipe, runs = _read(path)
     folder = path.absolute().parent
     data = {role: _version(stored, folder) for role, stored in index.data.items()}
-    model, findings = _find_model(_version(index.model, folder), recipe, runs, allow_code, progress)
-    if any(finding.code is Code.FILE_CHANGED for finding in findings):
-        runs = tuple(run.of_earlier_model(model.path.name) for run in runs)
+    saved_model = _version(index.model, folder)
+    model, findings = _find_model(saved_model, recipe, runs, allow_code, progress)
+    runs = tuple(model.take_over(run, saved_model) for run in runs)
     findings += filter(None, map(_change_in_samples, data.values()))
     current = next((run.id for run in runs if run.id == index.current), None)
     return Project(model, data, recipe, runs, current, tuple(findings))
@@ -55,12 +55,16 @@ def _version(stored: schema.StoredPath, folder: Path) -> FileVersion:
     return FileVersion(restored_path(stored.path, folder), stored.sha256)
 
 
+def missing_file(path: Path) -> Finding:
+    return Finding(Code.FILE_MISSING, f"{path} is missing", Subject.file(str(path)))
+
+
 def _change_in_samples(saved: FileVersion) -> Finding | None:
-    subject = Subject.file(str(saved.path))
     if not saved.path.exists():
-        return Finding(Code.FILE_MISSING, f"{saved.path} is missing", subject)
+        return missing_file(saved.path)
     if not saved.is_current():
-        return Finding(Code.FILE_CHANGED, f"{saved.path.name} has changed since the project was saved", subject)
+        text = f"{saved.path.name} has changed since the project was saved"
+        return Finding(Code.FILE_CHANGED, text, Subject.file(str(saved.path)))
     return None
 
 
