@@ -20,9 +20,11 @@ from qtquant.measure.figures import (
 )
 from qtquant.measure.layers import LayerFigures
 from qtquant.measure.run import Run
+from qtquant.measure.verdict import score_text
 from qtquant.passes.records import NoteKind
 from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import remedy_text
+from qtquant.tasks import Metric
 from qtquant.version import __version__
 
 _MOST_CONFUSED_CLASSES = 20
@@ -31,7 +33,9 @@ _MOST_CONFUSED_CLASSES = 20
 def html_report(source_name: str, run: Run) -> str:
     recipe = run.recipe or Recipe()
     answers = run.measurement.answers
-    charted = available_figures((LAYER_BYTES, OWN_SQNR, ACCUMULATED), run.layers)
+    # The answers are those of the first classifier.
+    classifiers = [score for score in run.measurement.scores if score.metric is Metric.TOP1]
+    charted = [figure for figure in (LAYER_BYTES, OWN_SQNR, ACCUMULATED) if _top_of(run.layers, figure) > 0]
     return template("report.html").render(
         source=source_name,
         version=__version__,
@@ -41,13 +45,20 @@ def html_report(source_name: str, run: Run) -> str:
         charts=[_chart(run.layers, figure) for figure in charted],
         remedy_text=lambda remedy: remedy_text(remedy.title, recipe.remedy_values(remedy)),
         confusion=Confusion.of(answers, _MOST_CONFUSED_CLASSES) if answers and answers.classes else None,
+        confused_outputs=classifiers[0].outputs if classifiers else (),
+        score_text=score_text,
         CHANGED=NoteKind.CHANGED,
     )
 
 
+def _top_of(layers: Sequence[LayerFigures], figure: Figure) -> float:
+    """Where its chart's axis ends. 0 if the layers are all exact, or were not measured."""
+    return max(figure.scale_values(layers), default=0)
+
+
 def _chart(layers: Sequence[LayerFigures], figure: Figure) -> dict[str, Any]:
     """Heights run from 0 to 1. Exact layers reach the top without setting the scale."""
-    top = max(figure.scale_values(layers), default=0) or 1
+    top = _top_of(layers, figure)
     bars = [
         {"height": min(max(figure.of(layer) / top, 0), 1), "label": f"{layer.name}: {figure.text(layer)}"}
         for layer in layers

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from qtquant.export.destination import Content, Destination
+from qtquant.graph import DType
 from qtquant.importers import Source
 from qtquant.recipe import Recipe
 from qtquant.session import Role, Session
@@ -25,6 +26,25 @@ def colour_classifier(spread=1.0, bgr=False):
     x = net.conv(net.input(1, SIDE, SIDE, 3), 3, weights=weights, bias=np.zeros(3))
     logits = net.dense(net.op("MEAN", x, [1, 2], keep_dims=False), 3, weights=np.eye(3) + 0.1, bias=np.zeros(3))
     return net.model(net.op("SOFTMAX", logits, beta=1.0))
+
+
+def two_headed():
+    """Its output `colour` names the strongest colour, and `shade` is one of five classes of its own."""
+    net = Net()
+    x = net.conv(net.input(1, SIDE, SIDE, 3), 3, weights=np.eye(3)[::-1].reshape(3, 1, 1, 3) * 8, bias=np.zeros(3))
+    means = net.op("MEAN", x, [1, 2], keep_dims=False)
+    return net.model(
+        net.op("SOFTMAX", means, beta=1.0, name="colour"),
+        net.op("SOFTMAX", net.dense(means, 5), beta=1.0, name="shade"),
+    )
+
+
+def one_more_class_than_folders():
+    """Its output is the class itself, and always 3."""
+    net = Net()
+    means = net.op("MEAN", net.input(1, SIDE, SIDE, 3), [1, 2], keep_dims=False)
+    scores = net.dense(means, 4, bias=np.eye(4)[3] * 50)
+    return net.model(net.op("ARG_MAX", scores, 1, dtypes=(DType.INT32,), output_type="INT32"))
 
 
 def save_class_folders(folder, size=(SIDE, SIDE)):
