@@ -14,7 +14,7 @@ from qtquant.recipe.hardware import Core
 from qtquant.recipe.runtimes import micro_operators
 from qtquant.recipe.targets import Target
 
-# The figure for a computer is near, and not sure to be enough.
+# The estimate for a computer can fall a little short.
 _SPARE_BYTES_A_NODE = 32
 _HEX = [f"0x{value:02x}" for value in range(256)]
 
@@ -26,23 +26,25 @@ def c_sources(
 
     `name` starts every identifier; otherwise the header's does.
     """
-    model, graph, content, known = file.model, file.model.main, file.content, micro_operators()
-    ends = [("input", position, graph.tensors[one]) for position, one in enumerate(graph.inputs)]
-    ends += [("output", position, graph.tensors[one]) for position, one in enumerate(graph.outputs)]
+    model, graph = file.model, file.model.main
+    operators = micro_operators()
+    ends = {f"input{position}": graph.tensors[tensor] for position, tensor in enumerate(graph.inputs)}
+    ends |= {f"output{position}": graph.tensors[tensor] for position, tensor in enumerate(graph.outputs)}
+    stored = dict(zip(ends, sample, strict=True)) if sample else {}
     values = {
         "name": name or identifier(header_name.rpartition(".")[0]),
         "header": header_name,
-        "size": len(content),
-        "ends": [_end(*end, sample[at] if sample else None) for at, end in enumerate(ends)],
-        "methods": sorted({known[node.kind].method for _, node in model.nodes() if node.kind in known}),
+        "size": file.size,
+        "ends": [_end(end, tensor, stored.get(end)) for end, tensor in ends.items()],
+        "methods": sorted({operators[node.kind].method for _, node in model.nodes() if node.kind in operators}),
         "variables": variable_count(model),
         "arena": arena_sizes(model, target),
         "has_cmsis_nn": target.has_cmsis_nn,
         "npu": npu_sentences(model, target),
         "is_stateful": is_stateful(model),
-        "unknown": [identifier(kind).upper() for kind in lacking_kinds(model)],
+        "unknown": lacking_operators(model),
     }
-    source = template("model.c").render(values, bytes=_lines([_HEX[byte] for byte in content], 16))
+    source = template("model.c").render(values, bytes=_lines([_HEX[byte] for byte in file.content], 16))
     return source, template("model.h").render(values)
 
 
@@ -80,9 +82,10 @@ def npu_sentences(model: Model, target: Target) -> list[str]:
     return sentences
 
 
-def lacking_kinds(model: Model) -> list[str]:
-    """The operators that Micro's resolver has no method for."""
-    return sorted({node.kind for _, node in model.nodes()} - micro_operators().keys())
+def lacking_operators(model: Model) -> list[str]:
+    """Those that Micro's resolver has no method for, by names that are safe in a C comment."""
+    kinds = {node.kind for _, node in model.nodes()} - micro_operators().keys()
+    return [identifier(kind).upper() for kind in sorted(kinds)]
 
 
 def variable_count(model: Model) -> int:
@@ -95,14 +98,14 @@ def _lines(words: Sequence[str], per_line: int) -> str:
     return ",\n".join("    " + ", ".join(words[start : start + per_line]) for start in range(0, len(words), per_line))
 
 
-def _end(role: str, position: int, tensor: Tensor, sample: Array | None) -> dict[str, object]:
+def _end(name: str, tensor: Tensor, sample: Array | None) -> dict[str, object]:
     parameters = tensor.quantization if tensor.quantization and not tensor.quantization.per_axis else None
     # C has no type for some tensors, and a result whose size depends on the values would not fill its array.
     values = []
     if sample is not None and sample.size == tensor.size and c_type(tensor.dtype):
         values = sample.ravel().tolist()
     return {
-        "name": f"{role}{position}",
+        "name": name,
         "quoted": c_string(tensor.file_name),
         "type": c_type(tensor.dtype),
         "shape": ", ".join(map(str, tensor.shape or (1,))),

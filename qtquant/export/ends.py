@@ -28,7 +28,7 @@ class End:
     # "input0" or "output1".
     name: str
     tensor: Tensor
-    # An output's does nothing.
+    # For an output, one that changes nothing.
     preprocessing: Preprocessing
 
     @classmethod
@@ -52,7 +52,7 @@ class End:
 
     @property
     def limits(self) -> tuple[int, int]:
-        """Of its integer type."""
+        """The lowest and highest value of its integer type."""
         limits = np.iinfo(self.tensor.dtype.numpy)
         return limits.min, limits.max
 
@@ -62,13 +62,13 @@ class End:
 
     @property
     def channels(self) -> int:
-        """How many the preprocessing tells apart."""
+        """The number of channels that the preprocessing treats differently; 1 if it treats all values alike."""
         mean, std, bgr = self.preprocessing.convention
         return 3 if bgr else max(np.size(mean), np.size(std))
 
     @property
     def channel_step(self) -> int:
-        """The values from one channel to the next."""
+        """The distance in values from one channel to the next."""
         shape = self.tensor.shape
         return math.prod(shape[len(shape) + self.preprocessing.channel_axis + 1 :])
 

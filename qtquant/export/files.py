@@ -7,7 +7,7 @@ from qtquant.backends import micro
 from qtquant.backends.executor import to_stored
 from qtquant.backends.litert import LiteRTRunner
 from qtquant.errors import RecipeError, RunError
-from qtquant.export.c_array import c_sources, lacking_kinds
+from qtquant.export.c_array import c_sources, lacking_operators
 from qtquant.export.destination import Destination
 from qtquant.export.firmware import firmware_zip
 from qtquant.export.report import html_report, layers_csv
@@ -34,7 +34,7 @@ def micro_files(
 def run_for_header(file: TfliteFile, sample: list[Array]) -> list[Array]:
     """The stored inputs and then outputs of one run: on Micro, or else on the reference kernels, which it follows."""
     stored = LiteRTRunner(with_plain_weights(file), kernels="reference").run_stored(sample)
-    if not micro.is_installed() or lacking_kinds(file.model):
+    if not micro.is_installed() or lacking_operators(file.model):
         return stored
     with suppress(RunError):
         graph, outputs = file.model.main, micro.MicroRunner(file).run(sample)

@@ -7,7 +7,7 @@ from typing import Any
 
 from qtquant.backends.requirements import is_newer_than_arduino, micro_requirement
 from qtquant.bundled import RESOURCES, template
-from qtquant.export.c_array import arena_sizes, c_sources, lacking_kinds, npu_sentences, variable_count
+from qtquant.export.c_array import arena_sizes, c_sources, lacking_operators, npu_sentences, variable_count
 from qtquant.export.c_text import c_float, c_string, c_type, identifier
 from qtquant.export.ends import End, needs_reset_between_calls, resizing_text
 from qtquant.formats.tflite import TfliteFile
@@ -83,7 +83,7 @@ def library_values(file: TfliteFile, name: str, usage: Usage) -> dict[str, Any]:
         "class_names": list(map(c_string, usage.class_names)),
         "classifier": usage.classifier,
         "variables": variable_count(model),
-        "unknown": [identifier(kind).upper() for kind in lacking_kinds(model)],
+        "unknown": lacking_operators(model),
         "is_for_npu": model.is_compiled,
         "resets_each_call": needs_reset_between_calls(model),
         "resizing": resizing_text(usage.settings),
@@ -91,6 +91,7 @@ def library_values(file: TfliteFile, name: str, usage: Usage) -> dict[str, Any]:
 
 
 def _is_whole(sample: Sequence[Array] | None, model: Model) -> bool:
+    """Whether the header has the sample's values for every input and output, as the self-test needs."""
     graph = model.main
     tensors = [graph.tensors[name] for name in (*graph.inputs, *graph.outputs)]
     return sample is not None and all(

@@ -13,6 +13,7 @@ from qtquant.export.ends import End
 from qtquant.export.firmware import library_name, library_values
 from qtquant.formats.tflite import TfliteFile, metadata
 from qtquant.formats.tflite.lookup import has_lookup_tables
+from qtquant.graph import Tensor
 from qtquant.passes.describe import mediapipe_task
 from qtquant.recipe.targets import BackendId, Target
 from qtquant.tasks.usage import Usage
@@ -41,7 +42,9 @@ class Language(Enum):
 
     @classmethod
     def for_target(cls, target: Target) -> "Language":
-        return cls.CPP if target.is_micro else cls.KOTLIN if target.describes_itself else cls.PYTHON
+        if target.is_micro:
+            return cls.CPP
+        return cls.KOTLIN if target.describes_itself else cls.PYTHON
 
 
 def snippet(file: TfliteFile, target: Target, usage: Usage, language: Language, exported_as: Path) -> str:
@@ -50,8 +53,9 @@ def snippet(file: TfliteFile, target: Target, usage: Usage, language: Language, 
         return _cpp(file, usage, exported_as)
     model, settings = file.model, usage.settings
     inputs, outputs = End.inputs(model, usage), End.outputs(model)
-    if odd := [end.tensor for end in (*inputs, *outputs) if _type_key(end) not in _KOTLIN]:
-        raise ModelError(f"there is no snippet for a model whose '{odd[0].file_name}' is of type {odd[0].dtype}")
+    for end in (*inputs, *outputs):
+        _check_type(end.tensor)
+    image = inputs[0] if len(inputs) == 1 and inputs[0].takes_pixels else None
     quoted = repr if language is Language.PYTHON else _kotlin_string
     names = ", ".join(map(quoted, usage.class_names))
     filter_name = settings.resize_filter.rpartition("-")[2]
@@ -60,7 +64,7 @@ def snippet(file: TfliteFile, target: Target, usage: Usage, language: Language, 
         "inputs": inputs,
         "outputs": outputs,
         "quoted": quoted,
-        "image": inputs[0] if len(inputs) == 1 and inputs[0].takes_pixels else None,
+        "image": image,
         "class_names": f"[{names}]" if names and language is Language.PYTHON else names,
         "reading": usage.reading,
         "settings": settings,
@@ -74,12 +78,14 @@ def snippet(file: TfliteFile, target: Target, usage: Usage, language: Language, 
     if language is Language.PYTHON:
         arena_bytes = host_arena_bytes(model) if values["needs_micro"] else None
         return template("snippets/call.py").render(values, arena_bytes=arena_bytes)
-    task = mediapipe_task(model, usage).name if metadata.METADATA_NAME in model.metadata else ""
+    task = mediapipe_task(model, usage).name if image and metadata.METADATA_NAME in model.metadata else ""
     return template("snippets/mediapipe.kt" if task else "snippets/call.kt").render(values, task=task)
 
 
-def _type_key(end: End) -> tuple[int, bool]:
-    return (end.tensor.dtype.bits if end.tensor.dtype.is_numeric else 0), end.tensor.dtype.is_floating
+def _check_type(tensor: Tensor) -> None:
+    dtype = tensor.dtype
+    if not dtype.is_numeric or (dtype.bits, dtype.is_floating) not in _KOTLIN:
+        raise ModelError(f"there is no snippet for a model whose '{tensor.file_name}' is of type {dtype}")
 
 
 def _kotlin_string(text: str) -> str:

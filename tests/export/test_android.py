@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from qtquant.recipe import Recipe
 from qtquant.session import Detail, Role, Session
 from qtquant.session.packaging import package
 from tests.export.cases import CLASSES, SIDE, colour_classifier, exported, save_class_folders
-from tests.nets import Net, random_batch
+from tests.nets import Net, random_batch, save
 
 # A Python of its own, since it brings OpenCV and with that another Qt.
 MEDIAPIPE_PYTHON = os.environ.get("MEDIAPIPE_PYTHON")
@@ -98,6 +99,17 @@ def test_packaging_a_file_that_normalizes_itself_does_not_normalize_twice(tmp_pa
     package(tmp_path / "model.tflite", tmp_path / "copy.tflite", recipe, snippet_path=call).files.write()
     assert "127.5" in call.read_text("utf-8")
     assert "123.6" not in call.read_text("utf-8")
+
+
+def test_the_snippet_for_a_described_file_of_open_sizes_says_what_it_takes_them_for(tmp_path):
+    values = {"data.preprocessing": "unit"}
+    model = _for_android(colour_classifier(), tmp_path, values)[0].file.model
+    graph, (name,) = model.main, model.main.inputs
+    tensors = {**graph.tensors, name: replace(graph.tensors[name], shape=(1, 1, 1, 3), open_shape=(1, -1, -1, 3))}
+    path = save(model.with_graph(0, replace(graph, tensors=tensors)), tmp_path / "open.tflite")
+    recipe, call = Recipe().with_values(values), tmp_path / "call.kt"
+    package(path, tmp_path / "copy.tflite", recipe, snippet_path=call).files.write()
+    assert "has open sizes" in call.read_text("utf-8")
 
 
 @needs_mediapipe

@@ -21,7 +21,14 @@ from qtquant.recipe.runtimes import micro_operators
 from qtquant.session import Role
 from tests.adapt_cases import case_named
 from tests.command import qtquant
-from tests.export.cases import CLASSES, SIDE, colour_classifier, exported, save_class_folders
+from tests.export.cases import (
+    CLASSES,
+    SIDE,
+    colour_classifier,
+    exported,
+    one_more_class_than_folders,
+    save_class_folders,
+)
 from tests.nets import Net, ops, random_batch
 from tests.operator_cases import add_lstm
 
@@ -89,6 +96,18 @@ def test_the_snippet_feeds_pixels_as_calibration_did(tmp_path, export_name, prep
             assert done.stdout.decode() == f"{CLASSES[label]}\n"
         else:
             assert np.argmax(list(map(float, done.stdout.split()))) == label
+
+
+@needs_compiler
+def test_the_snippet_gives_a_class_without_a_name_by_its_number(tmp_path):
+    save_class_folders(tmp_path / "images")
+    paths, values = [tmp_path / "net.zip", tmp_path / "call.cc"], {"data.preprocessing": "unit", "target": "micro"}
+    exported(one_more_class_than_folders(), tmp_path / "images", paths, values)
+    (tmp_path / "main.cc").write_text(MAIN)
+    sources = _unzipped(paths[0]) / "src"
+    _build(tmp_path, *sources.glob("*.c*"), tmp_path / "main.cc", paths[1], includes=[sources])
+    printed = [_run(tmp_path, [np.int32([best])], b"pixels").stdout.decode() for best in (2, 3)]
+    assert printed == [f"{CLASSES[2]}\n", "class 3\n"]
 
 
 def _two_ways():

@@ -19,7 +19,7 @@ from qtquant.recipe.data import DataSettings
 from qtquant.session import Role
 from qtquant.tasks.usage import Usage
 from tests.command import qtquant
-from tests.export.cases import CLASSES, colour_classifier, exported, save_class_folders
+from tests.export.cases import CLASSES, colour_classifier, exported, one_more_class_than_folders, save_class_folders
 from tests.nets import Net, open_sized, random_batch, save, small_cnn
 from tests.tasks.test_heads import HEADS, OBJECTS, SIZE, guesses_for
 
@@ -48,6 +48,16 @@ def test_it_loads_and_feeds_an_image_as_calibration_did(tmp_path, monkeypatch, v
     np.testing.assert_allclose(functions["run"](functions["load"](images[1]))[0], expected[0], atol=1e-6)
     done = subprocess.run([sys.executable, "-X", "utf8", "call.py", images[1]], capture_output=True, check=True)
     assert done.stdout.decode().strip() == CLASSES[1]
+
+
+def test_a_class_without_a_name_goes_by_its_number(tmp_path, monkeypatch, capsys):
+    images = save_class_folders(tmp_path / "images")
+    paths = [tmp_path / "model.tflite", tmp_path / "call.py"]
+    exported(one_more_class_than_folders(), tmp_path / "images", paths, {"data.preprocessing": "unit"})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["call.py", str(images[0])])
+    assert runpy.run_path("call.py", run_name="__main__")["CLASSES"] == list(CLASSES)
+    assert capsys.readouterr().out == "3\n"
 
 
 def test_it_takes_ids_beside_real_values(tmp_path, monkeypatch):
