@@ -15,6 +15,7 @@ from qtquant.session import Role
 from qtquant.tasks.display import Mask
 from qtquant.workspace.project.opening import list_runs
 from tests import trained
+from tests.export.cases import save_class_folders, two_headed
 from tests.nets import convert, random_batch, save, small_cnn
 
 
@@ -178,3 +179,26 @@ def test_each_page_says_what_to_do_before_there_is_anything_to_show(user, files)
     user.click(user.show("Summary").empty.button)
     user.wait()
     assert user.bench.verdict.headline.text() == "Its accuracy is not measured"
+
+
+def test_each_head_has_its_own_score_and_classes_on_every_page(user, tmp_path):
+    save_class_folders(tmp_path / "images")
+    user.open(save(two_headed(), tmp_path / "heads.tflite"), tmp_path / "images")
+    run = user.run("int8-fast")
+    summary = user.show("Summary")
+    assert user.column(summary.outputs, "Output") == ["colour", "shade"]
+    assert user.column(summary.outputs, "Score") == ["Top-1", "Agreement"]
+    assert f" at {run.measurement.task.outputs[0]}," in summary.tiles.score.title.text()
+
+    runs, shade = user.show("Runs"), run.measurement.scores[1]
+    assert user.column(runs.table, "Top-1 at colour") == ["100.0%", "100.0%"]
+    assert user.column(runs.table, "Agreement at shade") == ["–", f"{shade.result:.1f}%"]
+    user.pick(runs.accuracy, "Agreement at shade")
+    user.wait()
+    assert [(point.score, point.margin) for point in runs.plot.points] == [(shade.result, shade.margin)]
+
+    samples = user.show("Samples")
+    assert samples.panels.panels[1].remark.endswith("✓")
+    user.pick(samples.output, "shade")
+    assert (samples.matrix_title.text(), samples.classes_title.text()) == ("Confusion at colour", "By class at shade")
+    assert samples.panels.panels[1].remark == f"Answer: {samples.view.answers[1].left.scores.argmax()}"

@@ -14,6 +14,7 @@ from qtquant.gui.layouts import GAP, card, column, pane, row, split
 from qtquant.gui.services import Services
 from qtquant.gui.table import Column, Table
 from qtquant.gui.theme import Tone
+from qtquant.gui.views.outputs import score_figure, score_figures
 from qtquant.gui.views.pane import EmptyState, PagePane
 from qtquant.gui.views.tradeoff import Point, Tradeoff
 from qtquant.gui.widgets import Choice, Label, command_button, heading
@@ -23,15 +24,17 @@ from qtquant.measure.figures import (
     LATENCY,
     MODEL_FIGURES,
     OPERATORS,
+    RAM,
     SCORES,
+    SIZE,
     SQNR,
     Figure,
     Unit,
     available_figures,
-    figure_of,
 )
+from qtquant.measure.measurement import Measurement
 from qtquant.measure.run import Run
-from qtquant.measure.task_score import Grade
+from qtquant.measure.task_score import Grade, TaskScore
 from qtquant.recipe import Recipe
 from qtquant.workspace.differences import figure_differences, setting_differences
 from qtquant.workspace.document import Change
@@ -66,10 +69,8 @@ class RunsPage(PagePane):
         self.frozen_column = self.table.freeze_first_column()
         self.plot, self.accuracy = Tradeoff(), Choice("Score to plot")
         self.memory = Choice("Memory to plot", {"flash": "Flash", "ram": "RAM"})
-        self.differences, self._differences_note = (
-            Table("Differences", theme.lines(8)),
-            Label(tone=Tone.QUIET, wrap=True),
-        )
+        self.differences = Table("Differences", theme.lines(8))
+        self._differences_note = Label(tone=Tone.QUIET, wrap=True)
         self._differences_title, self.all_figures = heading(), QCheckBox("All figures")
         self._measured_on = Label(tone=Tone.QUIET)
         self.buttons = {
@@ -120,10 +121,12 @@ class RunsPage(PagePane):
         self._show_differences(document.current)
 
     def _columns(self, sides: list[Side]) -> list[Column]:
-        figures = available_figures(MODEL_FIGURES, [side.measurement for side in sides])
-        figures = sorted(figures, key=lambda figure: figure not in HEADLINE_FIGURES)
-        if not self.all_figures.isChecked():
-            figures = [figure for figure in figures if figure in HEADLINE_FIGURES]
+        measurements = [side.measurement for side in sides]
+        wanted = [SIZE, RAM, *score_figures(measurements)]
+        wanted += [figure for figure in HEADLINE_FIGURES if figure not in SCORES]
+        if self.all_figures.isChecked():
+            wanted += MODEL_FIGURES
+        figures = available_figures(list(dict.fromkeys(wanted)), measurements)
         standings = {side: standing_of(side.run, self.document) if side.run else ("–", Tone.QUIET) for side in sides}
         devices = {side: _device_text(side) for side in sides}
         on_several = len({devices[side] for side in sides if side.run}) > 1
@@ -136,6 +139,9 @@ class RunsPage(PagePane):
             *(_figure_column(figure, sides) for figure in figures),
         ]
 
+    def _is_compared(self, side: Side) -> bool:
+        return side.run is self.document.current or side.run is self.document.baseline
+
     def _colour_of(self, side: Side) -> str:
         if side.run is self.document.current:
             return theme.AFTER
@@ -145,26 +151,31 @@ class RunsPage(PagePane):
         return (Icon.PIN if side.run and side.run.pinned else Icon.DOT).coloured(self._colour_of(side))
 
     def _draw(self, sides: list[Side], current: Run) -> None:
-        figures = available_figures((*SCORES, SQNR), [side.measurement for side in sides if side.run]) or [SQNR]
+        measurements = [side.measurement for side in sides if side.run]
+        figures = available_figures([*score_figures(measurements), SQNR], measurements) or [SQNR]
         self.accuracy.offer({figure: figure.title for figure in figures}, self.accuracy.value)
         figure, shows_flash = self.accuracy.value, self.memory.value == "flash"
-        points = []
-        for side in sorted(sides, key=lambda side: (self._colour_of(side) == theme.GREY, side.run is not current)):
-            value, task = figure.of(side.measurement), side.measurement.task
-            size = flash_bytes(side.measurement) if shows_flash else ram_bytes(side.measurement)
-            if value is not None and value < _HIGHEST_PLOTTED and size is not None:
-                margin = (
-                    task.margin if task and figure is figure_of(task) and self._colour_of(side) != theme.GREY else 0
-                )
-                is_bad = side.run is not None and side.run.verdict.grade is Grade.BAD
-                ceiling = 100 if margin and task and not task.metric.in_decibels else math.inf
-                points.append(Point(side, size, value, margin, self._colour_of(side), is_bad, ceiling))
+        # Where labels have no room, the two that are compared keep theirs.
+        ordered = sorted(sides, key=lambda side: (not self._is_compared(side), side.run is not current))
+        points = [point for side in ordered if (point := self._point(side, figure, shows_flash=shows_flash))]
         # The budget is the present device's, so that runs that were made for another can be held to it.
-        budgets, task = self.document.budgets, current.measurement.task
+        budgets = self.document.budgets
         budget = (budgets.flash if shows_flash else budgets.ram) if budgets else None
-        good = task.levels.good if task and figure is figure_of(task) and task.levels.good > 0 else None
+        score = _plotted_score(current.measurement, figure)
+        good = score.levels.good if score and score.levels.good > 0 else None
         self.plot.set_unit("left", _AXIS_UNITS.get(figure.unit, ""))
         self.plot.show_points(points, budget=budget, good=good)
+
+    def _point(self, side: Side, figure: Figure, *, shows_flash: bool) -> Point | None:
+        value = figure.of(side.measurement)
+        size = flash_bytes(side.measurement) if shows_flash else ram_bytes(side.measurement)
+        if value is None or value >= _HIGHEST_PLOTTED or size is None:
+            return None
+        score = _plotted_score(side.measurement, figure)
+        margin = score.margin if score and self._is_compared(side) else 0
+        ceiling = 100 if score and not score.metric.in_decibels else math.inf
+        is_bad = side.run is not None and side.run.verdict.grade is Grade.BAD
+        return Point(side, size, value, margin, self._colour_of(side), is_bad, ceiling)
 
     def _show_differences(self, current: Run) -> None:
         """The original has no recipe, so the run before stands in for it, or for the first run its preset."""
@@ -196,7 +207,7 @@ class RunsPage(PagePane):
 
     def _show_menu(self, point: QPoint) -> None:
         index = self.table.rowAt(point.y())
-        if run := self.table.rows[index].run if index >= 0 else None:
+        if index >= 0 and (run := self.table.rows[index].run):
             self.document.show(self.document.baseline, run)
             self.services.menus.of_run.popup(self.table.viewport().mapToGlobal(point))
 
@@ -210,6 +221,10 @@ class RunsPage(PagePane):
             self.document.show(None, runs[0])
         elif len(runs) == 2:
             self.document.show(*sorted(runs, key=lambda run: run.id))
+
+
+def _plotted_score(measurement: Measurement, figure: Figure) -> TaskScore | None:
+    return next((score for score in measurement.scores if score_figure(score) is figure), None)
 
 
 def _device_text(side: Side) -> str:

@@ -1,6 +1,5 @@
 """The Samples page: those that changed most, each in the task's own picture, and the scores by class."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
@@ -15,18 +14,21 @@ from qtquant.gui.services import Services
 from qtquant.gui.table import Column, Table
 from qtquant.gui.theme import Tone
 from qtquant.gui.views.answers import AnswerPanels
+from qtquant.gui.views.change_column import change_column
 from qtquant.gui.views.classes import ClassTable
 from qtquant.gui.views.confusion import ConfusionMatrix
+from qtquant.gui.views.outputs import at_outputs
 from qtquant.gui.views.pane import EmptyState, PagePane
-from qtquant.gui.views.pictures import paint_input
+from qtquant.gui.views.pictures import ClassName, paint_input
 from qtquant.gui.widgets import Choice, Label, button, command_button, heading, sentence
 from qtquant.measure.figures import db_text
+from qtquant.measure.task_score import TaskScore
 from qtquant.session.previews import InputView, SampleView
+from qtquant.tasks import Metric
 from qtquant.wording import counted
 from qtquant.workspace import jobs
 from qtquant.workspace.document import Change
 from qtquant.workspace.sample_changes import SampleChanges
-from qtquant.workspace.standing import signed
 from qtquant.workspace.state import DataInfo
 
 _THUMBNAIL = 34
@@ -37,7 +39,11 @@ class SamplesPage(PagePane):
         super().__init__(services, Change.RUNS, Change.DATA)
         self.view: SampleView | None = None
         self._changes: SampleChanges | None = None
-        self._is_users_choice, self._had_classes, self._is_stale = False, True, False
+        # Those of the current run, if it was measured on these samples.
+        self._scores: tuple[TaskScore, ...] = ()
+        self._is_users_choice = False
+        self._had_classes = True
+        self._is_stale = False
         # By sample, for the set that they are of.
         self._thumbnails: dict[int, QIcon] = {}
         self._thumbnails_of: DataInfo | None = None
@@ -50,6 +56,7 @@ class SamplesPage(PagePane):
         self.matrix, self.classes = ConfusionMatrix(), ClassTable()
         self.show_all_button = button("Show all", self.matrix.clearSelection, look=Look.LINK)
         self.panels, self._title, self.output = AnswerPanels(), heading(), Choice("Output", characters=10)
+        self.matrix_title, self.classes_title = heading(), heading()
         self._matrix_note = Label(tone=Tone.QUIET)
         self._lay_out()
 
@@ -59,13 +66,14 @@ class SamplesPage(PagePane):
         self.table.picked.connect(self._request_sample)
         self.matrix.cell_changed.connect(self._list_samples)
         self.output.activated.connect(self._draw_sample)
+        self.output.activated.connect(self._show_by_class)
 
     def _lay_out(self) -> None:
         settings = self.services.settings
         listing = card(row(heading("Samples"), (self.summary, 1), self.show_all_button, spacing=10), (self.table, 1))
         shown = card(row((self._title, 1), self.output), (self.panels, 1))
-        self._matrix_card = card(row(heading("Confusion"), (self._matrix_note, 1), spacing=10), (self.matrix, 1))
-        self._classes_card = card(heading("By class"), (self.classes, 1))
+        self._matrix_card = card(row(self.matrix_title, (self._matrix_note, 1), spacing=10), (self.matrix, 1))
+        self._classes_card = card(self.classes_title, (self.classes, 1))
         self._by_class = pane(row((self._matrix_card, 5), (self._classes_card, 4), spacing=GAP))
         self._right = right = split(Qt.Orientation.Vertical, {shown: 300, self._by_class: 290}, (settings, "sample"))
         whole = split(Qt.Orientation.Horizontal, {listing: 330, right: 660}, (settings, "samples"))
@@ -86,27 +94,50 @@ class SamplesPage(PagePane):
         left, right = self.document.sides()
         self._is_stale = any(side and side.run and self.document.is_stale(side.run) for side in (left, right))
         self._changes = changes = None if self._is_stale else SampleChanges.of(left, right, info.count)
+        self._scores = right.measurement.scores if right and changes else ()
 
         has_classes = changes is not None and changes.has_classes
         if changes and right and has_classes:
-            self.matrix.show_answers(replace(changes.right, original_classes=changes.left.classes), info.class_name)
+            answers = replace(changes.right, original_classes=changes.left.classes)
+            self.matrix.show_answers(answers, self._class_names(info, self._classifier))
             self._describe_matrix(changes, left.short_name, right.short_name)
-        scores = right.measurement.scores if right and changes else ()
-        score = next((score for score in scores if score.by_class), None)
-        if score and right:
-            self.classes.show_scores(score, left, right)
+        self._show_by_class()
+        has_class_scores = any(score.by_class for score in self._scores)
         self._matrix_card.setVisible(has_classes)
-        self._classes_card.setVisible(score is not None)
-        self._by_class.setVisible(has_classes or score is not None)
+        self._classes_card.setVisible(has_class_scores)
+        self._by_class.setVisible(has_classes or has_class_scores)
         # Without a matrix, the pictures get the room.
         if has_classes != self._had_classes:
             self._right.setSizes([310, 280] if has_classes else [410, 180])
         self._had_classes = has_classes
         self._list_samples()
 
+    @property
+    def _classifier(self) -> int:
+        """The place among the tasks of the one whose answers are listed: the first classifier."""
+        return next((place for place, score in enumerate(self._scores) if score.metric is Metric.TOP1), 0)
+
+    def _has_the_labels(self, task: int) -> bool:
+        """Whether the samples' labels and class names are those of the task at that place."""
+        return task == 0 or (task < len(self._scores) and self._scores[task].labelled)
+
+    def _class_names(self, info: DataInfo, task: int) -> ClassName:
+        return info.class_name if self._has_the_labels(task) else str
+
+    def _show_by_class(self) -> None:
+        """For the chosen output, or if that has no classes, for the first that has."""
+        left, right = self.document.sides()
+        chosen = self.output.value or 0
+        candidates = *self._scores[chosen : chosen + 1], *self._scores
+        score = next((score for score in candidates if score.by_class), None)
+        if score and right:
+            self.classes_title.say(at_outputs("By class", score.outputs))
+            self.classes.show_scores(score, left, right)
+
     def _describe_matrix(self, changes: SampleChanges, left_name: str, right_name: str) -> None:
         confusion = self.matrix.confusion
         assert confusion is not None
+        self.matrix_title.say(at_outputs("Confusion", self._scores[self._classifier].outputs if self._scores else ()))
         note = f"Rows: {'label' if changes.right.labels else left_name}. Columns: {right_name}."
         if len(confusion.classes) < confusion.all_classes:
             note = f"The {len(confusion.classes)} most confused. {note}"
@@ -120,7 +151,8 @@ class SamplesPage(PagePane):
         samples = changes.most_changed_first() if changes else list(range(info.count))
         if changes and cell:
             samples = [sample for sample in samples if changes.cell_of(sample) == cell]
-            self.summary.say(f"{len(samples):,} of {info.class_name(cell[0])} taken for {info.class_name(cell[1])}")
+            true, given = map(self._class_names(info, self._classifier), cell)
+            self.summary.say(f"{len(samples):,} of {true} taken for {given}")
         elif changes and changes.has_classes:
             self.summary.say(f"{sum(map(changes.is_changed, samples)):,} of {info.count:,} changed their answer")
         elif self._is_stale:
@@ -138,40 +170,22 @@ class SamplesPage(PagePane):
         self._thumbnail_timer.start()
 
     def _columns(self, info: DataInfo) -> list[Column]:
-        changes = self._changes
-        icon = lambda sample: self._thumbnails.get(sample, _blank())  # noqa: E731
-        columns = [Column("sample", "Sample", lambda sample: _short_name(info, sample), icon=icon, stretches=True)]
         if info.texts:
             columns = [Column("sample", "Sentence", info.texts.__getitem__, stretches=True, is_prose=True)]
+        else:
+            columns = [Column("sample", "Sample", partial(_short_name, info), icon=self._thumbnail, stretches=True)]
+        changes = self._changes
         if changes is None:
             return columns
-        left, right = changes.left, changes.right
-        if left.classes and right.classes and changes.has_classes:
-            before, after = left.classes, right.classes
-
-            def answer(sample: int) -> str:
-                given = info.class_name(after[sample])
-                mark = {True: "✓ ", False: "✗ ", None: ""}[changes.is_right(sample, right)]
-                return mark + (f"{info.class_name(before[sample])} → {given}" if changes.is_changed(sample) else given)
-
-            columns.append(Column("answer", "Answer", answer, tone=_answer_tone(changes), widest=theme.lines(10)))
-        elif right.scores:
+        if changes.has_classes:
+            columns.append(_answer_column(changes, self._class_names(info, self._classifier)))
+        elif changes.right.scores:
             explanation = "The change of the task's score on this sample alone, in points."
-            columns.append(
-                Column(
-                    "change",
-                    "Change",
-                    lambda sample: _change_text(changes, sample),
-                    changes.score_change,
-                    explanation,
-                    tone=lambda sample: Tone.BAD if round(changes.score_change(sample) or 0, 1) < 0 else Tone.QUIET,
-                )
-            )
-        sqnr_db, explanation = right.sqnr_db, "Signal to noise of its outputs, against the original's."
-        columns.append(
-            Column("sqnr", "SQNR", lambda sample: db_text(sqnr_db[sample]), sqnr_db.__getitem__, explanation)
-        )
-        return columns
+            columns.append(change_column(changes.score_change, explanation))
+        return [*columns, _sqnr_column(changes.right.sqnr_db)]
+
+    def _thumbnail(self, sample: int) -> QIcon:
+        return self._thumbnails.get(sample, _blank())
 
     def _request_thumbnails(self) -> None:
         if self._thumbnails_of and self._thumbnails_of.texts:
@@ -231,29 +245,39 @@ class SamplesPage(PagePane):
         names = [side.short_name for side in self.document.sides() if side]
         name = view.input.name or f"Sample {view.index}"
         self._title.say(name if view.input.text is None else sentence(name))
-        self.panels.show_answer(view.input, view.answers[self.output.value], names, info.class_name)
+        task = self.output.value
+        sample = view.input if self._has_the_labels(task) else replace(view.input, label=None)
+        self.panels.show_answer(sample, view.answers[task], names, self._class_names(info, task))
 
 
-def _answer_tone(changes: SampleChanges) -> Callable[[int], Tone]:
-    """A changed answer is good news if it is now right, and bad if it was."""
+def _answer_column(changes: SampleChanges, class_name: ClassName) -> Column:
+    before, after = changes.left.classes, changes.right.classes
+    assert before is not None
+    assert after is not None
+
+    def text(sample: int) -> str:
+        given = class_name(after[sample])
+        mark = {True: "✓ ", False: "✗ ", None: ""}[changes.is_right(sample, changes.right)]
+        return mark + (f"{class_name(before[sample])} → {given}" if changes.is_changed(sample) else given)
 
     def tone(sample: int) -> Tone:
+        """A changed answer is good news if it is now right, and bad if it was."""
         if not changes.is_changed(sample):
             return Tone.QUIET
         if changes.is_right(sample, changes.right):
             return Tone.GOOD
         return Tone.BAD if changes.is_right(sample, changes.left) else Tone.PLAIN
 
-    return tone
+    return Column("answer", "Answer", text, tone=tone, widest=theme.lines(10))
+
+
+def _sqnr_column(sqnr_db: list[float]) -> Column:
+    explanation = "Signal to noise of its outputs, against the original's."
+    return Column("sqnr", "SQNR", lambda sample: db_text(sqnr_db[sample]), sqnr_db.__getitem__, explanation)
 
 
 def _short_name(info: DataInfo, sample: int) -> str:
     return info.names[sample].rpartition("/")[2] if info.names else str(sample)
-
-
-def _change_text(changes: SampleChanges, sample: int) -> str:
-    change = changes.score_change(sample)
-    return "–" if change is None else signed(change)
 
 
 @cache

@@ -13,6 +13,7 @@ from qtquant.gui.page import Page
 from qtquant.gui.services import Services
 from qtquant.gui.theme import Tone
 from qtquant.gui.views.cost_chart import CostChart
+from qtquant.gui.views.outputs import OutputTable
 from qtquant.gui.views.pane import EmptyState, PagePane
 from qtquant.gui.views.tiles import Tiles
 from qtquant.gui.views.topics import TopicsCard
@@ -40,16 +41,13 @@ class WorkDone(QWidget):
         for phase in Phase:
             title = Label(phase.value, bold=True)
             title.setFixedWidth(theme.lines(5))
+            outcome = Label(sentence(phase.outcome(run, original)), wrap=True)
             seconds = sum(record.seconds for record in phase.records(run) if not record.reused)
-            parts = (
-                title,
-                Label(sentence(phase.outcome(run, original)), wrap=True),
-                Label(f"{seconds:.1f} s", Tone.QUIET),
-            )
-            for label in parts:
+            took = Label(f"{seconds:.1f} s", Tone.QUIET)
+            for label in (title, outcome, took):
                 label.setAlignment(Qt.AlignmentFlag.AlignTop)
             self._rows.addWidget(divider())
-            self._rows.addWidget(pane(row(parts[0], (parts[1], 1), parts[2], margin=(0, 6))))
+            self._rows.addWidget(pane(row(title, (outcome, 1), took, margin=(0, 6))))
 
 
 class SummaryPage(PagePane):
@@ -60,17 +58,22 @@ class SummaryPage(PagePane):
         self.ram = CostChart(self.document, "RAM by operator")
         for chart in (self.flash, self.ram):
             chart.layer_picked.connect(lambda: services.show_page(Page.GRAPH))
+        self.outputs = OutputTable()
+        self._outputs_card = card(self.outputs)
+        self._outputs_card.hide()
         charts = row(spacing=GAP)
         for title, chart in (("Where the bytes go", self.flash), ("RAM as the model runs", self.ram)):
             charts.addWidget(card(row(heading(title), (chart.note, 1), spacing=10), (chart, 1)), 1)
         foot = row((self.topics, 2), (self.work, 1), spacing=GAP)
         text = "Run, and this page says whether the model still does its job, whether it fits, and what to change."
-        self.set_content(
-            column(self.tiles, (charts, 10), (foot, 9), spacing=GAP), EmptyState.before_a_run(services, text)
-        )
+        content = column(self.tiles, self._outputs_card, (charts, 10), (foot, 9), spacing=GAP)
+        self.set_content(content, EmptyState.before_a_run(services, text))
+
+    def release(self) -> None:
+        self.outputs.show_rows([], [])
 
     def refresh(self) -> None:
-        parts = self._show_tiles, self._show_topics, self._show_flash, self._show_ram
+        parts = self._show_tiles, self._show_outputs, self._show_topics, self._show_flash, self._show_ram
         self.services.turns.add(*(partial(self._with_current_run, part) for part in parts))
 
     def _with_current_run(self, show: Callable[[Side, Run], None]) -> None:
@@ -80,6 +83,12 @@ class SummaryPage(PagePane):
     def _show_tiles(self, side: Side, run: Run) -> None:
         self.tiles.show_sides(self.document.side(self.document.baseline), side)
         self.work.show_run(run, self.document.side(None))
+
+    def _show_outputs(self, side: Side, run: Run) -> None:
+        has_several_tasks = len(run.measurement.scores) > 1
+        self._outputs_card.setVisible(has_several_tasks)
+        if has_several_tasks:
+            self.outputs.show_sides(self.document.side(self.document.baseline), side)
 
     def _show_topics(self, side: Side, run: Run) -> None:
         self.topics.show_topics(run_topics(side, self.document.side(None)))

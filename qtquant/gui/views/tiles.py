@@ -8,6 +8,7 @@ from qtquant.gui import theme
 from qtquant.gui.grades import GRADE_TONES
 from qtquant.gui.layouts import GAP, as_card, row
 from qtquant.gui.theme import Tone
+from qtquant.gui.views.outputs import at_outputs
 from qtquant.gui.widgets import Label, paint_bar, tip
 from qtquant.measure.figures import DEVICE_TIME, LATENCY, RAM, count_text
 from qtquant.measure.task_score import Grade, TaskScore
@@ -15,7 +16,8 @@ from qtquant.wording import counted, size_text, time_text
 from qtquant.workspace.sides import Side
 from qtquant.workspace.standing import flash_bytes, points_text, ram_bytes, same_score, score_title, signed
 
-_THICKNESS = 6
+# In pixels.
+_THICKNESS, _SHORTEST_BAR = 6, 3
 
 
 class Gauge(QWidget):
@@ -34,21 +36,22 @@ class Gauge(QWidget):
         with QPainter(self) as painter:
             if self.share is not None and not self.has_budget:
                 paint_bar(painter, track, theme.mixed(theme.base(), theme.BEFORE, 0.45))
-                paint_bar(
-                    painter, QRectF(track.topLeft(), QSizeF(track.width() * self.share, track.height())), theme.AFTER
-                )
+                paint_bar(painter, _start_of(track, track.width() * self.share), theme.AFTER)
             elif self.share is not None:
                 _paint_share(painter, track, self.share)
             elif self.score and self.score.result is not None:
                 _paint_interval(painter, track, self.score, self.score.result)
 
 
+def _start_of(track: QRectF, width: float) -> QRectF:
+    return QRectF(track.topLeft(), QSizeF(width, track.height()))
+
+
 def _paint_share(painter: QPainter, track: QRectF, share: float) -> None:
     """Past the limit, the track is the whole amount, and a tick is the limit."""
     paint_bar(painter, track, Tone.BAD.colour if share > 1 else theme.line())
-    filled = QRectF(
-        track.topLeft(), QSizeF(max(track.width() * min(share, 1 / share if share else 0), 3), track.height())
-    )
+    within_limit = 1 / share if share > 1 else share
+    filled = _start_of(track, max(track.width() * within_limit, _SHORTEST_BAR))
     paint_bar(painter, filled, theme.AFTER)
     if share > 1:
         painter.fillRect(QRectF(filled.right() - 1, track.top() - 3, 2, track.height() + 6), theme.text())
@@ -137,7 +140,7 @@ class Tiles(QWidget):
             f"The blue tick is the original, and the whiskers are the 95% interval. The track is green from "
             f"{points_text(score, score.levels.good)}, where a result is good."
         )
-        title = f"{score_title(score)}, on {counted(score.interval.samples, 'sample')}"
+        title = f"{at_outputs(score_title(score), score.outputs)}, on {counted(score.interval.samples, 'sample')}"
         self.score.show_figure(title, points_text(score, score.result), remark, explanation, score=score)
 
     def _show_memory(self, left: Side, right: Side) -> None:
@@ -186,15 +189,14 @@ def _show_amount(
         remark = f"{size_text(amount - budget)} over {size_text(budget)}"
         tile.show_figure(title, size_text(amount), remark, explanation, share=amount / max(budget, 1))
     elif budget is not None:
-        remark = f"{amount / max(budget, 1):.0%} of {size_text(budget)}" + (
-            f"; was {size_text(before)}" if before else ""
-        )
+        remark = f"{amount / max(budget, 1):.0%} of {size_text(budget)}"
+        if before:
+            remark += f"; was {size_text(before)}"
         tile.show_figure(title, size_text(amount), remark, explanation, share=amount / max(budget, 1))
     elif before:
         remark = _comparison(before, amount)
-        tile.show_figure(
-            title, size_text(amount), remark, f"{explanation} Beside {left_name}.", share=min(amount / before, 1)
-        )
+        explanation += f" Beside {left_name}."
+        tile.show_figure(title, size_text(amount), remark, explanation, share=min(amount / before, 1))
     else:
         tile.show_figure(title, size_text(amount), "", explanation)
 
