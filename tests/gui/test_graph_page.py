@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtGui import QImage
+from PySide6.QtGui import QImage, QTextDocumentFragment
 from PySide6.QtWidgets import QLabel
 
 from qtquant.bundled import DIGITS
 from qtquant.graph import Op
 from qtquant.gui import theme
 from qtquant.gui.graph.picture import READABLE_ZOOM
+from qtquant.gui.views.inspector_pages import node_page
 from qtquant.passes.identifiers import PassId
 from tests.nets import Net, ops, random_batch, save
 
@@ -186,3 +187,10 @@ def test_an_activations_range_is_dragged_in_one_step_of_undo_and_the_next_run_ha
     assert step(ready.run()) == pytest.approx(step(first) / 2, rel=0.03)
     ready.shortcut("z")
     assert not ready.document.recipe.layers
+
+
+def test_the_inspector_shows_an_axis_of_zero_but_no_option_that_does_nothing(qapp):
+    net = Net()
+    graph = net.model(net.op("GATHER", net.input(4, 3), [2, 0], axis=0, batch_dims=0)).main
+    page = QTextDocumentFragment.fromHtml(node_page(graph, graph.nodes[0], None, selected_as=())).toPlainText()
+    assert page.split("ATTRIBUTES")[1].split() == ["axis", "0"]

@@ -1,5 +1,6 @@
 """The Start, Summary, Samples and Runs pages."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -9,13 +10,16 @@ from PySide6.QtWidgets import QDialog, QDoubleSpinBox, QInputDialog
 
 from qtquant.bundled import DIGITS, SHAPES
 from qtquant.gui.page import Page
+from qtquant.gui.views.layers import figure_column
+from qtquant.importers import Source
+from qtquant.measure.figures import SCORE_ALONE
 from qtquant.measure.task_score import Grade
 from qtquant.recipe import Recipe
-from qtquant.session import Role
+from qtquant.session import Detail, Role, Session
 from qtquant.tasks.display import Mask
 from qtquant.workspace.project.opening import list_runs
 from tests import trained
-from tests.export.cases import save_class_folders, two_headed
+from tests.export.cases import colour_classifier, save_class_folders, two_headed
 from tests.nets import convert, random_batch, save, small_cnn
 
 
@@ -202,3 +206,12 @@ def test_each_head_has_its_own_score_and_classes_on_every_page(user, tmp_path):
     user.pick(samples.output, "shade")
     assert (samples.matrix_title.text(), samples.classes_title.text()) == ("Confusion at colour", "By class at shade")
     assert samples.panels.panels[1].remark == f"Answer: {samples.view.answers[1].left.scores.argmax()}"
+
+
+def test_layers_sort_by_their_score_when_one_leaves_nothing_of_the_output():
+    model = colour_classifier()
+    session = Session(Source(model), Recipe.preset("int8-fast"), {Role.CALIBRATION: random_batch(model)})
+    layer = session.convert(Detail.LAYERS).layers[0]
+    unknown, fine, ruinous = (replace(layer, output_score=50.0, output_sqnr_db=db) for db in (None, 30.0, 0.0))
+    ordered = figure_column(SCORE_ALONE).sorted([unknown, fine, ruinous], Qt.SortOrder.AscendingOrder)
+    assert ordered == [ruinous, fine, unknown]

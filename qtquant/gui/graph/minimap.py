@@ -39,10 +39,8 @@ class Minimap(QWidget):
         assert self._picture is not None
         bounds, strip = self._picture.bounds, self._strip()
         across, down = strip.width() / bounds.width(), strip.height() / bounds.height()
-        left, top = (
-            strip.left() + (area.left() - bounds.left()) * across,
-            strip.top() + (area.top() - bounds.top()) * down,
-        )
+        left = strip.left() + (area.left() - bounds.left()) * across
+        top = strip.top() + (area.top() - bounds.top()) * down
         return QRectF(left, top, area.width() * across, area.height() * down)
 
     def _strip(self) -> QRectF:

@@ -19,8 +19,8 @@ from qtquant.graph.transformers import blocks_of
 from qtquant.progress import Progress
 
 _MOST_PARTS, _MOST_TRANSFORMER_BLOCKS = 6, 12
-# In nodes. A block of the first size is not divided, and one under the second is not worth folding.
-_SMALL, _LEAST = 10, 3
+# In nodes.
+_LARGEST_UNDIVIDED, _SMALLEST_FOLDED = 10, 3
 # A name makes a block if at least this share of the nodes from its first to its last have it,
 _LEAST_DENSITY = 0.5
 # and if the block is at most this share of what is being divided.
@@ -117,19 +117,18 @@ class _Outliner:
         self._severed = np.cumsum(changes).tolist()
 
     def blocks(self, start: int, stop: int) -> tuple[Block, ...]:
-        if stop - start <= _SMALL:
+        if stop - start <= _LARGEST_UNDIVIDED:
             return ()
         parts = self._parts(start, stop)
         known = [place for place, part in enumerate(parts) if part in self._transformer_blocks]
         if 0 < len(known) <= _MOST_TRANSFORMER_BLOCKS:
             # Each stands by itself, between all that comes before them and all that comes after.
-            before, after = parts[: known[0]], parts[known[-1] + 1 :]
-            parts = [
-                _merged(each) for each in (before, *([part] for part in parts[known[0] : known[-1] + 1]), after) if each
-            ]
+            first, end = known[0], known[-1] + 1
+            groups = [parts[:first], *([part] for part in parts[first:end]), parts[end:]]
+            parts = [_merged(group) for group in groups if group]
         elif len(parts) > _MOST_PARTS + 1:
             parts = list(map(_merged, self._grouped(parts)))
-        large = [part for part in parts if part.size >= _LEAST]
+        large = [part for part in parts if part.size >= _SMALLEST_FOLDED]
         return tuple(Block(part.title, part.start, part.stop, self.blocks(part.start, part.stop)) for part in large)
 
     def _parts(self, start: int, stop: int) -> list[Block]:
@@ -141,7 +140,8 @@ class _Outliner:
         named = []
         for scope, own in members.items():
             size = own[-1] + 1 - own[0]
-            if _LEAST <= size <= _LARGEST_SHARE * (stop - start) and len(own) >= max(_LEAST_DENSITY * size, _LEAST):
+            is_dense = len(own) >= max(_LEAST_DENSITY * size, _SMALLEST_FOLDED)
+            if is_dense and size <= _LARGEST_SHARE * (stop - start):
                 named.append(Block(scope, own[0], own[-1] + 1))
         parts, taken = [], set[int]()
         # A transformer's blocks are known by what they compute, whatever the names say.

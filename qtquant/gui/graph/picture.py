@@ -228,11 +228,9 @@ class Picture:
         _paint_frame(painter, box, colour)
 
         title = block.title if block else title_of(self.graph, nodes[0])
-        name = counted(len(nodes), "operator") if block else nodes[0].name
+        name = f"▸ {counted(len(nodes), 'operator')}" if block else nodes[0].name
         header, footer = box.adjusted(7, 0, -7, -_HEADER), box.adjusted(7, _HEADER, -7, -1)
         tag_width = QFontMetricsF(fonts.small).horizontalAdvance(tag)
-        if block:
-            name = f"▸ {name}"
         _write(painter, header, title, fonts.title, theme.legible_on(colour), _LEFT)
         _write(painter, footer, tag, fonts.small, theme.quiet(), _RIGHT)
         _write(painter, footer.adjusted(0, 0, -tag_width - 5, 0), name, fonts.name, theme.text(), _LEFT)

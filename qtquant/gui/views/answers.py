@@ -19,7 +19,7 @@ from qtquant.tasks.display import ClassScores, Display, Mask, Objects, Values, a
 from qtquant.wording import number_text, percent_text
 
 _TOP_CLASSES = 5
-# So few values are listed as numbers.
+# An output with no more values than this is listed as numbers.
 _FEW_VALUES = 6
 _GAP = 14
 _SIDE_COLOURS = theme.BEFORE, theme.AFTER
@@ -145,10 +145,8 @@ class _Drawer:
         aspect = self._aspect if isinstance(display, Objects | Mask) else None
         match display:
             case ClassScores(scores):
-                remark, paint = (
-                    self._answer_text(scores),
-                    partial(pictures.paint_rows, rows=self._class_rows(scores), colour=colour),
-                )
+                remark = self._answer_text(scores)
+                paint = partial(pictures.paint_rows, rows=self._class_rows(scores), colour=colour)
             case Objects():
                 remark, paint = f"{len(display.classes):,} found", partial(self._paint_objects, display)
                 if isinstance(truth := self._answer.truth, Objects):
@@ -183,16 +181,17 @@ class _Drawer:
         mark = "" if label is None else " ✓" if best == label else " ✗"
         return f"Answer: {self._class_name(best)}{mark}"
 
-    def _class_rows(self, scores: Array) -> list[tuple[str, str, float, bool]]:
+    def _class_rows(self, scores: Array) -> list[pictures.BarRow]:
         """The classes that either model finds likeliest, in one order for both."""
-        highest = np.max([display.scores for display in self._displays if isinstance(display, ClassScores)], axis=0)
-        answers = [int(display.scores.argmax()) for display in self._displays if isinstance(display, ClassScores)]
-        likeliest = list(dict.fromkeys([*answers, *np.argsort(-highest, kind="stable").tolist()]))[:_TOP_CLASSES]
-        best = int(scores.argmax())
-        names = {
-            index: self._class_name(index) + (" (label)" if index == self._sample.label else "") for index in likeliest
-        }
-        return [(names[index], f"{scores[index]:.1%}", scores[index], index == best) for index in likeliest]
+        both = [display.scores for display in self._displays if isinstance(display, ClassScores)]
+        answers = [int(side.argmax()) for side in both]
+        by_score = np.argsort(-np.max(both, axis=0), kind="stable").tolist()
+        rows = []
+        for index in list(dict.fromkeys([*answers, *by_score]))[:_TOP_CLASSES]:
+            name = self._class_name(index) + (" (label)" if index == self._sample.label else "")
+            is_answer = index == int(scores.argmax())
+            rows.append(pictures.BarRow(name, f"{scores[index]:.1%}", scores[index], stands_out=is_answer))
+        return rows
 
     def _paint_objects(self, objects: Objects, painter: QPainter, area: QRectF) -> None:
         covered = paint_input(painter, area, self._sample)
@@ -213,7 +212,7 @@ class _Drawer:
         if values.size <= _FEW_VALUES:
             largest = max(abs(low), abs(high))
             rows = [
-                (f"Value {place}", number_text(value), abs(value) / largest, False)
+                pictures.BarRow(f"Value {place}", number_text(value), abs(value) / largest)
                 for place, value in enumerate(values.flat)
             ]
             pictures.paint_rows(painter, area, rows, colour)
@@ -226,14 +225,14 @@ class _Drawer:
 
 def _paint_error(error: Array, amplitude: float, painter: QPainter, area: QRectF) -> None:
     """Where there is none, the picture stays blank. A curve is to the scale of the signal, which has that amplitude."""
-    largest = float(np.abs(error).max()) or 1
+    largest = float(np.abs(error).max())
     image = as_image(np.abs(error))
     if image is None:
         painter.fillRect(area, QColor(theme.colours().canvas))
-        reach = max(amplitude, float(np.abs(error).max()))
+        reach = max(amplitude, largest)
         pictures.paint_curve(painter, area.adjusted(3, 3, -3, -3), error, (-reach, reach), QColor(theme.ERROR))
         return
-    pixels = pictures.tinted(theme.ERROR, (image.max(axis=2) if image.ndim == 3 else image) / largest)
+    pixels = pictures.tinted(theme.ERROR, (image.max(axis=2) if image.ndim == 3 else image) / (largest or 1))
     covered = pictures.paint_pixels(painter, area, pixels)
     painter.setPen(theme.line())
     painter.setBrush(Qt.BrushStyle.NoBrush)

@@ -59,7 +59,8 @@ class CostChart(QWidget):
         self.names: list[str] = []
         self._front = LayerCosts(Basis.CONSTANTS)
         self._back: LayerCosts | None = None
-        self._note = ""
+        # What the readout says while the pointer is on no bar.
+        self._summary = ""
         self._marker = pg.LinearRegionItem(movable=False, pen=pg.mkPen(None), brush=theme.faded(theme.GREY, 60))
         self._marker.setZValue(-1)
         # The axis makes room for digits, and would cut off the tails of letters.
@@ -75,7 +76,7 @@ class CostChart(QWidget):
         self.setLayout(column((self.plot, 1), row((self.readout, 1), keys), spacing=4))
         self.plot.on_hover(self._describe)
         self.plot.on_click(self._pick)
-        self.plot.pointer_left.connect(lambda: self.readout.say(self._note))
+        self.plot.pointer_left.connect(lambda: self.readout.say(self._summary))
         document.listen(self._show_selection, Change.SELECTION)
 
     def show_cost(self, cost: Cost, note: str, budget: int | None = None) -> None:
@@ -88,16 +89,17 @@ class CostChart(QWidget):
         is_comparable = back is not None and back.basis is front.basis and (left.run or cost is not Cost.TIME)
         self._back = back = back if is_comparable else None
         self.names = _charted_layers(front)
-        self._show_keys(left, right, note, budget)
+        self._show_keys(left, right, note)
 
         heights = np.array([front.by_layer[name] for name in self.names], float)
         back_heights = np.array([back.by_layer.get(name, 0) if back else 0 for name in self.names], float)
         tallest = max(heights.max(initial=0), back_heights.max(initial=0))
-        top = 1.06 * (max(tallest, budget if budget and budget <= _FAR_ABOVE * tallest else 0) or 1)
+        reached_budget = budget if budget is not None and budget <= _FAR_ABOVE * tallest else None
+        self._name_budget(budget, is_in_sight=reached_budget is not None)
+        top = 1.06 * (max(tallest, reached_budget or 0) or 1)
         scale, unit = _axis_unit(front.basis, top)
-        self._draw(
-            heights / scale, back_heights / scale, theme.ERROR if cost is Cost.ERROR and not back else theme.AFTER
-        )
+        colour = theme.ERROR if cost is Cost.ERROR and not back else theme.AFTER
+        self._draw(heights / scale, back_heights / scale, colour)
         if budget is not None:
             self.plot.rule(Tone.BAD.colour, y=budget / scale)
         self.plot.set_unit("left", unit)
@@ -105,22 +107,24 @@ class CostChart(QWidget):
         self.plot.setRange(xRange=(-0.6, max(len(self.names), _FEWEST_SLOTS) - 0.4), yRange=(0, top / scale), padding=0)
         self._show_selection()
 
-    def _show_keys(self, left: Side, right: Side, note: str, budget: int | None) -> None:
+    def _show_keys(self, left: Side, right: Side, note: str) -> None:
         """Nothing is written inside the plot, where it could collide with a bar."""
         values = self._front.by_layer
         if any(values.values()):
             most = max(values, key=values.__getitem__)
-            self._note = f"Most in {right.short_name}: {most}, {self._front.text(values[most])}"
+            self._summary = f"Most in {right.short_name}: {most}, {self._front.text(values[most])}"
         else:
-            self._note = "None at all" if values else "Not measured"
-        self.readout.say(self._note)
+            self._summary = "None at all" if values else "Not measured"
+        self.readout.say(self._summary)
         self.note.say(note)
         self._back_label.say(left.short_name)
         self._front_label.say(right.short_name)
         self._keys.setVisible(self._back is not None)
+
+    def _name_budget(self, budget: int | None, *, is_in_sight: bool) -> None:
         if budget is None:
             self._budget_key.say("")
-        elif budget <= _FAR_ABOVE * max(values.values(), default=0):
+        elif is_in_sight:
             self._budget_key.say(f"╌ Budget {size_text(budget)}", Tone.BAD)
         else:
             self._budget_key.say(f"Budget {size_text(budget)}, far above", Tone.QUIET)
@@ -168,7 +172,7 @@ class CostChart(QWidget):
     def _describe(self, position: QPointF) -> None:
         name = self._name_at(position)
         if name is None:
-            self.readout.say(self._note)
+            self.readout.say(self._summary)
             return
         before = f"{self._back.text(self._back.by_layer.get(name))} → " if self._back else ""
         self.readout.say(f"{name}: {before}{self._front.text(self._front.by_layer[name])}")

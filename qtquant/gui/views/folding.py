@@ -60,7 +60,11 @@ class Folding(QObject):
         self.changed.emit()
 
     def toggle(self, block: Block) -> None:
-        self._set(self._unfolded - {*all_blocks([block])} if block in self._unfolded else self._unfolded | {block})
+        """Folding a block also folds those within it."""
+        if block in self._unfolded:
+            self._set(self._unfolded.difference(all_blocks([block])))
+        else:
+            self._set(self._unfolded | {block})
 
     def toggle_all(self) -> None:
         self._set(frozenset(all_blocks(self._blocks or ()) if self.is_all_folded else ()))

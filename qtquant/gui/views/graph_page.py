@@ -17,7 +17,7 @@ from qtquant.workspace.document import Change
 class GraphPage(QWidget):
     def __init__(self, services: Services) -> None:
         super().__init__()
-        self._document, settings = services.document, services.settings
+        self._document, self._runner, settings = services.document, services.runner, services.settings
         self.graphs, self.inspector = Graphs(services), Inspector(services)
         self.passes, self.histograms = Passes(services), Histograms(services)
         # Few runs are fine-tuned, so its plots are made when one is.
@@ -31,6 +31,11 @@ class GraphPage(QWidget):
         self.setLayout(column(split(Qt.Orientation.Vertical, {top: 410, bottom: 190}, (settings, "graph page"))))
         self._document.listen(self._show_histograms, Change.SELECTION)
         self._document.listen(self._follow_step, Change.STEP)
+        self._runner.busy_changed.connect(self._follow_runner)
+
+    def _follow_runner(self) -> None:
+        if self.training and not self._runner.busy:
+            self.training.time_left.clear()
 
     def _show_histograms(self) -> None:
         self._lower.setCurrentWidget(self.histograms)

@@ -29,7 +29,7 @@ from qtquant.workspace.sides import operator_count
 
 
 class Colouring(Enum):
-    """Those that are no cost. The values are titles."""
+    """The ways to colour a graph other than by a cost. The values are titles."""
 
     OPERATOR = "Operator"
     PRECISION = "Precision"
@@ -38,6 +38,14 @@ class Colouring(Enum):
 def _matches(text: str, graph: Graph, node: Node) -> bool:
     """Whether the case-folded text occurs in the node's name, operator or title."""
     return text in node.name.casefold() or text in node.kind.casefold() or text in title_of(graph, node).casefold()
+
+
+def _highest_cost(picture: Picture | None, costs: LayerCosts | None) -> float:
+    """That of the costliest box."""
+    if picture is None or costs is None:
+        return 0
+    boxes = map(picture.nodes_in, range(len(picture.boxes)))
+    return max((costs.of_block(node.name for node in nodes) or 0 for nodes in boxes), default=0)
 
 
 class _HeatScale(QWidget):
@@ -215,12 +223,7 @@ class Graphs(Pane):
 
     def _stylers(self, chosen: Colouring | Cost, costs: list[LayerCosts | None]) -> list[Styler]:
         """Costs of one basis share a scale, from nothing to the costliest box."""
-        hottest = []
-        for canvas, own in zip(self.canvases, costs, strict=True):
-            picture = canvas.picture
-            boxes = map(picture.nodes_in, range(len(picture.boxes))) if picture and own else ()
-            values = [own.of_block(node.name for node in nodes) or 0 for nodes in boxes] if own else []
-            hottest.append(max(values, default=0))
+        hottest = [_highest_cost(canvas.picture, own) for canvas, own in zip(self.canvases, costs, strict=True)]
         known = [own for own in costs if own]
         if len({own.basis for own in known}) == 1:
             hottest = [max(hottest)] * 2

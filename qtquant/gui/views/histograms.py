@@ -54,10 +54,8 @@ class Histograms(Pane):
         self.title, self.readout, self._error_title = heading(), Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
         self._keys = Label(tone=Tone.QUIET), Label(tone=Tone.QUIET)
         self.message = configured(Label(tone=Tone.QUIET, wrap=True), alignment=Qt.AlignmentFlag.AlignCenter)
-        self.plot, self.error_plot = (
-            HistogramPlot("Histogram before and after"),
-            HistogramPlot("Histogram of the error"),
-        )
+        self.plot = HistogramPlot("Histogram before and after")
+        self.error_plot = HistogramPlot("Histogram of the error")
         self.handles = RangeHandles(services, self.plot, self.readout)
         self._summary = ""
         self._build_controls()
@@ -186,7 +184,7 @@ class Histograms(Pane):
         self.log.setVisible(not shows_ranges)
         self._error_side.setVisible(values.paired and not shows_ranges)
         self._name_sides(values)
-        (self.plot.showAxis if shows_ranges else self.plot.hideAxis)("left")
+        self.plot.showAxis("left", shows_ranges)
         if shows_ranges:
             self.whole.hide()
             self.handles.hide()

@@ -22,8 +22,8 @@ from qtquant.workspace.sides import Side, operator_count
 
 _MOST_NOTES = 30
 _LONGEST_PORT_NAME = 14
-# An option with one of these values does nothing.
-_IDLE_VALUES = ("NONE", "FLOAT32", False, ())
+# An option with one of these values does nothing. False equals 0.
+_IDLE_VALUES = ("NONE", "FLOAT32", 0, ())
 
 # A caption and a value.
 _Row = tuple[str, str]
@@ -92,7 +92,9 @@ def _explained(caption: str) -> str:
 def _paragraphs(title: str, texts: Sequence[str]) -> str:
     if not texts:
         return ""
-    body = "".join(f"<p style='margin:0 0 3px 0'>{escape(text)}</p>" for text in texts[:_MOST_NOTES])
+    if len(texts) > _MOST_NOTES:
+        texts = [*texts[:_MOST_NOTES], f"{len(texts) - _MOST_NOTES:,} more are in the report."]
+    body = "".join(f"<p style='margin:0 0 3px 0'>{escape(text)}</p>" for text in texts)
     return _heading(title) + body
 
 
@@ -156,11 +158,17 @@ def _figure_rows(graph: Graph, node: Node, run: Run | None) -> list[_Row]:
 def _option_rows(node: Node) -> list[_Row]:
     rows = []
     for key, value in node.options.items():
-        idle = value in _IDLE_VALUES or ("dilation" in key and value == 1)
-        if not idle:
+        if not _does_nothing(key, value):
             caption = key.removesuffix("_function").removeprefix("fused_").replace("_", " ")
             rows.append((caption, str(value)))
     return rows
+
+
+def _does_nothing(key: str, value: object) -> bool:
+    if "dilation" in key:
+        return value == 1
+    # An axis of 0 is an axis like any other.
+    return key != "axis" and value in _IDLE_VALUES
 
 
 def _rounding_rows(node: Node) -> list[_Row]:

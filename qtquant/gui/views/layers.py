@@ -1,7 +1,5 @@
 """The Layers page: what each layer costs, and its precision, which can be changed in place."""
 
-from collections.abc import Callable
-
 from PySide6.QtCore import QModelIndex, QPoint, Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QCheckBox, QLineEdit
@@ -30,12 +28,16 @@ from qtquant.workspace.topics import stored_widths
 
 def _cost_column(cost: Cost, costs: LayerCosts) -> Column:
     values, most = costs.by_layer, max(costs.by_layer.values()) or 1
+
+    def text(layer: LayerFigures) -> str:
+        value = values.get(layer.name)
+        # An error of zero is worth showing. Other costs of zero are dashes.
+        return costs.text(value if value or cost is Cost.ERROR else None)
+
     return Column(
         key=cost,
         title=cost_title(cost, costs),
-        text=lambda layer: (
-            costs.text(values.get(layer.name) or None) if cost is not Cost.ERROR else costs.text(values.get(layer.name))
-        ),
+        text=text,
         value=lambda layer: values.get(layer.name),
         explanation=costs.basis.value,
         bar=lambda layer: values.get(layer.name, 0) / most,
@@ -43,12 +45,16 @@ def _cost_column(cost: Cost, costs: LayerCosts) -> Column:
     )
 
 
-def _sort_value(figure: Figure) -> Callable[[LayerFigures], object]:
-    def score_then_noise(layer: LayerFigures) -> object:
-        # On a few samples, many layers score alike.
-        return layer.output_sqnr_db and (layer.output_score or 0, layer.output_sqnr_db)
+def figure_column(figure: Figure) -> Column:
+    sort_value = _score_then_noise if figure is SCORE_ALONE else figure.of
+    return Column(figure, figure.title, figure.text, sort_value, figure.explanation)
 
-    return score_then_noise if figure is SCORE_ALONE else figure.of
+
+def _score_then_noise(layer: LayerFigures) -> tuple[float, float] | None:
+    """On a few samples, many layers score alike."""
+    if layer.output_sqnr_db is None:
+        return None
+    return layer.output_score or 0, layer.output_sqnr_db
 
 
 class LayersPage(PagePane):
@@ -112,7 +118,7 @@ class LayersPage(PagePane):
         columns = [*self._leading_columns(run), *(_cost_column(cost, costs[cost]) for cost in costs)]
         if self.all_figures.isChecked():
             figures = [figure for figure in available_figures(LAYER_FIGURES, run.layers) if figure not in COST_FIGURES]
-            columns += [Column(each, each.title, each.text, _sort_value(each), each.explanation) for each in figures]
+            columns += map(figure_column, figures)
         text = self.search.text().strip().casefold()
         self.table.show_rows(columns, [layer for layer in run.layers if text in f"{layer.name} {layer.op}".casefold()])
 

@@ -53,6 +53,10 @@ def _warnings(records: Sequence[Record]) -> int:
     return sum(topic.is_warning for topic in gathered(finding for record in records for finding in record.findings))
 
 
+def _time_text(record: Record) -> str:
+    return "Reused from an earlier run" if record.reused else f"Took {record.seconds:.2f} s"
+
+
 def _show_outcome(item: QTreeWidgetItem, text: str, tone: Tone = Tone.QUIET) -> None:
     item.setText(_OUTCOME, text)
     item.setForeground(_OUTCOME, tone.colour)
@@ -117,12 +121,11 @@ class Passes(Pane):
                     item.setData(_NAME, Qt.ItemDataRole.CheckStateRole, None)
                 item.setToolTip(_NAME, tip("Click to see the graph before and after it." if record else ""))
                 self._fill(pass_.id, record)
-            for phase, item in self.phases.items():
-                self._fill_phase(
-                    phase, item, [record for record in records.values() if Phase.of(record.pass_id) is phase]
-                )
+            for phase in Phase:
+                self._fill_phase(phase, [record for record in records.values() if Phase.of(record.pass_id) is phase])
 
-    def _fill_phase(self, phase: Phase, item: QTreeWidgetItem, records: list[Record]) -> None:
+    def _fill_phase(self, phase: Phase, records: list[Record]) -> None:
+        item = self.phases[phase]
         if self._running and Phase.of(self._running) is phase:
             _show_outcome(item, "running", Tone.LINK)
         elif warnings := _warnings(records):
@@ -139,10 +142,7 @@ class Passes(Pane):
         else:
             changes = len(record.notes_of(NoteKind.CHANGED))
             _show_outcome(item, counted(changes, "change") if changes else "none")
-        took = (
-            "" if record is None else "Reused from an earlier run" if record.reused else f"Took {record.seconds:.2f} s"
-        )
-        item.setToolTip(_OUTCOME, took)
+        item.setToolTip(_OUTCOME, _time_text(record) if record else "")
         if pass_id not in self._shown or self._shown[pass_id] is not record:
             self._shown[pass_id] = record
             item.takeChildren()

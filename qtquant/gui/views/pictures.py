@@ -1,6 +1,7 @@
 """Painting a sample, and what a model makes of it, in the task's own picture."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PySide6.QtCore import QMarginsF, QPointF, QRectF, QSizeF, Qt
@@ -170,7 +171,8 @@ def paint_objects(painter: QPainter, image_area: QRectF, objects: Objects, class
     metrics = painter.fontMetrics()
     for place, box in enumerate(boxes[:_MOST_NAMED_BOXES]):
         text = class_name(int(objects.classes[place]))
-        text += "" if objects.scores is None else f" {objects.scores[place]:.0%}"
+        if objects.scores is not None:
+            text += f" {objects.scores[place]:.0%}"
         tab = QRectF(
             box.left() - 1, box.top() - metrics.height(), metrics.horizontalAdvance(text) + 6, metrics.height()
         )
@@ -184,8 +186,15 @@ def paint_objects(painter: QPainter, image_area: QRectF, objects: Objects, class
     painter.restore()
 
 
-def paint_rows(painter: QPainter, area: QRectF, rows: Sequence[tuple[str, str, float, bool]], colour: str) -> None:
-    """A name, a value's text, a bar from 0 to 1, and whether it stands out, for each row."""
+class BarRow(NamedTuple):
+    name: str
+    text: str
+    # The bar's length, from 0 to 1.
+    share: float
+    stands_out: bool = False
+
+
+def paint_rows(painter: QPainter, area: QRectF, rows: Sequence[BarRow], colour: str) -> None:
     line = painter.fontMetrics().height()
     pitch = min(area.height() / max(len(rows), 1), line * 2.6)
     for place, (name, text, share, stands_out) in enumerate(rows):

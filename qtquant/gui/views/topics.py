@@ -98,14 +98,9 @@ class TopicRow(QWidget):
             title = "Show the layer" if len(topic.layers) == 1 else f"Show the {len(topic.layers):,} layers"
             links.append(button(title, self._show_layers, look=Look.LINK))
         texts = column(self.text, *([row(*links, None)] if links else []), spacing=1)
-        self.setLayout(
-            row(
-                (column(None, row(column(mark, None), (texts, 1), spacing=7), None, spacing=0), 1),
-                *self.buttons,
-                margin=(0, 5),
-                spacing=7,
-            )
-        )
+        marked_texts = row(column(mark, None), (texts, 1), spacing=7)
+        centred = column(None, marked_texts, None, spacing=0)
+        self.setLayout(row((centred, 1), *self.buttons, margin=(0, 5), spacing=7))
 
     def _list_all(self) -> None:
         texts = list(map(_as_sentence, self.topic.texts[:_MOST_LISTED]))

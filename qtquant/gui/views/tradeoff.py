@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, QRectF, Signal
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Signal
 from PySide6.QtGui import QFontMetricsF
 
 from qtquant.gui import theme
@@ -44,6 +43,18 @@ class Point:
         return self.score - self.margin, min(self.score + self.margin, self.ceiling)
 
 
+def _free_place(
+    pixel: QPointF, size: QSizeF, frame: QRectF, obstacles: Sequence[QRectF]
+) -> tuple[tuple[float, float], QRectF] | None:
+    """The first anchor at which a label of that size meets no obstacle, with the pixels that it would cover."""
+    for across, down in _ANCHORS:
+        corner = pixel - QPointF(across * size.width(), down * size.height())
+        area = QRectF(corner, size).adjusted(3, 3, -3, -3)
+        if frame.contains(area) and not any(map(area.intersects, obstacles)):
+            return (across, down), area
+    return None
+
+
 class Tradeoff(Plot):
     picked = Signal(object)
 
@@ -74,8 +85,9 @@ class Tradeoff(Plot):
         self.set_unit("bottom", unit)
         width /= self._scale
         scores = [end for point in points for end in point.interval]
-        low, high = min(scores), max(scores + ([] if good is None else [good]))
-        low = low if good is None else min(low, good)
+        if good is not None:
+            scores.append(good)
+        low, high = min(scores), max(scores)
         slack = 0.2 * max(high - low, 1)
         self.setRange(xRange=(0, width), yRange=(low - slack, high + 1.3 * slack), padding=0)
 
@@ -141,28 +153,26 @@ class Tradeoff(Plot):
         lines = self._lines(frame)
         named: list[Point] = []
         for point, pixel in zip(self.points, pixels, strict=True):
+            if point in named:
+                continue
             # Points that hide each other share one label.
             here = [
                 other
                 for other, own in zip(self.points, pixels, strict=True)
                 if (own - pixel).manhattanLength() < _DOT / 2
             ]
-            if point in named:
-                continue
             named += here
             text = listed((other.side.short_name for other in here), 2)
             # A text item has a margin of 4 pixels all round.
-            width, height = metrics.horizontalAdvance(text) + 8, metrics.height() + 8
+            size = QSizeF(metrics.horizontalAdvance(text) + 8, metrics.height() + 8)
             # A label that crosses a line is better than none.
-            for obstacles, (across, down) in product((taken + lines, taken), _ANCHORS):
-                area = QRectF(pixel.x() - across * width, pixel.y() - down * height, width, height).adjusted(
-                    3, 3, -3, -3
+            place = _free_place(pixel, size, frame, taken + lines) or _free_place(pixel, size, frame, taken)
+            if place:
+                anchor, area = place
+                taken.append(area)
+                self.labels.append(
+                    (self.write(text, point.size / self._scale, point.score, theme.text(), anchor), area)
                 )
-                if frame.contains(area) and not any(map(area.intersects, obstacles)):
-                    taken.append(area)
-                    label = self.write(text, point.size / self._scale, point.score, theme.text(), (across, down))
-                    self.labels.append((label, area))
-                    break
 
     def _lines(self, frame: QRectF) -> list[QRectF]:
         """In pixels: the whiskers, and the two limits' lines."""
