@@ -72,7 +72,7 @@ def test_without_the_straight_through_estimator_the_gradient_is_what_noise_leave
     np.testing.assert_allclose(tape.gradient(outputs, inputs), 0.75)
 
 
-def test_the_factor_changes_inside_a_traced_step_and_stays_out_of_the_weights(tf, tmp_path):
+def test_the_factor_changes_inside_a_traced_step_and_stays_out_of_the_weights(tf):
     import keras
 
     class Rounding(keras.layers.Layer):
@@ -114,6 +114,13 @@ def test_the_schedule():
         ("quantized_bits(0)", "bits must be a whole number from 1"),
         ("quantized_bits(1, alpha='auto')", "bits must be a whole number from 2"),
         ("binary(alpha='x')", "alpha must be"),
+        ("ternary({[]: 1})", "not a quantizer with plain arguments"),
+        ("ternary('auto', number_of_unrolls=0)", "number_of_unrolls must be from 1"),
+        ("ternary(alpha=1e300)", "alpha must be"),
+        ("quantized_bits(4, 2000)", "integer must lie between"),
+        ("quantized_relu(4, -2000)", "integer must lie between"),
+        ("quantized_relu(4, negative_slope=1e999)", "negative_slope must be a power of two"),
+        ("quantized_po2(4, 1e999)", "max_value must be positive and finite"),
         ("", "not a quantizer with plain arguments"),
     ],
 )
@@ -122,9 +129,21 @@ def test_a_bad_spelling_is_refused_and_not_run(text, message):
         parse_quantizer(text)
 
 
-def test_a_stored_setting_that_would_change_the_values_is_refused():
-    with pytest.raises(ValueError, match="scale_axis=1 is not supported"):
-        quantizer_from_config("quantized_bits", {"bits": 4, "scale_axis": 1})
+@pytest.mark.parametrize(("key", "value"), [("scale_axis", 1), ("scale_axis", 0), ("max_po2_exponent", 0)])
+def test_a_stored_setting_that_would_change_the_values_is_refused(key, value):
+    assert quantizer_from_config("quantized_bits", {"bits": 4, key: None}).bits == 4
+    with pytest.raises(ValueError, match=f"{key}={value} is not supported"):
+        quantizer_from_config("quantized_bits", {"bits": 4, key: value})
+
+
+def test_a_ternary_scale_is_refined_as_often_as_the_model_says():
+    # The first threshold is a third of the peak. The second is half the mean of what reached the first.
+    weights = np.float32([[3], [1.1], [-1.5], [0.95]])
+    once, twice = (
+        quantizer_from_config("ternary", {"alpha": "auto", "number_of_unrolls": rounds})(weights) for rounds in (1, 2)
+    )
+    np.testing.assert_allclose(once.ravel(), np.array([1, 1, -1, 0]) * 5.6 / 3, atol=1e-5)
+    np.testing.assert_allclose(twice.ravel(), np.array([1, 1, -1, 1]) * 6.55 / 4, atol=1e-5)
 
 
 def test_numpy_alone_is_enough():

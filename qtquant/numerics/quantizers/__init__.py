@@ -31,9 +31,9 @@ _BY_NAME: Mapping[str, type[Quantizer]] = {
     "ternary": Ternary,
 }
 # Settings of QKeras that act only while training, or not at all.
-_WITHOUT_EFFECT = ("use_stochastic_rounding", "use_variables", "var_name", "number_of_unrolls", "is_quantized_clip")
+_WITHOUT_EFFECT = ("use_stochastic_rounding", "use_variables", "var_name", "is_quantized_clip")
 # Settings that we lack, with the value under which they change nothing.
-_NEUTRAL = {"log2_rounding": "rnd"}
+_NEUTRAL = {"log2_rounding": "rnd", "quadratic_approximation": False}
 
 
 def _class_of(name: str) -> type[Quantizer]:
@@ -49,7 +49,7 @@ def parse_quantizer(text: str) -> Quantizer:
         call = tree if isinstance(tree, ast.Call) else ast.Call(tree, [], [])
         arguments = [ast.literal_eval(argument) for argument in call.args]
         keywords = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError) as error:
         raise ValueError(
             f"'{text}' is not a quantizer with plain arguments, such as \"ternary(alpha='auto')\""
         ) from error
@@ -68,6 +68,8 @@ def quantizer_from_config(name: str, config: Mapping[str, Any]) -> Quantizer:
     for key, value in config.items():
         if key in known or key in _WITHOUT_EFFECT:
             continue
-        if value and value != _NEUTRAL.get(key):
+        # Zero is a value like any other, as in `scale_axis=0`.
+        is_unset = value is None or value is False
+        if not is_unset and value != _NEUTRAL.get(key):
             raise ValueError(f"{name} with {key}={value!r} is not supported")
     return quantizer_class(**{key: value for key, value in config.items() if key in known and value is not None})

@@ -16,6 +16,8 @@ Alpha: TypeAlias = float | str | None
 EPSILON = 1e-7
 # Rounds of choosing codes under a scale and fitting the scale to the codes, as in QKeras.
 FITTING_ROUNDS = 5
+# Beyond 2 to the power of ± this, a quantizer's levels would near the ends of float32.
+_MOST_EXPONENT = 100
 _VARIABLE_NUMBERS = itertools.count()
 
 
@@ -117,7 +119,7 @@ def _checked_factor(factor: Any) -> float:
 
 
 def checked_alpha(alpha: Alpha) -> Alpha:
-    is_positive = isinstance(alpha, int | float) and 0 < alpha < np.inf
+    is_positive = isinstance(alpha, int | float) and 0 < alpha <= 2.0**_MOST_EXPONENT
     if not is_positive and alpha not in (None, "auto", "auto_po2"):
         raise ValueError(f"alpha must be a positive number, 'auto' or 'auto_po2', not {alpha!r}")
     return alpha
@@ -127,6 +129,12 @@ def checked_bits(bits: int, least: int = 1) -> int:
     if not isinstance(bits, int) or not least <= bits <= 16:
         raise ValueError(f"bits must be a whole number from {least} to 16, not {bits!r}")
     return bits
+
+
+def checked_integer_bits(integer: int) -> int:
+    if not abs(integer) <= _MOST_EXPONENT:
+        raise ValueError(f"integer must lie between -{_MOST_EXPONENT} and {_MOST_EXPONENT}, not {integer!r}")
+    return int(integer)
 
 
 def channel_axes(values: Any) -> tuple[int, ...]:

@@ -17,14 +17,16 @@ from qtquant.numerics.quantizers.base import (
     nonzero_sign,
 )
 
+_MOST_UNROLLS = 1000
+
 
 class PowerOfTwo(Quantizer):
     """A sign and an exponent. Zero becomes the smallest positive level."""
 
     def __init__(self, bits: int = 8, max_value: float | None = None, **noise: Any) -> None:
         super().__init__(**noise)
-        if max_value is not None and not max_value > 0:
-            raise ValueError(f"max_value must be positive, not {max_value}")
+        if max_value is not None and not 0 < max_value < math.inf:
+            raise ValueError(f"max_value must be positive and finite, not {max_value}")
         self.bits = checked_bits(bits, least=2)
         self.max_value = max_value
         # One bit is the value's sign. Another is the exponent's, unless no exponent can be positive.
@@ -87,8 +89,20 @@ class Binary(_FewLevels):
 
 
 class Ternary(_FewLevels):
-    def __init__(self, alpha: Alpha = None, threshold: float | None = None, **noise: Any) -> None:
+    """`number_of_unrolls` is QKeras's name for the rounds in which a fitted scale and its threshold are refined."""
+
+    def __init__(
+        self,
+        alpha: Alpha = None,
+        threshold: float | None = None,
+        *,
+        number_of_unrolls: int = FITTING_ROUNDS,
+        **noise: Any,
+    ) -> None:
         super().__init__(alpha, **noise)
+        if isinstance(alpha, str) and number_of_unrolls not in range(1, _MOST_UNROLLS + 1):
+            raise ValueError(f"number_of_unrolls must be from 1 to {_MOST_UNROLLS}, not {number_of_unrolls!r}")
+        self.number_of_unrolls = int(number_of_unrolls)
         if threshold is not None and isinstance(alpha, str):
             raise ValueError(f"alpha='{alpha}' finds its own threshold")
         self.threshold = 0.33 if threshold is None else float(threshold)
@@ -102,7 +116,7 @@ class Ternary(_FewLevels):
         scale = 2 / 3 * xp.max(xp.abs(values), axis=channel_axes(values), keepdims=True)
         if self.alpha == "auto_po2":
             scale = nearest_power_of_two(xp, scale)
-        for _ in range(FITTING_ROUNDS):
+        for _ in range(self.number_of_unrolls):
             levels = _sign_beyond(xp, values, scale / 2)
             scale = fitted_scale(xp, values, levels, self.alpha)
         return levels

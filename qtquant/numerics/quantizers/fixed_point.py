@@ -1,5 +1,6 @@
 """Quantizers with evenly spaced levels. On a fixed scale, ties go to the even level."""
 
+import math
 from typing import Any
 
 from qtquant.numerics.quantizers.base import (
@@ -10,6 +11,7 @@ from qtquant.numerics.quantizers.base import (
     channel_axes,
     checked_alpha,
     checked_bits,
+    checked_integer_bits,
     fitted_scale,
     nearest_power_of_two,
     nonzero_sign,
@@ -32,7 +34,7 @@ class QuantizedBits(Quantizer):
         self.alpha = checked_alpha(alpha)
         self._fits_scale = isinstance(alpha, str)
         self.bits = checked_bits(bits, least=2 if self._fits_scale else 1)
-        self.integer = int(integer)
+        self.integer = checked_integer_bits(integer)
         self.symmetric = bool(symmetric)
         self.keep_negative = bool(keep_negative)
         is_signed = self.keep_negative or self._fits_scale
@@ -100,10 +102,10 @@ class QuantizedRelu(Quantizer):
         super().__init__(**noise)
         if use_sigmoid:
             raise ValueError("quantized_relu with use_sigmoid is not supported")
-        if negative_slope and float(negative_slope).as_integer_ratio()[0] != 1:
+        if negative_slope and not (negative_slope <= 1 and math.frexp(negative_slope)[0] == 0.5):
             raise ValueError(f"negative_slope must be a power of two up to 1, not {negative_slope}")
         self.bits = checked_bits(bits)
-        self.integer = int(integer)
+        self.integer = checked_integer_bits(integer)
         self.negative_slope = float(negative_slope)
         magnitude_bits = bits - 1 if negative_slope else bits
         # How many codes are not negative.
