@@ -1,13 +1,12 @@
 """The `[data]` table: how samples become the model's inputs."""
 
 from collections.abc import Mapping
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from qtquant.recipe.section import Conflict, FromList, Section, setting
+from qtquant.recipe.section import Conflict, FromList, FromPath, Section, setting, with_home
 
 Channels: TypeAlias = float | Annotated[tuple[float, ...], FromList]
 ClassOrder: TypeAlias = Literal["auto", "alphabetical", "natural"]
@@ -21,11 +20,9 @@ ResizeFilter: TypeAlias = Literal[
 
 def _bare_names(value: object) -> object:
     """Names that were typed without quotes arrive as one string."""
-    return tuple(name.strip() for name in value.strip("[]").split(",")) if isinstance(value, str) else value
-
-
-def _path_text(value: object) -> object:
-    return fspath(value) if isinstance(value, PathLike) else None if value == "" else value
+    if not isinstance(value, str):
+        return value
+    return tuple(name.strip() for name in value.strip("[]").split(",") if name.strip())
 
 
 # What the window starts with, and what is suggested where the figures are from calibration samples.
@@ -80,7 +77,7 @@ class DataSettings(Section):
     crop_fraction: float = setting(
         1.0, "Crop fraction", "The central share of each side that is kept. ImageNet models use 0.875.", gt=0, le=1
     )
-    tokenizer: Annotated[str | None, BeforeValidator(_path_text)] = setting(
+    tokenizer: Annotated[str | None, FromPath] = setting(
         None, "Tokenizer", "The model's tokenizer.json, which turns sentences into token ids and masks."
     )
     class_order: ClassOrder = setting(
@@ -129,7 +126,7 @@ class DataSettings(Section):
 
     @property
     def tokenizer_file(self) -> Path | None:
-        return Path(self.tokenizer).expanduser() if self.tokenizer else None
+        return with_home(self.tokenizer) if self.tokenizer else None
 
     @property
     def letterboxes(self) -> bool:

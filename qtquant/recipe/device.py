@@ -3,13 +3,14 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import field_validator
 
 from qtquant.errors import RecipeError
 from qtquant.recipe.boards import Board, Size, board_name, boards, is_board_file, read_board
 from qtquant.recipe.hardware import NPU_TARGETS, MemoryMode, NpuName, target_of
-from qtquant.recipe.section import Section, setting
+from qtquant.recipe.section import FromPath, Section, setting, with_home
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Budgets:
 
 
 class DeviceSettings(Section):
-    board: str | None = setting(
+    board: Annotated[str | None, FromPath] = setting(
         None,
         "Board",
         "A name from `qtquant boards`, or a board's .toml file. It sets the target, and the budgets that are left out.",
@@ -103,11 +104,9 @@ class DeviceSettings(Section):
     def _read_board(self) -> Board | None:
         if self.board is None:
             return None
-        return read_board(Path(self.board).expanduser()) if is_board_file(self.board) else boards()[self.board]
+        return read_board(with_home(self.board)) if is_board_file(self.board) else boards()[self.board]
 
     @field_validator("board")
     @classmethod
     def _known_board(cls, text: str | None) -> str | None:
-        if not text:
-            return None
-        return text if is_board_file(text) else board_name(text)
+        return text if text is None or is_board_file(text) else board_name(text)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -28,7 +29,7 @@ from qtquant.recipe.layers import LayerRule, PerLayer, with_own_rule
 from qtquant.recipe.memory import MemorySettings
 from qtquant.recipe.messages import explain
 from qtquant.recipe.quantize import IoType, QuantizeSettings
-from qtquant.recipe.section import Conflict, FromList, Section, setting
+from qtquant.recipe.section import Conflict, FromList, Section, setting, with_home
 from qtquant.recipe.targets import Target, targets
 from qtquant.recipe.task import TaskSettings
 
@@ -83,11 +84,10 @@ class Recipe(Section):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         try:
-            return (
-                cls.from_toml(Path(path).read_text("utf-8-sig"))
-                ._with_board_beside(Path(path))
-                ._with_tokenizer_beside(Path(path))
-            )
+            tables = _parse_tables(Path(path).read_text("utf-8-sig"))
+            # Before the recipe is made, since the board chooses its target.
+            _locate_files(tables, Path(path).parent)
+            return cls(**tables)
         except OSError as error:
             raise RecipeError(f"{path}: {error.strerror}") from error
         except UnicodeDecodeError as error:
@@ -95,25 +95,9 @@ class Recipe(Section):
         except RecipeError as error:
             raise RecipeError(f"{path}: {error}", subject=error.finding.subject) from error
 
-    def _with_board_beside(self, recipe_file: Path) -> Self:
-        """A recipe is used from many folders, so a board's file may also be found from the recipe's own."""
-        board = Path(self.device.board or "")
-        found = _beside(recipe_file, board) if is_board_file(board.name) else None
-        tables = self.to_dict()
-        return type(self)(**tables | {"device": tables["device"] | {"board": str(found)}}) if found else self
-
-    def _with_tokenizer_beside(self, recipe_file: Path) -> Self:
-        found = _beside(recipe_file, Path(self.data.tokenizer)) if self.data.tokenizer else None
-        return self.with_values({"data.tokenizer": str(found)}) if found else self
-
     @classmethod
     def from_toml(cls, text: str) -> Self:
-        try:
-            if not text.strip():
-                raise RecipeError("the recipe is empty")
-            return cls(**tomllib.loads(text))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise RecipeError(f"not valid TOML: {error}") from error
+        return cls(**_parse_tables(text))
 
     def to_dict(self) -> dict[str, Any]:
         """Every key that has a value, so that the recipe outlives a change of defaults."""
@@ -199,7 +183,12 @@ class Recipe(Section):
     def untuned(self) -> Self:
         """The recipe without what Tune did to it."""
         own_rules = [rule for rule in self.to_dict()["layers"] if not rule.get("tuned")]
-        return self.with_values({**self.before_tuning, "layers": own_rules, "before_tuning": {}})
+        recipe = self.with_values({"layers": own_rules, "before_tuning": {}})
+        for key, value in self.before_tuning.items():
+            # A later choice of mode or target may have ruled the earlier value out, and that choice is the user's.
+            with suppress(RecipeError):
+                recipe = recipe.with_values({key: value})
+        return recipe
 
     def per_layer(self, value_in: Callable[[LayerRule], T | None]) -> PerLayer[T]:
         """What the rules say of one key, such as `lambda rule: rule.precision`."""
@@ -226,9 +215,15 @@ class Recipe(Section):
     def unrolls(self) -> bool:
         """Whether it asks for plain operators in place of the fused LSTM, or for what only those can do."""
         quantize = self.quantize
-        beyond_fused = quantize.activation_bits == 16 or quantize.do_simulation or self.prunes_or_clusters
-        beyond_fused |= quantize.skip_dense_layer
-        return quantize.unroll or beyond_fused or bool(self.finetune.epochs or self.profile.accelerator)
+        return bool(
+            quantize.unroll
+            or quantize.activation_bits == 16
+            or quantize.do_simulation
+            or quantize.skip_dense_layer
+            or self.prunes_or_clusters
+            or self.finetune.epochs
+            or self.profile.accelerator
+        )
 
     @property
     def profile(self) -> Target:
@@ -238,7 +233,7 @@ class Recipe(Section):
             return target
         core = device.core or (board.core if board else None)
         changes: dict[str, Any] = {
-            "core": target.core if core is None else Core.of(core),
+            "core": Core.of(core) if core else target.core,
             "has_cmsis_nn": device.cmsis_nn,
             "clock_mhz": device.clock_mhz or (board.clock_mhz if board else None),
         }
@@ -278,7 +273,12 @@ class Recipe(Section):
 
     def _only_targets(self) -> str:
         device = self.device
-        key = "device.npu" if device.npu else "device.board" if device.board else "device.ram"
+        if device.npu:
+            key = "device.npu"
+        elif device.board:
+            key = "device.board"
+        else:
+            key = "device.ram"
         return f"{key} needs the target {' or '.join(device.targets)}; leave out one of the two"
 
     @model_validator(mode="after")
@@ -318,11 +318,32 @@ class Recipe(Section):
         return self
 
 
-def _beside(recipe_file: Path, named: Path) -> Path | None:
-    """The file from the recipe's folder, if it is there and not where its path leads."""
-    if named.expanduser().exists():
-        return None
-    return next(filter(Path.is_file, (recipe_file.parent / named, recipe_file.parent / named.name)), None)
+def _parse_tables(text: str) -> dict[str, Any]:
+    if not text.strip():
+        raise RecipeError("the recipe is empty")
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise RecipeError(f"not valid TOML: {error}") from error
+
+
+def _locate_files(tables: dict[str, Any], folder: Path) -> None:
+    """A recipe is used from many folders, so its board's file and its tokenizer may also be found in its own."""
+    match tables:
+        case {"device": {"board": str(board)}} if is_board_file(board):
+            tables["device"]["board"] = _located(board, folder)
+    match tables:
+        case {"data": {"tokenizer": str(tokenizer)}}:
+            tables["data"]["tokenizer"] = _located(tokenizer, folder)
+
+
+def _located(path: str, folder: Path) -> str:
+    """The path as it is, unless it leads nowhere and the folder has the file."""
+    if not with_home(path).exists():
+        for candidate in (folder / path, folder / Path(path).name):
+            if candidate.is_file():
+                return str(candidate)
+    return path
 
 
 def _differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:

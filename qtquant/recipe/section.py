@@ -1,5 +1,7 @@
 """What all tables of a recipe share."""
 
+import os
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
@@ -34,6 +36,19 @@ def _as_tuple(value: object) -> object:
     return tuple(value) if isinstance(value, list) else value
 
 
+def _path_text(value: object) -> object:
+    if value == "":
+        return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def with_home(text: str) -> Path:
+    """The path with its `~` expanded. `Path.expanduser` would raise where that names no user, as in `~a.toml`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+# A file may be given as a `Path`, and an empty text unsets it.
+FromPath = BeforeValidator(_path_text)
 # TOML arrays arrive as lists, and a frozen recipe holds tuples.
 FromList = BeforeValidator(_as_tuple)
 Indices: TypeAlias = Annotated[tuple[Annotated[int, Field(ge=0)], ...], FromList]

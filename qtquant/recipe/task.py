@@ -1,10 +1,10 @@
-"""The `[task]` table: the job that the model is judged at. Only a search for the best fit goes by it."""
+"""The `[task]` table: the job that the model is judged at. It steers tuning, and not a plain conversion."""
 
-from typing import Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import model_validator
 
-from qtquant.recipe.section import Conflict, Section, setting
+from qtquant.recipe.section import Conflict, FromPath, Section, setting
 
 KindName: TypeAlias = Literal[
     "auto", "classification", "detection", "segmentation", "regression", "anomaly", "embedding", "signal"
@@ -17,7 +17,7 @@ class TaskSettings(Section):
     head: HeadName = setting(
         "auto", "Detector head", "How a detector's outputs hold its boxes. auto: recognize it from their shapes."
     )
-    classes: str | None = setting(
+    classes: Annotated[str | None, FromPath] = setting(
         None,
         "Class names",
         "A file with the model's classes in order: a line each, or a data.yaml. Labels that are names count by it.",

@@ -5,11 +5,12 @@ import pytest
 from qtquant.errors import RecipeError
 from qtquant.recipe import Recipe
 from qtquant.recipe.boards import boards
+from qtquant.recipe.hardware import Core
 from tests.command import qtquant
 
 
 def _on(board, **tables):
-    return Recipe(device={"board": str(board)}, **tables)
+    return Recipe(device={"board": board}, **tables)
 
 
 def test_the_command_lists_every_board_with_its_sources():
@@ -94,3 +95,15 @@ def test_a_board_file_is_found_beside_its_recipe(tmp_path):
     (tmp_path / "recipe.toml").write_text('[device]\nboard = "project/mine.toml"')
     profile = Recipe.load(tmp_path / "recipe.toml").profile
     assert (profile.name, profile.helium) == ("micro", True)
+
+
+def test_a_board_file_beside_its_recipe_sets_the_target_though_a_budget_is_given_too(tmp_path):
+    (tmp_path / "mine.toml").write_text('flash = "1 MiB"\nram = "1 MiB"\nnpu = "ethos-u55-128"')
+    (tmp_path / "recipe.toml").write_text('[device]\nboard = "mine.toml"\nram = "300 KiB"')
+    assert Recipe.load(tmp_path / "recipe.toml").target == "ethos-u55"
+
+
+@pytest.mark.parametrize(("npu", "core"), [("", Core.DSP), ("ethos-u55-128", Core.HELIUM)])
+def test_a_board_that_names_no_core_has_its_targets(tmp_path, npu, core):
+    (tmp_path / "mine.toml").write_text(f'flash = "1 MiB"\nram = "1 MiB"\nnpu = "{npu}"')
+    assert _on(tmp_path / "mine.toml").profile.core is core

@@ -69,3 +69,22 @@ def test_a_bad_setting_names_its_key_and_cause(word, message):
 def test_a_rule_that_the_mode_would_ignore_is_refused():
     with pytest.raises(RecipeError, match=r"layers\[0\].precision: has no effect in mode 'dynamic'"):
         Recipe.preset("dynamic").with_values({"layers": [{"precision": "int16"}]})
+
+
+def test_an_empty_text_unsets_a_list_of_names_or_a_file():
+    words = "data.label_columns=", "data.preprocessed_inputs=", "data.tokenizer=", "task.classes=", "device.board="
+    assert Recipe().with_values(parse_assignments(words)) == Recipe()
+
+
+@pytest.mark.parametrize("key", ["data.tokenizer", "task.classes", "device.board"])
+def test_a_file_may_be_given_as_a_path(key):
+    assert Recipe().with_values({key: Path("mine.toml")}).get(key) == "mine.toml"
+
+
+def test_a_file_whose_name_starts_with_a_tilde_is_found_beside_its_recipe(tmp_path):
+    (tmp_path / "~mine.toml").write_text('flash = "1 MiB"\nram = "1 MiB"')
+    (tmp_path / "~words.json").touch()
+    recipe = Recipe(device={"board": "~mine.toml"}, data={"tokenizer": "~words.json"})
+    recipe.save(tmp_path / "recipe.toml")
+    loaded = Recipe.load(tmp_path / "recipe.toml")
+    assert (loaded.device.found_board().ram, loaded.data.tokenizer_file) == (1 << 20, tmp_path / "~words.json")

@@ -22,8 +22,8 @@ def _scores(conversion):
     return exam_of(SOURCE, SAMPLES).score_file(conversion.file)
 
 
-def _tuned(limit, value, recipe=None, samples=SAMPLES):
-    return tune(SOURCE, recipe or Recipe(), exam_of(SOURCE, samples), (Limit(limit, value),)).conversion
+def _tuned(measure, value, recipe=None, samples=SAMPLES):
+    return tune(SOURCE, recipe or Recipe(), exam_of(SOURCE, samples), (Limit(measure, value),)).conversion
 
 
 def test_tuning_to_a_floor_narrows_some_layers_and_keeps_the_floor():
@@ -64,6 +64,13 @@ def test_what_the_user_sets_after_a_tune_is_theirs():
     assert tuned.with_values({"quantize.activation_bits": 16}).untuned().quantize.activation_bits == 16
     for effects in ({"precision": "float"}, {"weight_bits": 6}):
         assert tuned.with_layer_effects("conv", effects).untuned() == Recipe(layers=[{"match": "conv", **effects}])
+
+
+@pytest.mark.parametrize("choice", [{"quantize.mode": "dynamic"}, {"target": "edgetpu"}])
+def test_an_earlier_value_that_a_later_choice_rules_out_is_not_brought_back(choice):
+    before = {"quantize.activation_bits": 16, "compress.strip_names": False}
+    tuned = Recipe(compress={"strip_names": True}, before_tuning=before)
+    assert tuned.with_values(choice).untuned() == Recipe().with_values(choice)
 
 
 def test_a_second_tune_takes_back_the_wider_activations_of_the_first():
