@@ -73,17 +73,36 @@ def check_destination(path: Path, sources: Iterable[Path] = ()) -> None:
     # Windows would not say so before the writing.
     if len(path.name) > _LONGEST_NAME:
         raise FileError(f"{path.name[:40]}…: the name is too long")
+    try:
+        _check_writable(path)
+        if path.exists():
+            _check_not_a_source(path, sources)
+    except OSError as error:
+        raise _cannot_write(path, error) from error
+
+
+def _check_writable(path: Path) -> None:
     if path.is_dir():
         raise FileError(f"{path}: is a folder; give a file name")
     if not path.parent.is_dir():
         raise FileError(f"{path}: the folder {path.parent} does not exist")
-    if not os.access(path.parent, os.W_OK):
+    if not _is_stream(path) and not os.access(path.parent, os.W_OK):
         raise FileError(f"{path}: the folder {path.parent} is read-only")
-    if not path.exists():
-        return
+
+
+def _check_not_a_source(path: Path, sources: Iterable[Path]) -> None:
     for source in filter(Path.exists, sources):
         if path.samefile(source) or _is_part_of(path, source):
             raise FileError(f"{path}: would overwrite the source {source.name}; choose another name")
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether it is a device or a pipe, such as /dev/null. Those are written to, since a rename would replace them."""
+    return path.exists() and not path.is_file()
+
+
+def _cannot_write(path: Path, error: OSError) -> FileError:
+    return FileError(f"{path}: cannot be written: {error.strerror}")
 
 
 def _is_part_of(path: Path, source: Path) -> bool:
@@ -121,8 +140,7 @@ def write_all(files: Mapping[Path, bytes], sources: Iterable[Path] = ()) -> None
         with ExitStack() as cleanup:
             drafts = {}
             for path, content in files.items():
-                if path.exists() and not path.is_file():
-                    # Renaming over a device or a pipe, such as /dev/null, would replace it.
+                if _is_stream(path):
                     path.write_bytes(content)
                     continue
                 # Not in a temporary folder, whose private permissions a file keeps on Windows.
@@ -132,7 +150,7 @@ def write_all(files: Mapping[Path, bytes], sources: Iterable[Path] = ()) -> None
             for path, draft in drafts.items():
                 draft.replace(path.resolve())
     except OSError as error:
-        raise FileError(f"{path}: cannot be written: {error.strerror}") from error
+        raise _cannot_write(path, error) from error
 
 
 def _write_to_disk(path: Path, content: bytes) -> None:
