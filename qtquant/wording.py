@@ -35,7 +35,10 @@ def size_text(size: float) -> str:
 
 def number_text(value: float) -> str:
     """To three digits, with a true minus sign."""
-    return ("−" if value < 0 else "") + (f"{abs(value):,.0f}" if 1e3 <= abs(value) < 1e7 else f"{abs(value):.3g}")
+    sign, size = "−" if value < 0 else "", abs(value)
+    # From 999.5, three digits would round to "1e+03".
+    digits = f"{size:,.0f}" if 999.5 <= size < 1e7 else f"{size:.3g}"
+    return sign + digits
 
 
 def time_text(milliseconds: float) -> str:
