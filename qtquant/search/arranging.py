@@ -21,7 +21,7 @@ def retuned(recipe: Recipe, values: Mapping[str, bool | int | float | str]) -> R
 
 
 def arranged(trial: Trial, flash: Limit | None, ram: Limit | None, trials: Trials) -> Trial:
-    """It is within the RAM if it can be, and otherwise as near as it gets. It may still take too much flash."""
+    """The trial, brought within the RAM or as near to that as it gets. It may still take too much flash."""
     if trial.excess(flash):
         trial = with_short_names(trial, trials)
     if ram is None or not trial.excess(ram):
@@ -49,7 +49,7 @@ def with_room_for(narrowest: Trial, widest: Trial, ram: Limit, trials: Trials) -
 
 
 def without_idle_plan(trial: Trial, flash: Limit | None, ram: Limit | None, trials: Trials) -> Trial:
-    """The plan takes four bytes a tensor, which may be all that is lacking. Otherwise, the trial itself."""
+    """The trial without its plan, if the plan's four bytes a tensor are all that keeps it from fitting."""
     plan_bytes = 4 * len(trial.conversion.model.main.tensors)
     if not (plans_memory(trial.recipe) and trial.recipe.memory.plan and 0 < trial.excess(flash) <= plan_bytes):
         return trial
@@ -73,7 +73,7 @@ def _with_tiles(trial: Trial, ram: Limit, trials: Trials, *, fewest_nodes: bool)
     if tiling is None:
         return trial
     tiled = trials.run(retuned(trial.recipe, tiling.recipe_values), f"in {tiling.grid_text} tiles")
-    return min(tiled, trial, key=lambda one: one.excess(ram))
+    return min(tiled, trial, key=lambda candidate: candidate.excess(ram))
 
 
 def _with_tiles_by_trial(trial: Trial, ram: Limit, trials: Trials) -> Trial:
@@ -83,7 +83,8 @@ def _with_tiles_by_trial(trial: Trial, ram: Limit, trials: Trials) -> Trial:
     worthwhile = [found[at] for at in pareto_front([(tiling.extra_work, -tiling.ram) for tiling in found])]
     best = trial
     for tiling in worthwhile[-_MOST_TILINGS_TRIED:]:
-        if best.excess(ram):
-            tiled = trials.run(retuned(trial.recipe, tiling.recipe_values), f"in {tiling.grid_text} tiles")
-            best = min(best, tiled, key=lambda one: one.excess(ram))
+        tiled = trials.run(retuned(trial.recipe, tiling.recipe_values), f"in {tiling.grid_text} tiles")
+        best = min(best, tiled, key=lambda candidate: candidate.excess(ram))
+        if not best.excess(ram):
+            break
     return best

@@ -30,13 +30,18 @@ class Descent:
         )
 
     def at(self, rungs: Sequence[Rung]) -> Trial:
-        recipe, effects = self.top.recipe, {rung.layer: rung.effects for rung in rungs}
+        """The trial that takes these rungs. Of a layer's rungs, the last holds."""
+        recipe = self.top.recipe
+        effects = {rung.layer: rung.effects for rung in rungs}
         rules = [{"match": layer, **values, "tuned": True} for layer, values in effects.items()]
         narrowed = recipe.with_values({"layers": [*recipe.to_dict()["layers"], *rules]})
         return self.trials.run(narrowed, f"{len(rules)} narrowed")
 
     def first_within(self, flash: Limit) -> Trial:
-        """Or else the last. Sizes add up, so each trial tells how many more rungs are needed."""
+        """The trial with the fewest rungs that keeps to the flash, or else that with all of them.
+
+        Sizes add up, so each trial tells how many more rungs are needed.
+        """
         ladder = self.rungs
         saved = np.cumsum([0, *(rung.saved_bytes for rung in ladder)])
         trial, count = self.top, 0

@@ -65,40 +65,41 @@ def build_ladder(
 
     `can_unpack` says whether there is RAM for a layer's weights, which Micro widens to 8 bits before it uses them.
     """
-    float_model, recipe = widest.float_model, widest.recipe
-    fitted = model_before(widest.steps, Stage.LOWER).main
-    planned = {node.name: node for node in fitted.nodes}
-    choices: list[tuple[Node, list[_Form]]] = []
-    tables = [
-        (node, float_model.main.tensors[node.inputs[0]])
-        for node in float_model.main.nodes
-        if is_embedding(float_model.main, node)
-    ]
-    for node, weights in [*weighted_layers(float_model.main), *tables]:
-        rule, twin = rule_for(recipe.layers, node), planned.get(node.name)
-        if twin is None or twin.float_reason or rule.weight_bits or rule.quantizer:
-            continue
-        stored = weights_of(fitted, twin)
-        if stored and stored.constraints and (grid := stored.constraints.grid):
-            forms = _forms(twin, weights, grid, recipe, may_share_scale=rule.per_channel is None)
-            forms = [form for form in forms if form.bits == 8 or can_unpack(node, weights)]
-            choices.append((node, _worthwhile(forms)))
-
+    choices = list(_choices(widest, can_unpack))
     noises = {}
     for has_one_scale in (False, True):
         probed = [node for node, forms in choices if len(forms) > 1 and has_one_scale in _scalings(forms)]
         progress.begin("Rank the layers by their scales" if has_one_scale else "Rank the layers")
         noises[has_one_scale] = _noises(widest, probed, samples, job, progress, has_one_scale=has_one_scale)
-    rungs = [rung for node, forms in choices for rung in _descent(rule_name(node, source), node, forms, noises)]
+    rungs = [rung for node, forms in choices for rung in _rungs_of(rule_name(node, source), node, forms, noises)]
     return sorted(rungs, key=lambda rung: rung.cost / rung.saved_bytes)
+
+
+def _choices(widest: Conversion, can_unpack: Callable[[Node, Tensor], bool]) -> Iterator[tuple[Node, list[_Form]]]:
+    """Each layer of the float model whose width is tuning's to choose, with the forms that it may take."""
+    graph, recipe = widest.float_model.main, widest.recipe
+    fitted = model_before(widest.steps, Stage.LOWER).main
+    fitted_nodes = {node.name: node for node in fitted.nodes}
+    tables = [(node, graph.tensors[node.inputs[0]]) for node in graph.nodes if is_embedding(graph, node)]
+    for node, weights in [*weighted_layers(graph), *tables]:
+        rule, fitted_node = rule_for(recipe.layers, node), fitted_nodes.get(node.name)
+        if fitted_node is None or fitted_node.float_reason or rule.weight_bits or rule.quantizer:
+            continue
+        stored = weights_of(fitted, fitted_node)
+        if stored and stored.constraints and (grid := stored.constraints.grid):
+            forms = _forms(fitted_node, weights, grid, recipe, may_share_scale=rule.per_channel is None)
+            forms = [form for form in forms if form.bits == 8 or can_unpack(node, weights)]
+            yield node, _worthwhile(forms)
 
 
 def _forms(node: Node, weights: Tensor, grid: Grid, recipe: Recipe, *, may_share_scale: bool) -> list[_Form]:
     """The layer's present one first, and then those that take less flash on the target."""
-    target, scalings = recipe.profile, {not grid.per_channel: _SCALE_BYTES * len(grid.scales or ())}
-    is_sound = node.compute is Compute.FLOAT or node.compute in layout_of(node).per_tensor
+    target = recipe.profile
+    # The bytes of its scales, by whether it has only one.
+    scalings = {not grid.per_channel: _SCALE_BYTES * len(grid.scales or ())}
+    runs_with_one_scale = node.compute is Compute.FLOAT or node.compute in layout_of(node).per_tensor
     # An NPU stores a multiplier for each channel in any case, and a table's rows have a rule of their own.
-    if may_share_scale and is_sound and not target.accelerator and node.op is not Op.EMBEDDING_LOOKUP:
+    if may_share_scale and runs_with_one_scale and not target.accelerator and node.op is not Op.EMBEDDING_LOOKUP:
         scalings.setdefault(True, _SCALE_BYTES)
     forms = []
     for has_one_scale, scale_bytes in scalings.items():
@@ -115,12 +116,13 @@ def _forms(node: Node, weights: Tensor, grid: Grid, recipe: Recipe, *, may_share
 
 
 def _block_size(node: Node, weights: Tensor, recipe: Recipe) -> int:
-    """That the layer would have at 4 bits; 0 for none."""
+    """The size of the blocks that the layer would have at 4 bits; 0 for none."""
     block_size = recipe.quantize.block_size
     return block_size if block_size and not obstacle_to_blocks(node, weights, block_size) else 0
 
 
 def _worthwhile(forms: Sequence[_Form]) -> list[_Form]:
+    """Without the forms that have one scale, unless they save enough to be worth measuring."""
     own = [form for form in forms if form.has_one_scale == forms[0].has_one_scale]
     saved = min(form.bytes for form in own) - min(form.bytes for form in forms)
     return list(forms) if saved >= _WORTHWHILE_SHARE * forms[0].bytes else own
@@ -156,7 +158,7 @@ def _noises(
     return {name: 10 ** (-sensitivity.sqnr_db / 10) for name, sensitivity in found.items()}
 
 
-def _descent(
+def _rungs_of(
     layer: str, node: Node, forms: Sequence[_Form], noises: Mapping[bool, Mapping[str, float]]
 ) -> Iterator[Rung]:
     """From the first form, always to the smaller one that costs least for each byte. So each rung is dearer."""
@@ -170,11 +172,10 @@ def _descent(
         return float(probed * 4.0 ** (_PROBED_BITS - form.bits))
 
     here = forms[0]
-    while steps := [
-        (form, here.bytes - form.bytes, noise(form) - noise(here)) for form in forms if form.bytes < here.bytes
-    ]:
-        here, saved_bytes, cost = min(steps, key=lambda step: step[2] / step[1])
+    while smaller := [form for form in forms if form.bytes < here.bytes]:
+        cost_a_byte = {form: (noise(form) - noise(here)) / (here.bytes - form.bytes) for form in smaller}
+        before, here = here, min(smaller, key=cost_a_byte.__getitem__)
         effects: dict[str, Any] = {"weight_bits": here.bits} if here.bits < 8 else {}
         if here.has_one_scale != forms[0].has_one_scale:
             effects["per_channel"] = False
-        yield Rung(layer, effects, saved_bytes, cost)
+        yield Rung(layer, effects, before.bytes - here.bytes, noise(here) - noise(before))

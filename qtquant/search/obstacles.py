@@ -13,7 +13,7 @@ from qtquant.passes.memory.sharing import scratch_bytes
 from qtquant.passes.memory.tiles.cutting import layer_of
 from qtquant.recipe.boards import boards
 from qtquant.recipe.hardware import Core
-from qtquant.search.limits import Limits, Measure, limits_text
+from qtquant.search.limits import Limit, Limits, Measure, limits_text
 from qtquant.search.trials import Trial
 from qtquant.wording import capitalized, listed, size_text
 
@@ -30,36 +30,42 @@ def impossible(nearest: Trial, limits: Limits) -> RecipeError:
     figures = listed(limit.measure.text(nearest.figure(limit.measure)) for limit in broken)
     kept = tuple(limit for limit in limits if limit.measure.is_size and not nearest.excess(limit))
     within = f" within {limits_text(kept)}" if kept else ""
-    sentences = [f"the budget of {limits_text(broken)} cannot be met{within}; the nearest is {figures}"]
-    for limit in broken:
-        if limit.measure is Measure.RAM:
-            sentences.append("; ".join(_in_ram(nearest, limit.value)))
-        elif limit.measure is Measure.FLASH:
-            sentences.append(_in_flash(nearest, is_ram_limited=any(one.measure is Measure.RAM for one in limits)))
-        elif any(rule.tuned for rule in nearest.recipe.layers):
-            sentences.append("the weights had to be narrowed to fit")
-    budgets = nearest.recipe.device.budgets()
-    if (
-        budgets
-        and budgets.ram_reserved
-        and any(limit.measure is Measure.RAM and limit.value == budgets.ram for limit in broken)
-    ):
-        reserve = size_text(budgets.ram_reserved)
-        sentences.append(f"the budget leaves an estimated {reserve} to the application; device.ram sets another")
-    fitting = boards_for(nearest) if any(limit.measure.is_size for limit in broken) else None
-    if fitting:
-        sentences.append(f"that would fit {listed(fitting, _MOST_BOARDS)}")
-    elif fitting is not None:
-        sentences.append("that would fit none of the known boards")
-    text = ". ".join([sentences[0], *map(capitalized, filter(None, sentences[1:]))])
+    opening = f"the budget of {limits_text(broken)} cannot be met{within}; the nearest is {figures}"
+    sentences = [_in_the_way(nearest, limit, limits) for limit in broken]
+    sentences.append(_ram_reserve(nearest, broken))
+    if any(limit.measure.is_size for limit in broken) and nearest.recipe.profile.is_micro:
+        fitting = listed(_boards_for(nearest), _MOST_BOARDS) or "none of the known boards"
+        sentences.append(f"that would fit {fitting}")
+    text = ". ".join([opening, *(capitalized(sentence) for sentence in sentences if sentence)])
     return RecipeError(text, code=Code.BUDGET_NOT_MET)
 
 
-def boards_for(trial: Trial) -> list[str] | None:
-    """Those that hold its file, the least RAM first. None where the target is for no board."""
+def _in_the_way(trial: Trial, broken: Limit, limits: Limits) -> str:
+    """What keeps the trial from meeting that one of the limits. Empty if nothing is known."""
+    if broken.measure is Measure.RAM:
+        return "; ".join(_in_ram(trial, broken.value))
+    if broken.measure is Measure.FLASH:
+        return _in_flash(trial, is_ram_limited=any(limit.measure is Measure.RAM for limit in limits))
+    if any(rule.tuned for rule in trial.recipe.layers):
+        return "the weights had to be narrowed to fit"
+    return ""
+
+
+def _ram_reserve(trial: Trial, broken: Limits) -> str:
+    """Empty unless a broken limit is a board's RAM less its reserve."""
+    budgets = trial.recipe.device.budgets()
+    if budgets is None or budgets.ram is None or not budgets.ram_reserved:
+        return ""
+    if Limit(Measure.RAM, budgets.ram) not in broken:
+        return ""
+    reserve = size_text(budgets.ram_reserved)
+    return f"the budget leaves an estimated {reserve} to the application; device.ram sets another"
+
+
+def _boards_for(trial: Trial) -> list[str]:
+    """The other boards that hold its file, the least RAM first."""
     profile, footprint = trial.recipe.profile, trial.footprint
-    if not profile.is_micro:
-        return None
+    # By whether the core has Helium, whose kernels take other scratch.
     ram = {profile.helium: footprint.ram}
     if not profile.accelerator:
         other = profile.on(Core.DSP if profile.helium else Core.HELIUM)
@@ -81,10 +87,9 @@ def _in_ram(trial: Trial, most: float) -> Iterator[str]:
         yield "Vela lays out the memory, and no tiles that were tried make it need so little"
         return
     peak = max(footprint.in_use.values(), default=0)
-    for name in peak_layers(footprint)[:1]:
-        how = (
-            f"even with {recipe.memory.tiles} tiles a side" if recipe.memory.tiles > 1 else "which tiles do not lessen"
-        )
+    if at_peak := peak_layers(footprint):
+        name, tiles = at_peak[0], recipe.memory.tiles
+        how = f"even with {tiles} tiles a side" if tiles > 1 else "which tiles do not lessen"
         yield f"{size_text(peak)} are in use at '{name}', {how}"
         builds = device_builds(recipe.profile)
         scratch = max(scratch_bytes(graph, node, builds) for node in graph.nodes if layer_of(node.name) == name)
@@ -104,7 +109,8 @@ def _in_flash(trial: Trial, *, is_ram_limited: bool) -> str:
     if not layers or recipe.profile.accelerator or recipe.compress.lookup_tables:
         return "the weights are as narrow as tuning makes them"
     node, weights = layers[0]
-    total = sum(tensor.nbytes for tensor in {one.data: one for _, one in layers}.values())
+    # Layers that share their weights store them once.
+    total = sum({tensor.data: tensor.nbytes for _, tensor in layers}.values())
     text = f"the weights take {size_text(total)}, the most in '{node.name}' ({size_text(weights.nbytes)})"
     if weights.dtype is DType.INT4:
         return f"{text}, at the least width that {recipe.profile.title} packs"

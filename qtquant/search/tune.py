@@ -54,8 +54,9 @@ def tune(
         fitted = min(widest.quantize.solver_samples, len(samples) // 2)
         widest = retuned(widest, {"quantize.solver_samples": fitted})
         exam = exam.on(samples.take(np.setdiff1d(np.arange(len(samples)), choice(len(samples), fitted))))
+    has_default_tolerance = widest.task.tolerance == Recipe().task.tolerance
     for limit in limits:
-        if limit.measure is Measure.DROP and limit.value > widest.task.tolerance == Recipe().task.tolerance:
+        if limit.measure is Measure.DROP and has_default_tolerance and limit.value > widest.task.tolerance:
             # The verdict is to allow what was asked for.
             widest = retuned(widest, {"task.tolerance": float(limit.value)})
     search = _Search(Trials(source, samples, exam, progress, cache or StepCache()), _with_device(limits, recipe))
@@ -72,7 +73,7 @@ def tune(
 
 
 def check_tunable(recipe: Recipe, limits: Limits) -> None:
-    """Before the work, so that none is wasted."""
+    """Raises for a recipe or limits that cannot be tuned, before any work is wasted."""
     if not recipe.quantize.has_integer_weights or recipe.quantize.do_simulation:
         raise RecipeError(
             "quantize.mode: tuning chooses weight widths, so it needs integer weights and no simulation",
@@ -93,10 +94,11 @@ def check_tunable(recipe: Recipe, limits: Limits) -> None:
 
 def _with_device(limits: Limits, recipe: Recipe) -> Limits:
     """Of a limit and the device's budget for the same, the lesser holds."""
-    budgets, values = recipe.device.budgets(), {limit.measure: limit.value for limit in limits}
-    for measure, size in ({Measure.FLASH: budgets.flash, Measure.RAM: budgets.ram} if budgets else {}).items():
-        if size is not None:
-            values[measure] = min(size, values.get(measure, size))
+    values = {limit.measure: limit.value for limit in limits}
+    if budgets := recipe.device.budgets():
+        for measure, size in ((Measure.FLASH, budgets.flash), (Measure.RAM, budgets.ram)):
+            if size is not None:
+                values[measure] = min(size, values.get(measure, size))
     return tuple(Limit(measure, value) for measure, value in values.items())
 
 
@@ -122,7 +124,7 @@ class _Search:
         return self._sound or self._trials.latest
 
     def most_accurate(self, recipe: Recipe) -> tuple[Trial, Descent]:
-        """With the descent that it is on."""
+        """The most accurate trial that keeps to all limits, and the descent that it is on. Raises if none does."""
         misses: list[Trial] = []
         attempt: tuple[str, Recipe] | None = "8-bit weights", recipe
         while attempt:

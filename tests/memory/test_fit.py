@@ -170,6 +170,7 @@ def test_a_looser_limit_does_not_lift_the_devices():
 
 def test_the_peak_of_a_tiled_file_is_named_by_its_layers(whole):
     cause = _session({"device.ram": 20_000, "memory.tiles": 2}).convert().verdict.cause
+    assert cause.layers
     assert set(cause.layers) <= {node.name for node in whole.model.main.nodes}
 
 
@@ -185,6 +186,12 @@ def test_where_nothing_fits_it_says_how_near_it_came_what_is_in_the_way_and_whic
         _session({}).tune(limits)
     board = re.search(r"That would fit ([\w-]+)", str(caught.value))[1]
     assert Code.FITS in _codes(_session({"device.board": board}).tune(()))
+
+
+def test_a_boards_reserve_is_named_where_its_ram_cannot_be_met(tmp_path):
+    (tmp_path / "small.toml").write_text('flash = "1 MiB"\nram = "40 KiB"')
+    with pytest.raises(RecipeError, match=r"The budget leaves an estimated 32\.0 KiB to the application"):
+        _session({"device.board": tmp_path / "small.toml"}).tune(())
 
 
 class _StopsAt(Progress):
