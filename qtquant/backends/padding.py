@@ -41,7 +41,8 @@ class Padding:
     def real_tokens(self, batch: Batch) -> Array:
         """For each sample, a flat row of flags: its sequences' tokens that are no padding."""
         if (layout := self._layout) is None:
-            return np.ones((len(next(iter(batch.values()), [None])), 1), bool)
+            count = len(next(iter(batch.values()))) if batch else 1
+            return np.ones((count, 1), bool)
         return np.stack(self._masks.scan(batch, lambda _, masks: _real_tokens(layout, masks)))
 
     def all_real_tokens(self, samples: Samples) -> Array:

@@ -26,7 +26,8 @@ class _Need(NamedTuple):
     remedy: Remedy | None = None
 
     @property
-    def age(self) -> list[int]:
+    def order(self) -> list[int]:
+        """Higher for a newer one."""
         return [int(part) for part in self.since.replace("-", ".").split(".")]
 
 
@@ -74,12 +75,12 @@ def _newest(needs: list[_Need], phrase: str) -> Requirement:
     if not needs:
         return Requirement("", "")
     # A remedy helps only if nothing else is as new, so of several, one without any speaks for them.
-    newest = max(needs, key=lambda need: (need.age, need.remedy is None))
+    newest = max(needs, key=lambda need: (need.order, need.remedy is None))
     remedy = newest.remedy
     if remedy:
-        remedies = [need.remedy for need in needs if need.age == newest.age and need.remedy]
-        values = {key: value for one in remedies for key, value in one.values.items()}
-        rest = max((need for need in needs if need.age != newest.age), key=lambda need: need.age, default=None)
+        remedies = [need.remedy for need in needs if need.order == newest.order and need.remedy]
+        values = {key: value for other in remedies for key, value in other.values.items()}
+        rest = max((need for need in needs if need.order != newest.order), key=lambda need: need.order, default=None)
         remedy = Remedy(f"{remedy.title}, for {rest.since}" if rest else remedy.title, values)
     return Requirement(newest.since, phrase.format(newest.since), newest.cause, remedy)
 

@@ -65,7 +65,7 @@ class VelaBackend(MicroBackend):
         return super().footprint(self.compile(file, progress), progress)
 
     def instructions_by_node(self, model: Model) -> None:
-        """Its time is Vela's."""
+        """No instructions are counted beside an NPU. Vela estimates the time."""
 
     def size(self, file: TfliteFile, inputs: Sequence[Array], progress: Progress) -> Sizing:
         if not is_installed():
@@ -83,7 +83,8 @@ class VelaBackend(MicroBackend):
             for graph, node in file.model.nodes()
             if node.outputs and graph.tensors[node.output].file_name in cpu_results
         ]
-        findings, named = [], shortfalls(file.model, self.target)
+        findings = []
+        named = shortfalls(file.model, self.target)
         # The last pass has named those that no Ethos-U runs. Vela leaves others for their options or shapes.
         if others := [name for name in on_cpu if name not in named]:
             text = f"Vela leaves {counted(len(others), 'operator')} to the CPU, for their options or shapes: "
@@ -157,7 +158,8 @@ def _figures(summary: Mapping[str, str], compiled: TfliteFile, target: Target) -
     # Where the weights lie in DRAM or SRAM, Vela's column for that memory holds the arena too.
     constants = {tensor.data: tensor.nbytes for tensor in compiled.model.main.tensors.values() if tensor.data}
     # Vela's estimate, for the NPU alone.
-    cycles, hertz = float(summary["cycles_total"]), 1e6 * (target.clock_mhz or 0) or float(summary["core_clock"])
+    cycles = float(summary["cycles_total"])
+    hertz = 1e6 * target.clock_mhz if target.clock_mhz else float(summary["core_clock"])
     return DeviceFigures(
         vela_flash_bytes=bytes_in("off_chip_flash", "on_chip_flash") or sum(constants.values()),
         vela_sram_bytes=bytes_in("sram"),

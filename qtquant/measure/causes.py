@@ -35,9 +35,11 @@ def explain_loss(recipe: Recipe, findings: Sequence[Finding], *, may_widen: bool
     One at a time would often show nothing, since any of them may ruin a model alone.
     """
     if harsh := _possible(recipe, _harsh_choices(recipe, findings)):
-        singly = [_as_remedy([cause]) for cause in harsh] if len(harsh) > 1 else []
+        remedies = [_as_remedy(harsh)]
+        if len(harsh) > 1:
+            remedies += [_as_remedy([cause]) for cause in harsh]
         reasons = listed([cause.reason for cause in harsh[:_MOST_NAMED]])
-        return Explanation(reasons, listed(cause.advice for cause in harsh), (_as_remedy(harsh), *singly))
+        return Explanation(reasons, listed(cause.advice for cause in harsh), tuple(remedies))
     if may_widen and (wider := _possible(recipe, _wider_forms(recipe, findings))[:_MOST_NAMED]):
         return Explanation(wider[0].reason, wider[0].advice, tuple(_as_remedy([cause]) for cause in wider))
     reason = "the model is sensitive even to the rounding that this target needs"

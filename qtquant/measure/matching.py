@@ -40,16 +40,17 @@ def by_structure(ours: Graph, theirs: Graph) -> dict[str, Node]:
     our_keys = [_signature(ours, node) for node in our_nodes]
     their_keys = [_signature(theirs, node) for node in their_nodes]
     matched: dict[str, Node] = {}
-    for our_start, their_start, size in SequenceMatcher(
-        None, our_keys, their_keys, autojunk=False
-    ).get_matching_blocks():
+    matcher = SequenceMatcher(None, our_keys, their_keys, autojunk=False)
+    for our_start, their_start, size in matcher.get_matching_blocks():
         matched |= {their_nodes[their_start + step].name: our_nodes[our_start + step] for step in range(size)}
     # Converters order parallel branches as they like, so what is left is paired where it is unambiguous.
     taken = {node.name for node in matched.values()}
     for node, key in zip(their_nodes, their_keys, strict=True):
+        if node.name in matched:
+            continue
         alike = (candidate for candidate, our_key in zip(our_nodes, our_keys, strict=True) if our_key == key)
         free = [candidate for candidate in alike if candidate.name not in taken]
-        if node.name not in matched and len(free) == 1:
+        if len(free) == 1:
             matched[node.name] = free[0]
             taken.add(free[0].name)
     return matched

@@ -119,7 +119,7 @@ class TaskScore:
             return None
         room = self.levels.bad - self.result if self.falls_short else self.result - self.levels.surely_good
         needed = self.interval.samples_for(room) if room > 0 else None
-        return needed and max(needed - self.interval.samples, 1)
+        return None if needed is None else max(needed - self.interval.samples, 1)
 
 
 def worst(scores: Iterable[TaskScore]) -> TaskScore | None:

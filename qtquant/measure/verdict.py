@@ -60,33 +60,35 @@ class _Obstacle(NamedTuple):
     advice: str
     finding: Finding
 
+    def verdict(self, grade: Grade, opening: str = "") -> Verdict:
+        return Verdict(grade, f"{opening}{self.reason}; {self.advice}.", self.finding)
+
 
 def judge(
     measurement: Measurement, original: Measurement, findings: Sequence[Finding], recipe: Recipe | None
 ) -> Verdict:
     """`findings` are all that were made of the file and the samples. Another tool's file has no `recipe`."""
     flash = measurement.footprint.flash if measurement.footprint else measurement.bytes
-    size = (
-        f"in {size_text(flash)}{' once compiled' * (flash != measurement.bytes)} instead of {size_text(original.bytes)}"
-    )
+    compiled = " once compiled" if flash != measurement.bytes else ""
+    size = f"{size_text(flash)}{compiled} instead of {size_text(original.bytes)}"
     if measurement.budgets:
         size += f", which fits {measurement.budgets.device}"
     if obstacle := _does_not_run(measurement, findings, recipe) or _does_not_fit(measurement, recipe):
-        return Verdict(Grade.BAD, f"{obstacle.reason}; {obstacle.advice}.", obstacle.finding)
+        return obstacle.verdict(Grade.BAD)
     score = measurement.task
     if score is None:
         return _unmeasured(measurement, findings, size)
-    figures = f"{score_text(score)}, {size}"
+    figures = f"{score_text(score)}, in {size}"
     doubt = _doubt(findings)
     if score.grade is Grade.BAD:
         # On samples that do not suit the model, the loss says little of the recipe.
-        is_misfed = doubt and doubt.finding.code is Code.PREPROCESSING
-        obstacle = doubt if doubt and is_misfed else _loss(measurement, findings, recipe)
-        text = f"{figures}, {'and' if is_misfed else 'because'} {obstacle.reason}; {obstacle.advice}."
-        return Verdict(Grade.BAD, text, obstacle.finding)
-    if obstacle := doubt or (None if score.grade is Grade.GOOD else _unsettled(measurement, findings, recipe)):
-        text = f"{figures}, but {obstacle.reason}; {obstacle.advice}."
-        return Verdict(Grade.DOUBTFUL, text, obstacle.finding)
+        if doubt and doubt.finding.code is Code.PREPROCESSING:
+            return doubt.verdict(Grade.BAD, f"{figures}, and ")
+        return _loss(score, measurement, findings, recipe).verdict(Grade.BAD, f"{figures}, because ")
+    if doubt:
+        return doubt.verdict(Grade.DOUBTFUL, f"{figures}, but ")
+    if score.grade is not Grade.GOOD:
+        return _unsettled(score, measurement, findings, recipe).verdict(Grade.DOUBTFUL, f"{figures}, but ")
     proviso = f"if it is {measurement.scores[0].kind.doer}" if _first(findings, Code.UNSURE_TASK) else ""
     return Verdict(Grade.GOOD, f"{figures}.", proviso=proviso)
 
@@ -94,7 +96,7 @@ def judge(
 def judge_original(original: Measurement, findings: Sequence[Finding]) -> Verdict:
     """It loses nothing, so only its fit and its samples can be in doubt."""
     if obstacle := _does_not_fit(original, recipe=None):
-        return Verdict(Grade.BAD, f"{obstacle.reason}; {obstacle.advice}.", obstacle.finding)
+        return obstacle.verdict(Grade.BAD)
     score, size = original.task, size_text(original.bytes)
     if original.budgets:
         size += f", which fits {original.budgets.device}"
@@ -104,8 +106,7 @@ def judge_original(original: Measurement, findings: Sequence[Finding]) -> Verdic
     if score.labelled and score.result is not None:
         figures = f"the original has {score.metric.name_in_text} {_points(score, score.result)}, in {size}"
     if misfed := _first(findings, Code.PREPROCESSING):
-        obstacle = _misfed(misfed)
-        return Verdict(Grade.DOUBTFUL, f"{figures}, but {obstacle.reason}; {obstacle.advice}.", misfed)
+        return _misfed(misfed).verdict(Grade.DOUBTFUL, f"{figures}, but ")
     return Verdict(Grade.GOOD, f"{figures}.")
 
 
@@ -127,7 +128,10 @@ def score_text(score: TaskScore) -> str:
 
 
 def _points(score: TaskScore, value: float) -> str:
-    return _number(score, value) + (" dB" if score.metric.in_decibels else "%" if score.metric is Metric.R2 else "")
+    number = _number(score, value)
+    if score.metric.in_decibels:
+        return f"{number} dB"
+    return f"{number}%" if score.metric is Metric.R2 else number
 
 
 def _number(score: TaskScore, value: float, sign: str = "") -> str:
@@ -136,7 +140,10 @@ def _number(score: TaskScore, value: float, sign: str = "") -> str:
     if score.kind is TaskKind.CUSTOM and score.original:
         decimals = min(max(2 - math.floor(math.log10(abs(score.original))), 1), 6)
     rounded = round(value, decimals)
-    return f"{rounded or 0:{sign if rounded else ''},.{decimals}f}".replace("-", "−")
+    if rounded == 0:
+        # Neither "−0.0" nor "+0.0".
+        return f"{0:.{decimals}f}"
+    return f"{rounded:{sign},.{decimals}f}".replace("-", "−")
 
 
 def _first(findings: Sequence[Finding], code: Code) -> Finding | None:
@@ -170,7 +177,7 @@ def _as_advice(remedy: Remedy) -> str:
 
 
 def _unmeasured(measurement: Measurement, findings: Sequence[Finding], size: str) -> Verdict:
-    takes = f"it takes {size.removeprefix('in ')}"
+    takes = f"it takes {size}"
     if measurement.samples:
         text = f"{takes}, but was saved without a score at its task; run it again."
         return Verdict(Grade.DOUBTFUL, text)
@@ -191,9 +198,7 @@ def _misfed(finding: Finding) -> _Obstacle:
 
 def _doubt(findings: Sequence[Finding]) -> _Obstacle | None:
     """What makes the figures say too little, however well they look."""
-    if finding := _first(findings, Code.PREPROCESSING):
-        return _misfed(finding)
-    if finding := _first(findings, Code.INPUT_RANGE):
+    if finding := _first(findings, Code.PREPROCESSING) or _first(findings, Code.INPUT_RANGE):
         return _misfed(finding)
     if finding := _first(findings, Code.OTHER_PREPROCESSING):
         return _Obstacle("it was made for other preprocessing", "run it again", finding)
@@ -209,9 +214,7 @@ def _doubt(findings: Sequence[Finding]) -> _Obstacle | None:
     return None
 
 
-def _loss(measurement: Measurement, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
-    score = measurement.task
-    assert score is not None
+def _loss(score: TaskScore, measurement: Measurement, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
     remedies: tuple[Remedy, ...] = ()
     if recipe is None:
         reason, advice = "of how it was converted", "convert the original here, on real samples"
@@ -230,38 +233,43 @@ def _loss(measurement: Measurement, findings: Sequence[Finding], recipe: Recipe 
     return _Obstacle(reason, advice, Finding(Code.ACCURACY_LOST, text, remedies=remedies))
 
 
-def _unsettled(measurement: Measurement, findings: Sequence[Finding], recipe: Recipe | None) -> _Obstacle:
-    score = measurement.task
-    assert score is not None
-    samples, more = counted(score.interval.samples, "sample"), score.samples_to_settle
+def _unsettled(
+    score: TaskScore, measurement: Measurement, findings: Sequence[Finding], recipe: Recipe | None
+) -> _Obstacle:
     remedies: tuple[Remedy, ...] = ()
     if score.result is None:
         reason = "the samples hold nothing to score"
         advice = f"measure on samples that {_NEEDED.get(score.kind, 'differ from each other')}"
     elif not score.falls_short:
-        reason = f"{samples} cannot rule out a larger loss"
+        more = score.samples_to_settle
+        reason = f"{counted(score.interval.samples, 'sample')} cannot rule out a larger loss"
         advice = f"about {_roughly(more)} more may settle it" if more else "only far more would settle it"
     else:
-        loss = _loss(measurement, findings, recipe)
-        remedies = loss.finding.remedies
-        is_out_of_reach = not more or more > _MOST_FACTOR * score.interval.samples
-        if score.result < score.levels.bad and is_out_of_reach and score.margin < _WIDE_MARGIN:
-            reason = "the loss lies at about what is tolerated"
-            settle = "raise task.tolerance if that will do" if score.labelled else "give labels to settle it"
-        elif score.result < score.levels.bad:
-            reason = f"{samples} cannot tell whether that loss is real"
-            settle = f"add about {_roughly(more)} more to settle it" if more and not is_out_of_reach else "add far more"
-        else:
-            reason = (
-                f"good starts at {_points(score, score.levels.good)}, and changed answers may be as right as before"
-            )
-            settle = "give labels to settle it"
-            if score.kind in (TaskKind.EMBEDDING, TaskKind.SIGNAL):
-                reason = f"good starts at {_points(score, score.levels.good)}"
-                settle = "set task.good_above and task.bad_below to what your use needs"
-        advice = f"{settle}, or {loss.advice}"
+        reason, way_to_settle = _near_bad(score) if score.result < score.levels.bad else _between_levels(score)
+        loss = _loss(score, measurement, findings, recipe)
+        advice, remedies = f"{way_to_settle}, or {loss.advice}", loss.finding.remedies
     finding = Finding(Code.UNSETTLED, f"{reason}; {advice}", _SAMPLES, remedies, Severity.NOTE)
     return _Obstacle(reason, advice, finding)
+
+
+def _near_bad(score: TaskScore) -> tuple[str, str]:
+    """For a score that only its margin keeps from being bad: why it is unsettled, and what would settle it."""
+    samples, more = score.interval.samples, score.samples_to_settle
+    reason = f"{counted(samples, 'sample')} cannot tell whether that loss is real"
+    if more and more <= _MOST_FACTOR * samples:
+        return reason, f"add about {_roughly(more)} more to settle it"
+    if score.margin >= _WIDE_MARGIN:
+        return reason, "add far more"
+    advice = "raise task.tolerance if that will do" if score.labelled else "give labels to settle it"
+    return "the loss lies at about what is tolerated", advice
+
+
+def _between_levels(score: TaskScore) -> tuple[str, str]:
+    """For a score without labels that is neither good nor bad: why it is unsettled, and what would settle it."""
+    reason = f"good starts at {_points(score, score.levels.good)}"
+    if score.kind in (TaskKind.EMBEDDING, TaskKind.SIGNAL):
+        return reason, "set task.good_above and task.bad_below to what your use needs"
+    return f"{reason}, and changed answers may be as right as before", "give labels to settle it"
 
 
 def _roughly(count: int) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qtquant.backends.arena.builds import Build, aligned
 from qtquant.backends.arena.scratch import scratch_buffers
-from qtquant.graph import Graph, Model, Node, Op, Tensor
+from qtquant.graph import Model, Node, Op, Tensor
 
 # The options that name the graphs which an operator runs.
 _CALLS = {
@@ -70,7 +70,7 @@ class Timeline:
         ]
 
     def _walk(self, index: int, callers: tuple[int, ...]) -> None:
-        graph: Graph = self.model.graphs[index]
+        graph = self.model.graphs[index]
         self._touch(index, graph.inputs)
         for node in graph.nodes:
             self.step += 1

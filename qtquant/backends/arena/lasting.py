@@ -46,9 +46,10 @@ def _grown_bytes(graph: Graph, node: Node, build: Build) -> int:
     if node.op is not Op.FULLY_CONNECTED:
         return 2 * by_channel
     arrays = 2 if weights.quantization and weights.quantization.per_axis else 0
-    # Helium also sums each row of weights ahead of time.
-    has_sums = build is Build.HELIUM and source.dtype is DType.INT8
-    return (arrays + has_sums) * by_channel
+    if build is Build.HELIUM and source.dtype is DType.INT8:
+        # Helium also sums each row of weights ahead of time.
+        arrays += 1
+    return arrays * by_channel
 
 
 def _transposed_copies(graph: Graph, node: Node) -> int:

@@ -18,7 +18,9 @@ def scratch_buffers(graph: Graph, node: Node, build: Build) -> list[int]:
     if not node.inputs or not node.outputs:
         return []
     sizes = _of_cmsis(graph, node, build) if build.has_cmsis else None
-    return [size for size in (_of_reference(graph, node, build) if sizes is None else sizes) if size]
+    if sizes is None:
+        sizes = _of_reference(graph, node, build)
+    return [size for size in sizes if size]
 
 
 def _of_reference(graph: Graph, node: Node, build: Build) -> list[int]:
@@ -95,7 +97,7 @@ def _convolution(graph: Graph, node: Node, build: Build) -> int:
 def _depthwise(graph: Graph, node: Node, build: Build) -> int:
     source, weights = graph.tensors[node.inputs[0]], graph.tensors[node.inputs[1]]
     _, height, width, channels = weights.shape
-    if build is Build.HELIUM and source.shape[3] == 1 < channels:
+    if build is Build.HELIUM and source.shape[3] == 1 and channels > 1:
         # It runs as a plain convolution, on a transposed copy of the weights.
         return _columns(height * width, source.dtype, build) + weights.size
     if source.shape[3] != channels or any(side.dilation > 1 for side in windows_of(graph, node)):

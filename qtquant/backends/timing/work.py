@@ -39,10 +39,14 @@ def work_of(graph: Graph, node: Node) -> Work:
 def _of_layer(graph: Graph, node: Node, source: Tensor, result: Tensor) -> tuple[str, dict[str, float]]:
     weights, macs = graph.tensors[node.inputs[1]], multiply_accumulates(graph, node)
     channels = max(result.shape[-1], 1)
-    pixels, taps, inside, variant = result.size // channels, 1, 1.0, ""
+    pixels = result.size // channels
     depth = macs // max(result.size, 1)
+    taps, inside, variant = 1, 1.0, ""
+    windows = result.size
     if node.op is Op.TRANSPOSE_CONV:
         taps = math.prod(weights.shape[1:3])
+        # Its window moves over the input's pixels, and not the result's.
+        windows = source.size // source.shape[-1] * channels
         strides = node.options["stride_h"], node.options["stride_w"]
         is_reversed = source.dtype is DType.INT8 and max(strides) <= 2 and source.shape[-1] > REVERSED_CHANNELS
         variant, depth = ("reversed ", taps * source.shape[-1]) if is_reversed else ("", source.shape[-1])
@@ -61,8 +65,7 @@ def _of_layer(graph: Graph, node: Node, source: Tensor, result: Tensor) -> tuple
         "multiplications": result.size * depth if variant == "reversed " else macs,
         # Some kernels skip the padding.
         "inside": macs * inside,
-        "channel_taps": (source.size // source.shape[-1] * channels if node.op is Op.TRANSPOSE_CONV else result.size)
-        * taps,
+        "channel_taps": windows * taps,
         # Vector loops take 4, 8 or 16 values a turn, and the rest one by one or in a turn of their own.
         "odd_depth": result.size * (depth % 4),
         "turns_of_16": result.size * math.ceil(depth / 16),
