@@ -75,10 +75,16 @@ def main() -> None:
     DIST.mkdir(exist_ok=True)
     application = freeze()
     print(archive(application))
-    tool, package = {"win32": ("iscc", windows_setup), "darwin": ("hdiutil", disk_image)}.get(
-        sys.platform, ("dpkg-deb", debian_package)
-    )
-    print(package(application) if shutil.which(tool) else f"There is no installer, because {tool} is not on the path.")
+    if sys.platform == "win32":
+        tool, make_installer = "iscc", windows_setup
+    elif sys.platform == "darwin":
+        tool, make_installer = "hdiutil", disk_image
+    else:
+        tool, make_installer = "dpkg-deb", debian_package
+    if shutil.which(tool):
+        print(make_installer(application))
+    else:
+        print(f"There is no installer, because {tool} is not on the path.")
 
 
 if __name__ == "__main__":

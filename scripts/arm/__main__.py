@@ -51,7 +51,9 @@ def main() -> None:
     for name in _CHECKOUTS:
         parser.add_argument(f"--{name}", type=Path, required=True, help="a checkout")
     parser.add_argument("--build", type=Path, default=Path("build/arm"))
-    parser.add_argument("--core", type=Core, choices=_CORES, default=Core.DSP, help="for all but fit")
+    parser.add_argument(
+        "--core", choices=[core.value for core in _CORES], default=Core.DSP.value, help="for all but fit"
+    )
     parser.add_argument("action", choices=["self-test", "kernels", "count", "fit"])
     parser.add_argument("files", type=Path, nargs="*", help="each a .zip for self-test, or a .tflite for count")
     options = parser.parse_args()
@@ -60,9 +62,8 @@ def main() -> None:
     if bool(options.files) != (options.action in ("self-test", "count")):
         parser.error("self-test and count take files, and the others none")
 
-    machines = [
-        Machine(core, options.build / core.value) for core in (_CORES if options.action == "fit" else [options.core])
-    ]
+    cores = _CORES if options.action == "fit" else [Core(options.core)]
+    machines = [Machine(core, options.build / core.value) for core in cores]
     if options.action == "self-test":
         sys.exit(not self_test(machines[0], checkouts, options.files))
     files = list(fitting_files()) if options.action == "fit" else []

@@ -11,6 +11,7 @@ from tests.nets import Net, convert, random_batch
 from tests.operator_cases import add_lstm
 
 _MOST_MULTIPLICATIONS = 250_000
+_LAYER_ROUNDS, _OTHER_ROUNDS = 36, 10
 _UNARY = (
     *("RELU", "RELU6", "LOGISTIC", "TANH", "HARD_SWISH", "ELU", "ABS", "EXP", "LOG", "SQRT", "RSQRT", "SIN", "FLOOR"),
     *("LOG_SOFTMAX", "L2_NORMALIZATION"),
@@ -128,10 +129,10 @@ class _Cases:
         yield net.op("DEPTH_TO_SPACE", self._map(4 * self._size(12)), block_size=2)
 
 
-def fitting_files(layer_rounds: int = 36, other_rounds: int = 10) -> Iterator[tuple[TfliteFile, dict[str, np.ndarray]]]:
+def fitting_files() -> Iterator[tuple[TfliteFile, dict[str, np.ndarray]]]:
     """Each with samples for it."""
-    rounds = [(seed, _Cases.layers) for seed in range(layer_rounds)]
-    rounds += [(layer_rounds + seed, _Cases.others) for seed in range(other_rounds)]
+    rounds = [(seed, _Cases.layers) for seed in range(_LAYER_ROUNDS)]
+    rounds += [(_LAYER_ROUNDS + seed, _Cases.others) for seed in range(_OTHER_ROUNDS)]
     for seed, add_operators in rounds:
         cases = _Cases(seed)
         model = cases.net.model(*add_operators(cases))

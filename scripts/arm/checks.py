@@ -27,11 +27,10 @@ def count(machine: Machine, paths: Sequence[Path]) -> None:
     for path in paths:
         file = TfliteFile.read(path.read_bytes())
         profile = _profile(machine, file, random_inputs(file.model) or [])
-        counted, estimated = (
-            sum(profile.instructions),
-            sum((instructions_by_node(file.model, machine.core) or {}).values()),
-        )
-        print(f"| {path.name} | {counted:,} | {estimated / counted - 1:+.1%} | {profile.arena_bytes:,} |")
+        counted = sum(profile.instructions)
+        estimates = instructions_by_node(file.model, machine.core)
+        error = f"{sum(estimates.values()) / counted - 1:+.1%}" if estimates else "no estimate"
+        print(f"| {path.name} | {counted:,} | {error} | {profile.arena_bytes:,} |")
 
 
 def kernels_agree(machine: Machine) -> bool:

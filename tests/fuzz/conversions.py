@@ -20,6 +20,7 @@ from qtquant.recipe import Recipe
 from qtquant.session import Role, Session
 
 # `tvm` is left out: its one fixed range is meant to ruin inputs of any other.
+# So is `dynamic-int4`, whose blocks are wider than most of these models' layers.
 PRESETS = ("float", "float16", "int8", "int8-fast", "int4", "int16x8", "dynamic", "weight-only")
 EIGHT_BIT = ("int8", "int8-fast", "int16x8", "dynamic", "weight-only")
 LEAST_DB = {"float": 80, "float16": 30, "int4": 0} | dict.fromkeys(EIGHT_BIT, 10)
@@ -56,6 +57,11 @@ def presets_for(seed, count):
 def keras_outputs(case):
     outputs = case.model(case.unseen if len(case.unseen) > 1 else case.unseen[0], training=False)
     return [np.asarray(values) for values in (outputs if isinstance(outputs, list | tuple) else [outputs])]
+
+
+def worst_db(expected, actual):
+    """NaN if any output has one, which the built-in `min` would pass over in all but the first."""
+    return np.min([sqnr_between(wanted, given[:, 0]) for wanted, given in zip(expected, actual, strict=True)])
 
 
 def calibration_of(case):
@@ -103,8 +109,9 @@ def _judge_run(run, preset, case, expected):
     # LiteRT has no reference kernel for ELU.
     for kernels in [kernels for kernels in KERNEL_SETS if not (has_elu and kernels == "reference")]:
         actual = LiteRTRunner(run.file, kernels=kernels).run(inputs)
-        figures[kernels] = min(sqnr_between(one, other[:, 0]) for one, other in zip(expected, actual, strict=True))
-    worst, detail = np.min(list(figures.values())), ", ".join(f"{name} {db:.1f} dB" for name, db in figures.items())
+        figures[kernels] = worst_db(expected, actual)
+    worst = np.min(list(figures.values()))
+    detail = ", ".join(f"{name} {db:.1f} dB" for name, db in figures.items())
     if preset == "float" and not worst >= LEAST_DB[preset]:
         return Verdict.WRONG_IN_FLOAT, detail
     if not worst >= LEAST_DB[preset]:

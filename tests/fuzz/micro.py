@@ -4,15 +4,21 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import numpy as np
-
 from qtquant.backends.micro import MicroRunner
 from qtquant.findings import Code
-from qtquant.numerics.arrays import sqnr_between
 from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
 from qtquant.session import Session
-from tests.fuzz.conversions import LEAST_DB, Outcome, Verdict, calibration_of, judge_error, judge_poor, keras_outputs
+from tests.fuzz.conversions import (
+    LEAST_DB,
+    Outcome,
+    Verdict,
+    calibration_of,
+    judge_error,
+    judge_poor,
+    keras_outputs,
+    worst_db,
+)
 
 
 def judge_seed(seed, presets, *, progress=SILENT):
@@ -41,5 +47,5 @@ def _judge_run(run, preset, case):
         return Verdict.NOT_FOR_TARGET if cause.layers else Verdict.CRASHED, run.verdict.text
     expected = keras_outputs(case)
     actual = MicroRunner(run.file).run([values[:, None] for values in case.unseen])
-    worst = np.min([sqnr_between(one, other[:, 0]) for one, other in zip(expected, actual, strict=True)])
+    worst = worst_db(expected, actual)
     return Verdict.SOUND if worst >= LEAST_DB[preset] else judge_poor(run), f"{worst:.1f} dB"

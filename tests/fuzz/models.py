@@ -22,6 +22,11 @@ class Case:
     description: str
 
 
+def _prelu(x):
+    layer = layers.PReLU(keras.initializers.Constant(0.2), shared_axes=list(range(1, len(x.shape) - 1)))
+    return layer(x)
+
+
 class _Builder:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
@@ -159,12 +164,7 @@ class _Builder:
             ("affine", lambda x: 0.5 - 2 * x),
             ("centre", lambda x: x - 0.5 * ops.mean(x, -1, keepdims=True)),
             ("flip", lambda x: ops.flip(x, -1)),
-            (
-                "prelu",
-                lambda x: layers.PReLU(keras.initializers.Constant(0.2), shared_axes=list(range(1, len(x.shape) - 1)))(
-                    x
-                ),
-            ),
+            ("prelu", _prelu),
         )
         self.words.append(name)
         return change(x)
