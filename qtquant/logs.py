@@ -20,11 +20,6 @@ def log_to_file(path: Path) -> logging.Handler:
     return _add(RotatingFileHandler(path, maxBytes=_FILE_BYTES, backupCount=1, encoding="utf-8", errors="replace"))
 
 
-def stop_logging_to(handler: logging.Handler) -> None:
-    logging.getLogger("qtquant").removeHandler(handler)
-    handler.close()
-
-
 def _add(handler: logging.Handler) -> logging.Handler:
     handler.setFormatter(_FORMAT)
     log = logging.getLogger("qtquant")

@@ -8,7 +8,8 @@ from qtquant.errors import RecipeError
 from qtquant.export.schema import RunEntry, document
 from qtquant.export.summary import Summary, TensorSummary
 from qtquant.findings import Finding, Severity
-from qtquant.measure.figures import HEADLINE_FIGURES, available_figures, count_text
+from qtquant.measure.figures import HEADLINE_FIGURES, count_text
+from qtquant.measure.output_figures import figures_by_output
 from qtquant.measure.run import Run
 from qtquant.progress import Progress
 from qtquant.recipe import Recipe
@@ -43,7 +44,7 @@ def _project_text(name: str, runs: Sequence[Run]) -> Outcome:
     headline = f"{name}: a project with {counted(len(runs), 'run')}"
     if not runs:
         return Outcome([headline])
-    figures = available_figures(HEADLINE_FIGURES, [run.measurement for run in runs])
+    figures = figures_by_output(HEADLINE_FIGURES, [run.measurement for run in runs])
     rows = [["Name", "Recipe", "Verdict", *(figure.title for figure in figures)]]
     for run in runs:
         recipe = run.recipe.title if run.recipe else "made by another tool"

@@ -11,8 +11,9 @@ from qtquant.export.schema import Figures, FindingEntry, document
 from qtquant.files import check_destination
 from qtquant.findings import Finding, Severity, distinct
 from qtquant.importers.sniff import model_path
-from qtquant.measure.figures import MODEL_FIGURES, TIME_LEAVES_OUT, available_figures
+from qtquant.measure.figures import MODEL_FIGURES, TIME_LEAVES_OUT
 from qtquant.measure.measurement import Measurement
+from qtquant.measure.output_figures import figures_by_output
 from qtquant.measure.task_score import Grade
 from qtquant.measure.verdict import Verdict
 from qtquant.progress import Progress
@@ -161,7 +162,7 @@ def export_file(request: ExportRequest, progress: Progress) -> Outcome:
 
 
 def _side_by_side(names: Sequence[str], measurements: Sequence[Measurement]) -> Table:
-    figures = available_figures(MODEL_FIGURES, measurements)
+    figures = figures_by_output(MODEL_FIGURES, measurements)
     return Table([["", *names], *([figure.title, *map(figure.text, measurements)] for figure in figures)])
 
 

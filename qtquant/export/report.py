@@ -19,6 +19,7 @@ from qtquant.measure.figures import (
     available_figures,
 )
 from qtquant.measure.layers import LayerFigures
+from qtquant.measure.output_figures import figures_by_output
 from qtquant.measure.run import Run
 from qtquant.measure.verdict import score_text
 from qtquant.passes.records import NoteKind
@@ -40,7 +41,7 @@ def html_report(source_name: str, run: Run) -> str:
         source=source_name,
         version=__version__,
         run=run,
-        model_figures=available_figures(MODEL_FIGURES, [run.original, run.measurement]),
+        model_figures=figures_by_output(MODEL_FIGURES, [run.original, run.measurement]),
         layer_figures=available_figures(LAYER_FIGURES, run.layers),
         charts=[_chart(run.layers, figure) for figure in charted],
         remedy_text=lambda remedy: remedy_text(remedy.title, recipe.remedy_values(remedy)),

@@ -14,8 +14,8 @@ from qtquant.export.firmware import library_name, library_values
 from qtquant.formats.tflite import TfliteFile, metadata
 from qtquant.formats.tflite.lookup import has_lookup_tables
 from qtquant.graph import Tensor
-from qtquant.passes.describe import mediapipe_task
 from qtquant.recipe.targets import BackendId, Target
+from qtquant.tasks.mediapipe import mediapipe_task
 from qtquant.tasks.usage import Usage
 
 # Pillow's nearest filter for each of the others.

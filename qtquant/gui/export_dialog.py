@@ -19,6 +19,7 @@ from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import Label, button, caption, configured, sentence
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade
+from qtquant.recipe.section import with_home
 from qtquant.session.exporting import arduino_findings
 from qtquant.wording import capitalized, listed
 from qtquant.workspace.standing import headline
@@ -125,8 +126,8 @@ class ExportDialog(QDialog):
     def _typed_path(self) -> Path | None:
         """A bare name lies in the proposed folder. File managers copy a path with quotes around it."""
         text = self.path.text().strip().strip('"')
-        # Path's own methods raise for an unknown user, and for a name that is too long.
-        path = self._folder / os.path.expanduser(text)  # noqa: PTH111
+        path = self._folder / with_home(text)
+        # Path's own method raises for a name that is too long.
         if not text or os.path.isdir(path):  # noqa: PTH112
             return None
         return path if path.suffix else path.with_name(path.name + self._format.suffixes[0])
@@ -169,11 +170,8 @@ class ExportDialog(QDialog):
         if not named.can_export(self._run):
             raise FileError("another tool's file has no recipe" if self._run else f"{path.suffix} needs a run")
         paths = Destination(path, named.content).paths() if named.content else [path]
-        try:
-            for each in paths:
-                check_destination(each, self._sources)
-        except OSError as error:
-            raise FileError(f"{path.name[:40]}: {error.strerror}") from error
+        for each in paths:
+            check_destination(each, self._sources)
         return paths
 
     def _browse(self) -> None:

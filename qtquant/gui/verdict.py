@@ -17,6 +17,7 @@ from qtquant.gui.services import Services
 from qtquant.gui.theme import Tone
 from qtquant.gui.views.topics import topic_buttons
 from qtquant.gui.widgets import Label, button, command_button, tip
+from qtquant.measure.output_figures import at_outputs
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade
 from qtquant.wording import capitalized, counted, size_text
@@ -175,7 +176,8 @@ def _main_figures(left: Side, run: Run) -> Iterator[_Figure]:
         before = f"{points_text(score, earlier.result)} →" if earlier and (score.labelled or left.run) else ""
         # The margin is that of the difference from the original.
         value, margin = points_text(score, score.result), "" if left.run else f"± {score.margin:.1f}"
-        yield _Figure(score_title(score), value, before, margin, fails=score.grade is Grade.BAD)
+        title = at_outputs(score_title(score), score.outputs)
+        yield _Figure(title, value, before, margin, fails=score.grade is Grade.BAD)
     if budgets and budgets.flash is not None:
         yield _against_budget("Flash", flash_bytes(measurement), budgets.flash)
     else:

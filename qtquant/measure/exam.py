@@ -123,6 +123,8 @@ class Exam:
         if result is not None and marks:
             others = {metric: value for metric, value in task.other_figures(marks).items() if math.isfinite(value)}
             figures = {task.metric: result, **others}
+        # The names are those of the labels, which a further task does not share.
+        class_names = self.samples.class_names if index == 0 or task.labelled else {}
         return TaskScore(
             kind=task.kind,
             metric=task.metric,
@@ -133,7 +135,7 @@ class Exam:
             interval=interval,
             levels=self._levels(task, original, result),
             figures=figures,
-            by_class=_class_scores(task, originals, marks, self.samples.class_names),
+            by_class=_class_scores(task, originals, marks, class_names),
         )
 
     def _levels(self, task: Task[Any], original: float | None, result: float | None) -> Levels:

@@ -290,12 +290,3 @@ def figure_of(score: TaskScore) -> Figure | None:
 def available_figures(figures: Sequence[Figure], candidates: Sequence[object]) -> list[Figure]:
     """The figures that at least one candidate has a value for."""
     return [figure for figure in figures if any(figure.of(candidate) is not None for candidate in candidates)]
-
-
-def pareto_front(points: Sequence[tuple[float, float]]) -> list[int]:
-    """Of (size, accuracy) pairs, the positions of those that nothing both smaller and better beats, by size."""
-    front: list[int] = []
-    for index in sorted(range(len(points)), key=lambda index: (points[index][0], -points[index][1])):
-        if not front or points[index][1] > points[front[-1]][1]:
-            front.append(index)
-    return front

@@ -1,17 +1,17 @@
 """For Android: the metadata by which MediaPipe Tasks prepare a model's input and name its answers."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from qtquant.data import Samples
 from qtquant.data.samples import Preprocessing
 from qtquant.errors import RunError
-from qtquant.findings import Code, Finding, Remedy, Severity, Subject
+from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.formats.tflite import metadata
 from qtquant.formats.tflite.description import Content, LabelKind, TensorDescription, description_bytes
-from qtquant.graph import DType, Editor, Graph, Model, Node, Op, Tensor
+from qtquant.graph import Editor, Graph, Model, Node, Op, Tensor
 from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
@@ -20,19 +20,10 @@ from qtquant.recipe import Recipe
 from qtquant.recipe.data import Convention, DataSettings
 from qtquant.recipe.task import TaskSettings
 from qtquant.tasks import recognize_job
-from qtquant.tasks.detection.reading import BoxForm, Reading
+from qtquant.tasks.mediapipe import BOX_COLUMNS, is_by_channel, is_post_processed, mediapipe_task
 from qtquant.tasks.usage import Usage, read_classes, task_by_form
 
 _LABELS_FILE = "labels.txt"
-_BOX_COLUMNS = {BoxForm.CORNERS: (0, 1, 2, 3), BoxForm.CORNERS_Y_FIRST: (1, 0, 3, 2)}
-
-
-class MediaPipeTask(NamedTuple):
-    # Of its class; empty if none runs the model.
-    name: str
-    # Why none does.
-    obstacle: str = ""
-    remedies: tuple[Remedy, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,59 +41,10 @@ class DescribeSettings:
         return cls(recipe.data, recipe.task, samples, tuple(names.items()))
 
 
-def mediapipe_task(model: Model, usage: Usage) -> MediaPipeTask:
-    graph = model.main
-    if obstacle := _input_obstacle(graph, usage):
-        return obstacle
-    outputs = [graph.tensors[name] for name in graph.outputs]
-    if reading := usage.reading:
-        if _is_post_processed(reading, graph):
-            return MediaPipeTask("ObjectDetector")
-        return MediaPipeTask(
-            "", "it decodes only the four outputs of TFLite's post-processing; the snippet decodes these"
-        )
-    if len(outputs) != 1:
-        return MediaPipeTask("", "the model has several outputs")
-    shape = outputs[0].shape
-    if usage.segmenter and len(shape) == 4 and outputs[0].is_float:
-        return MediaPipeTask("ImageSegmenter")
-    if usage.classifier and usage.classifier.classes and len(shape) in (2, 4):
-        return MediaPipeTask("ImageClassifier")
-    return MediaPipeTask("", "the model is not known to be a classifier, a segmenter or a detector")
-
-
-def _input_obstacle(graph: Graph, usage: Usage) -> MediaPipeTask | None:
-    tensor, steps = graph.tensors[graph.inputs[0]], usage.preprocessing[0]
-    if len(graph.inputs) != 1 or len(tensor.shape) != 4 or (tensor.shape[0], tensor.shape[3]) != (1, 3):
-        return MediaPipeTask("", "the input is not one colour image with its channels last")
-    if not steps.is_of_pixels:
-        reason = "the mean and std of its pixels are not known; calibrate on images, with data.preprocessing set"
-        return MediaPipeTask("", reason)
-    if tensor.dtype is not DType.FLOAT32 and not _takes_pixels_as_they_are(tensor, steps):
-        reason = "it writes pixels straight into an integer input, whose scale and zero point are not theirs"
-        return MediaPipeTask("", reason, (Remedy("Use a float input", {"quantize.io_type": "auto"}),))
-    return None
-
-
-def _takes_pixels_as_they_are(tensor: Tensor, steps: Preprocessing) -> bool:
-    """Whether black and white each land within a step of where they belong."""
-    if tensor.dtype is not DType.UINT8 or tensor.quantization is None or _is_by_channel(steps.convention):
-        return False
-    mean, std, _ = steps.convention
-    ends = (np.array([[0], [255]]) - mean) / std
-    return bool(np.abs(ends / tensor.quantization.scale + tensor.quantization.zero_point - [[0], [255]]).max() <= 1)
-
-
-def _is_post_processed(reading: Reading, graph: Graph) -> bool:
-    are_floats = all(graph.tensors[name].is_float for name in graph.outputs)
-    is_whole = reading.count_output is not None and len(graph.outputs) == 4 and not reading.boxes.transposed
-    return are_floats and is_whole and reading.form in _BOX_COLUMNS and reading.extent == (1, 1)
-
-
 def _describe(model: Model, context: Context[DescribeSettings]) -> Model:
     usage = _usage(context)
     task = mediapipe_task(model, usage)
-    if task.name and _is_by_channel(usage.preprocessing[0].convention):
+    if task.name and is_by_channel(usage.preprocessing[0].convention):
         model, usage = _with_own_normalization(model, usage.preprocessing[0].convention, context), usage.of_pixels()
     if task.obstacle:
         # Most models are called through LiteRT, so this is only a warning where the recipe is in the way.
@@ -131,10 +73,6 @@ def _describe(model: Model, context: Context[DescribeSettings]) -> Model:
     )
     attachments = {_LABELS_FILE: "".join(f"{label}\n" for label in labels).encode()} if labels else {}
     return replace(model, metadata={**model.metadata, metadata.METADATA_NAME: content}, attachments=attachments)
-
-
-def _is_by_channel(convention: Convention) -> bool:
-    return convention.bgr or np.ptp(convention.mean) > 0 or np.ptp(convention.std) > 0
 
 
 def _with_own_normalization(model: Model, convention: Convention, context: Context[object]) -> Model:
@@ -203,11 +141,11 @@ def _outputs(graph: Graph, usage: Usage, *, has_labels: bool) -> list[TensorDesc
         (reading := usage.reading)
         and reading.classes
         and reading.count_output is not None
-        and _is_post_processed(reading, graph)
+        and is_post_processed(reading, graph)
     ):
         # MediaPipe tells them apart by these names.
         boxes = TensorDescription(
-            name="location", content=Content.BOXES, box_columns=_BOX_COLUMNS[reading.form], axes=(2, 2)
+            name="location", content=Content.BOXES, box_columns=BOX_COLUMNS[reading.form], axes=(2, 2)
         )
         outputs[reading.boxes.outputs[0]] = boxes
         outputs[reading.classes.outputs[0]] = TensorDescription(name="category", labels=by_value, axes=(2, 2))

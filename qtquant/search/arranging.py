@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from qtquant.backends.arena import device_builds
-from qtquant.measure.figures import pareto_front
+from qtquant.numerics.pareto import pareto_front
 from qtquant.passes.memory.settings import plans_memory
 from qtquant.passes.memory.tiles.search import all_tilings, by_ram, tilings_within
 from qtquant.recipe import Recipe

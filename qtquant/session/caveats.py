@@ -8,6 +8,7 @@ from qtquant.data import Samples
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject, SubjectKind
 from qtquant.graph import Model
 from qtquant.importers import Source
+from qtquant.recipe import Recipe
 from qtquant.recipe.data import USUAL_HOLDOUT, DataSettings
 
 _SAMPLES = Subject(SubjectKind.SAMPLES)
@@ -26,6 +27,13 @@ def of_source(source: Source) -> list[Finding]:
         return []
     text = f"{source.name} has changed on disk; this run is of the model as it was opened."
     return [Finding(Code.FILE_CHANGED, text, Subject.file(source.name), severity=Severity.NOTE)]
+
+
+def of_device(recipe: Recipe) -> list[Finding]:
+    if recipe.device.memory_mode is None or recipe.profile.accelerator:
+        return []
+    text = f"device.memory_mode has no effect: it is for an Ethos-U, and the target is {recipe.profile.title}"
+    return [Finding(Code.SETTING_NOT_HONOURED, text, Subject.setting("device.memory_mode"), severity=Severity.NOTE)]
 
 
 def of_calibration(samples: Samples | None) -> list[Finding]:

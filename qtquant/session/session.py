@@ -112,7 +112,7 @@ class Session(Inputs):
         if Role.EVALUATION in self.data:
             self.job(Role.EVALUATION)
         source = self.traced()
-        return source, [*source.findings, *findings, *caveats.of_source(self.source)]
+        return source, [*source.findings, *findings, *caveats.of_source(self.source), *caveats.of_device(self.recipe)]
 
     def _calibration(self, source: Source) -> Samples | None:
         samples, settings = self.samples(Role.CALIBRATION), self.recipe.data

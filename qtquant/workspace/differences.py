@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from qtquant.measure.figures import DEVICE_TIME, RAM, SCORES, SIZE, available_figures
+from qtquant.measure.figures import DEVICE_TIME, RAM, SCORES, SIZE
+from qtquant.measure.output_figures import figures_by_output
 from qtquant.measure.run import Run
 from qtquant.recipe import Recipe
 from qtquant.recipe.layers import LayerRule, rules_for
@@ -56,7 +57,7 @@ def _effects_by_subject(recipe: Recipe) -> dict[str, Any]:
 def figure_differences(left: Run, right: Run) -> list[Difference]:
     """Led by what would explain them though no recipe has it: another model, or other calibration samples."""
     found = _input_differences(left, right)
-    for figure in available_figures((*SCORES, SIZE, RAM, DEVICE_TIME), [left.measurement, right.measurement]):
+    for figure in figures_by_output((*SCORES, SIZE, RAM, DEVICE_TIME), [left.measurement, right.measurement]):
         before, after = figure.text(left.measurement), figure.text(right.measurement)
         if before != after:
             found.append(Difference(figure.title, before, after, is_effect=True))

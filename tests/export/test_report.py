@@ -19,6 +19,9 @@ def test_each_head_has_its_score(tmp_path):
     assert first.startswith("top-1 100.0 at 'colour', against 100.0")
     assert second.endswith("of the answers at 'shade' are the original's")
     assert "Confusion at colour" in page
+    assert "Top-1 at colour" in page
+    assert "Agreement at shade" in page
+    assert {row.name for row in run.measurement.scores[1].by_class} <= set("01234")
 
 
 def test_exact_layers_have_no_chart_of_their_noise():

@@ -1,5 +1,6 @@
 """What must not be lost, and what must not pile up."""
 
+import logging
 import shutil
 
 import numpy as np
@@ -191,7 +192,8 @@ def log_file(monkeypatch, tmp_path):
     monkeypatch.setattr("platformdirs.user_log_path", lambda *_, **__: tmp_path / "log")
     handler = logs.log_to_file(log_path())
     yield
-    logs.stop_logging_to(handler)
+    logging.getLogger("qtquant").removeHandler(handler)
+    handler.close()
 
 
 @pytest.mark.usefixtures("log_file")

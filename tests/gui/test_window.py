@@ -208,6 +208,7 @@ def test_fine_tuning_draws_curves_and_stop_keeps_a_result(ready):
     ready.click(ready.bench.activity.stop_button)
     ready.wait()
     assert "fine-tuning was stopped" in finding(ready.document.current, Code.TRAINING_INCOMPLETE).text
+    assert not page.training.time_left.text()
 
 
 def test_controls_have_names_and_labels_take_no_markup(user, tmp_path):

@@ -1,5 +1,5 @@
 from qtquant.importers import Source
-from qtquant.measure.figures import pareto_front
+from qtquant.numerics.pareto import pareto_front
 from qtquant.recipe import Recipe
 from qtquant.session import Detail, Role, Session
 from tests.nets import convert, random_batch, small_cnn

@@ -91,3 +91,9 @@ def test_each_remedy_of_a_warning_ends_it(model, values, code):
     for remedy in remedies:
         mended = replace(session, recipe=session.recipe.with_remedy(remedy)).convert()
         assert code not in [one.code for one in mended.findings], remedy.title
+
+
+def test_a_memory_mode_without_an_npu_is_said_to_have_no_effect():
+    recipe = Recipe.preset("float").with_values({"device.memory_mode": "shared_sram"})
+    run = Session(Source(small_cnn()), recipe).convert()
+    assert "device.memory_mode has no effect" in finding(run, Code.SETTING_NOT_HONOURED).text

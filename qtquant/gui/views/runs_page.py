@@ -14,7 +14,6 @@ from qtquant.gui.layouts import GAP, card, column, pane, row, split
 from qtquant.gui.services import Services
 from qtquant.gui.table import Column, Table
 from qtquant.gui.theme import Tone
-from qtquant.gui.views.outputs import score_figure, score_figures
 from qtquant.gui.views.pane import EmptyState, PagePane
 from qtquant.gui.views.tradeoff import Point, Tradeoff
 from qtquant.gui.widgets import Choice, Label, command_button, heading
@@ -24,15 +23,13 @@ from qtquant.measure.figures import (
     LATENCY,
     MODEL_FIGURES,
     OPERATORS,
-    RAM,
-    SCORES,
-    SIZE,
     SQNR,
     Figure,
     Unit,
     available_figures,
 )
 from qtquant.measure.measurement import Measurement
+from qtquant.measure.output_figures import figures_by_output, score_figure, score_figures
 from qtquant.measure.run import Run
 from qtquant.measure.task_score import Grade, TaskScore
 from qtquant.recipe import Recipe
@@ -122,8 +119,7 @@ class RunsPage(PagePane):
 
     def _columns(self, sides: list[Side]) -> list[Column]:
         measurements = [side.measurement for side in sides]
-        wanted = [SIZE, RAM, *score_figures(measurements)]
-        wanted += [figure for figure in HEADLINE_FIGURES if figure not in SCORES]
+        wanted = figures_by_output(HEADLINE_FIGURES, measurements)
         if self.all_figures.isChecked():
             wanted += MODEL_FIGURES
         figures = available_figures(list(dict.fromkeys(wanted)), measurements)

@@ -17,11 +17,11 @@ from qtquant.gui.views.answers import AnswerPanels
 from qtquant.gui.views.change_column import change_column
 from qtquant.gui.views.classes import ClassTable
 from qtquant.gui.views.confusion import ConfusionMatrix
-from qtquant.gui.views.outputs import at_outputs
 from qtquant.gui.views.pane import EmptyState, PagePane
 from qtquant.gui.views.pictures import ClassName, paint_input
 from qtquant.gui.widgets import Choice, Label, button, command_button, heading, sentence
 from qtquant.measure.figures import db_text
+from qtquant.measure.output_figures import at_outputs
 from qtquant.measure.task_score import TaskScore
 from qtquant.session.previews import InputView, SampleView
 from qtquant.tasks import Metric

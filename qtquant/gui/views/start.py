@@ -22,10 +22,11 @@ from qtquant.gui.views.topics import TopicsCard
 from qtquant.gui.widgets import Label, Mark, command_button, heading, paint_bar
 from qtquant.session import Role
 from qtquant.session.advice import preset_advice
-from qtquant.wording import listed, number_text, size_text
+from qtquant.wording import listed, number_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Feeding, feedings, suitability, takes_pixels
 from qtquant.workspace.state import DataInfo
+from qtquant.workspace.titles import budget_text
 from qtquant.workspace.topics import gathered
 
 _FORMS = (
@@ -206,7 +207,7 @@ class DeviceCard(Pane):
     def refresh(self) -> None:
         board, budgets = self.document.recipe.device.found_board(), self.document.budgets
         sizes = (("flash", budgets.flash), ("RAM", budgets.ram)) if budgets else ()
-        room = listed(f"{size_text(size)} of {memory}" for memory, size in sizes if size is not None)
+        room = listed(f"{budget_text(size)} of {memory}" for memory, size in sizes if size is not None)
         core = f"{board.core}. " if board and board.core else ""
         self.room.say(
             f"{core}The model may take {room}."

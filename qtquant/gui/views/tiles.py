@@ -8,9 +8,9 @@ from qtquant.gui import theme
 from qtquant.gui.grades import GRADE_TONES
 from qtquant.gui.layouts import GAP, as_card, row
 from qtquant.gui.theme import Tone
-from qtquant.gui.views.outputs import at_outputs
 from qtquant.gui.widgets import Label, paint_bar, tip
 from qtquant.measure.figures import DEVICE_TIME, LATENCY, RAM, count_text
+from qtquant.measure.output_figures import at_outputs
 from qtquant.measure.task_score import Grade, TaskScore
 from qtquant.wording import counted, size_text, time_text
 from qtquant.workspace.sides import Side

@@ -14,7 +14,7 @@ from qtquant.gui import theme
 from qtquant.gui.plots import Plot, byte_unit, pen
 from qtquant.gui.theme import Tone
 from qtquant.gui.widgets import font
-from qtquant.measure.figures import pareto_front
+from qtquant.numerics.pareto import pareto_front
 from qtquant.wording import listed, size_text
 from qtquant.workspace.sides import Side
 
