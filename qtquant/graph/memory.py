@@ -21,8 +21,10 @@ def activation_bytes_by_node(graph: Graph) -> dict[str, int]:
     total = sum(alive.values())
     for place, node in enumerate(graph.nodes):
         for name in node.outputs:
-            alive[name] = graph.tensors[name].nbytes
-            total += alive[name]
+            # An LSTM's reset writes its state, which is alive all along.
+            if name not in alive:
+                alive[name] = graph.tensors[name].nbytes
+                total += alive[name]
         in_place = operator_of(node).reshapes and last_use[node.inputs[0]] == place
         by_node[node.name] = total - alive[node.output] if in_place else total
         for name in (*node.inputs, *node.outputs):

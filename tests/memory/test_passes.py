@@ -25,7 +25,7 @@ from qtquant.passes.pipeline import run_pipeline
 from qtquant.recipe import Recipe
 from qtquant.recipe.targets import targets
 from tests.memory.graphs import random_network, wide_then_narrow
-from tests.nets import Net, convert, ops, random_batch, small_cnn
+from tests.nets import Net, convert, finding, ops, random_batch, small_cnn
 from tests.operator_cases import BUILDERS, case_for
 
 needs_micro = pytest.mark.skipif(not micro.is_installed(), reason="tflite-micro is not installed")
@@ -52,8 +52,14 @@ def _on_device(conversion):
     return device_arena(conversion.file.model, device_builds(conversion.recipe.profile)).needed
 
 
-def _finding(conversion, code):
-    return next(finding for finding in conversion.findings if finding.code is code)
+def _with_deepest_tiles(model, preset, count, nodes):
+    """Told where to end, the pass cuts tiles even where they gain nothing."""
+    for node in reversed(nodes):
+        if node.op in (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.ADD, Op.CONCATENATION, Op.MAX_POOL_2D):
+            tiled = _for_micro(model, preset, memory__tiles=count, memory__tiled_through=node.name)
+            if "SLICE" in ops(tiled.model):
+                return tiled
+    pytest.fail("no layer can end the tiles")
 
 
 @needs_micro
@@ -61,14 +67,7 @@ def _finding(conversion, code):
 def test_planned_and_tiled_files_give_the_bits_of_plain_ones_in_the_computed_arena(seed):
     model, preset = random_network(seed), ("int8-fast", "int8-fast", "int16x8", "int4", "float")[seed % 5]
     plain, planned = _for_micro(model, preset, **PLAIN), _for_micro(model, preset)
-    # Told where to end, it cuts tiles even where they gain nothing, and so as deep as they can go.
-    tiled = next(
-        one
-        for node in reversed(planned.model.main.nodes)
-        if node.op in (Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.ADD, Op.CONCATENATION, Op.MAX_POOL_2D)
-        if "SLICE"
-        in ops((one := _for_micro(model, preset, memory__tiles=2 + seed % 3, memory__tiled_through=node.name)).model)
-    )
+    tiled = _with_deepest_tiles(model, preset, 2 + seed % 3, planned.model.main.nodes)
     runs = [_on_micro(one) for one in (plain, planned, tiled)]
     assert _same_bits(runs[0], runs[1])
     assert _same_bits(runs[0], runs[2])
@@ -148,7 +147,7 @@ def test_tiles_lower_the_peak_and_report_their_extra_arithmetic():
     before, after = (
         sum(multiply_accumulates(one.model.main, node) for node in one.model.main.nodes) for one in (whole, tiled)
     )
-    assert f"3×3 tiles, for {after / before - 1:.0%} more multiply-adds" in _finding(tiled, Code.TILED).text
+    assert f"3×3 tiles, for {after / before - 1:.0%} more multiply-adds" in finding(tiled, Code.TILED).text
     # The tiles share their weights.
     assert tiled.file.size < whole.file.size + 150 * len(tiled.model.main.nodes) * 2
     assert ops(tiled.untiled_file.model) == ops(whole.model)
@@ -164,7 +163,7 @@ def test_tiles_lower_the_peak_and_report_their_extra_arithmetic():
 )
 def test_tiles_that_cannot_help_are_left_out_with_the_reason(model, values, reason):
     result = convert(model, "int8-fast", random_batch(model, 4), memory__tiles=6, **values)
-    assert reason in _finding(result, Code.SETTING_NOT_HONOURED).text
+    assert reason in finding(result, Code.SETTING_NOT_HONOURED).text
     assert "SLICE" not in ops(result.model)
 
 

@@ -6,7 +6,7 @@ import pytest
 from qtquant.backends import micro
 from qtquant.backends.micro import MicroRunner
 from qtquant.findings import Code
-from qtquant.graph import Compute, DType, Op
+from qtquant.graph import Compute, DType, Model, Op
 from qtquant.graph.layers import compute_of
 from qtquant.importers import Source
 from qtquant.measure.task_score import Grade
@@ -56,7 +56,7 @@ def test_a_rewritten_model_follows_its_source_on_micro(name):
 )
 def test_each_integer_kernel_that_the_profile_lists_runs_on_micro(op, compute):
     model, batch = case_for(op, 8)
-    result = convert(model, "int8-fast", batch, target="micro", quantize__activation_bits=int(compute.value[3:]))
+    result = convert(model, "int8-fast", batch, target="micro", quantize__activation_bits=compute.bits)
     pairs = zip(outputs_of(result.model, batch, kernels="builtin"), _on_micro(result, batch), strict=True)
     assert all(sqnr_between(wanted[:4].astype(float), actual.astype(float)) > 25 for wanted, actual in pairs)
 
@@ -125,12 +125,13 @@ def test_one_wide_channel_does_not_blunt_the_gate_of_gelu():
     assert _least_db(model, convert(model, "int8-fast", batch, target="micro"), batch) > 24
 
 
-def test_one_hot_keeps_its_hot_value_beside_a_huge_cold_one():
+@pytest.mark.parametrize(("hot", "cold"), [(1.0, -1e9), (0.0, -np.inf), (np.inf, 0.0)])
+def test_one_hot_keeps_one_value_beside_a_huge_other(hot, cold):
     net = Net()
     ids = net.input(1, 2, dtype=DType.INT32)
-    model = net.model(net.op("ONE_HOT", ids, 3, 1.0, -1e9, axis=-1, table="OneHotOptions"))
+    model = net.model(net.op("ONE_HOT", ids, 3, hot, cold, axis=-1, table="OneHotOptions"))
     (actual,) = _on_micro(convert(model, "float", target="micro"), {"x": np.int32([[[0, 2]]])})
-    assert actual.ravel().tolist() == [1, -1e9, -1e9, -1e9, -1e9, 1]
+    assert actual.ravel().tolist() == [hot, cold, cold, cold, cold, hot]
 
 
 def test_a_constant_that_needs_64_bits_is_not_cut_to_32():
@@ -139,6 +140,18 @@ def test_a_constant_that_needs_64_bits_is_not_cut_to_32():
     result = convert(net.model(net.op("MUL", wide, factor, dtypes=(DType.INT64,))), "float", target="micro")
     assert outputs_of(result.model, {"x": np.int64([[[1, 2]]])})[0].ravel().tolist() == [2654435761, 5308871522]
     assert Code.INTEGER_WIDTH not in [finding.code for finding in result.findings]
+
+
+def test_a_branch_that_needs_64_bits_keeps_them_in_its_caller_too():
+    branch, net = Net(), Net()
+    factor = branch.editor.add_constant("factor", np.int64([2654435761]))
+    product = branch.op("MUL", branch.input(1, 2, name="ids", dtype=DType.INT64), factor, dtypes=(DType.INT64,))
+    inputs = net.input(1, name="flag", dtype=DType.BOOL), net.input(1, 2, dtype=DType.INT64)
+    options = {"table": "IfOptions", "then_subgraph_index": 1, "else_subgraph_index": 1}
+    caller = net.model(net.op("IF", *inputs, dtypes=(DType.INT64,), shape=(1, 2), **options))
+    result = convert(Model((caller.main, branch.model(product).main)), "float", target="micro")
+    (actual,) = outputs_of(result.model, {"flag": np.array([[True]]), "x": np.int64([[[1, 2]]])})
+    assert actual.ravel().tolist() == [2654435761, 5308871522]
 
 
 def test_a_constant_matrix_gets_16_bits_beside_16_bit_activations():

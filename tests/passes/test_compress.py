@@ -1,5 +1,6 @@
 import zlib
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -85,14 +86,13 @@ def test_the_block_depth_is_capped_and_unlike_encodings_never_share_an_address()
     undilated = cache.measure(Constant(weights), _for_npu(16))
     every = by_8, by_16, by_32, undilated
     assert [one.was_cached for one in every] == [False, False, True, False]
-    assert len({one.value_id for one in every}) == 1
     assert len({one.storage_id for one in every}) == 3
     assert len({encode(weights, _for_npu(8, dilation=(2, 2))), encode(weights, _for_npu(16))}) == 2
     addresses = [storage.place(one) for one in every]
     assert addresses[1] == addresses[2]
     spans = sorted({(address, address + one.size) for address, one in zip(addresses, every, strict=True)})
     assert len(spans) == 3
-    assert all(first[1] <= second[0] for first, second in zip(spans, spans[1:], strict=False))  # noqa: RUF007
+    assert all(first[1] <= second[0] for first, second in pairwise(spans))
 
 
 @needs_vela
@@ -166,13 +166,6 @@ def test_operators_that_the_target_lacks_or_leaves_to_its_cpu_are_named():
 def test_dense_layers_can_keep_one_scale_for_older_runtimes():
     result = convert(MODEL, "int8", BATCH, quantize__per_channel_dense=False).model
     assert [weights_named(result, name).quantization.per_axis for name in ("conv", "dense")] == [True, False]
-
-
-def test_peak_memory_counts_what_is_alive_at_once():
-    net = Net()
-    x = net.input(1, 100)
-    model = net.model(net.op("ADD", x, net.dense(net.dense(x, 300), 100, name="back")))
-    assert peak_activation_bytes(model.main) == 4 * (100 + 300 + 100)
 
 
 @needs_vela

@@ -31,22 +31,52 @@ BATCH, UNSEEN = random_batch(MODEL, 1024), random_batch(MODEL, 128, seed=2)
 NEAREST = {"quantize__weight_bits": 2, "quantize__compensate_rounding": False}
 
 
-def test_each_kernel_computes_what_litert_does():
+def _has_kernel(model):
+    from qtquant.passes.finetune.kernels import is_differentiable
+
+    return is_differentiable(model.main, model.main.nodes[-1])
+
+
+def _check_kernel(model, batch):
     import tensorflow as tf
 
-    from qtquant.passes.finetune.kernels import Call, evaluate, is_differentiable
+    from qtquant.passes.finetune.kernels import Call, evaluate
 
-    checked = 0
-    for op in BUILDERS:
-        model, batch = case_for(op, 3)
-        graph, node = model.main, model.main.nodes[-1]
-        if is_differentiable(graph, node):
-            values = {name: tensor.array for name, tensor in graph.tensors.items() if tensor.data} | batch
-            results = evaluate(Call(graph, node, [tf.constant(values[name]) for name in node.inputs]))
-            for ours, expected in zip(results, outputs_of(model, batch), strict=True):
-                np.testing.assert_allclose(ours, expected, atol=1e-4, err_msg=op)
-            checked += 1
-    assert checked > 45
+    graph, node = model.main, model.main.nodes[-1]
+    values = {name: tensor.array for name, tensor in graph.tensors.items() if tensor.data} | batch
+    results = evaluate(Call(graph, node, [tf.constant(values[name]) for name in node.inputs]))
+    for ours, expected in zip(results, outputs_of(model, batch), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-4, err_msg=node.kind)
+
+
+def test_each_kernel_computes_what_litert_does():
+    cases = [case_for(op, 3) for op in BUILDERS]
+    differentiable = [(model, batch) for model, batch in cases if _has_kernel(model)]
+    assert len(differentiable) > 45
+    for model, batch in differentiable:
+        _check_kernel(model, batch)
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_a_depthwise_kernel_may_have_both_a_stride_and_a_dilation(padding):
+    net = Net()
+    model = net.model(net.depthwise(net.input(1, 12, 12, 4), stride=2, dilation=2, padding=padding))
+    _check_kernel(model, random_batch(model, 3))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda net: net.op("PADV2", net.input(1, 4), [[0, 0], [1, 1]], net.input(name="fill")),
+        lambda net: net.op(
+            "RESIZE_NEAREST_NEIGHBOR", net.input(1, 4, 4, 2), [7, 7], align_corners=True, half_pixel_centers=True
+        ),
+    ],
+    ids=["computed fill", "both alignments"],
+)
+def test_training_stops_at_a_form_that_its_kernel_cannot_take(build):
+    net = Net()
+    assert not _has_kernel(net.model(build(net)))
 
 
 def test_training_recovers_accuracy_and_the_mask_and_codebook_hold():

@@ -84,7 +84,7 @@ def _substitute(model: Model, context: Context[AdaptSettings]) -> Model:
             yield f"{target.title} has no {node.kind}", SUBSTITUTES[node.op]
 
     if target.is_micro:
-        wide, model = model.main, model.map_graphs(integers.narrowed)
+        wide, model = model.main, integers.narrowed(model)
         _report_narrowing(wide, model.main, context)
     return model.map_graphs(lambda graph: _rewritten(graph, rewrites_for, context))
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qtquant.graph import DType, Editor, Graph, Node, Op, Tensor
+from qtquant.graph import DType, Editor, Graph, Model, Node, Op, Tensor
 from qtquant.graph.operators import data_indices
 from qtquant.passes.adapt.writer import Writer
 
@@ -33,20 +33,25 @@ _TYPE_OPTIONS = ("output_type", "out_type", "in_data_type", "out_data_type")
 _LARGEST_EXACT = 1 << 24
 
 
-def narrowed(graph: Graph) -> Graph:
+def narrowed(model: Model) -> Model:
     """With int32 for int64, which few of Micro's kernels take. Bounds that stand for "no end" stay beyond any size.
 
-    A graph that computes with larger numbers stays as it is.
+    A model that computes with larger numbers stays as it is, in all its graphs, since they pass values to each other.
     """
-    wide = {
-        name: tensor
-        for name, tensor in graph.tensors.items()
-        if tensor.dtype is DType.INT64 and not tensor.quantization
-    }
-    if not wide or any(_needs_64_bits(graph, tensor) for tensor in wide.values()):
+    if any(_needs_64_bits(graph, tensor) for graph in model.graphs for tensor in _wide_tensors(graph)):
+        return model
+    return model.map_graphs(_narrowed_graph)
+
+
+def _wide_tensors(graph: Graph) -> list[Tensor]:
+    return [tensor for tensor in graph.tensors.values() if tensor.dtype is DType.INT64 and not tensor.quantization]
+
+
+def _narrowed_graph(graph: Graph) -> Graph:
+    if not (wide := _wide_tensors(graph)):
         return graph
     editor, limits = Editor(graph), np.iinfo(np.int32)
-    for tensor in wide.values():
+    for tensor in wide:
         values = tensor.array.clip(limits.min, limits.max).astype(np.int32) if tensor.data else None
         editor.update_tensor(replace(tensor, dtype=DType.INT32) if values is None else tensor.holding(values))
     for node in graph.nodes:

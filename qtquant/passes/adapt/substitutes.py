@@ -132,6 +132,10 @@ def _one_hot(writer: Writer) -> str | None:
         flags = writer.op(test, column, places, dtype=DType.BOOL)
         return writer.op(Op.MUL, writer.cast(flags, writer.tensor(value).dtype), value)
 
+    if any(values is not None and not np.isfinite(values).all() for values in map(writer.values, (2, 3))):
+        # Zero times a mask's infinity would be NaN.
+        is_hot = writer.op(Op.EQUAL, column, places, dtype=DType.BOOL)
+        return writer.op(Op.SELECT_V2, is_hot, hot, cold, like=hot)
     if writer.values(3) == 0:
         return where(Op.EQUAL, hot)
     return writer.op(Op.ADD, where(Op.EQUAL, hot), where(Op.NOT_EQUAL, cold))

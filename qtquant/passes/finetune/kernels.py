@@ -65,18 +65,15 @@ def _convolution(call: Call) -> Any:
 
 def _depthwise(call: Call) -> Any:
     kernel = tf.reshape(call.inputs[1], [*call.inputs[1].shape[1:3], call.inputs[0].shape[-1], -1])
-    window = call.window()
-    _, down, across, _ = window["strides"]
-    if down == across:
-        return tf.nn.depthwise_conv2d(call.images(), kernel, dilations=call.dilations(), **window)
-    # TensorFlow wants equal strides, so the padding is made explicit and the results are picked out.
-    totals = [
-        window.padding(size)
-        for window, size in zip(windows_of(call.graph, call.node), call.inputs[0].shape[2:4], strict=True)
-    ]
+    height, width = windows_of(call.graph, call.node)
+    if height.stride == width.stride and (height.stride == 1 or height.dilation == width.dilation == 1):
+        return tf.nn.depthwise_conv2d(call.images(), kernel, dilations=call.dilations(), **call.window())
+    # TensorFlow refuses unequal strides, and is wrong with a stride beside a dilation. So the padding is made
+    # explicit, and the results are picked out.
+    totals = height.padding(call.inputs[0].shape[2]), width.padding(call.inputs[0].shape[3])
     padded = tf.pad(call.images(), [[0, 0], *([total // 2, total - total // 2] for total in totals), [0, 0]])
     dense = tf.nn.depthwise_conv2d(padded, kernel, [1, 1, 1, 1], "VALID", dilations=call.dilations())
-    return dense[:, ::down, ::across]
+    return dense[:, :: height.stride, :: width.stride]
 
 
 def _transposed(call: Call) -> Any:
@@ -219,10 +216,15 @@ _KERNELS: Mapping[Op, Callable[[Call], Any]] = {
 def is_differentiable(graph: Graph, node: Node) -> bool:
     if node.op not in _KERNELS or node.activation is Activation.SIGN_BIT or not graph.tensors[node.output].is_float:
         return False
-    data = data_indices(node)
+    # TensorFlow's resizes refuse the two together.
+    if node.options.get("align_corners") and node.options.get("half_pixel_centers"):
+        return False
+    # Its padding takes only a constant value.
+    data = (0,) if node.op is Op.PADV2 else data_indices(node)
     settings = [graph.tensors[name] for index, name in enumerate(node.inputs) if name and index not in data]
-    # A shape that is computed at run time is known from the graph.
-    settings = settings[1:] if node.op in (Op.RESHAPE, Op.TRANSPOSE_CONV) else settings
+    if node.op in (Op.RESHAPE, Op.TRANSPOSE_CONV):
+        # A shape that is computed at run time is known from the graph.
+        settings = settings[1:]
     if not all(tensor.data for tensor in settings):
         return False
     source = graph.tensors[node.inputs[data[0]]]

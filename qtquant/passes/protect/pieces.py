@@ -89,13 +89,13 @@ class _Splitter:
     def _of_pieces(self, node: Node, join: Join | None) -> list[_Pieces] | None:
         """Each of the node's results in pieces, if it can be computed so."""
         operator = operator_of(node)
-        whole = next(name for name in node.inputs if name in self._pieces)
-        pieces = self._pieces[whole]
+        pieces = next(self._pieces[name] for name in node.inputs if name in self._pieces)
         if node.op is Op.CONCATENATION:
             return self._concatenated(node, pieces.axis)
         if operator.elementwise:
+            # An operand of a lower rank counts its axes differently.
             rank = len(self.editor.tensors[node.output].shape)
-            if len(self.editor.tensors[whole].shape) != rank:
+            if any(len(self.editor.tensors[name].shape) != rank for name in node.inputs if name in self._pieces):
                 return None
             own_bounds = join.bounds if join and join.axis == pieces.axis else ()
             return self._elementwise(node, pieces.axis, sorted({*self._bounds(node.inputs, pieces.axis), *own_bounds}))

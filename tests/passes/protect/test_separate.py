@@ -322,6 +322,18 @@ def test_a_small_branch_that_a_layer_reads_is_rescaled_in_integers():
     assert not _float_ops(mended)
 
 
+def test_joins_of_unlike_ranks_that_meet_keep_their_values():
+    net = Net()
+    joins = [
+        net.op("CONCATENATION", net.op("MUL", x, SIDE), net.op("LOGISTIC", x), axis=1)
+        for x in (net.input(1, 2, 8), net.input(4, 4, name="y"))
+    ]
+    model = net.model(net.op("ADD", *joins))
+    batch = random_batch(model, 8)
+    conversion = convert(model, "int8", batch, quantize__mend_slowdown=100)
+    np.testing.assert_allclose(outputs_of(conversion.float_model, batch)[0], outputs_of(model, batch)[0], atol=1e-3)
+
+
 def _any_step(net, x):
     """One random operator that a join may or may not be able to pass."""
     shape, rng = net.shape(x), net.rng
