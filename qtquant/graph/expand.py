@@ -34,9 +34,8 @@ def expand_node(editor: Editor, node: Node) -> None:
     if lstm.is_lstm(node):
         if node.options.get(lstm.RESETS):
             lstm.write_out_reset(editor, node)
-        editor.update_node(
-            replace(node, options={key: node.options[key] for key in node.options.keys() - _OWN_OPTIONS})
-        )
+        options = {key: value for key, value in node.options.items() if key not in _OWN_OPTIONS}
+        editor.update_node(replace(node, options=options))
         return
     chain = _Chain(editor, node)
     if node.op is Op.BATCH_NORM:

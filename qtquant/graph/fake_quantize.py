@@ -13,7 +13,7 @@ from qtquant.numerics.fake_quantize import FakeQuantize
 
 @dataclass(frozen=True)
 class Rounding:
-    """What a Op.FAKE_QUANTIZE node does."""
+    """What an Op.FAKE_QUANTIZE node does."""
 
     # None until it is calibrated.
     grid: FakeQuantize | None

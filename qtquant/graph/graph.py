@@ -88,4 +88,5 @@ class Graph:
         return {tensor: tuple(nodes) for tensor, nodes in readers.items()}
 
     def __getstate__(self) -> dict[str, Any]:
+        """Without the cached properties, which are quick to work out again."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

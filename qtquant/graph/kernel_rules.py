@@ -26,12 +26,8 @@ def kernel_problems(model: Model, *, micro: bool = False) -> list[str]:
 
 def _node_problems(graph: Graph, node: Node, micro: bool) -> Iterator[str]:
     operator, source = operator_of(node), graph.tensors[data_input(node)]
-    if (
-        micro
-        and node.op in (Op.DEQUANTIZE, Op.EMBEDDING_LOOKUP)
-        and source.quantization
-        and source.quantization.per_axis
-    ):
+    is_by_channel = source.quantization and source.quantization.per_axis
+    if micro and node.op in (Op.DEQUANTIZE, Op.EMBEDDING_LOOKUP) and is_by_channel:
         yield "has a scale for each channel, which Micro ignores"
     if operator.weights:
         yield from _weight_problems(graph, node, operator.weights, source)
@@ -69,11 +65,11 @@ def _weight_problems(graph: Graph, node: Node, layout: Weights, source: Tensor) 
         return
     lookup = node.op is Op.EMBEDDING_LOOKUP
     compute = compute_of(graph, node)
-    single = weights.shape[channel_axis(node, len(weights.shape))] == 1
+    axis = channel_axis(node, len(weights.shape))
     sound = layout.per_channel if parameters.per_axis else layout.per_tensor
-    if not single and compute not in sound:
+    if weights.shape[axis] != 1 and compute not in sound:
         yield f"is wrong in {compute} with {'a scale for each channel' if parameters.per_axis else 'one scale'}"
-    if parameters.per_axis and parameters.quantized_dimension != channel_axis(node, len(weights.shape)):
+    if parameters.per_axis and parameters.quantized_dimension != axis:
         yield "has its scales along another axis than its output channels"
         return
     if compute is Compute.DYNAMIC and has_batch_of_matrices(graph, node):

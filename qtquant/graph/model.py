@@ -77,9 +77,11 @@ class Model:
 
     def output_name(self, position: int) -> str:
         """Of an output of the main graph, as its author knows it."""
-        named = (signature.outputs.items() for signature in self.signatures if signature.graph == 0)
-        own = (name for outputs in named for name, place in outputs if place == position)
-        return next(own, self.main.tensors[self.main.outputs[position]].file_name)
+        for signature in self.signatures:
+            for name, place in signature.outputs.items():
+                if (signature.graph, place) == (0, position):
+                    return name
+        return self.main.tensors[self.main.outputs[position]].file_name
 
     def _signature_names(self, graph: int, position: int) -> Iterator[str]:
         for signature in self.signatures:

@@ -29,6 +29,7 @@ class Domain(Enum):
     POSITIVE = auto()
 
 
+_INF = float("inf")
 _EVERY_WAY = (Compute.INT8, Compute.INT16, Compute.DYNAMIC)
 
 
@@ -66,7 +67,7 @@ class Operator:
     elementwise: bool = False
     takes_activation: bool = False
     # Inputs beyond these limits give the same output as the limits do, to well within an 8-bit step.
-    saturates: tuple[float, float] = (-float("inf"), float("inf"))
+    saturates: tuple[float, float] = (-_INF, _INF)
     domain: Domain = Domain.ANY
     # It slides a window over the height and width: a convolution if it has weights, and otherwise a pool.
     has_window: bool = False
@@ -88,7 +89,6 @@ class Operator:
         return bool(self.int16 if compute is Compute.INT16 else self.int8)
 
 
-_INF = float("inf")
 _PROBABILITY = {8: (1 / 256, -128), 16: (1 / 32768, 0)}
 _SIGNED_UNIT = {8: (1 / 128, 0), 16: (1 / 32768, 0)}
 
@@ -233,8 +233,8 @@ OPERATORS: Mapping[Op, Operator] = {
 
 UNKNOWN = Operator()
 
-# Operators that run other graphs of the model.
 REDUCTIONS = (Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN, Op.REDUCE_ALL)
+# Operators that run other graphs of the model.
 CONTROL_FLOW = frozenset({Op.IF, Op.WHILE, Op.CALL, Op.CALL_ONCE, Op.STABLEHLO_COMPOSITE, Op.STABLEHLO_WHILE})
 # Operators that reach state outside their tensors, so that their order matters.
 STATEFUL = frozenset(

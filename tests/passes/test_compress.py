@@ -12,7 +12,7 @@ from qtquant.errors import RecipeError, RunError
 from qtquant.findings import Code
 from qtquant.formats.tflite import read_tflite
 from qtquant.formats.tflite.lookup import DECODE, decoded
-from qtquant.graph import Constant
+from qtquant.graph import Constant, DType
 from qtquant.graph.memory import peak_activation_bytes
 from qtquant.importers import Source, open_source
 from qtquant.passes.compress.encoding import Deflate, EncodingCache, NpuEncoding, Storage, encode
@@ -21,7 +21,7 @@ from qtquant.passes.records import NoteKind, WeightSizes, product_of
 from qtquant.progress import SILENT
 from qtquant.recipe import Recipe
 from qtquant.session import Role, Session
-from tests.nets import Net, convert, finding, ops, random_batch, small_cnn, step_of, weights_named
+from tests.nets import Net, convert, declined, finding, ops, random_batch, small_cnn, step_of, weights_named
 
 MODEL = small_cnn()
 BATCH = random_batch(MODEL, 64)
@@ -161,6 +161,14 @@ def test_operators_that_the_target_lacks_or_leaves_to_its_cpu_are_named():
     assert "Micro has no kernel for 1 operator: POW" in finding(on_micro, Code.NO_KERNEL).text
     assert finding(on_micro, Code.NO_KERNEL).layers == ("pow",)
     assert "to the CPU 3 operators: DEQUANTIZE, GATHER and SIN" in finding(on_npu, Code.ON_CPU).text
+
+
+def test_a_table_too_large_in_value_for_float16_stays_float_and_says_so():
+    net = Net()
+    ids = net.input(1, 2, dtype=DType.INT32)
+    conversion = convert(net.model(net.op("GATHER", net.random(2048, scale=1e6), ids, axis=0)), "float16")
+    assert ops(conversion.model) == ["GATHER"]
+    assert "The table stays in float32" in declined(conversion)
 
 
 def test_dense_layers_can_keep_one_scale_for_older_runtimes():

@@ -43,12 +43,14 @@ class AdaptSettings:
 def _rewritten(
     graph: Graph, rewrites_for: Callable[[Writer], Iterator[tuple[str, _Rewrite]]], context: Context[AdaptSettings]
 ) -> Graph:
-    """`rewrites_for` gives each with what is in the way. The first that applies is made."""
+    """`rewrites_for` yields (obstacle, rewrite) pairs for a node. The first rewrite that applies is made."""
     for _ in range(_MOST_ROUNDS):
         editor, has_changed = Editor(graph), False
         for node in graph.nodes:
+            if not _has_fixed_shapes(graph, node):
+                continue
             writer = Writer(editor, editor.nodes[node.name])
-            for obstacle, rewrite in rewrites_for(writer) if _has_fixed_shapes(graph, node) else ():
+            for obstacle, rewrite in rewrites_for(writer):
                 if results := rewrite(writer):
                     ops = writer.finish(*([results] if isinstance(results, str) else results))
                     context.changed(f"Write it as {listed(map(str, ops))}: {obstacle}", node)
@@ -100,14 +102,14 @@ def _within_limits(model: Model, context: Context[AdaptSettings]) -> Model:
     target = context.settings.target
 
     def rewrites_for(writer: Writer) -> Iterator[tuple[str, _Rewrite]]:
-        yield from _of_shapes(writer)
+        yield from _rewrites_for_shapes(writer)
         if target.is_micro:
-            yield from _of_types(writer, has_npu=bool(target.accelerator))
+            yield from _rewrites_for_types(writer, has_npu=bool(target.accelerator))
 
     return model.map_graphs(lambda graph: _rewritten(graph, rewrites_for, context))
 
 
-def _of_shapes(writer: Writer) -> Iterator[tuple[str, _Rewrite]]:
+def _rewrites_for_shapes(writer: Writer) -> Iterator[tuple[str, _Rewrite]]:
     node, options = writer.node, writer.node.options
     if _rank(writer) > ranks.MOST_AXES and not (operator_of(node).reshapes or operator_of(node).converts):
         yield f"kernels take at most {ranks.MOST_AXES} axes", ranks.on_fewer_axes
@@ -117,7 +119,7 @@ def _of_shapes(writer: Writer) -> Iterator[tuple[str, _Rewrite]]:
         yield "Micro knows no ellipsis or new axis", ranks.slice_by_axes
 
 
-def _of_types(writer: Writer, *, has_npu: bool) -> Iterator[tuple[str, _Rewrite]]:
+def _rewrites_for_types(writer: Writer, *, has_npu: bool) -> Iterator[tuple[str, _Rewrite]]:
     """An NPU runs the layers that CMSIS-NN would refuse."""
     node = writer.node
     source, second = writer.tensor(node.inputs[0]), writer.editor.tensors.get(node.input(1))

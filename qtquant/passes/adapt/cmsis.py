@@ -8,6 +8,7 @@ import numpy as np
 from qtquant.graph import Activation, DType, Op, Tensor
 from qtquant.graph.identifiers import ACTIVATION_RANGES
 from qtquant.numerics.affine import QuantizationParameters
+from qtquant.numerics.arrays import Array
 from qtquant.passes.adapt.ranks import sliced
 from qtquant.passes.adapt.writer import POINTWISE, Writer
 
@@ -46,18 +47,13 @@ def without_fused_activation(writer: Writer) -> str:
     """CMSIS-NN drops that of a transposed convolution. Where the result's range ends at its limits, none is needed."""
     node, result = writer.node, writer.tensor(writer.node.output)
     plain = writer.again(*node.inputs, shape=result.shape, fused_activation_function=Activation.NONE.name)
-    grid, limits = result.quantization, ACTIVATION_RANGES[node.activation]
-    ends = grid.limits(result.dtype.numpy) if grid else (-np.inf, np.inf)
-    for op, limit, is_beyond in (
-        (Op.MAXIMUM, limits[0], ends[0] < limits[0]),
-        (Op.MINIMUM, limits[1], ends[1] > limits[1]),
-    ):
+    grid, (low, high) = result.quantization, ACTIVATION_RANGES[node.activation]
+    lowest, highest = grid.limits(result.dtype.numpy) if grid else (-np.inf, np.inf)
+    for op, limit, is_beyond in ((Op.MAXIMUM, low, lowest < low), (Op.MINIMUM, high, highest > high)):
         if is_beyond:
             code = round(limit / grid.scale) + grid.zero_point if grid else limit
-            bound = replace(
-                Tensor.constant(f"{node.name}/limit", np.array(code, result.dtype.numpy)), quantization=grid
-            )
-            plain = writer.op(op, plain, writer.editor.add_tensor(bound))
+            bound = Tensor.constant(f"{node.name}/limit", np.array(code, result.dtype.numpy))
+            plain = writer.op(op, plain, writer.editor.add_tensor(replace(bound, quantization=grid)))
     return plain
 
 
@@ -79,13 +75,13 @@ def softmax_through_16_bits(writer: Writer) -> str:
     return writer.op(Op.QUANTIZE, wide, like=result.name)
 
 
-def _with_values(writer: Writer, tensor: Tensor, values: np.ndarray, dtype: DType | None = None) -> str:
+def _with_values(writer: Writer, tensor: Tensor, values: Array, dtype: DType | None = None) -> str:
     return writer.editor.add_tensor(
         replace(tensor.holding(values), dtype=dtype or tensor.dtype, quantization=tensor.quantization)
     )
 
 
-def _of_channels(writer: Writer, tensor: Tensor, channels: np.ndarray) -> str:
+def _of_channels(writer: Writer, tensor: Tensor, channels: Array) -> str:
     grid = tensor.quantization
     if grid and grid.per_axis:
         grid = QuantizationParameters(grid.scales[channels], grid.zero_points[channels], grid.quantized_dimension)

@@ -83,7 +83,9 @@ def floored(writer: Writer) -> str | None:
 def lacks_type(writer: Writer) -> bool:
     node, places = writer.node, _value_places(writer.node)
     dtype = writer.tensor(node.inputs[places[0]]).dtype if places else None
-    return node.op in (_WITHOUT_INT32 if dtype is DType.INT32 else _WITHOUT_BOOL if dtype is DType.BOOL else ())
+    if dtype is DType.INT32:
+        return node.op in _WITHOUT_INT32
+    return dtype is DType.BOOL and node.op in _WITHOUT_BOOL
 
 
 def through_floats(writer: Writer) -> list[str] | None:

@@ -19,7 +19,7 @@ _BY_ROW = (Op.SOFTMAX, Op.LOG_SOFTMAX, Op.L2_NORMALIZATION, Op.FULLY_CONNECTED)
 
 
 def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
-    """All before an axis, that axis, and all after it."""
+    """The shape on three axes: all before that axis merged, the axis itself, and all after it merged."""
     axis %= len(shape)
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
@@ -238,7 +238,8 @@ def _cuts(node: Node, bounds: Sequence[list[int]], rank: int) -> list[slice]:
         elif "shrink_axis" in masks and "new_axis" not in masks:
             cuts.append(slice(begin, begin + 1 or None))
         elif "new_axis" not in masks:
-            end += begin * bool(node.options.get("offset"))
+            if node.options.get("offset"):
+                end += begin
             cuts.append(slice(None if "begin" in masks else begin, None if "end" in masks else end, stride))
     at = len(cuts) if ellipsis is None else ellipsis
     return [*cuts[:at], *[slice(None)] * (rank - len(cuts)), *cuts[at:]]

@@ -55,8 +55,11 @@ def _hard_swish(writer: Writer) -> str:
 
 def _leaky_relu(writer: Writer) -> str:
     x = writer.node.inputs[0]
-    slopes = np.full(writer.shape(x)[-1:], writer.node.options.get("alpha", 0)).reshape(1, 1, -1)
-    return writer.op(Op.PRELU, x, writer.constant(slopes[(0,) * max(3 - len(writer.shape(x)), 0)], DType.FLOAT32))
+    shape = writer.shape(x)
+    # A slope for each channel, on three axes unless the input has fewer.
+    leading = (1,) * (min(len(shape), 3) - 1)
+    slopes = np.full((*leading, *shape[-1:]), writer.node.options.get("alpha", 0))
+    return writer.op(Op.PRELU, x, writer.constant(slopes, DType.FLOAT32))
 
 
 def _select(writer: Writer) -> str:
@@ -73,12 +76,9 @@ def _power(writer: Writer) -> str | None:
         return None
     if exponents is None:
         base = writer.values(0)
-        is_positive = base is not None and bool((base > 0).all())
-        return (
-            writer.op(Op.EXP, writer.op(Op.MUL, power, writer.constant(np.log(base), DType.FLOAT32)))
-            if is_positive
-            else None
-        )
+        if base is None or not (base > 0).all():
+            return None
+        return writer.op(Op.EXP, writer.op(Op.MUL, power, writer.constant(np.log(base), DType.FLOAT32)))
     if np.all(exponents % 1):
         if exponents.size == 1 and abs(exponents.item()) == 0.5:
             return writer.op(Op.SQRT if exponents.item() > 0 else Op.RSQRT, x)
@@ -86,10 +86,12 @@ def _power(writer: Writer) -> str | None:
         return writer.op(Op.EXP, writer.op(Op.MUL, writer.op(Op.LOG, x), power))
     if exponents.size > 1 or not 0 < abs(exponents.item()) <= _HIGHEST_POWER:
         return None
+    # Square and multiply, by the exponent's binary digits.
     result = x
     for digit in f"{abs(int(exponents.item())):b}"[1:]:
         result = writer.op(Op.MUL, result, result)
-        result = writer.op(Op.MUL, result, x) if digit == "1" else result
+        if digit == "1":
+            result = writer.op(Op.MUL, result, x)
     return result if exponents.item() > 0 else writer.op(Op.DIV, 1, result)
 
 

@@ -1,7 +1,7 @@
 """Encoded weights behind one cache.
 
-A value id says that two tensors hold the same numbers. A storage id says that they share one address, and comes
-from the whole key: one tensor encoded in two ways needs two places.
+A constant's id says that two tensors hold the same numbers. A storage id says that they share one address, and
+comes from the encoding too: one tensor encoded in two ways needs two places.
 """
 
 import math
@@ -37,8 +37,6 @@ class NpuEncoding:
     accelerator: str
     traversal: vela.Traversal
     block_depth: int
-    # Output channels that are encoded together; 0 for all.
-    depth_step: int = 0
     dilation: tuple[int, int] = (1, 1)
     input_bits: int = 8
     zero_point: int = 0
@@ -50,7 +48,6 @@ Encoding: TypeAlias = Deflate | NpuEncoding
 
 @dataclass(frozen=True)
 class Encoded:
-    value_id: str
     storage_id: str
     size: int
     was_cached: bool
@@ -83,7 +80,7 @@ class EncodingCache:
         self._sizes[storage_id] = size
         if len(self._sizes) > _CACHED_SIZES:
             self._sizes.popitem(last=False)
-        return Encoded(values.id, storage_id, size, was_cached)
+        return Encoded(storage_id, size, was_cached)
 
 
 def encode(values: Array, encoding: Encoding) -> bytes:
@@ -93,10 +90,8 @@ def encode(values: Array, encoding: Encoding) -> bytes:
     weights = values.astype(np.int16) - encoding.zero_point
     if encoding.flipped:
         weights = weights[:, ::-1, ::-1]
-    step = encoding.depth_step or len(weights)
-    settings = encoding.accelerator, encoding.traversal, encoding.block_depth, encoding.dilation, encoding.input_bits
-    return b"".join(
-        vela.encode_weights(weights[start : start + step], *settings) for start in range(0, len(weights), step)
+    return vela.encode_weights(
+        weights, encoding.accelerator, encoding.traversal, encoding.block_depth, encoding.dilation, encoding.input_bits
     )
 
 

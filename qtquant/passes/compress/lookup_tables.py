@@ -35,7 +35,8 @@ def _compress(graph: Graph, context: Context[None]) -> Graph:
             for role, part in zip(("indices", "tables"), parts, strict=True)
         ]
         if weights.stored_name is not None:
-            inputs = [replace(tensor, name=f"{weights.stored_name}{tensor.name[-1]}") for tensor in inputs]
+            # The names have been shortened, so these get short ones too.
+            inputs = [replace(tensor, name=f"{weights.stored_name}s") for tensor in inputs]
         result = editor.add_like(weights.name, "decoded", data=None, dtype=DType.INT8)
         editor.update_tensor(replace(editor.tensors[result], stored_name=weights.stored_name))
         names = tuple(map(editor.add_tensor, inputs))

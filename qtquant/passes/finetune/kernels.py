@@ -34,6 +34,7 @@ class Call:
         return self.graph.tensors[self.node.inputs[index]].array
 
     def axis(self, axis: Any, rank: int | None = None) -> Any:
+        """A tensor's axis or axes, counted with the samples' axis. The rank is the first input's unless given."""
         return (np.asarray(axis) % (rank or len(self.inputs[0].shape) - 1) + 1).tolist()
 
     def operands(self) -> list[Any]:
@@ -128,9 +129,8 @@ def _join(call: Call) -> Any:
         tf.broadcast_to(tf.reshape(value, [-1, *shape]), [count, *shape])
         for value, shape in zip(call.inputs, shapes, strict=True)
     ]
-    return (tf.stack if call.node.op is Op.PACK else tf.concat)(
-        parts, call.axis(call.node.options.get("axis", 0), rank)
-    )
+    join = tf.stack if call.node.op is Op.PACK else tf.concat
+    return join(parts, call.axis(call.node.options.get("axis", 0), rank))
 
 
 def _split(call: Call) -> Any:

@@ -30,7 +30,7 @@ class Student:
             for node in self.part.nodes
             if is_linear_layer(graph, node) and node.name not in shared
         }
-        for name in shared:
+        for name in sorted(shared):
             context.declined("Not trained: the weights are shared, and would stop being", name)
         self.variables = [variable for layer in self.layers.values() for variable in layer.variables]
         self._softmaxes = {name: node for name in self.part.outputs if (node := _softmax_behind(self.part, name))}

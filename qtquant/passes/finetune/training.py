@@ -85,6 +85,7 @@ class _Trainer:
         size = min(settings.batch_size, len(self._training))
         per_epoch = len(self._training) // size
         steps, start = settings.epochs * per_epoch, time.monotonic()
+        steps_per_check = max(min(steps // _CHECKS, per_epoch), 1)
         self.first_loss = self.best_loss = self._held_back_loss()
         self._plot(step=0, held_back_loss=self.first_loss)
         for step in range(steps):
@@ -95,11 +96,12 @@ class _Trainer:
             rate = settings.learning_rate * min(done / _WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * step / steps)) / 2
             self._student.set_noise(noise)
             self._optimizer.learning_rate = rate
-            loss = float(self._step(*self._batch(order[step % per_epoch * size :][:size])))
+            first = step % per_epoch * size
+            loss = float(self._step(*self._batch(order[first : first + size])))
             self._plot(
                 step=step + 1, loss=loss, noise=noise, seconds_left=(time.monotonic() - start) * (1 - done) / done
             )
-            if (step + 1) % max(min(steps // _CHECKS, per_epoch), 1) == 0 or done == 1:
+            if (step + 1) % steps_per_check == 0 or done == 1:
                 self._check(step + 1)
             self._progress.advance(step + 1, steps)
 

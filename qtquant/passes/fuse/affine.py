@@ -45,6 +45,7 @@ class Affine:
 
 
 def spread(factor: Array) -> float:
+    """The largest magnitude over the smallest, zeros aside."""
     sizes = np.abs(factor[factor != 0])
     return float(sizes.max() / sizes.min()) if sizes.size else 1.0
 

@@ -45,13 +45,8 @@ def _into_layer_before(site: Site) -> None:
     site.require(is_linear_layer(site.editor, layer), f"the weights of '{layer.name}' are not constant")
     site.require_private(layer)
     factor, offset = _channel_terms(_affine(site, node), output_channels(site.editor, layer))
-    # A positive factor passes through a ReLU.
-    if not (
-        layer.activation is Activation.RELU
-        and node.activation is Activation.NONE
-        and np.all(factor > 0)
-        and not offset.any()
-    ):
+    passes_relu = layer.activation is Activation.RELU and np.all(factor > 0) and not offset.any()
+    if not passes_relu or node.activation is not Activation.NONE:
         site.require_no_activation(layer)
         layer = site.editor.update_node(layer.with_activation(node.activation))
     site.absorb(scale_outputs(site.editor, layer, factor, offset), node)

@@ -45,9 +45,9 @@ def add_into_limits(site: Site) -> None:
     producer = site.editor.producer(affine.source)
     is_bias = producer and producer.op in (*LINEAR_LAYERS, Op.BATCH_MATMUL)
     site.require(not is_bias, "it follows a convolution or matrix product, where it is a bias")
-    low, high, *outputs = grid_of(reader).limits
-    limits = low - affine.offset, high - affine.offset, outputs[0], outputs[1]
-    _reconnect(site, reader, affine.source, FakeQuantize(*limits, grid_of(reader).levels))
+    low, high, output_low, output_high = grid_of(reader).limits
+    grid = FakeQuantize(low - affine.offset, high - affine.offset, output_low, output_high, grid_of(reader).levels)
+    _reconnect(site, reader, affine.source, grid)
 
 
 @rewrite(

@@ -47,13 +47,12 @@ def _lower_node(editor: Editor, node: Node, settings: LowerSettings) -> None:
     producer = editor.producer(source.name)
     alone = len(editor.consumers(source.name)) == 1 and source.name not in editor.outputs
     same = (source.dtype, source.quantization) == (result.dtype, result.quantization)
+    is_integer_input = source.name in editor.inputs and source.is_float and alone and settings.io_type != "float32"
     if producer and alone and (same or (source.is_float and producer.compute.is_integer)):
         editor.remove_node(node)
         outputs = tuple(result.name if name == source.name else name for name in producer.outputs)
         editor.update_node(replace(producer, outputs=outputs))
-    elif result.name not in editor.outputs and (
-        same or (source.name in editor.inputs and source.is_float and alone and settings.io_type != "float32")
-    ):
+    elif result.name not in editor.outputs and (same or is_integer_input):
         editor.remove_node(node)
         editor.update_tensor(replace(source, dtype=result.dtype, quantization=result.quantization))
         editor.redirect(result.name, source.name)

@@ -24,6 +24,10 @@ from qtquant.passes.quantize.tables import LARGE_TABLE
 from qtquant.recipe.quantize import Mode
 from qtquant.wording import listed
 
+_LARGEST_INT4 = 7
+# Just within float16's range. Beside such a value, one 8-bit scale would leave nothing of the others either.
+_LARGEST_IN_TABLE = 6e4
+
 
 def lower_constants(editor: Editor, context: Context[LowerSettings]) -> None:
     mode = context.settings.mode
@@ -48,14 +52,11 @@ def _report_unpacked(editor: Editor, context: Context[LowerSettings]) -> None:
     target, nodes = context.settings.target, []
     for node in editor.nodes.values():
         layout = operator_of(node).weights
-        if (
-            not layout
-            or node.compute not in layout.int4
-            or not (weights := editor.tensors.get(node.input(layout.index)))
-        ):
+        if not layout or node.compute not in layout.int4:
             continue
+        weights = editor.tensors[node.inputs[layout.index]]
         grid = weights.constraints and weights.constraints.grid
-        is_unpacked = grid and grid.largest_code <= 7 and weights.dtype is DType.INT8
+        is_unpacked = grid and grid.largest_code <= _LARGEST_INT4 and weights.dtype is DType.INT8
         if is_unpacked and target.packs_int4(node.op, node.compute, per_channel=False):
             nodes.append(node)
     if nodes:
@@ -77,7 +78,7 @@ def _lower_weights(editor: Editor, node: Node, index: int, weights: Tensor, cont
     parameters = stored.quantization
     assert parameters is not None
     target, layout = context.settings.target, operator_of(node).weights
-    if grid.largest_code <= 7:
+    if grid.largest_code <= _LARGEST_INT4:
         sound = node.compute is Compute.FLOAT or (layout and node.compute in layout.int4)
         if sound and target.packs_int4(node.op, node.compute, per_channel=parameters.per_axis):
             stored = replace(stored, dtype=DType.INT4)
@@ -143,7 +144,10 @@ def _parameters_for(values: Array, bits: int) -> QuantizationParameters:
 def _narrow_table(editor: Editor, node: Node, mode: Mode, context: Context[LowerSettings]) -> None:
     """For a table that did not become a lookup."""
     table = editor.tensors[node.inputs[0]]
-    if not (table.data and table.is_float and table.size >= LARGE_TABLE and np.abs(table.array).max() < 6e4):
+    if not (table.data and table.is_float and table.size >= LARGE_TABLE):
+        return
+    if not np.all(np.abs(table.array) < _LARGEST_IN_TABLE):
+        context.declined("The table stays in float32: its values are too large to be stored narrower", node)
         return
     if mode == "float16":
         stored = table.holding(table.array.astype(np.float16))

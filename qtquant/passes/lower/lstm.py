@@ -8,6 +8,7 @@ import numpy as np
 from qtquant.errors import ConversionError
 from qtquant.graph import Compute, DType, Editor, Node, Tensor, lstm
 from qtquant.numerics.affine import QuantizationParameters, quantize
+from qtquant.numerics.fake_quantize import SMALLEST_SCALE
 from qtquant.passes.lower.widening import behind_dequantize
 from qtquant.recipe.quantize import Mode
 
@@ -33,7 +34,7 @@ def lower_lstm(editor: Editor, node: Node, mode: Mode) -> None:
         editor.update_node(editor.nodes[node.name].with_options(asymmetric_quantize_inputs=True))
 
 
-def _as_int8(weights: Tensor, least_scale: float = 1e-12) -> Tensor:
+def _as_int8(weights: Tensor, least_scale: float = SMALLEST_SCALE) -> Tensor:
     """The kernels take one scale for each gate."""
     parameters = QuantizationParameters(max(float(np.abs(weights.array).max()) / 127, least_scale))
     return replace(weights.holding(quantize(weights.array, parameters)), quantization=parameters)
@@ -46,7 +47,7 @@ def _in_integers(editor: Editor, node: Node) -> None:
     for kernel_index, bias_index in zip(lstm.KERNELS, lstm.BIASES, strict=True):
         bias = editor.tensors[node.inputs[bias_index]]
         fitting_scale = float(np.abs(bias.array).max()) / 2**30 / source.scale
-        kernel = _as_int8(editor.tensors[node.inputs[kernel_index]], max(fitting_scale, 1e-12))
+        kernel = _as_int8(editor.tensors[node.inputs[kernel_index]], max(fitting_scale, SMALLEST_SCALE))
         assert kernel.quantization is not None
         parameters = QuantizationParameters(kernel.quantization.scale * source.scale)
         codes = np.rint(bias.array / parameters.scale).astype(np.int32)

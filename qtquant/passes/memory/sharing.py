@@ -1,7 +1,7 @@
 """Which inputs may lie inside their operator's output, and the memory that is then in use."""
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container, Sequence
 from itertools import accumulate
 
 from qtquant.backends.arena.buffers import Timeline, takes_arena
@@ -63,12 +63,12 @@ def sharing_by_node(graph: Graph) -> dict[str, dict[str, int]]:
     return sharing
 
 
-def scratch_bytes(graph: Graph, node: Node, builds: Iterable[Build]) -> int:
+def scratch_bytes(graph: Graph, node: Node, builds: Sequence[Build]) -> int:
     """The most that the node's kernel asks for under any of them."""
     return max(sum(map(aligned, scratch_buffers(graph, node, build))) for build in builds)
 
 
-def least_in_use(graph: Graph, builds: Iterable[Build]) -> list[int]:
+def least_in_use(graph: Graph, builds: Sequence[Build]) -> list[int]:
     """For each node, the bytes that must be alive while it runs. No plan can do with fewer than the most of these."""
     changes = [0] * (len(graph.nodes) + 2)
     for buffer in Timeline(Model((graph,))).tensor_buffers():

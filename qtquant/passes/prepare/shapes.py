@@ -62,6 +62,7 @@ def _settled(model: Model, index: int, context: Context[ShapeSettings]) -> Graph
     if not any(tensor.open_shape for tensor in graph.tensors.values()):
         return graph
     batched = [port.tensor.name for port in ports if (port.tensor.open_shape or (0,))[0] < 0]
+    # A second run at a larger batch shows which sizes depend on it.
     larger = {name: (shapes[name][0] + 1, *shapes[name][1:]) for name in batched}
     wanted = {name: (-1, *shapes[name][1:]) for name in batched} if settings.keeps_open_batch else {}
     unchanged = all(

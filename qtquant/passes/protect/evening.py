@@ -1,5 +1,6 @@
 """The pass that evens out what a transformer's dense layers read, where a dynamic kernel would round it coarsely."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -138,7 +139,7 @@ def _rows(
 
     def some_tokens(values: Batch) -> dict[str, Array]:
         tokens = {name: value.reshape(-1, value.shape[-1]) for name, value in values.items()}
-        return {name: rows[:: -(-len(rows) // _ROWS_A_SAMPLE)].copy() for name, rows in tokens.items()}
+        return {name: rows[:: math.ceil(len(rows) / _ROWS_A_SAMPLE)].copy() for name, rows in tokens.items()}
 
     found = scan_samples(model, index, tensors, samples, some_tokens, context.progress)
     return {name: [sample[name] for sample in found] for name in tensors}
@@ -197,7 +198,8 @@ def _rewrite(editor: Editor, source: _Input, way: _Way, smoothing: Smoothing) ->
         return result
 
     absorbs_rotation = way.rotates and Op.FULLY_CONNECTED not in operators
-    source.absorber.apply(editor, smoothing.factor, offset * (Op.ADD not in operators), rotates=absorbs_rotation)
+    absorbed_offset = 0 * offset if Op.ADD in operators else offset
+    source.absorber.apply(editor, smoothing.factor, absorbed_offset, rotates=absorbs_rotation)
     if Op.MUL in operators:
         evened = add(Op.MUL, "smoothed", smoothing.factor)
     if Op.ADD in operators:

@@ -68,8 +68,10 @@ def joins_of(model: Model, index: int, samples: Samples, progress: Progress) -> 
     spans |= {(name, None): np.ones(()) for name in scores}
     joins = [_concatenation(graph, node, spans) for node in concatenations]
     for node in nodes:
-        found = (_two_kinds(node, axis, spans[node.output, axis]) for axis in axes.get(node.name, ()))
-        joins += list(filter(None, found))[-1:]
+        for axis in reversed(axes.get(node.name, [])):
+            if join := _two_kinds(node, axis, spans[node.output, axis]):
+                joins.append(join)
+                break
     return joins
 
 
@@ -100,6 +102,7 @@ def _spans(
 ) -> dict[tuple[str, int | None], Array]:
     if not wanted:
         return {}
+    # Not `scan_samples`: taking the padding out would change the axes that are measured along.
     runner = Slice(model, [name for name, _ in wanted], graph=index)
 
     def measure(_: int, values: Batch) -> list[Array]:

@@ -215,14 +215,16 @@ class _Splitter:
         axis += len(tensor.shape)
         if tensor.data:
             return self.editor.add_constant(f"{name}/part", tensor.array.take(range(start, stop), axis))
+        source = name
         if pieces := self._pieces.get(name):
-            for name in pieces.tensors:
-                size = self._size(name, axis)
+            # The stretch lies within one piece.
+            for source in pieces.tensors:
+                size = self._size(source, axis)
                 if start < size:
                     break
                 start, stop = start - size, stop - size
         selection = tuple(slice(start, stop) if own == axis else slice(None) for own in range(len(tensor.shape)))
-        return self._slice(node, name, selection, _resized(tensor, axis, stop - start))
+        return self._slice(node, source, selection, _resized(tensor, axis, stop - start))
 
     def _slice(self, node: Node, name: str, selection: Selection, like: Tensor) -> str:
         """A tensor like `like` with that selection of the values."""

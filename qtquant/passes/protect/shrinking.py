@@ -4,7 +4,7 @@ One range must serve all channels of a tensor. A MUL in float scales them on one
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -52,6 +52,14 @@ class ShrinkSettings:
         return cls(OutlierSettings.of(recipe, samples), target, TimeLimit.of(recipe), per_channel)
 
 
+class _AddedFactor(NamedTuple):
+    """A MUL, with the layers that it serves and the largest ratio that it shrinks."""
+
+    node: Node
+    layers: list[Node]
+    ratio: float
+
+
 def _shrink(model: Model, context: Context[ShrinkSettings]) -> Model:
     samples, added = context.settings.outliers.samples, list[Node]()
     for index in model.entries:
@@ -62,28 +70,15 @@ def _shrink(model: Model, context: Context[ShrinkSettings]) -> Model:
         ratios = _peak_ratios(model, index, [*inputs, *outputs], samples, context.progress)
         if max(ratio.max() for ratio in ratios.values()) < _RUINOUS_RATIO:
             continue
-        editor = Editor(graph)
-        # For each MUL that is added: the layers that it serves, and the largest ratio that it shrinks.
-        own: list[tuple[Node, list[Node], float]] = []
-        for name, ratio in ratios.items():
-            if ratio.max() < _WORTHWHILE_RATIO:
-                continue
-            factor = np.minimum(_ORDINARY_RATIO / ratio, 1)
-            if name in inputs:
-                layers = inputs[name]
-                multiplication = _shrink_input(editor, name, layers, factor**_MOVED_SHARE)
-            else:
-                layers = [outputs[name]]
-                multiplication = _shrink_output(editor, outputs[name], factor)
-            own.append((multiplication, layers, ratio.max()))
-        shrunk, limit = editor.finish(), context.settings.limit
-        slowdown = limit.slowdown(graph, shrunk, {node.name: Compute.FLOAT for node, _, _ in own})
+        shrunk, factors = _shrunk(graph, ratios, inputs, outputs)
+        limit = context.settings.limit
+        slowdown = limit.slowdown(graph, shrunk, {factor.node.name: Compute.FLOAT for factor in factors})
         if slowdown > limit.most_slowdown:
             context.declined(f"The outliers stay as they are: {limit.exceeded_by(slowdown)}")
             continue
-        for node, layers, peak in own:
-            added.append(node)
-            context.changed(f"Shrink channels that are up to {peak:.0f} times the median one", *layers)
+        for factor in factors:
+            added.append(factor.node)
+            context.changed(f"Shrink channels that are up to {factor.ratio:.0f} times the median one", *factor.layers)
         model = model.with_graph(index, shrunk)
     if added:
         context.product = Widened({node.name: Compute.FLOAT for node in added})
@@ -95,8 +90,10 @@ def _shrink(model: Model, context: Context[ShrinkSettings]) -> Model:
 def _borders(model: Model, graph: Graph, settings: ShrinkSettings) -> tuple[dict[str, list[Node]], dict[str, Node]]:
     """By tensor: the dense layers that read what may be computed in float, and the layer that writes what feeds it."""
     wide = {name for part in wide_parts(graph, settings.target) for name in part.widths}
+    if not wide:
+        return {}, {}
     inputs, outputs = {}, {}
-    for source, layers in dense_readers(model, graph, settings.outliers).items() if wide else ():
+    for source, layers in dense_readers(model, graph, settings.outliers).items():
         if (writer := graph.producer(source)) and writer.name in wide:
             inputs[source] = layers
         for layer in layers:
@@ -121,6 +118,24 @@ def _peak_ratios(
         is_usable = np.isfinite(peaks).all() and np.median(peaks) > 0
         ratios[name] = np.maximum(peaks / np.median(peaks), 1) if is_usable else np.ones_like(peaks)
     return ratios
+
+
+def _shrunk(
+    graph: Graph, ratios: dict[str, Array], inputs: dict[str, list[Node]], outputs: dict[str, Node]
+) -> tuple[Graph, list[_AddedFactor]]:
+    editor, added = Editor(graph), []
+    for name, ratio in ratios.items():
+        if ratio.max() < _WORTHWHILE_RATIO:
+            continue
+        factor = np.minimum(_ORDINARY_RATIO / ratio, 1)
+        if name in inputs:
+            layers = inputs[name]
+            node = _shrink_input(editor, name, layers, factor**_MOVED_SHARE)
+        else:
+            layers = [outputs[name]]
+            node = _shrink_output(editor, outputs[name], factor)
+        added.append(_AddedFactor(node, layers, ratio.max()))
+    return editor.finish(), added
 
 
 def _shrink_input(editor: Editor, source: str, layers: list[Node], factor: Array) -> Node:

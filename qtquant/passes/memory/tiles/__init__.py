@@ -12,6 +12,7 @@ from qtquant.errors import ConversionError
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject
 from qtquant.formats.tflite.lookup import decoded
 from qtquant.graph import Model
+from qtquant.numerics.arrays import Array
 from qtquant.passes.base import Context, Pass
 from qtquant.passes.forms import Form
 from qtquant.passes.identifiers import PassId, Stage
@@ -75,13 +76,12 @@ def _check_same_bits(model: Model, tiling: Tiling) -> None:
     if source.quantization:
         low, high = source.quantization.limits(source.dtype.numpy)
         noise = (low + (high - low) * np.abs(noise)).astype(np.float32)
-    whole, tiled = (
-        Slice(one.map_graphs(decoded), [result.name], known=[source.name], kernels="reference").run(
-            {source.name: noise}
-        )
-        for one in (model, tiling.model)
-    )
-    if not np.array_equal(whole[result.name], tiled[result.name], equal_nan=True):
+
+    def result_of(version: Model) -> Array:
+        runner = Slice(version.map_graphs(decoded), [result.name], known=[source.name], kernels="reference")
+        return runner.run({source.name: noise})[result.name]
+
+    if not np.array_equal(result_of(model), result_of(tiling.model), equal_nan=True):
         raise ConversionError(f"tiles change the result of '{tiling.layers[-1].name}'")
 
 
