@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import Builder
 from PIL import Image
 
 from qtquant.data import load_samples
@@ -89,6 +91,34 @@ def test_a_small_file_that_claims_a_huge_tensor():
     huge = replace(graph, tensors={**graph.tensors, "x": replace(graph.tensors["x"], shape=(1, 10**6, 10**6, 1))})
     with pytest.raises(ModelError, match=r"over the limit of 2\.0 GiB"):
         read_tflite(write_tflite(_tiny().with_graph(0, huge)))
+
+
+def test_bytes_that_only_look_like_an_archive_are_none():
+    model = replace(_tiny(), attachments={}, metadata={"chance": b"PK\x05\x06" + bytes(range(1, 40))})
+    assert read_tflite(write_tflite(model)).metadata == model.metadata
+
+
+def test_a_damaged_archive_is_refused():
+    with pytest.raises(ModelError, match="truncated or damaged"):
+        read_tflite(write_tflite(_tiny()).replace(b"PK\x01\x02", b"lost"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda file: setattr(file.operatorCodes[0], "builtinCode", 9000), "unknown operator 9000.*newer LiteRT"),
+        (lambda file: setattr(file.subgraphs[0].tensors[0], "type", 99), "unknown tensor type 99.*newer LiteRT"),
+        (lambda file: setattr(file, "externalBuffers", [schema.ExternalBufferT()]), "weights in another file"),
+    ],
+    ids=["operator", "type", "external weights"],
+)
+def test_a_sound_file_that_cannot_be_read_says_why(change, message):
+    file = schema.ModelT.InitFromPackedBuf(write_tflite(_tiny()), 0)
+    change(file)
+    builder = Builder(0)
+    builder.Finish(file.Pack(builder), b"TFL3")
+    with pytest.raises(ModelError, match=message):
+        read_tflite(bytes(builder.Output()))
 
 
 def test_a_cycle():

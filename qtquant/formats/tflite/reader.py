@@ -39,6 +39,13 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+# A zip archive ends with a record of this size and signature, unless it has a comment.
+_ZIP_END_BYTES = 22
+_ZIP_END_SIGNATURE = b"PK\x05\x06"
+
+
+class _Unsupported(Exception):
+    """The file may be sound, and qtquant cannot read it. The message is to follow the file's name."""
 
 
 def read_tflite(content: bytes, label: str = "the model") -> Model:
@@ -48,7 +55,7 @@ def read_tflite(content: bytes, label: str = "the model") -> Model:
     try:
         check_counts(content)
         model = _Reader(content).model()
-    except OverLimit as error:
+    except (OverLimit, _Unsupported) as error:
         raise ModelError(f"{label}: {error}") from error
     except _DAMAGE as error:
         raise ModelError(f"{label}: the TFLite model is truncated or damaged", repr(error)) from error
@@ -59,6 +66,12 @@ def read_tflite(content: bytes, label: str = "the model") -> Model:
 
 def _text(raw: bytes | None) -> str:
     return (raw or b"").decode(errors="replace")
+
+
+def _name_in(enumeration: type, value: int, what: str) -> str:
+    if value not in names_of(enumeration):
+        raise _Unsupported(f"has the unknown {what} {value}, so it is damaged or needs a newer LiteRT")
+    return names_of(enumeration)[value]
 
 
 def _ints(vector: Any) -> tuple[int, ...]:
@@ -75,7 +88,7 @@ class _Reader:
         if not self._file.subgraphs:
             raise ValueError("it has no graph")
         if getattr(self._file, "externalBuffers", None):
-            raise ValueError("its weights are in another file")
+            raise _Unsupported("keeps its weights in another file, which qtquant does not follow")
         return Model(
             graphs=tuple(map(self._graph, self._file.subgraphs)),
             signatures=tuple(map(self._signature, self._file.signatureDefs or ())),
@@ -109,7 +122,7 @@ class _Reader:
     def _tensor(self, tensor: Any, *, fed: bool) -> Tensor:
         stored_name = _text(tensor.name)
         name = self._tensor_names.claim(stored_name or "tensor")
-        dtype = DType(names_of(schema.TensorType)[tensor.type].lower())
+        dtype = DType(_name_in(schema.TensorType, tensor.type, "tensor type").lower())
         shape, open_shape = _ints(tensor.shape), _ints(tensor.shapeSignature)
         check_shape(name, shape, dtype.bits)
         foreign = {field: value for field in ("sparsity", "variantTensors") if (value := getattr(tensor, field))}
@@ -134,7 +147,7 @@ class _Reader:
     def _node(self, operator: Any, names: dict[int, str], scope: str) -> Node:
         code = self._file.operatorCodes[operator.opcodeIndex]
         # Old files fill only the deprecated field.
-        builtin = names_of(schema.BuiltinOperator)[max(code.builtinCode, code.deprecatedBuiltinCode)]
+        builtin = _name_in(schema.BuiltinOperator, max(code.builtinCode, code.deprecatedBuiltinCode), "operator")
         op = Op.__members__.get(builtin, Op.UNLISTED)
         inputs, outputs, intermediates = (
             tuple(names[index] for index in _ints(indices))
@@ -171,10 +184,14 @@ class _Reader:
         return Signature(_text(signature.signatureKey), signature.subgraphIndex, inputs, outputs)
 
     def _attachments(self) -> dict[str, bytes]:
-        file = io.BytesIO(self._content)
-        if not zipfile.is_zipfile(file):
+        try:
+            archive = zipfile.ZipFile(io.BytesIO(self._content))
+        except (zipfile.BadZipFile, ValueError):
+            # Weights can hold the signature by chance, so only at the very end does it promise an archive.
+            if self._content[-_ZIP_END_BYTES:].startswith(_ZIP_END_SIGNATURE):
+                raise
             return {}
-        with zipfile.ZipFile(file) as archive:
+        with archive:
             check_attachments(archive)
             return {name: archive.read(name) for name in archive.namelist()}
 
