@@ -160,12 +160,17 @@ class Builder:
 
 
 def narrowed(array: Array) -> Array:
-    """As bool, int32 or float32. Integers beyond that range stand for "no limit", so they saturate."""
+    """The array as bool, int32 or float32."""
     if array.dtype == bool:
         return array
     if array.dtype.kind in "iuO":
-        return np.asarray(np.clip(array.astype(np.float64), _INT32.min, _INT32.max), np.int32)
+        return as_int32(array)
     return array.astype(np.float32, copy=False)
+
+
+def as_int32(array: Array) -> Array:
+    """Numbers beyond its range stand for "no limit", so they saturate."""
+    return np.asarray(np.clip(array.astype(np.float64), _INT32.min, _INT32.max), np.int32)
 
 
 def check_size(size: int) -> None:

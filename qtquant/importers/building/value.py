@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from qtquant.graph import DType, Op
-from qtquant.importers.building.builder import Builder, narrowed
+from qtquant.importers.building.builder import Builder, as_int32
 from qtquant.importers.building.errors import Misfit, Unsupported
 from qtquant.importers.building.layout import arranged, cheapest_order, places
 from qtquant.importers.building.sizes import Shape, broadcast, is_fixed, least_count, product, with_rank
@@ -191,7 +191,7 @@ def _typed(op: Op, builder: Builder, terms: Sequence[Term]) -> list[Operand]:
         return [*conditions, *(one if isinstance(one, Value) else one.astype(np.float32, copy=False) for one in data)]
     if kind == "b":
         return operands
-    return [*conditions, *(one if isinstance(one, Value) else narrowed(one.astype(np.int64)) for one in data)]
+    return [*conditions, *(one if isinstance(one, Value) else as_int32(one) for one in data)]
 
 
 def _compact(operands: Sequence[Operand], shape: Shape) -> list[Operand]:

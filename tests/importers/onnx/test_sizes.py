@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import qtquant
 from qtquant.graph.layers import weighted_layers
@@ -167,6 +168,18 @@ def test_arithmetic_on_wide_integers_gets_a_finding_and_a_constant_beyond_int32_
     assert codes(in_float(write(tmp_path, text, {"factor": 1000003}))) == ["integer_width"]
     with pytest.raises(qtquant.QtquantError, match="beyond int32"):
         qtquant.load(write(tmp_path, text, {"factor": 2**40}))
+
+
+@pytest.mark.parametrize(("to", "expected"), [(TensorProto.INT64, ["integer_width"]), (TensorProto.FLOAT, [])])
+def test_arithmetic_after_a_cast_to_a_wide_integer_gets_a_finding(tmp_path, to, expected):
+    text = f"(int32[1, 4] ids) => (float[] y) {{ a = Cast <to = {to}> (ids) b = Mul (a, a) y = Cast <to = 1> (b) }}"
+    assert [code for code in codes(in_float(write(tmp_path, text))) if code != "import_unchecked"] == expected
+
+
+def test_the_largest_int64_as_a_limit_is_no_limit(tmp_path):
+    text = "(int64[1, 4] ids) => (int64[] y) { y = Clip (ids, low, high) }"
+    path = write(tmp_path, text, {"low": 0, "high": np.iinfo(np.int64).max})
+    assert_exact(path, in_float(path), ids=np.array([[-3, 0, 2, 7]], np.int64))
 
 
 def test_a_second_import_shares_the_weights_of_the_first(tmp_path):
