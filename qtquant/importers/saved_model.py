@@ -76,7 +76,7 @@ def _read(path: Path, options: ImportOptions) -> Any:
 
 
 def _refuse_effects(stored: Any, path: Path) -> None:
-    for op in {node.op for node in all_nodes(stored.graph_def)} - {"ShardedFilename"}:
+    for op in sorted({node.op for node in all_nodes(stored.graph_def)} - {"ShardedFilename"}):
         if not op.startswith("__") and any(part in op for part in _REACHING):
             raise untrusted(path, f"it uses the operation {op}")
 
@@ -121,7 +121,7 @@ def _by_layers(path: Path, stored: Any, options: ImportOptions) -> Imported | No
 def _by_signatures(path: Path, loaded: Any, options: ImportOptions) -> Traced:
     keys = sorted(loaded.signatures)
     # Keras 3 exports one function under two keys.
-    if _DEFAULT_KEY in keys and "serve" in keys:
+    if {_DEFAULT_KEY, "serve"} <= set(keys) and _wrap_one_function(loaded, _DEFAULT_KEY, "serve"):
         keys.remove("serve")
     if not keys:
         raise ModelError(f"{path}: has no signature to call; save it with one, or with model.export()")
@@ -143,6 +143,14 @@ def _by_signatures(path: Path, loaded: Any, options: ImportOptions) -> Traced:
     return replace(traced, model=replace(model, signatures=(replace(model.signatures[0], key=keys[0]),)))
 
 
+def _wrap_one_function(loaded: Any, key: str, other_key: str) -> bool:
+    def called_by(signature: Any) -> set[str]:
+        return {node.attr["f"].func.name for node in signature.graph.as_graph_def().node if "f" in node.attr}
+
+    called = called_by(loaded.signatures[key])
+    return bool(called) and called == called_by(loaded.signatures[other_key])
+
+
 def _signatures(loaded: Any, stored: Any, model: Model) -> Framework:
     calls = {}
     for signature in model.signatures:
@@ -153,7 +161,10 @@ def _signatures(loaded: Any, stored: Any, model: Model) -> Framework:
 
 
 def _signature_call(loaded: Any, key: str, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[Call, list[str]]:
-    """With the layers that it leaves out. It holds on to `loaded`, whose variables would otherwise be freed."""
+    """The signature as a function of flat tensors, and the names of the augmentation layers that it leaves out.
+
+    The function holds on to `loaded`, whose variables would otherwise be freed.
+    """
     stored = loaded.signatures[key].structured_input_signature[1]
     specs = [tf.TensorSpec(stored[name].shape, stored[name].dtype, f"input_{at}") for at, name in enumerate(inputs)]
 

@@ -80,6 +80,7 @@ def test_a_saved_model_gives_right_numbers(tmp_path, library, save):
     save(source, str(tmp_path / "saved"))
     opened = qtquant.load(tmp_path / "saved" / "saved_model.pb")
     model = opened.model
+    assert [signature.key for signature in model.signatures] == ["serving_default"]
     assert (opened.path, "BATCH_NORM" in ops(model)) == (tmp_path / "saved", library is tf_keras)
     _agrees(source, model, _random(4, 6, 6, 3), 90)
 
@@ -99,6 +100,26 @@ def test_every_signature_of_a_saved_model_is_kept(tmp_path):
         ("product", Compute.INT8),
         ("wave", Compute.INT8),
     ]
+
+
+def test_a_signature_named_serve_is_kept_if_it_is_not_the_default_one(tmp_path):
+    spec = tf.TensorSpec([1, 3], name="x")
+    functions = {"serve": lambda x: {"y": tf.tanh(x)}, "serving_default": lambda x: {"y": x + 1}}
+    signatures = {key: tf.function(function).get_concrete_function(spec) for key, function in functions.items()}
+    tf.saved_model.save(tf.Module(), str(tmp_path), signatures)
+    assert {signature.key for signature in qtquant.load(tmp_path).model.signatures} == set(functions)
+
+
+def test_outputs_that_repeat_a_tensor_of_open_height_and_width(tmp_path):
+    image = keras.Input((None, None, 3), name="image")
+    features = keras.layers.Conv2D(2, 1)(image)
+    source = keras.Model(image, [features, keras.layers.Identity()(features), keras.layers.Identity()(image)])
+    source.save(tmp_path / "a.keras")
+    x = _random(32, 4, 5, 3)
+    for preset, least_db in (("float", 100), ("int8", 30)):
+        result = qtquant.convert(tmp_path / "a.keras", preset, x)
+        for expected, actual in zip(source(x), outputs_of(result.model, {"image": x[:, None]}), strict=True):
+            assert sqnr_between(np.asarray(expected), actual[:, 0]) > least_db
 
 
 @both

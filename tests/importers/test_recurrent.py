@@ -9,6 +9,7 @@ import qtquant
 from qtquant.backends import micro
 from qtquant.backends.executor import to_real, to_stored
 from qtquant.backends.interpreter import KERNEL_SETS, Interpreter
+from qtquant.formats import limits
 from qtquant.formats.tflite import TfliteFile, read_tflite
 from qtquant.numerics.arrays import sqnr_between
 from tests.nets import Net, ops, random_batch
@@ -70,6 +71,13 @@ def test_what_the_fused_operator_cannot_do_unrolls_it_or_is_said(tmp_path):
         assert FUSED not in ops(qtquant.convert(source, values, x).model)
     (warning,) = qtquant.convert(source, "int4", x).warnings
     assert (warning.nodes, warning.remedies) == (("memory",), ({"quantize.unroll": True},))
+
+
+@pytest.mark.parametrize(("shape", "steps", "is_loop"), [((6,), 2, False), ((2, 3), 6, True)])
+def test_a_layers_own_steps_and_not_the_inputs_decide_on_unrolling(tmp_path, monkeypatch, shape, steps, is_loop):
+    monkeypatch.setattr(limits, "UNROLLED_STEPS", 4)
+    _, source = _opened(keras, tmp_path, shape, keras.layers.Reshape((steps, 6 // steps)), keras.layers.SimpleRNN(2))
+    assert ("WHILE" in ops(source.model)) == is_loop
 
 
 @pytest.mark.parametrize(

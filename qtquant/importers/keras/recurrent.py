@@ -20,7 +20,7 @@ from qtquant.graph.names import Names
 from qtquant.graph.state import made_stateful, variable_handle
 from qtquant.importers.base import ImportOptions
 from qtquant.importers.keras.recorder import Recorder
-from qtquant.importers.tf.tracing import Traced
+from qtquant.importers.tf.tracing import Traced, has_open_batch, with_fixed_batch
 
 _BATCH_OF_ONE = Finding(
     Code.FIXED_BATCH,
@@ -34,7 +34,8 @@ class RecurrentLayers:
     """Changes the model's recurrent layers for the import. `specs` are then the inputs to trace it with."""
 
     def __init__(self, source: Any, specs: Mapping[str, Any], recorder: Recorder, options: ImportOptions) -> None:
-        self._recorder, self._stand_ins = recorder, count(1)
+        self._recorder = recorder
+        self._stand_ins = count(1)
         self._variable_names = Names()
         self._variable_shapes: dict[str, tuple[int, ...]] = {}
         layers = _recurrent_layers(source)
@@ -42,12 +43,11 @@ class RecurrentLayers:
         # The fused operator takes no mask.
         may_fuse = not options.unroll and not _makes_masks(source)
         fused = [layer for layer in layers if may_fuse and _is_plain_lstm(layer)]
-        self._fixes_batch = bool(fused) and any(spec.shape[:1].as_list() == [None] for spec in specs.values())
-        self.specs = {name: _with_batch_of_one(spec) for name, spec in specs.items()} if fused else specs
-        if 0 < _known_length(specs) <= limits.UNROLLED_STEPS:
-            _unroll(source)
+        self._fixes_batch = bool(fused) and any(map(has_open_batch, specs.values()))
+        self.specs = {name: with_fixed_batch(spec) for name, spec in specs.items()} if fused else specs
+        self._has_fixed_sizes = not any(None in spec.shape[1:] for spec in specs.values())
         for layer in layers:
-            call = partial(_call_forwards, layer, layer.call)
+            call = partial(self._call_unrolled, layer, partial(_call_forwards, layer, layer.call))
             if layer.stateful:
                 call = partial(self._call_with_variables, layer, call, _title(layer, source))
             if layer in fused:
@@ -62,8 +62,24 @@ class RecurrentLayers:
         return Traced(model, (*traced.findings, _BATCH_OF_ONE) if self._fixes_batch else traced.findings)
 
     def _stand_in(self, values: Any, width: int) -> Any:
-        """With another last axis. Each differs from the others, or the converter would merge them."""
+        """A tensor like `values` whose last axis is `width` long. Each differs, or the converter would merge them."""
         return tf.sin(values[..., :1] * np.linspace(2, 2 + next(self._stand_ins), width + 1, dtype=np.float32)[1:])
+
+    def _call_unrolled(self, layer: Any, call: Callable[..., Any], sequences: Any, **given: Any) -> Any:
+        """A loop cannot be quantized, and its steps written out can. A layer with too many stays a loop."""
+        time_axis = 0 if getattr(layer, "time_major", False) else 1
+        steps = tf.nest.flatten(sequences)[0].shape[time_axis]
+        # An open batch can hide the number of steps. Keras then refuses to unroll, and the next trace fixes the batch.
+        can_unroll = self._has_fixed_sizes if steps is None else steps <= limits.UNROLLED_STEPS
+        if not can_unroll:
+            return call(sequences, **given)
+        # tf_keras would otherwise trace a function that the converter turns into one stateful operator.
+        layer._could_use_gpu_kernel = False
+        was_unrolled, layer.unroll = layer.unroll, True
+        try:
+            return call(sequences, **given)
+        finally:
+            layer.unroll = was_unrolled
 
     def _call_fused(self, layer: Any, otherwise: Callable[..., Any], title: str, sequences: Any, **given: Any) -> Any:
         is_plain = tf.is_tensor(sequences) and given.get("initial_state") is None and given.get("mask") is None
@@ -129,25 +145,6 @@ def _is_plain_lstm(layer: Any) -> bool:
     if type(layer).__name__ != "LSTM" or layer.return_state or getattr(layer, "time_major", False):
         return False
     return (layer.activation.__name__, layer.recurrent_activation.__name__) == ("tanh", "sigmoid")
-
-
-def _with_batch_of_one(spec: Any) -> Any:
-    return tf.TensorSpec([spec.shape[0] or 1, *spec.shape[1:]], spec.dtype) if spec.shape.rank else spec
-
-
-def _known_length(specs: Mapping[str, Any]) -> int:
-    """The most time steps that an input has; 0 if any size beyond the batch is open."""
-    if any(None in spec.shape[1:] for spec in specs.values()):
-        return 0
-    return max((spec.shape[1] for spec in specs.values() if len(spec.shape) > 1), default=0)
-
-
-def _unroll(model: Any) -> None:
-    """A loop cannot be quantized, and its steps written out can."""
-    for layer in _recurrent_layers(model):
-        layer.unroll = True
-        # tf_keras would otherwise trace a function that the converter turns into one stateful operator.
-        layer._could_use_gpu_kernel = False
 
 
 def _call_forwards(layer: Any, call: Callable[..., Any], sequences: Any, **given: Any) -> Any:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.lite.python.convert_phase import ConverterError
 
 from qtquant.findings import Code, Finding
-from qtquant.graph import Editor, Model, Node, Op, Signature
+from qtquant.graph import DType, Editor, Model, Node, Op, Signature, Tensor
 from qtquant.graph.renaming import with_tensor_names
 from qtquant.importers.tf.converter import run_converter
 from qtquant.importers.tf.convertible import convertible
@@ -55,10 +55,10 @@ def trace(function: Callable[..., Sequence[Any]], specs: Mapping[str, Any], *, l
     try:
         return Traced(_trace(function, list(specs.values()), layers_apart=layers_apart))
     except _OPEN_BATCH_ERRORS as error:
-        if not any(spec.shape[:1].as_list() == [None] for spec in specs.values()):
+        if not any(map(has_open_batch, specs.values())):
             raise
         _log.debug("Tracing again with a batch of 1: %.200s", error)
-    fixed = [_with_fixed_batch(spec) for spec in specs.values()]
+    fixed = [with_fixed_batch(spec) for spec in specs.values()]
     try:
         model = _trace(function, fixed, layers_apart=layers_apart)
     except OpenLoop:
@@ -66,7 +66,11 @@ def trace(function: Callable[..., Sequence[Any]], specs: Mapping[str, Any], *, l
     return Traced(model, (Finding(Code.FIXED_BATCH, "the batch size is fixed at 1: the model converts with no other"),))
 
 
-def _with_fixed_batch(spec: Any) -> Any:
+def has_open_batch(spec: Any) -> bool:
+    return bool(spec.shape[:1].as_list() == [None])
+
+
+def with_fixed_batch(spec: Any) -> Any:
     return tf.TensorSpec([spec.shape[0] or 1, *spec.shape[1:]], spec.dtype) if spec.shape.rank else spec
 
 
@@ -75,7 +79,8 @@ def _trace(
 ) -> Model:
     named = [tf.TensorSpec(spec.shape, spec.dtype, f"input_{index}") for index, spec in enumerate(specs)]
     concrete = tf.function(lambda *inputs: list(function(*inputs)), autograph=False).get_concrete_function(*named)
-    concrete, held = convertible(concrete, named, fix_loops=fix_loops), dict[str, Any]()
+    concrete = convertible(concrete, named, fix_loops=fix_loops)
+    held: dict[str, Any] = {}
     if layers_apart:
         concrete, held = without_large_weights(concrete, concrete.structured_input_signature[0])
     model = run_converter(lambda: tf.lite.TFLiteConverter.from_concrete_functions([concrete]))
@@ -92,19 +97,32 @@ def finished(model: Model, inputs: Sequence[str], outputs: Mapping[str, str]) ->
     editor.outputs = []
     for name, tensor in outputs.items():
         if tensor in (*editor.inputs, *editor.outputs) or editor.tensors[tensor].is_constant:
-            copy = editor.add_like(tensor, "copy", data=None)
-            editor.add_node(Node(name, Op.RESHAPE, (tensor, _shape_of(editor, tensor)), (copy,), origins=(name,)))
-            tensor = copy
+            tensor = _add_copy(editor, tensor, name)
         editor.outputs.append(tensor)
     for node in [node for node in editor.nodes.values() if node.op is Op.RESHAPE and editor.producer(node.input(1))]:
         # The converter computes the shape at run time when the batch is open.
         if (editor.tensors[node.output].open_shape or ()).count(-1) == 1:
-            editor.update_node(node.with_input(1, _shape_of(editor, node.output)))
+            editor.update_node(node.with_input(1, _add_shape_constant(editor, node.output)))
     names = dict(zip((*editor.inputs, *editor.outputs), (*inputs, *outputs), strict=True))
     signature = Signature.default(inputs, outputs)
     return replace(model.with_graph(0, with_tensor_names(editor.finish(), names)), signatures=(signature,), metadata={})
 
 
-def _shape_of(editor: Editor, name: str) -> str:
+def _add_copy(editor: Editor, source: str, node_name: str) -> str:
+    """A RESHAPE to the same shape, so that an output has a tensor of its own."""
+    tensor = editor.tensors[source]
+    # A constant shape can leave only one size open.
+    if (tensor.open_shape or ()).count(-1) > 1:
+        shape = editor.add_tensor(Tensor(f"{source}/shape", DType.INT32, (len(tensor.shape),)))
+        options = {"out_type": "INT32"}
+        editor.add_node(Node(f"{node_name}/shape", Op.SHAPE, (source,), (shape,), options, origins=(node_name,)))
+    else:
+        shape = _add_shape_constant(editor, source)
+    copy = editor.add_like(source, "copy", data=None)
+    editor.add_node(Node(node_name, Op.RESHAPE, (source, shape), (copy,), origins=(node_name,)))
+    return copy
+
+
+def _add_shape_constant(editor: Editor, name: str) -> str:
     tensor = editor.tensors[name]
     return editor.add_constant(f"{name}/shape", np.array(tensor.open_shape or tensor.shape, np.int32))
