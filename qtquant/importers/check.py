@@ -12,7 +12,7 @@ import numpy as np
 
 from qtquant.backends.executor import Batch, Slice
 from qtquant.data import random_samples
-from qtquant.errors import DataError, ModelError, QtquantError, RecipeError, RunError
+from qtquant.errors import DataError, ModelError, RecipeError, RunError
 from qtquant.findings import Code, Finding, Subject
 from qtquant.graph import Graph, Model, Node, Op
 from qtquant.graph.layers import rounds_inside
@@ -29,8 +29,12 @@ _SAME_DB = 40.0
 _SAME_WHEN_ROUNDING_DB = 15.0
 # Nearer to zero than this, kernels may round a value away: softplus(−20) is 0 in TFLite.
 _TINY = 1e-5
-# Differences below this share of the values are float32's rounding. Below the second, the values underflow.
-_ROUNDING, _UNDERFLOW = 1e-4, 1e-30
+# Differences below this share of the values are float32's rounding.
+_ROUNDING = 1e-4
+# Values that differ by less than this have underflowed.
+_UNDERFLOW = 1e-30
+# A trial's size does not suit the model, or its inputs are not numbers.
+_NO_TRIAL = (RunError, DataError, RecipeError)
 
 
 @runtime_checkable
@@ -49,15 +53,17 @@ def check_import(model: Model, framework: Framework, path: Path) -> list[Finding
     """Refuses a model that does not give the source's outputs. Returns a finding if that cannot be told."""
     findings = []
     for index in model.entries:
-        graph, trial = model.graphs[index], _trial(model, index, framework)
-        if isinstance(trial, QtquantError):
-            text = f"the import could not be checked: the source ran on no random sample ({trial})"
+        graph = model.graphs[index]
+        try:
+            batch, expected = _trial(model, index, framework)
+        except _NO_TRIAL as error:
+            text = f"the import could not be checked: the source ran on no random sample ({error})"
             findings.append(Finding(Code.IMPORT_UNCHECKED, text))
             continue
         try:
-            verdicts = _verdicts(model, index, framework, *trial)
+            verdicts = _verdicts(model, index, framework, batch, expected)
         except RunError as error:
-            if not (node := _first_unrunnable(model, index, trial[0])):
+            if not (node := _first_unrunnable(model, index, batch)):
                 raise
             raise ModelError(
                 f"{path}: the layer '{node.name}' needs {node.kind} in a form that TFLite lacks; "
@@ -167,8 +173,8 @@ def _rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def _trial(model: Model, index: int, framework: Framework) -> tuple[Batch, list[Array]] | QtquantError:
-    """A random sample that the source runs on, with its outputs; or why it did not run on the first."""
+def _trial(model: Model, index: int, framework: Framework) -> tuple[Batch, list[Array]]:
+    """A random sample that the source runs on, with its outputs; or else raises the error of the first size."""
     errors = []
     for size in _TRIAL_SIZES:
         shapes = {
@@ -177,11 +183,10 @@ def _trial(model: Model, index: int, framework: Framework) -> tuple[Batch, list[
         try:
             batch = random_samples(model, DataSettings(shapes=shapes), 1).read(np.arange(1))
             return batch, framework.run([batch[name] for name in model.graphs[index].inputs], index)
-        # The size does not suit the model, or its inputs are not numbers.
-        except (RunError, DataError, RecipeError) as error:
+        except _NO_TRIAL as error:
             _log.debug("No trial with open sizes of %d: %s", size, error)
             errors.append(error)
-    return errors[0]
+    raise errors[0]
 
 
 def _filled(open_shape: tuple[int, ...], size: int) -> tuple[int, ...]:

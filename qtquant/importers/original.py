@@ -37,7 +37,8 @@ class Original:
     ) -> None:
         self.model = model
         self.findings: tuple[Finding, ...] = ()
-        self._file, self._open_framework = file, open_framework and cache(open_framework)
+        self._file = file
+        self._open_framework = cache(open_framework) if open_framework else None
         self._runners: dict[int, Runner] = {}
         self._is_narrow = False
         self._remembered = _Remembered()
@@ -121,4 +122,5 @@ class _Remembered:
         """Forgets everything once the file is over its limit."""
         if self._file.seek(0, os.SEEK_END) > _REMEMBERED_BYTES:
             self._offsets.clear()
-            self._file.truncate(self._file.seek(0))
+            self._file.seek(0)
+            self._file.truncate()

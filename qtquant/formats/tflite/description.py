@@ -37,15 +37,36 @@ class TensorDescription:
 
 
 class _Byte(int):
-    """Any other number takes four."""
+    """A field of one byte. A plain `int` is written as four."""
 
 
 class _Table(NamedTuple):
-    # By number. None leaves one out.
+    # By field number. None leaves one out.
     fields: Mapping[int, Any]
 
 
-_RGB, _GREY, _BOUNDARIES, _FRACTIONS, _NORMALIZATION = map(_Byte, (1, 2, 1, 0, 1))
+# The numbers of the fields that are written, by table.
+_FIELD_NUMBERS = {
+    "ModelMetadata": {"name": 0, "subgraph_metadata": 3, "min_parser_version": 7},
+    "SubGraphMetadata": {"input_tensor_metadata": 2, "output_tensor_metadata": 3, "custom_metadata": 9},
+    "CustomMetadata": {"name": 0, "data": 1},
+    "ImageSegmenterOptions": {"activation": 0, "min_parser_version": 1},
+    "TensorMetadata": {"name": 0, "content": 3, "process_units": 4, "associated_files": 6},
+    "Content": {"content_properties_type": 0, "content_properties": 1, "range": 2},
+    "FeatureProperties": {},
+    "ImageProperties": {"color_space": 0},
+    "BoundingBoxProperties": {"index": 0, "type": 1, "coordinate_type": 2},
+    "ValueRange": {"min": 0, "max": 1},
+    "ProcessUnit": {"options_type": 0, "options": 1},
+    "NormalizationOptions": {"mean": 0, "std": 1},
+    "AssociatedFile": {"name": 0, "type": 2},
+}
+# Values of the schema's enumerations.
+_RGB = _Byte(1)
+_GREY = _Byte(2)
+_BOUNDARIES = _Byte(1)
+_FRACTIONS = _Byte(0)
+_NORMALIZATION = _Byte(1)
 
 
 def description_bytes(
@@ -54,26 +75,48 @@ def description_bytes(
     """For a segmenter, `segmenter_sigmoid` says whether its outputs still need one."""
     custom = None
     if segmenter_sigmoid is not None:
-        options = _finished(_Table({0: _Byte(segmenter_sigmoid), 1: "1.0.0"}), b"V001")
-        custom = [_Table({0: "SEGMENTER_METADATA", 1: np.frombuffer(options, np.uint8)})]
-    graph = _Table({2: list(map(_tensor, inputs)), 3: list(map(_tensor, outputs)), 9: custom})
-    return _finished(_Table({0: "qtquant", 3: [graph], 7: "1.5.0" if custom else "1.0.0"}), b"M001")
+        options = _table("ImageSegmenterOptions", activation=_Byte(segmenter_sigmoid), min_parser_version="1.0.0")
+        data = np.frombuffer(_finished(options, b"V001"), np.uint8)
+        custom = [_table("CustomMetadata", name="SEGMENTER_METADATA", data=data)]
+    graph = _table(
+        "SubGraphMetadata",
+        input_tensor_metadata=list(map(_tensor, inputs)),
+        output_tensor_metadata=list(map(_tensor, outputs)),
+        custom_metadata=custom,
+    )
+    version = "1.5.0" if custom else "1.0.0"
+    model = _table("ModelMetadata", name="qtquant", subgraph_metadata=[graph], min_parser_version=version)
+    return _finished(model, b"M001")
+
+
+def _table(kind: str, **fields: Any) -> _Table:
+    return _Table({_FIELD_NUMBERS[kind][name]: value for name, value in fields.items()})
 
 
 def _tensor(tensor: TensorDescription) -> _Table:
-    properties = _Table({})
-    if tensor.content is Content.IMAGE:
-        properties = _Table({0: _RGB if tensor.is_colour else _GREY})
-    elif tensor.content is Content.BOXES:
-        properties = _Table({0: np.array(tensor.box_columns, np.uint32), 1: _BOUNDARIES, 2: _FRACTIONS})
-    axes = _Table(dict(enumerate(tensor.axes))) if tensor.axes else None
     units = files = None
     if tensor.normalization:
         mean, std = (np.array(values, np.float32) for values in tensor.normalization)
-        units = [_Table({0: _NORMALIZATION, 1: _Table({0: mean, 1: std})})]
+        options = _table("NormalizationOptions", mean=mean, std=std)
+        units = [_table("ProcessUnit", options_type=_NORMALIZATION, options=options)]
     if tensor.labels:
-        files = [_Table({0: tensor.labels[0], 2: _Byte(tensor.labels[1])})]
-    return _Table({0: tensor.name, 3: _Table({0: _Byte(tensor.content), 1: properties, 2: axes}), 4: units, 6: files})
+        file_name, kind = tensor.labels
+        files = [_table("AssociatedFile", name=file_name, type=_Byte(kind))]
+    return _table(
+        "TensorMetadata", name=tensor.name, content=_content(tensor), process_units=units, associated_files=files
+    )
+
+
+def _content(tensor: TensorDescription) -> _Table:
+    if tensor.content is Content.IMAGE:
+        properties = _table("ImageProperties", color_space=_RGB if tensor.is_colour else _GREY)
+    elif tensor.content is Content.BOXES:
+        columns = np.array(tensor.box_columns, np.uint32)
+        properties = _table("BoundingBoxProperties", index=columns, type=_BOUNDARIES, coordinate_type=_FRACTIONS)
+    else:
+        properties = _table("FeatureProperties")
+    axes = _table("ValueRange", min=tensor.axes[0], max=tensor.axes[1]) if tensor.axes else None
+    return _table("Content", content_properties_type=_Byte(tensor.content), content_properties=properties, range=axes)
 
 
 def _finished(root: _Table, identifier: bytes) -> bytes:
@@ -101,6 +144,8 @@ def _offset_of(value: _Table | list[_Table] | str | np.ndarray, builder: Builder
     for number, field in fields.items():
         if number in children:
             builder.PrependUOffsetTRelativeSlot(number, children[number], 0)
+        elif isinstance(field, _Byte):
+            builder.PrependInt8Slot(number, field, 0)
         else:
-            (builder.PrependInt8Slot if isinstance(field, _Byte) else builder.PrependInt32Slot)(number, field, 0)
+            builder.PrependInt32Slot(number, field, 0)
     return int(builder.EndObject())

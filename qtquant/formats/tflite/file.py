@@ -55,7 +55,7 @@ class TfliteFile:
 
     @property
     def content(self) -> bytes:
-        """Without a copy, where the array only views them."""
+        """The file's bytes. They are not copied if `stored` is a view of a whole `bytes` object."""
         owner: object = self.stored.array
         while isinstance(owner, np.ndarray):
             owner = owner.base
@@ -71,7 +71,7 @@ def _with_versions(graph: Graph) -> Graph:
 
 
 def labelled(graph: Graph, nodes: Sequence[NodeLabel], tensors: Sequence[str]) -> Graph:
-    """A graph from a file, which has no names for nodes and may have shortened those of tensors, under ours."""
+    """Gives a graph that was read from a file our names, by position. The file has none for nodes."""
     if (len(nodes), len(tensors)) != (len(graph.nodes), len(graph.tensors)):
         raise ModelError("the written model has other operators or tensors than it was given")
     renamed = with_tensor_names(graph, dict(zip(graph.tensors, tensors, strict=True)))

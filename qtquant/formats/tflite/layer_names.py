@@ -1,6 +1,7 @@
 """Names for operators, which a `.tflite` does not have, from the names of their tensors."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from qtquant.graph import Op
@@ -35,8 +36,8 @@ def layer_name(op: Op, kind: str, output: str, weights: str, scope: str) -> str:
 
 def common_scope(names: Sequence[str]) -> str:
     """The names of the model and of those that wrap it, as they lead most of the tensors' names."""
-    scopes = [name.partition("/")[0] for name in names if name.partition(";")[0].count("/") > 1]
-    scope = max(dict.fromkeys(scopes), key=scopes.count, default="")
-    if 2 * scopes.count(scope) <= len(names):
+    counts = Counter(name.partition("/")[0] for name in names if name.partition(";")[0].count("/") > 1)
+    scope = max(counts, key=counts.__getitem__, default="")
+    if 2 * counts[scope] <= len(names):
         return ""
     return f"{scope}/" + common_scope([name.removeprefix(f"{scope}/") for name in names])

@@ -55,11 +55,12 @@ def normalizes_itself(model: Model) -> bool:
 
 
 def takes_other_pixels(model: Model, source: Model) -> bool:
+    """Whether the model takes `PIXELS` where its source takes another convention."""
     return normalizes_itself(model) and not normalizes_itself(source)
 
 
 def as_its_pixels(model: Model, values: Array) -> Array:
-    """Images as the model's source takes them, in the convention `PIXELS`."""
+    """Converts images from the convention of the model's source to `PIXELS`, which the model itself takes."""
     mean, std, bgr = json.loads(model.metadata[_FOLDED_NAME])
     pixels = np.flip(values * std + mean, -1) if bgr else values * std + mean
     return np.asarray((pixels - PIXELS.mean) / PIXELS.std, np.float32)
@@ -105,4 +106,5 @@ def _tables(table: Table, field: int) -> list[Table]:
 
 
 def _floats(table: Table, field: int) -> tuple[float, ...]:
-    return tuple(table.GetVectorAsNumpy(number_types.Float32Flags, _field_offset(table, field)).tolist())
+    offset = _field_offset(table, field)
+    return tuple(table.GetVectorAsNumpy(number_types.Float32Flags, offset).tolist()) if offset else ()

@@ -27,7 +27,8 @@ class Dense:
     """A layer whose constants are stored once, however often it is applied."""
 
     def __init__(self, builder: Builder, weights: Array, bias: Array | None = None) -> None:
-        self._builder, (self._outputs, self._inputs) = builder, weights.shape
+        self._builder = builder
+        self._outputs, self._inputs = weights.shape
         self._constants = builder.constant(weights, "weights"), "" if bias is None else builder.constant(bias, "bias")
 
     def __call__(self, value: Value) -> Value:
@@ -114,7 +115,7 @@ def along_last(op: Op, value: Value, axis: int, **options: Any) -> Value:
 
 
 def index_of(op: Op, value: Value, axis: int) -> Value:
-    """ARG_MAX or ARG_MIN. The axis goes."""
+    """ARG_MAX or ARG_MIN along an axis, which the result lacks."""
     builder, order = value.builder, value.order
     left = order_without(order, [axis])
     shape = tuple(value.shape[other] for other in order if other != axis)

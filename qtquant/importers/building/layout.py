@@ -17,7 +17,7 @@ _MOST_GATHERED = 4096
 
 
 def cheapest_order(view: View) -> Order:
-    """For an operator that works in any."""
+    """The order of axes that takes the least moving, for an operator that works in any."""
     if len(view.axes) == 4 and not view.lies_in(view.order) and _block_to_spread(view, CHANNELS_LAST):
         return CHANNELS_LAST
     return view.order
@@ -97,7 +97,7 @@ def _space_to_depth(builder: Builder, tensor: str, view: View, order: Order, blo
 
 
 def _side(view: View, parts: Sequence[int]) -> int:
-    """Of the square that the first two parts make, or 0."""
+    """The side of the square that the first two parts make; 0 if they make none."""
     sizes = [view.parts[part] for part in parts]
     return int(sizes[0]) if is_fixed(sizes) and sizes[0] == sizes[1] else 0
 

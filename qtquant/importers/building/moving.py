@@ -78,7 +78,7 @@ def sliced(value: Value, spans: Mapping[int, Span]) -> Value:
 
 
 def picked(value: Value, axis: int, index: int) -> Value:
-    """One index along an axis, which goes."""
+    """The slice at one index along an axis, without that axis."""
     return sliced(value, {axis: Span(index, 1)}).reshape(with_size(value.shape, axis))
 
 
@@ -124,7 +124,7 @@ def stacked(values: Sequence[Value], axis: int) -> Value:
 
 
 def unstacked(value: Value, axis: int) -> list[Value]:
-    """Each index along an axis, which goes."""
+    """The slices at each index along an axis, without that axis."""
     count = int(value.shape[axis])
     if count == 1:
         return [value.reshape(with_size(value.shape, axis))]
@@ -216,7 +216,7 @@ def _as_span(indices: Array, size: Dim) -> Span | None:
 
 
 def counting(builder: Builder, count: Dim) -> Operand:
-    """0, 1, … up to the count."""
+    """As `numpy.arange`, for a count that may be open."""
     if not isinstance(count, Size):
         check_size(4 * count)
         return np.arange(count)

@@ -135,14 +135,13 @@ def placeholder(size: Dim) -> int:
 
 def _is_batch(factor: Factor) -> bool:
     if isinstance(factor, Formula) and factor.op is Op.MAXIMUM:
-        return all(
-            _terms(side)[0] == 1 and all(map(_is_batch, _terms(side)[1])) for side in (factor.left, factor.right)
-        )
+        sides = _terms(factor.left), _terms(factor.right)
+        return all(coefficient == 1 and all(map(_is_batch, factors)) for coefficient, factors in sides)
     return isinstance(factor, Symbol) and factor.is_batch
 
 
 def _symbols(size: Dim) -> set[Symbol]:
-    """Those that it is a formula in."""
+    """The inputs' open sizes that it depends on."""
     symbols = set()
     for factor in _terms(size)[1]:
         symbols |= {factor} if isinstance(factor, Symbol) else _symbols(factor.left) | _symbols(factor.right)
@@ -150,7 +149,7 @@ def _symbols(size: Dim) -> set[Symbol]:
 
 
 def common_size(sizes: Iterable[Dim]) -> Dim:
-    """Of sizes that must be equal when the model runs, the one that says the most."""
+    """One of several sizes that must be equal when the model runs: a number if any of them is one."""
     sizes = list(sizes)
     numbers = {size for size in sizes if isinstance(size, int)}
     if len(numbers) > 1:

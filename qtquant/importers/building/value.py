@@ -90,7 +90,7 @@ class Value:
 
     @property
     def is_zero(self) -> bool:
-        """Whether it is known to be: zeros of an open shape are spread out as the model runs."""
+        """Whether it is a constant of zeros that is only broadcast, reshaped or sliced as the model runs."""
         name = self.tensor
         while (node := self.builder.producer(name)) and node.op in (Op.BROADCAST_TO, Op.RESHAPE, Op.STRIDED_SLICE):
             name = node.inputs[0]
@@ -234,9 +234,8 @@ def _beside(leader: Value, operands: Sequence[Operand]) -> list[str]:
     builder, order = leader.builder, leader.view.order
     stored_shape = builder.shapes[leader.tensor]
     long_axes = [axis for axis in order if leader.shape[axis] != 1]
-    has_its_axes = leader.view.lies_in(order) and [leader.shape[axis] for axis in long_axes] == [
-        size for size in stored_shape if size != 1
-    ]
+    long_sizes = [size for size in stored_shape if size != 1]
+    has_its_axes = leader.view.lies_in(order) and [leader.shape[axis] for axis in long_axes] == long_sizes
 
     def fits(operand: Operand) -> bool:
         if isinstance(operand, Value):

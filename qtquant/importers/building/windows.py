@@ -194,7 +194,7 @@ def max_pooled(value: Value, sides: Sequence[Side]) -> Value:
 
 
 def _is_rectified(value: Value) -> bool:
-    """Zero is then as good a padding as any, and every runtime has a fast PAD."""
+    """Whether it is never negative. A max pool can then pad with zeros, and every runtime has a fast PAD."""
     producer = value.builder.producer(value.tensor)
     if producer and producer.op is Op.FAKE_QUANTIZE and (grid := rounding_of(producer).grid):
         return bool(grid.output_low >= 0)
@@ -217,7 +217,7 @@ def average_pooled(value: Value, sides: Sequence[Side], counted: Sequence[tuple[
 
 
 def _pooled(op: Op, value: Value, sides: Sequence[Side], fill: float) -> tuple[Value, bool]:
-    """Also whether the padding was written out, and so took part."""
+    """The result, and whether the padding was written out and so took part in it."""
     require_float(value)
     pads = any(side.before or side.after for side in sides)
     if value.ndim > 4 or any(side.dilation > 1 for side in sides):
@@ -226,7 +226,8 @@ def _pooled(op: Op, value: Value, sides: Sequence[Side], fill: float) -> tuple[V
     if value.ndim == 3:
         result, counts_padding = _pooled(op, value.reshape(_with_height(value.shape)), [Side(), *sides], fill)
         return result.reshape(with_size(result.shape, 2)), counts_padding
-    (height, width), (source, padding) = sides, _input_of(value, sides, fill)
+    height, width = sides
+    source, padding = _input_of(value, sides, fill)
     options = {
         "stride_h": height.stride,
         "stride_w": width.stride,

@@ -89,10 +89,11 @@ def _check_weights(file: Any, path: Path) -> None:
     """HDF5 can point into other files, and claim any size for a dataset that it does not store."""
     links: list[tuple[str, Any]] = []
     file.visititems_links(lambda name, link: links.append((name, link)))
+    in_other_files = ModelError(f"{path}: keeps weights in other files, which qtquant does not follow")
     if any(isinstance(link, h5py.ExternalLink) for _, link in links):
-        raise ModelError(f"{path}: keeps weights in other files, which qtquant does not follow")
+        raise in_other_files
     datasets = [item for name, _ in links if isinstance(item := file[name], h5py.Dataset)]
     if any(dataset.external or dataset.is_virtual for dataset in datasets):
-        raise ModelError(f"{path}: keeps weights in other files, which qtquant does not follow")
+        raise in_other_files
     if sum(dataset.nbytes for dataset in datasets) > limits.UNPACKED_BYTES:
         raise ModelError(f"{path}: its weights unpack to more than the limit of {size_text(limits.UNPACKED_BYTES)}")

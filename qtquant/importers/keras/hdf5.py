@@ -55,7 +55,9 @@ def _module_of(entry: dict[str, Any]) -> str:
         axes = settings.get("axis")
         has_axes = isinstance(axes, list | tuple) and len(axes) > 1
         return "keras.layers" if has_axes and hasattr(keras.layers, kind) else ""
-    for name, module in sorted(sys.modules.items()) if entry.get("inbound_nodes") else ():
+    if not entry.get("inbound_nodes"):
+        return ""
+    for name, module in sorted(sys.modules.items()):
         found = vars(module).get(kind) if name.startswith("keras.src.ops.") else None
         if isinstance(found, type) and issubclass(found, keras.Operation):
             return found.__module__

@@ -23,7 +23,7 @@ from qtquant.importers.tf.tracing import Traced, finished, trace, with_shapes
 
 
 def import_layers(source: Any, options: ImportOptions, recorder: Recorder | None = None) -> Traced:
-    """Changes the Keras model `source`, which must afterwards stand for nothing."""
+    """This changes the Keras model `source`, so it cannot serve as the original afterwards."""
     recorder = recorder or Recorder()
     recurrent = RecurrentLayers(source, with_shapes(input_specs(source), options.shapes), recorder, options)
     specs = recurrent.specs
@@ -71,7 +71,9 @@ def _layer_holding(operation: str, recorder: Recorder) -> str:
     # What was made of an operation has a name under that operation's.
     while operation and operation not in positions:
         operation = operation.rpartition("/")[0]
-    for tap in recorder.taps if operation else ():
+    if not operation:
+        return ""
+    for tap in recorder.taps:
         if positions.get(recorder.values[tap.result].op.name, -1) >= positions[operation]:
             return tap.name
     return ""

@@ -14,6 +14,8 @@ Builder = Callable[[Editor, str, str, str], None]
 
 @dataclass(frozen=True)
 class Tap:
+    """One result of a layer. `result` and `source` are positions in `Recorder.values`."""
+
     name: str
     result: int
     # With a builder, the converter's operators between `source` and `result` give way to its own.
@@ -28,8 +30,8 @@ class Recorder:
 
     def record(self, name: str, result: Any, source: Any = None, builder: Builder | None = None) -> None:
         for value in filter(tf.is_tensor, tf.nest.flatten(result)):
-            self.taps.append(Tap(name, self.place(value), self.place(source) if builder else -1, builder))
+            self.taps.append(Tap(name, self._add_value(value), self._add_value(source) if builder else -1, builder))
 
-    def place(self, value: Any) -> int:
+    def _add_value(self, value: Any) -> int:
         self.values.append(value)
         return len(self.values) - 1

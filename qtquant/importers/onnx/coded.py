@@ -34,7 +34,7 @@ class Coded:
         return cls(value, scale, zero_point, dtype)._within(value, -math.inf, math.inf)
 
     def clipped(self, low: float, high: float) -> Coded:
-        """PyTorch's fake quantizers spell a grid of fewer levels so."""
+        """The codes from `low` to `high` only. PyTorch exports a grid of fewer levels as a Clip of the codes."""
         real = self.real
         node = real.builder.producer(real.tensor)
         if node and node.op is Op.FAKE_QUANTIZE and _lies_on(real, self._grid(-math.inf, math.inf)):
@@ -55,12 +55,12 @@ class Coded:
         return replace(self, real=real)
 
     def codes(self) -> Value:
-        """For whatever reads them as plain integers."""
+        """The codes as int32 values, for an operator that reads them as plain integers."""
         return (self.real / self.scale + self.zero_point).apply(Op.ROUND).cast(DType.INT32)
 
 
 def _lies_on(value: Value, grid: FakeQuantize) -> bool:
-    """Quantizers repeat a grid after each operator that only moves values."""
+    """Whether it is on that grid already. Quantizers repeat a grid after each operator that only moves values."""
     node = value.builder.producer(value.tensor)
     while node and node.op in (Op.RESHAPE, Op.TRANSPOSE, Op.MAX_POOL_2D):
         node = value.builder.producer(node.inputs[0])

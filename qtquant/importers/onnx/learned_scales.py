@@ -33,8 +33,10 @@ class LearnedScales:
 
     def attached(self, graph: Graph) -> tuple[Graph, list[Finding]]:
         """The graph with its weights held to their scales, and a finding on those that TFLite cannot keep."""
+        if not self._seen:
+            return graph, []
         tensors, kept = dict(graph.tensors), set()
-        for node, weights in weighted_layers(graph) if self._seen else []:
+        for node, weights in weighted_layers(graph):
             for found in self._seen.values():
                 if _fits(node, weights, found):
                     grid = Grid(8, found.scales.size > 1, scales=tuple(found.scales.tolist()))

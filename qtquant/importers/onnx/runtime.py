@@ -129,7 +129,7 @@ def evaluate(node: NodeProto, version: int, inputs: Sequence[Array | None]) -> l
 
 @cache
 def _newest_opset() -> int:
-    """That onnxruntime loads."""
+    """The newest that onnxruntime loads."""
     declared = helper.make_tensor_value_info("x", TensorProto.FLOAT, [])
     graph = helper.make_graph([], "trial", [declared], [declared])
     for version in range(defs.onnx_opset_version(), 0, -1):

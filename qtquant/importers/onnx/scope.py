@@ -54,7 +54,8 @@ class Scope:
         copy.CopyFrom(node)
         del copy.attribute[:]
         for attribute in node.attribute:
-            if given := self.attributes.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute:
+            given = self.attributes.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute
+            if given is not None:
                 copy.attribute.append(given)
                 copy.attribute[-1].name = attribute.name
         return copy

@@ -25,8 +25,10 @@ def spelled_gelu(node: NodeProto, scope: Scope) -> Value | None:
     for one, other in (multiplication.input, multiplication.input[::-1]):
         *_, (gate, gate_factor) = _unscaled(other, scope)
         argument = _erf_argument(gate, scope)
+        if not argument:
+            continue
         multiples = dict(_unscaled(one, scope))
-        for name, slope in _unscaled(argument, scope) if argument else ():
+        for name, slope in _unscaled(argument, scope):
             source = scope.entries[name]
             if name in multiples and isinstance(source, Value) and math.isclose(slope, 0.5**0.5, rel_tol=_TOLERANCE):
                 result, total = source.apply(Op.GELU, approximate=False), 2 * factor * gate_factor * multiples[name]
@@ -37,8 +39,9 @@ def spelled_gelu(node: NodeProto, scope: Scope) -> Value | None:
 def _scalar(name: str, scope: Scope) -> float:
     """0 for anything but a constant that broadcasts without adding axes."""
     entry = scope.entries.get(name)
-    is_scalar = isinstance(entry, np.ndarray) and entry.dtype.kind == "f" and entry.size == 1 and entry.ndim <= 1
-    return float(entry.item()) if is_scalar and isinstance(entry, np.ndarray) else 0
+    if isinstance(entry, np.ndarray) and entry.dtype.kind == "f" and entry.size == 1 and entry.ndim <= 1:
+        return float(entry.item())
+    return 0
 
 
 def _unscaled(name: str, scope: Scope) -> Iterator[tuple[str, float]]:

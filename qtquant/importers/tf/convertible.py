@@ -48,13 +48,15 @@ def _fix_batch_of_lists(definition: Any) -> None:
     """A loop gathers its steps in a list, and the converter must know the whole shape of one."""
     nodes = {node.name: node for node in definition.node}
     for node in definition.node:
-        if (
-            node.op in _ELEMENT_SHAPE_AT
-            and (source := nodes[data_inputs(node)[_ELEMENT_SHAPE_AT[node.op]][0]]).op == "Const"
-        ):
-            shape = tf.make_ndarray(source.attr["value"].tensor)
-            if shape.ndim == 1 and shape.size and shape[0] == -1:
-                source.attr["value"].tensor.CopyFrom(tf.make_tensor_proto([1, *shape[1:]], shape.dtype))
+        if node.op not in _ELEMENT_SHAPE_AT:
+            continue
+        producer, _ = data_inputs(node)[_ELEMENT_SHAPE_AT[node.op]]
+        if nodes[producer].op != "Const":
+            continue
+        stored = nodes[producer].attr["value"].tensor
+        shape = tf.make_ndarray(stored)
+        if shape.ndim == 1 and shape.size and shape[0] == -1:
+            stored.CopyFrom(tf.make_tensor_proto([1, *shape[1:]], shape.dtype))
 
 
 def _float32_variables(concrete: Any) -> dict[int, Any]:

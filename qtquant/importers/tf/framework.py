@@ -27,35 +27,33 @@ class TensorFlowFramework:
         reset: Callable[[], None] = lambda: None,
     ) -> None:
         """`model` is the import, and `calls` has a function for each of its entry graphs. `reset` clears any state."""
-        self._model, self.is_narrow, self._reset = model, is_narrow, reset
+        self.is_narrow = is_narrow
+        self._model = model
+        self._reset = reset
         self._calls = calls
         # Traced at each sample's own shape, a function does what the eager model does, many times faster.
         self._functions = {graph: tf.function(call, autograph=False) for graph, call in calls.items()}
 
     def run(self, inputs: Sequence[Array], graph: int) -> list[Array]:
-        imported, count = self._model.graphs[graph], len(inputs[0])
-        dtypes = [imported.tensors[name].dtype.numpy for name in imported.inputs]
-        stacks = Stacks(imported.outputs, count)
+        count = len(inputs[0])
+        stacks = Stacks(self._model.graphs[graph].outputs, count)
         self._reset()
         # One sample a call, as on a device: a model need not treat the rows of a batch apart.
         for index in range(count):
             with running():
-                sample = [tf.constant(values[index], dtype) for values, dtype in zip(inputs, dtypes, strict=True)]
+                sample = self._as_tensors([values[index] for values in inputs], graph)
                 results = [np.asarray(as_float32(result)) for result in self._functions[graph](*sample)]
             stacks.put(index, results)
         return stacks.arrays
 
     def logits(self, inputs: Sequence[Array], graph: int, output: int) -> Array | None:
         """For one sample, what goes into the softmax or sigmoid that makes that output; None if neither does."""
-        imported = self._model.graphs[graph]
-        dtypes = [imported.tensors[name].dtype.numpy for name in imported.inputs]
         self._reset()
         with running():
-            sample = [tf.constant(values, dtype) for values, dtype in zip(inputs, dtypes, strict=True)]
+            sample = self._as_tensors(inputs, graph)
             specs = [tf.TensorSpec(value.shape, value.dtype, f"input_{index}") for index, value in enumerate(sample)]
-            concrete = tf.function(lambda *values: self._calls[graph](*values), autograph=False).get_concrete_function(
-                *specs
-            )
+            function = tf.function(lambda *values: self._calls[graph](*values), autograph=False)
+            concrete = function.get_concrete_function(*specs)
             definition, name = inlined(concrete), concrete.outputs[output].op.name
             nodes = needed_nodes(definition, [name])
             while nodes[name].op in ("Identity", "Cast", "Reshape", "Squeeze"):
@@ -66,3 +64,8 @@ class TensorFlowFramework:
             if index:
                 return None
             return np.asarray(as_float32(replayed(definition, specs, captures(concrete), [source])(*sample)[0]))
+
+    def _as_tensors(self, sample: Sequence[Array], graph: int) -> list[Any]:
+        imported = self._model.graphs[graph]
+        dtypes = [imported.tensors[name].dtype.numpy for name in imported.inputs]
+        return [tf.constant(values, dtype) for values, dtype in zip(sample, dtypes, strict=True)]

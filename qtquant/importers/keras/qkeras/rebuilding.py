@@ -112,7 +112,7 @@ def _grid(quantizer: Function | None, kernel: Array, *, depthwise: bool) -> Grid
     if not isinstance(quantizer, Quantizer) or quantizer.qnoise_factor != 1:
         return None
     try:
-        grid = quantizer.grid(kernel, True)
+        grid = quantizer.grid(kernel, per_channel=True)
     except ValueError:
         # Too fine for int8, so these are float weights like any others.
         return None

@@ -25,7 +25,7 @@ _ERF_TERMS = (1.1283798, 0.1027647, -1.8248713e-4, -6.2744663e-4, 9.0393791e-5, 
 
 
 def _terms(call: Call) -> list[Operand]:
-    """With a value among them: sizes that are open become one."""
+    """The node's operands. A shape with open sizes becomes a value, which is computed as the model runs."""
     if call.get("broadcast") and call.get("axis") is not None:
         raise Unsupported("broadcasts as before opset 7; export the model at opset 9 or later")
     if call.op_type in ("Add", "Sub", "Mul", "Div", "Mod") and any(map(_exceeds_int32, call.operands)):
@@ -59,8 +59,10 @@ def _scalar(operand: Operand) -> float | None:
 
 def _reciprocal_root(divisor: Operand) -> Value | None:
     """1 / √x is one operator, with which a norm that is spelled out takes the form of ONNX's own."""
-    root = divisor.builder.producer(divisor.tensor) if isinstance(divisor, Value) else None
-    if not isinstance(divisor, Value) or root is None or root.op is not Op.SQRT:
+    if not isinstance(divisor, Value):
+        return None
+    root = divisor.builder.producer(divisor.tensor)
+    if root is None or root.op is not Op.SQRT:
         return None
     return Value(divisor.builder, root.inputs[0], divisor.view).apply(Op.RSQRT)
 
@@ -87,22 +89,23 @@ def _absolute(value: Value) -> Value:
 def _power(call: Call) -> Operand:
     base, exponent = _terms(call)
     shape = broadcast(base.shape, exponent.shape)
-    if isinstance(base, Value) and (power := _scalar(exponent)) in (1, 2):
+    power = _scalar(exponent)
+    if isinstance(base, Value) and power in (1, 2):
         return expanded(call.builder, base if power == 1 else base * base, shape)
     require_float(base)
-    if isinstance(base, Value) and (root := {0.5: Op.SQRT, -0.5: Op.RSQRT}.get(_scalar(exponent) or 0)):
-        return expanded(call.builder, base.apply(root), shape)
+    if isinstance(base, Value) and power in (0.5, -0.5):
+        return expanded(call.builder, base.apply(Op.SQRT if power == 0.5 else Op.RSQRT), shape)
     return elementwise(Op.POW, base, exponent.cast(DType.FLOAT32) if isinstance(exponent, Value) else exponent)
 
 
 def _clip(call: Call) -> Value | Coded:
-    low, high = (
-        call.optional(index) if call.version >= 11 else call.get(name) for index, name in ((1, "min"), (2, "max"))
-    )
-    low, high = -math.inf if low is None else low, math.inf if high is None else high
-    if isinstance(codes := call.entries[0], Coded) and not isinstance(low, Value) and not isinstance(high, Value):
-        return codes.clipped(_as_limit(low), _as_limit(high))
-    return clipped(call.value(), low, high)
+    low, high = (call.optional(1), call.optional(2)) if call.version >= 11 else (call.get("min"), call.get("max"))
+    lowest: Term = -math.inf if low is None else low
+    highest: Term = math.inf if high is None else high
+    codes = call.entries[0]
+    if isinstance(codes, Coded) and not isinstance(lowest, Value) and not isinstance(highest, Value):
+        return codes.clipped(_as_limit(lowest), _as_limit(highest))
+    return clipped(call.value(), lowest, highest)
 
 
 def clipped(value: Value, low: Term, high: Term) -> Value:

@@ -83,8 +83,9 @@ def _converted(call: Call, dtype: DType) -> Operand:
         return elementwise(Op.NOT_EQUAL, value, 0)
     if not dtype.is_integer:
         return value.cast(dtype)
+    integers = value.cast(DType.INT32)
     # A narrow type wraps around.
-    return value.cast(DType.INT32).cast(dtype if dtype.bits < 32 else DType.INT32).cast(DType.INT32)
+    return integers.cast(dtype).cast(DType.INT32) if dtype.bits < 32 else integers
 
 
 TRANSLATORS: dict[str, Translator] = {

@@ -94,7 +94,7 @@ def _general_product(call: Call) -> Coded | Operand:
 
 
 def _like(op_type: str, translate: Translator, inputs: int = 1) -> Translator:
-    """For those that list each input's codes, scale and zero point, and then the output's scale and zero point."""
+    """Translates an integer operator that lists each input's codes, scale and zero point, and then the output's."""
 
     def translate_codes(call: Call) -> Coded | Operand:
         result = translate(_plain(call, op_type, [_real(call, 3 * index) for index in range(inputs)]))

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -167,9 +167,7 @@ def _axes(call: Call) -> list[_Axis]:
     axes = [_Axis(length, length) for length in shape]
     chosen = call.axes(len(shape)) or range(len(shape))
     if sizes := call.sizes("sizes"):
-        policy = call.get("keep_aspect_ratio_policy", "stretch")
-        ratios = (int(size) / int(shape[axis]) for axis, size in zip(chosen, sizes, strict=True))
-        common = None if policy == "stretch" else min(ratios) if policy == "not_larger" else max(ratios)
+        common = _common_scale(call, [shape[axis] for axis in chosen], sizes)
         for axis, size in zip(chosen, sizes, strict=True):
             axes[axis] = _Axis(shape[axis], size if common is None else int(common * int(shape[axis]) + 0.5), common)
     else:
@@ -180,6 +178,15 @@ def _axes(call: Call) -> list[_Axis]:
     if any(isinstance(axis.resized, int) and axis.resized < 1 for axis in axes):
         raise Misfit("resizes a side to nothing")
     return axes
+
+
+def _common_scale(call: Call, lengths: Sequence[Dim], sizes: Sequence[Dim]) -> float | None:
+    """The one scale of all resized axes, if the node keeps the aspect ratio."""
+    policy = call.get("keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch":
+        return None
+    ratios = [int(size) / int(length) for length, size in zip(lengths, sizes, strict=True)]
+    return min(ratios) if policy == "not_larger" else max(ratios)
 
 
 def _by_kernel(value: Value, kernel: _Kernel, sides: list[Dim]) -> Value:

@@ -39,7 +39,9 @@ def _sides(call: Call, kernel: Sequence[int]) -> list[Side]:
         return sides
 
     def same(side: Side, length: Dim) -> Side:
-        overhang = side.stride if side.stride == 1 else int(length) % side.stride or side.stride
+        # At a stride of 1, the length may stay open.
+        remainder = 0 if side.stride == 1 else int(length) % side.stride
+        overhang = remainder or side.stride
         return _halved(side, max(side.reach - overhang, 0), more_after=mode == "SAME_UPPER")
 
     return list(map(same, sides, call.operand().shape[2:]))
@@ -60,11 +62,10 @@ def _transposed_convolution(call: Call) -> Value:
         excess = side.reach + extra - side.stride
         if wanted:
             total = int(value.shape[axis + 2]) * side.stride + excess - wanted[axis]
-            side = (
-                _halved(side, total, more_after=mode == "SAME_UPPER")
-                if total > 0
-                else replace(side, before=0, after=total)
-            )
+            if total > 0:
+                side = _halved(side, total, more_after=mode == "SAME_UPPER")
+            else:
+                side = replace(side, before=0, after=total)
         elif mode.startswith("SAME"):
             side = _halved(side, max(excess, 0), more_after=mode == "SAME_UPPER")
         sides[axis] = replace(side, after=side.after - extra)
