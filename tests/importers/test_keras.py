@@ -1,8 +1,5 @@
 """Models made by the real Keras 2, Keras 3, TensorFlow and Model Optimization."""
 
-import json
-
-import h5py
 import keras
 import numpy as np
 import pytest
@@ -11,28 +8,30 @@ import tf_keras
 
 import qtquant
 from qtquant.errors import ModelError, UntrustedCodeError
-from qtquant.findings import Code
 from qtquant.graph import Compute
 from qtquant.numerics.arrays import sqnr_between
-from qtquant.numerics.quantizers import parse_quantizer
-from tests.nets import convert, finding, ops, outputs_of, weights_named
+from tests.nets import ops, outputs_of
 
-RNG = np.random.default_rng(0)
 both = pytest.mark.parametrize("library", [keras, tf_keras], ids=["Keras 3", "Keras 2"])
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    keras.utils.set_random_seed(0)
+    tf_keras.utils.set_random_seed(0)
+
+
 def _random(*shape):
-    return RNG.standard_normal(shape, np.float32)
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
 def _cnn(library):
-    library.utils.set_random_seed(0)
     layers = library.layers
     inner = library.Sequential(
         [library.Input((6, 6, 4)), layers.BatchNormalization(name="norm"), layers.ReLU(name="relu")]
     )
-    inner.layers[0].set_weights([1 + RNG.random(4) for _ in range(4)])
+    inner.layers[0].set_weights(list(1 + np.random.default_rng(0).random((4, 4))))
     image = library.Input((6, 6, 3), name="image")
     x = layers.Flatten(name="flat")(layers.Dropout(0.5)(inner(layers.Conv2D(4, 3, padding="same", name="conv")(image))))
     return library.Model(image, layers.Dense(5, name="scores")(x))
@@ -130,7 +129,7 @@ def test_inputs_and_outputs_of_mixed_types_keep_their_names_and_order(tmp_path, 
         [words, amounts], [library.layers.Dense(2, name="zed")(joined), library.layers.Dense(3, name="abe")(joined)]
     )
     source.save(tmp_path / "a.keras")
-    data = {"amounts": _random(32, 3) / 20, "words": RNG.integers(0, 50, (32, 4), np.int32)}
+    data = {"amounts": _random(32, 3) / 20, "words": np.random.default_rng(0).integers(0, 50, (32, 4), np.int32)}
     result = qtquant.convert(tmp_path / "a.keras", data=data).model
     assert [(name, result.main.tensors[name].dtype) for name in (*result.main.inputs, *result.main.outputs)] == [
         ("words", "int32"),
@@ -139,19 +138,13 @@ def test_inputs_and_outputs_of_mixed_types_keep_their_names_and_order(tmp_path, 
         ("abe", "int8"),
     ]
     actual = outputs_of(result, {name: values[:, None] for name, values in data.items()})
-    assert (
-        min(
-            sqnr_between(np.asarray(one), other[:, 0])
-            for one, other in zip(source([data["words"], data["amounts"]]), actual, strict=True)
-        )
-        > 28
-    )
+    for expected, values in zip(source([data["words"], data["amounts"]]), actual, strict=True):
+        assert sqnr_between(np.asarray(expected), values[:, 0]) > 28
 
 
 @both
 @pytest.mark.parametrize(("kind", "length"), [("LSTM", 5), ("GRU", 5), ("LSTM", None)])
 def test_recurrent_layers_convert_to_integer(tmp_path, library, kind, length):
-    library.utils.set_random_seed(0)
     source = library.Sequential([library.Input((length, 3)), getattr(library.layers, kind)(8), library.layers.Dense(2)])
     source.save(tmp_path / "a.keras")
     x = _random(64, 5, 3)
@@ -162,9 +155,8 @@ def test_recurrent_layers_convert_to_integer(tmp_path, library, kind, length):
 
 def test_state_is_reset_between_samples(corpus):
     model = qtquant.load(corpus / "models/mnist_lstm.tflite").model
-    (outputs,) = outputs_of(
-        model, {model.main.inputs[0]: np.broadcast_to(RNG.random((1, 28, 28), np.float32), (6, 1, 28, 28))}
-    )
+    image = np.random.default_rng(0).random((1, 28, 28), np.float32)
+    (outputs,) = outputs_of(model, {model.main.inputs[0]: np.broadcast_to(image, (6, 1, 28, 28))})
     assert (outputs == outputs[0]).all()
 
 
@@ -218,7 +210,6 @@ def test_a_custom_layer_is_named(tmp_path):
 def test_a_quantization_aware_model_converts_without_data(tmp_path, name):
     from tensorflow_model_optimization.quantization.keras import quantize_model
 
-    tf_keras.utils.set_random_seed(0)
     layers, x = tf_keras.layers, _random(64, 8, 8, 3)
     image = tf_keras.Input((8, 8, 3))
     stem = layers.ReLU()(layers.BatchNormalization(momentum=0.5)(layers.Conv2D(8, 3, padding="same")(image)))
@@ -236,102 +227,7 @@ def test_a_quantization_aware_model_converts_without_data(tmp_path, name):
     _agrees(source, conversion.model, x, 30)
 
 
-def _qkeras_file(path, weights):
-    """As QKeras writes one, with the example of a folded batch norm as its first layer."""
-
-    def quantizer(name, **config):
-        return {"class_name": name, "config": config}
-
-    fixed = quantizer("quantized_bits", bits=8, integer=2, alpha=1)
-    layers = [
-        (
-            "QConv2DBatchnorm",
-            {
-                "name": "conv",
-                "batch_input_shape": [None, 4, 4, 1],
-                "filters": 2,
-                "kernel_size": [1, 1],
-                "epsilon": 0.001,
-                "kernel_quantizer": fixed,
-                "bias_quantizer": fixed,
-            },
-        ),
-        ("QActivation", {"name": "rounded", "activation": quantizer("quantized_relu", bits=4, integer=1)}),
-        (
-            "QDepthwiseConv2D",
-            {
-                "name": "spatial",
-                "kernel_size": [3, 3],
-                "use_bias": False,
-                "depthwise_quantizer": "quantized_bits(4, 0, 1, alpha=1)",
-                "activation": "quantized_bits(6, 2)",
-            },
-        ),
-        ("Flatten", {"name": "flat"}),
-        (
-            "QDense",
-            {"name": "dense", "units": 3, "use_bias": False, "kernel_quantizer": quantizer("ternary", alpha="auto")},
-        ),
-    ]
-    with h5py.File(path, "w") as file:
-        file.attrs["model_config"] = json.dumps(
-            {
-                "class_name": "Sequential",
-                "config": {
-                    "name": "model",
-                    "layers": [{"class_name": kind, "config": config} for kind, config in layers],
-                },
-            }
-        )
-        for _, config in layers:
-            group, own = file.create_group(f"model_weights/{config['name']}"), weights.get(config["name"], {})
-            group.attrs["weight_names"] = [f"{config['name']}/{name}:0".encode() for name in own]
-            for name, values in own.items():
-                group[f"{config['name']}/{name}:0"] = np.float32(values)
-
-
-def test_a_qkeras_model_keeps_its_grids(tmp_path):
-    norm = {
-        "bias": [0.1, 0],
-        "gamma": [3, 2],
-        "beta": [0.25, 1],
-        "moving_mean": [0.5, 0],
-        "moving_variance": [3.999] * 2,
-    }
-    dense = _random(8, 3)
-    weights = {
-        "conv": {"kernel": [[[[0.3, -9]]]], **norm},
-        "spatial": {"depthwise_kernel": _random(3, 3, 2, 1) / 3},
-        "dense": {"kernel": dense},
-    }
-    _qkeras_file(tmp_path / "a.h5", weights)
-    model = qtquant.load(tmp_path / "a.h5").model
-    assert ops(model) == [
-        "CONV_2D",
-        "FAKE_QUANTIZE",
-        "DEPTHWISE_CONV_2D",
-        "FAKE_QUANTIZE",
-        "RESHAPE",
-        "FULLY_CONNECTED",
-    ]
-    assert weights_named(model, "conv").array.ravel().tolist() == [0.4375, -4]
-    assert model.main.tensors[model.main.nodes[0].inputs[2]].array.tolist() == [-0.34375, 1]
-    batch = {model.main.inputs[0]: _random(64, 1, 4, 4, 1)}
-    conversion = convert(model, "int8", batch)
-    assert not any(tensor.is_float for tensor in conversion.model.main.tensors.values())
-    assert weights_named(conversion.model, "conv").array.ravel().tolist() == [14, -127]
-    assert "1 weight of 'conv' went from −128 to −127" in finding(conversion, Code.GRID_CHANGED).text
-    assert conversion.model.main.tensors["rounded"].quantization.scale == 1 / 8
-    np.testing.assert_allclose(
-        weights_named(conversion.model, "dense").real_values().T,
-        parse_quantizer("ternary(alpha='auto')")(dense),
-        atol=1e-6,
-    )
-    assert sqnr_between(outputs_of(model, batch)[0], outputs_of(conversion.model, batch)[0]) > 20
-
-
 def _sequence(shape, *layers):
-    keras.utils.set_random_seed(0)
     return keras.Sequential([keras.Input(shape, name="x"), *(make(keras.layers) for make in layers)])
 
 
@@ -390,7 +286,6 @@ def test_a_model_that_the_converter_gets_wrong_at_an_open_length_converts_at_a_g
 
 
 def test_a_forced_input_type_that_ruins_the_model_is_the_first_thing_to_change(tmp_path):
-    keras.utils.set_random_seed(0)
     sizes = np.float32([0.01, 0.1, 1, 1e5])
     x = np.random.default_rng(0).standard_normal((128, 4), np.float32) * sizes
     normalize = keras.layers.Normalization(mean=0 * sizes, variance=sizes**2)

@@ -8,8 +8,11 @@ import pytest
 
 import qtquant
 from qtquant.errors import ModelError
+from qtquant.findings import Code
 from qtquant.importers.keras.qkeras.functions import function_from
-from tests.nets import outputs_of
+from qtquant.numerics.arrays import sqnr_between
+from qtquant.numerics.quantizers import parse_quantizer
+from tests.nets import convert, finding, ops, outputs_of, weights_named
 
 FIXED = "quantized_bits(4, 0, 1, alpha=1)"
 
@@ -18,15 +21,24 @@ def _own(kind, **config):
     return {"module": "qkeras.qlayers", "class_name": kind, "config": config, "registered_name": kind}
 
 
-def _result(path, x, kind, config, **weights):
-    config = {"name": "layer", "batch_input_shape": [None, *np.shape(x)], **config}
+def _write(path, input_shape, layers, weights):
+    """`layers` has each layer's class and settings, and `weights` each layer's arrays by its name."""
+    entries = [{"class_name": kind, "config": dict(config)} for kind, config in layers]
+    entries[0]["config"]["batch_input_shape"] = [None, *input_shape]
+    model = {"class_name": "Sequential", "config": {"name": "model", "layers": entries}}
     with h5py.File(path, "w") as file:
-        layers = [{"class_name": kind, "config": config}]
-        file.attrs["model_config"] = json.dumps({"class_name": "Sequential", "config": {"name": "m", "layers": layers}})
-        group = file.create_group("model_weights/layer")
-        group.attrs["weight_names"] = [f"layer/{name}:0".encode() for name in weights]
-        for name, values in weights.items():
-            group[f"layer/{name}:0"] = np.float32(values)
+        file.attrs["model_config"] = json.dumps(model)
+        for _, config in layers:
+            layer = config["name"]
+            stored = {f"{layer}/{name}:0": values for name, values in weights.get(layer, {}).items()}
+            group = file.create_group(f"model_weights/{layer}")
+            group.attrs["weight_names"] = [name.encode() for name in stored]
+            for name, values in stored.items():
+                group[name] = np.float32(values)
+
+
+def _result(path, x, kind, config, **weights):
+    _write(path, np.shape(x), [(kind, {"name": "layer", **config})], {"layer": weights})
     model = qtquant.load(path).model
     return outputs_of(model, {model.main.inputs[0]: np.float32(x)[None, None]})[0].ravel()
 
@@ -89,3 +101,56 @@ def test_ternary_activations_stay_arithmetic(tmp_path):
 def test_another_layer_is_refused_by_name(tmp_path):
     with pytest.raises(ModelError, match=r"QKeras layer 'layer'.*QLSTM.*save the model"):
         _result(tmp_path / "a.h5", [[1]], "QLSTM", {"units": 1})
+
+
+def test_a_whole_model_keeps_its_grids(tmp_path):
+    rng = np.random.default_rng(0)
+    fixed = {"class_name": "quantized_bits", "config": {"bits": 8, "integer": 2, "alpha": 1}}
+    relu = {"class_name": "quantized_relu", "config": {"bits": 4, "integer": 1}}
+    ternary = {"class_name": "ternary", "config": {"alpha": "auto"}}
+    folded = {"filters": 2, "kernel_size": [1, 1], "epsilon": 0.001, "kernel_quantizer": fixed, "bias_quantizer": fixed}
+    depthwise = {"kernel_size": [3, 3], "use_bias": False, "depthwise_quantizer": FIXED}
+    layers = [
+        ("QConv2DBatchnorm", {"name": "conv", **folded}),
+        ("QActivation", {"name": "rounded", "activation": relu}),
+        ("QDepthwiseConv2D", {"name": "spatial", "activation": "quantized_bits(6, 2)", **depthwise}),
+        ("Flatten", {"name": "flat"}),
+        ("QDense", {"name": "dense", "units": 3, "use_bias": False, "kernel_quantizer": ternary}),
+    ]
+    norm = {
+        "bias": [0.1, 0],
+        "gamma": [3, 2],
+        "beta": [0.25, 1],
+        "moving_mean": [0.5, 0],
+        "moving_variance": [3.999] * 2,
+    }
+    dense = rng.standard_normal((8, 3), np.float32)
+    weights = {
+        "conv": {"kernel": [[[[0.3, -9]]]], **norm},
+        "spatial": {"depthwise_kernel": rng.standard_normal((3, 3, 2, 1)) / 3},
+        "dense": {"kernel": dense},
+    }
+    _write(tmp_path / "a.h5", (4, 4, 1), layers, weights)
+    model = qtquant.load(tmp_path / "a.h5").model
+    assert ops(model) == [
+        "CONV_2D",
+        "FAKE_QUANTIZE",
+        "DEPTHWISE_CONV_2D",
+        "FAKE_QUANTIZE",
+        "RESHAPE",
+        "FULLY_CONNECTED",
+    ]
+    assert weights_named(model, "conv").array.ravel().tolist() == [0.4375, -4]
+    assert model.main.tensors[model.main.nodes[0].inputs[2]].array.tolist() == [-0.34375, 1]
+    batch = {model.main.inputs[0]: rng.standard_normal((64, 1, 4, 4, 1), np.float32)}
+    conversion = convert(model, "int8", batch)
+    assert not any(tensor.is_float for tensor in conversion.model.main.tensors.values())
+    assert weights_named(conversion.model, "conv").array.ravel().tolist() == [14, -127]
+    assert "1 weight of 'conv' went from −128 to −127" in finding(conversion, Code.GRID_CHANGED).text
+    assert conversion.model.main.tensors["rounded"].quantization.scale == 1 / 8
+    np.testing.assert_allclose(
+        weights_named(conversion.model, "dense").real_values().T,
+        parse_quantizer("ternary(alpha='auto')")(dense),
+        atol=1e-6,
+    )
+    assert sqnr_between(outputs_of(model, batch)[0], outputs_of(conversion.model, batch)[0]) > 20
