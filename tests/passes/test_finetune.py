@@ -140,3 +140,16 @@ def test_what_follows_an_operator_without_a_gradient_is_still_tuned():
 def test_it_needs_real_samples():
     with pytest.raises(DataError, match="training needs real samples"):
         Session(SOURCE, Recipe(finetune={"epochs": 1}, data={"random": 32})).convert()
+
+
+def test_a_reshape_behind_the_softmax_does_not_change_the_loss():
+    def first_loss(*, reshaped):
+        net = Net()
+        shares = net.op("SOFTMAX", net.dense(net.input(1, 16), 4), beta=1.0)
+        model = net.model(net.op("RESHAPE", shares, [1, 1, 4]) if reshaped else shares)
+        recipe = Recipe(quantize={"weight_bits": 4}, finetune={"epochs": 1, "label_weight": 0.5})
+        samples = samples_of(random_batch(model, 64), np.arange(64) % 4)
+        curve = product_of(run_pipeline(Source(model), recipe, samples).steps, Training).curve
+        return next(point["loss"] for point in curve if "loss" in point)
+
+    assert first_loss(reshaped=True) == pytest.approx(first_loss(reshaped=False))

@@ -9,6 +9,7 @@ import tensorflow as tf
 from qtquant.findings import Code
 from qtquant.graph import Graph, Model, Node, Op
 from qtquant.graph.layers import shared_weights, weighted_layers
+from qtquant.graph.operators import operator_of
 from qtquant.graph.scaling import is_linear_layer, layout_of
 from qtquant.passes.base import Context
 from qtquant.passes.finetune.kernels import Call, evaluate, is_differentiable
@@ -63,7 +64,8 @@ class Student:
         for name, target in targets.items():
             if softmax := self._softmaxes.get(name):
                 logits = values[softmax.inputs[0]] * softmax.options.get("beta", 1.0)
-                divergence = tf.math.xlogy(target, target) - target * tf.nn.log_softmax(logits)
+                shares = tf.reshape(target, tf.shape(logits))
+                divergence = tf.math.xlogy(shares, shares) - shares * tf.nn.log_softmax(logits)
                 losses.append(tf.reduce_mean(tf.reduce_sum(divergence, -1)))
             else:
                 logits = values[name]
@@ -97,6 +99,6 @@ def _trainable_part(graph: Graph, context: Context[TrainingSettings]) -> Graph:
 
 def _softmax_behind(graph: Graph, tensor: str) -> Node | None:
     node = graph.producer(tensor)
-    while node and node.op is Op.FAKE_QUANTIZE:
+    while node and (node.op is Op.FAKE_QUANTIZE or operator_of(node).reshapes):
         node = graph.producer(node.inputs[0])
     return node if node and node.op is Op.SOFTMAX else None
