@@ -283,8 +283,11 @@ def _departures(
             share = float(np.mean(wanted != values)) if wanted.size and least_db > _BROKEN_DB else 0
             if share and (sqnr := -20 * np.log10(share)) < min(least_db, _SUSPECT_DB):
                 yield name, sqnr
-        elif np.isfinite(wanted).all() and wanted.any() and not (sqnr := sqnr_between(wanted, values)) >= least_db:
-            yield name, sqnr
+        else:
+            finite = np.isfinite(wanted)
+            # A NaN in the result makes the SQNR NaN, which counts as too low.
+            if wanted[finite].any() and not (sqnr := sqnr_between(wanted[finite], values[finite])) >= least_db:
+                yield name, sqnr
 
 
 VERIFY = Pass(

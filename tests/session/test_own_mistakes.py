@@ -145,3 +145,15 @@ def test_a_fault_in_the_unrolling_that_the_opening_missed_still_shows_in_the_fig
     assert [warning.code for warning in result.warnings] == ["float_mismatch"]
     assert "after the import" in result.warnings[0].text
     assert result.figures.sqnr_db < 10
+
+
+def test_an_infinity_in_the_sources_output_does_not_hide_a_fault_beside_it(monkeypatch):
+    net = Net()
+    mask = np.float32([0, 0, 0, -np.inf])
+    source = Source.of_bytes(write_tflite(net.model(net.op("ADD", net.dense(net.input(1, 8), 4, name="dense"), mask))))
+    recipe, widen = Recipe.preset("float"), prepare.widen
+    assert not Session(source, recipe).convert().pass_findings
+    monkeypatch.setattr(
+        prepare, "widen", lambda graph, context: _with_dense_weights(widen(graph, context), lambda w: w * 1.08)
+    )
+    assert "after 'Prepare'" in finding(Session(source, recipe).convert(), Code.FLOAT_MISMATCH).text
