@@ -154,3 +154,15 @@ def test_a_whole_model_keeps_its_grids(tmp_path):
         atol=1e-6,
     )
     assert sqnr_between(outputs_of(model, batch)[0], outputs_of(conversion.model, batch)[0]) > 20
+
+
+@pytest.mark.parametrize(
+    "text", ["ternary('auto', number_of_unrolls=1)", "stochastic_ternary('auto', number_of_unrolls=1)"]
+)
+def test_a_ternarys_rounds_are_kept(text):
+    from qtquant.importers.keras.qkeras.functions import function_from
+
+    values = np.random.default_rng(0).standard_normal((64, 2), np.float32)
+    once, usual = (parse_quantizer(f"ternary('auto', number_of_unrolls={rounds})")(values) for rounds in (1, 5))
+    assert not np.allclose(once, usual)
+    np.testing.assert_allclose(function_from(text)(values), once)

@@ -109,7 +109,9 @@ def _batch_norm_builder(layer: Any) -> Builder | None:
     }
 
     def build(editor: Editor, name: str, source: str, result: str) -> None:
-        constants = [editor.add_constant(f"{name}/{key}", np.array(value, np.float32)) for key, value in terms.items()]
+        constants = [
+            editor.add_constant(f"{name}/{key}", np.asarray(value).astype(np.float32)) for key, value in terms.items()
+        ]
         editor.add_node(Node(name, Op.BATCH_NORM, (source, *constants), (result,), {"epsilon": float(layer.epsilon)}))
 
     return build

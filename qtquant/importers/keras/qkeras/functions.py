@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from qtquant.numerics.quantizers import Binary, QuantizedBits, Ternary, parse_quantizer, quantizer_from_config
-from qtquant.numerics.quantizers.base import EPSILON
+from qtquant.numerics.quantizers.base import EPSILON, FITTING_ROUNDS
 
 Function: TypeAlias = Callable[[Any], Any]
 
 # Settings that act only while training.
-_TRAINING = ("use_stochastic_rounding", "use_variables", "var_name", "use_ste", "temperature", "number_of_unrolls")
+_TRAINING = ("use_stochastic_rounding", "use_variables", "var_name", "use_ste", "temperature")
 
 
 def _hard_sigmoid(values: Any) -> Any:
@@ -120,8 +120,10 @@ def _stochastic_binary(alpha: Any = None, *, use_real_sigmoid: bool = True) -> F
     return Binary(alpha=alpha)
 
 
-def _stochastic_ternary(alpha: Any = None, threshold: Any = None, *, use_real_sigmoid: bool = True) -> Function:
-    return Ternary(alpha, threshold)
+def _stochastic_ternary(
+    alpha: Any = None, threshold: Any = None, *, use_real_sigmoid: bool = True, number_of_unrolls: int = FITTING_ROUNDS
+) -> Function:
+    return Ternary(alpha, threshold, number_of_unrolls=number_of_unrolls)
 
 
 _QUANTIZERS: Mapping[str, Callable[..., Function]] = {
