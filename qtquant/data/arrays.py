@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -18,9 +18,9 @@ from qtquant.data.labels import labels_from_array, unlabelled_findings
 from qtquant.data.source import IN_MEMORY, Noun, RawSamples
 from qtquant.data.truth import Truth
 from qtquant.errors import DataError
-from qtquant.findings import Subject
+from qtquant.findings import Code, Finding, Severity, Subject
 from qtquant.numerics.arrays import Array
-from qtquant.wording import size_text
+from qtquant.wording import counted, listed, size_text
 
 # The most that one array of an archive may unpack to.
 _UNPACKED_BYTES = 32 * 2**30
@@ -69,6 +69,8 @@ class _Keys:
     # The name to know an input's array under → its key.
     inputs: Mapping[str, str]
     labels: str | None
+    # Those of no known meaning, where there are no labels. One of them may have been meant as such.
+    unused: tuple[str, ...] = ()
 
 
 def read_npy(path: Path) -> Column:
@@ -97,14 +99,23 @@ def read_npz(path: Path, input_names: set[str], *, measuring: bool) -> RawSample
         keys = _choose_keys(list(members), input_names, measuring=measuring)
         columns = {name: _read_member(path, archive, members[key]) for name, key in keys.inputs.items()}
         labels = _read_member(path, archive, members[keys.labels]) if keys.labels else None
-    return _raw_samples(columns, labels, str(path))
+    return _with_unused(_raw_samples(columns, labels, str(path)), keys, str(path))
 
 
 def from_memory(arrays: Mapping[str, Any], input_names: set[str], *, measuring: bool) -> RawSamples:
     keys = _choose_keys(list(arrays), input_names, measuring=measuring)
     columns = {name: Column.of(np.asarray(arrays[key])) for name, key in keys.inputs.items()}
     labels = Column.of(np.asarray(arrays[keys.labels])) if keys.labels else None
-    return _raw_samples(columns, labels, IN_MEMORY)
+    return _with_unused(_raw_samples(columns, labels, IN_MEMORY), keys, IN_MEMORY)
+
+
+def _with_unused(raw: RawSamples, keys: _Keys, origin: str) -> RawSamples:
+    if not keys.unused:
+        return raw
+    names = listed(f"'{key}'" for key in keys.unused)
+    text = f"{origin}: {counted(len(keys.unused), 'array')} left out: {names}; labels go under 'y' or 'labels'"
+    note = Finding(Code.UNUSED_SAMPLES, text, Subject.samples(origin), severity=Severity.NOTE)
+    return replace(raw, findings=(*raw.findings, note))
 
 
 def _raw_samples(columns: Mapping[str, Column], label_column: Column | None, origin: str) -> RawSamples:
@@ -143,7 +154,8 @@ def _choose_keys(keys: list[str], input_names: set[str], *, measuring: bool) -> 
         elif key != label_key:
             inputs[key] = key
     recognized = {name: key for name, key in inputs.items() if name in input_names or name == "x"}
-    return _Keys(recognized or inputs, label_key)
+    unused = tuple(key for name, key in inputs.items() if name not in recognized)
+    return _Keys(recognized or inputs, label_key, unused if recognized and label_key is None else ())
 
 
 @contextmanager

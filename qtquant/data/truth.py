@@ -89,6 +89,8 @@ class Truth:
     boxes: Sequence[Boxes | None] | None = None
     # A class or VOID for each pixel of the model's input.
     masks: Column | None = None
+    # To be added to `values` where a task takes them for classes. Boxes and masks have it already.
+    label_offset: int = 0
 
     def digest(self) -> bytes:
         """Empty if there are no labels."""
@@ -96,6 +98,8 @@ class Truth:
         if not columns and self.boxes is None:
             return b""
         digest = hashlib.sha256()
+        if self.label_offset and self.values and len(self.values.shape) > 1:
+            digest.update(f"{self.label_offset:+}".encode())
         for column in columns:
             for start in range(0, column.shape[0], step := _step(column)):
                 digest.update(column.read(np.arange(start, min(start + step, column.shape[0]))).tobytes())

@@ -137,9 +137,15 @@ def _confidence(output: Output, channels: int, evidence: Evidence) -> Confidence
 
 def _masks(items: Items) -> Array | None:
     """From a folder of masks, or from arrays: of classes, of black and white, or one-hot."""
-    values = items.values
-    if values is None:
+    if items.values is None:
         return items.masks
+    masks = _masks_in(items.values, items)
+    if masks is None:
+        return None
+    return np.where(masks == VOID, VOID, (masks + items.samples.truth.label_offset).clip(VOID))
+
+
+def _masks_in(values: Array, items: Items) -> Array | None:
     if values.ndim not in (3, 4) or not items.is_map(values.shape[1:]) or not np.array_equal(values, values.round()):
         return None
     values = values.reshape(*values.shape[:3], -1)

@@ -438,3 +438,11 @@ def test_classes_count_in_the_order_that_the_recipe_gives(tmp_path, order, names
     assert samples.labels.tolist() == labels
     assert [samples.class_names[label] for label in labels] == names
     assert samples.findings == ()
+
+
+def test_an_array_that_may_have_been_meant_as_labels_is_named(tmp_path):
+    np.savez(tmp_path / "a.npz", x=PIXELS, answers=LABELS)
+    (note,) = load(tmp_path / "a.npz").findings
+    assert note.text.endswith("1 array left out: 'answers'; labels go under 'y' or 'labels'")
+    np.savez(tmp_path / "b.npz", x=PIXELS, y=LABELS, names=LABELS)
+    assert not load(tmp_path / "b.npz").findings

@@ -33,9 +33,10 @@ def rng():
     return np.random.default_rng(0)
 
 
-def _marks(task, actual, labels=None, expected=None):
+def _marks(task, actual, labels=None, expected=None, **settings):
     x = np.zeros((len(actual), 8, 8, 3))
-    items = Items(load_samples(x if labels is None else (x, labels), model_taking(1, 8, 8, 3), Recipe().data))
+    given = x if labels is None else (x, labels)
+    items = Items(load_samples(given, model_taking(1, 8, 8, 3), Recipe(data=settings).data))
     return task.mark([actual], [actual if expected is None else expected], items)
 
 
@@ -67,6 +68,15 @@ def test_steps_with_a_negative_label_are_not_scored():
     scores = np.eye(3)[[[0, 1, 2, 0], [1, 1, 0, 0]]]
     task = Classification(outputs=(0,), labelled=True, classes=3, steps=4)
     assert task.score(_marks(task, scores, np.array([[-100, 1, 2, -100], [-100, 1, 2, -100]]))) == 75
+
+
+def test_a_label_offset_shifts_arrays_of_steps_and_of_masks(rng):
+    steps = np.array([[0, 1, -100, 0], [1, 1, 0, -100]])
+    task = Classification(outputs=(0,), labelled=True, classes=3, steps=4)
+    assert task.score(_marks(task, np.eye(3)[steps.clip(0) + 1], steps, label_offset=1)) == 100
+    masks = rng.choice([0, 1, 255], (4, 8, 8))
+    task = Segmentation(outputs=(0,), labelled=True, classes=3)
+    assert task.score(_marks(task, np.eye(257, 3)[masks + 1], masks, label_offset=1)) == 100
 
 
 def test_several_labels(rng):
