@@ -19,7 +19,7 @@ from qtquant.passes.identifiers import Stage
 from qtquant.passes.order import PASSES
 from qtquant.passes.pipeline import run_pipeline
 from qtquant.recipe import Recipe
-from qtquant.session.inputs import Inputs
+from qtquant.session.inputs import SessionInputs
 from qtquant.session.outside import under_our_names
 from qtquant.session.runs import measured, measuring_on
 from qtquant.session.samples import Role, path_of
@@ -36,7 +36,7 @@ class Comparison:
     findings: tuple[Finding, ...]
 
 
-def adopt(inputs: Inputs, other: Source) -> Run:
+def adopt(inputs: SessionInputs, other: Source) -> Run:
     source, measuring = inputs.traced(), inputs.samples(inputs.measuring_role)
     fusing = [pass_ for pass_ in PASSES if pass_.stage <= Stage.FUSE]
     float_model = run_pipeline(source, Recipe(data=inputs.recipe.data), measuring, passes=fusing).model
@@ -57,7 +57,7 @@ def adopt(inputs: Inputs, other: Source) -> Run:
         raise ModelError(f"{other.name}: {error}", error.details) from error
 
 
-def compare(inputs: Inputs, others: Sequence[Source]) -> Comparison:
+def compare(inputs: SessionInputs, others: Sequence[Source]) -> Comparison:
     inputs = _at_size_of(inputs, others)
     inputs.recipe.device.check_board()
     samples = inputs.required_samples(Role.EVALUATION)
@@ -75,7 +75,7 @@ def compare(inputs: Inputs, others: Sequence[Source]) -> Comparison:
     return Comparison([original, *measurements], [judge_original(original, findings), *verdicts], samples, findings)
 
 
-def _at_size_of(inputs: Inputs, others: Sequence[Source]) -> Inputs:
+def _at_size_of(inputs: SessionInputs, others: Sequence[Source]) -> SessionInputs:
     """Images and text can be read at any size, so where the source's is open, the first file with one decides."""
     path = path_of(inputs.data[Role.EVALUATION]) if Role.EVALUATION in inputs.data else None
     takes_any_size = inputs.recipe.data.tokenizer or (path and path.is_dir())
@@ -87,7 +87,7 @@ def _at_size_of(inputs: Inputs, others: Sequence[Source]) -> Inputs:
     return inputs
 
 
-def _fitted(inputs: Inputs, other: Source, samples: Samples | None) -> Source:
+def _fitted(inputs: SessionInputs, other: Source, samples: Samples | None) -> Source:
     """Another model, imported again if it needs the source's layout or the samples' sizes to stand beside it."""
     recipe, traces = inputs.recipe, inputs.caches.traces
     if any(is_channels_first(port.tensor.shape) for port in inputs.laid_out.model.ports):

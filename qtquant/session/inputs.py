@@ -34,7 +34,7 @@ class Caches:
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class SessionInputs:
     source: Source
     recipe: Recipe = field(default_factory=Recipe)
     data: Mapping[Role, DataSource] = field(default_factory=dict)

@@ -21,7 +21,7 @@ from qtquant.measure.sizes import open_inputs
 from qtquant.passes.conversion import Conversion
 from qtquant.passes.records import WeightSizes, product_of
 from qtquant.session import caveats
-from qtquant.session.inputs import Inputs
+from qtquant.session.inputs import SessionInputs
 from qtquant.session.measuring import Measuring
 from qtquant.session.samples import Role
 
@@ -44,7 +44,7 @@ class Detail(Enum):
 
 
 def measure_conversion(
-    inputs: Inputs,
+    inputs: SessionInputs,
     title: str,
     source: Source,
     conversion: Conversion,
@@ -83,7 +83,7 @@ def measure_conversion(
     return run
 
 
-def measure_again(inputs: Inputs, run: Run) -> Run:
+def measure_again(inputs: SessionInputs, run: Run) -> Run:
     samples = inputs.samples(inputs.measuring_role)
     notes = caveats.of_stand_in(inputs.source)
     try:
@@ -102,12 +102,12 @@ def measure_again(inputs: Inputs, run: Run) -> Run:
     return replace(run, measurement=measurement, measuring_findings=(*run.measuring_findings, *notes))
 
 
-def measured(inputs: Inputs, run: Run, source: Source) -> Run:
+def measured(inputs: SessionInputs, run: Run, source: Source) -> Run:
     measuring = measuring_on(inputs, source, inputs.samples(inputs.measuring_role))
     return _with_caveats(inputs, measuring.of_run(run), measuring)
 
 
-def _glanced(inputs: Inputs, run: Run, source: Source) -> Run:
+def _glanced(inputs: SessionInputs, run: Run, source: Source) -> Run:
     """Scored on a few calibration samples, to catch a ruined file. Only a device's backend takes other figures."""
     samples = inputs.samples(Role.CALIBRATION)
     sizes_models = backend_for(inputs.recipe.profile).sizes_models or inputs.recipe.device.has_budgets
@@ -121,7 +121,7 @@ def _glanced(inputs: Inputs, run: Run, source: Source) -> Run:
     return _with_caveats(inputs, scored, measuring)
 
 
-def measuring_on(inputs: Inputs, source: Source, samples: Samples | None) -> Measuring:
+def measuring_on(inputs: SessionInputs, source: Source, samples: Samples | None) -> Measuring:
     exam, findings = None, inputs.sample_findings(Role.EVALUATION)
     if samples:
         exam = _exam(inputs, source, samples)
@@ -130,7 +130,7 @@ def measuring_on(inputs: Inputs, source: Source, samples: Samples | None) -> Mea
     return Measuring(source, exam, inputs.recipe, findings, caches.original, caches.steps.memo, inputs.progress)
 
 
-def _exam(inputs: Inputs, source: Source, samples: Samples) -> Exam:
+def _exam(inputs: SessionInputs, source: Source, samples: Samples) -> Exam:
     cache = inputs.caches.original
     of_samples = samples.fingerprint, dict(samples.shapes), dict(samples.class_names), samples.description
     key = source.id, source.original.findings, of_samples, inputs.recipe.task, inputs.metric
@@ -139,7 +139,7 @@ def _exam(inputs: Inputs, source: Source, samples: Samples) -> Exam:
     return cache.exam[1]
 
 
-def _with_caveats(inputs: Inputs, run: Run, measuring: Measuring) -> Run:
+def _with_caveats(inputs: SessionInputs, run: Run, measuring: Measuring) -> Run:
     """With what is to be said of its measuring samples beside its calibration samples."""
     samples = measuring.samples
     if samples is None:

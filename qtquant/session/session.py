@@ -23,13 +23,13 @@ from qtquant.search.tune import check_tunable, tune
 from qtquant.session import caveats
 from qtquant.session.advice import preset_advice
 from qtquant.session.comparing import Comparison, adopt, compare
-from qtquant.session.inputs import Inputs
+from qtquant.session.inputs import SessionInputs
 from qtquant.session.runs import Detail, measure_again, measure_conversion
 from qtquant.session.samples import Role
 from qtquant.tasks.usage import Usage, read_classes, task_by_form
 
 
-class Session(Inputs):
+class Session(SessionInputs):
     @classmethod
     def open(
         cls,
