@@ -123,5 +123,9 @@ def test_each_name_takes_its_released_arguments(name, released):
     home = qtquant if name in qtquant.__all__ else quantizers
     parameters = inspect.signature(getattr(home, name)).parameters.values()
     ours = [[one.name, one.kind.name, None if one.default is one.empty else repr(one.default)] for one in parameters]
+    if released and released[-1][1] == "VAR_KEYWORD":
+        # Python keeps it last, so a new keyword must stand before it.
+        assert ours.pop() == released[-1]
+        released = released[:-1]
     assert ours[: len(released)] == released
     assert all(default is not None for _, _, default in ours[len(released) :])

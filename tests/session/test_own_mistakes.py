@@ -121,15 +121,15 @@ def gru(tmp_path_factory):
 
 @pytest.fixture
 def unrolling_backwards(monkeypatch):
-    from qtquant.importers.keras import recurrent
+    from qtquant.importers.keras.recurrent import RecurrentLayers
 
-    unroll = recurrent._unroll
+    unroll = RecurrentLayers._call_unrolled
 
-    def unroll_wrongly(model):
-        unroll(model)
-        model.layers[0].go_backwards = True
+    def unroll_wrongly(self, layer, *arguments, **given):
+        layer.go_backwards = True
+        return unroll(self, layer, *arguments, **given)
 
-    monkeypatch.setattr(recurrent, "_unroll", unroll_wrongly)
+    monkeypatch.setattr(RecurrentLayers, "_call_unrolled", unroll_wrongly)
 
 
 @pytest.mark.usefixtures("unrolling_backwards")
