@@ -131,9 +131,10 @@ def test_a_bad_spelling_is_refused_and_not_run(text, message):
 
 @pytest.mark.parametrize(("key", "value"), [("scale_axis", 1), ("scale_axis", 0), ("max_po2_exponent", 0)])
 def test_a_stored_setting_that_would_change_the_values_is_refused(key, value):
-    assert quantizer_from_config("quantized_bits", {"bits": 4, key: None}).bits == 4
+    assert quantizer_from_config("quantized_bits", {"bits": 4, "alpha": "auto_po2", key: None}).bits == 4
+    assert quantizer_from_config("quantized_bits", {"bits": 4, "alpha": 1, key: value}).bits == 4
     with pytest.raises(ValueError, match=f"{key}={value} is not supported"):
-        quantizer_from_config("quantized_bits", {"bits": 4, key: value})
+        quantizer_from_config("quantized_bits", {"bits": 4, "alpha": "auto_po2", key: value})
 
 
 def test_a_ternary_scale_is_refined_as_often_as_the_model_says():

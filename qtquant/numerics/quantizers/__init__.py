@@ -32,6 +32,8 @@ _BY_NAME: Mapping[str, type[Quantizer]] = {
 }
 # Settings of QKeras that act only while training, or not at all.
 _WITHOUT_EFFECT = ("use_stochastic_rounding", "use_variables", "var_name", "is_quantized_clip")
+# Those that act only on a scale that is fitted, as under alpha="auto".
+_OF_FITTED_SCALES = ("scale_axis", "elements_per_scale", "min_po2_exponent", "max_po2_exponent")
 # Settings that we lack, with the value under which they change nothing.
 _NEUTRAL = {"log2_rounding": "rnd", "quadratic_approximation": False}
 
@@ -65,8 +67,9 @@ def quantizer_from_config(name: str, config: Mapping[str, Any]) -> Quantizer:
     """From what QKeras stores in a model. A setting that would change the values and that we lack is an error."""
     quantizer_class = _class_of(name)
     known = {*inspect.signature(quantizer_class).parameters, "qnoise_factor", "use_ste"}
+    fits_scale = isinstance(config.get("alpha"), str)
     for key, value in config.items():
-        if key in known or key in _WITHOUT_EFFECT:
+        if key in known or key in _WITHOUT_EFFECT or (key in _OF_FITTED_SCALES and not fits_scale):
             continue
         # Zero is a value like any other, as in `scale_axis=0`.
         is_unset = value is None or value is False
