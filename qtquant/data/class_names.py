@@ -90,8 +90,11 @@ def _from_numbered_rows(rows: Sequence[Row]) -> dict[int, str]:
         numbers = [int(float(cell)) for cell in cells]
         above, body = rows[: -len(cells)], rows[-len(cells) :]
         others = [column for column in filled_columns(body) if column != number_column]
-        if others and _look_like_indices(numbers):
-            name_column = _name_column(above[-1] if above else NO_HEADER, body[0], others)
+        header = above[-1] if above else NO_HEADER
+        # Further cells without a heading are the rest of a name, as in "0,tench, Tinca tinca".
+        are_columns = len(others) == 1 or all(map(header.cell, others))
+        if others and are_columns and _look_like_indices(numbers):
+            name_column = _name_column(header, body[0], others)
             return {number: row.cell(name_column) for number, row in zip(numbers, body, strict=True)}
     return {}
 

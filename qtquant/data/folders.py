@@ -1,6 +1,6 @@
 """Samples in a folder: images or `.npy` files, flat, in a subfolder a class, or with boxes or masks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from qtquant.data.annotated.reading import read_dataset
 from qtquant.data.decoding import decode_files
 from qtquant.data.label_table import labels_from_table
 from qtquant.data.labels import labels_from_folders
-from qtquant.data.listing import list_files, with_suffix
+from qtquant.data.listing import list_files, top_folder, with_suffix
 from qtquant.data.source import Noun, RawSamples, Wanted
 from qtquant.data.splits import SPLIT_NAME, choose_split
 from qtquant.errors import DataError
@@ -19,8 +19,8 @@ from qtquant.progress import Progress
 from qtquant.wording import listed
 
 
-def read_folder(folder: Path, wanted: Wanted, progress: Progress) -> RawSamples:
-    """Its images or, if it has none, its `.npy` files."""
+def read_folder(folder: Path, wanted: Wanted, progress: Progress, other_classes: Sequence[str] = ()) -> RawSamples:
+    """Its images or, if it has none, its `.npy` files. `other_classes` are those of the set that it is a part of."""
     files = list_files(folder)
     if dataset := dataset_in(folder, files, measuring=wanted.measuring):
         return read_dataset(folder, dataset, wanted, progress)
@@ -33,12 +33,18 @@ def read_folder(folder: Path, wanted: Wanted, progress: Progress) -> RawSamples:
         raise DataError(message)
 
     table = _find_label_table(folder, files)
-    if not table and (part := _part_to_read(names, measuring=wanted.measuring)):
-        raw = read_folder(folder / part, wanted, progress)
+    parts = {} if table else _parts_of(names)
+    if split := choose_split(parts, measuring=wanted.measuring):
+        part = parts[split]
+        # A rare class may be missing from one part, which must not shift the others' numbers.
+        raw = read_folder(folder / part, wanted, progress, _classes_in(parts.values(), names))
         text = f"{folder}: is a split set, of which '{part}' {'measures' if wanted.measuring else 'calibrates'}"
         note = Finding(Code.UNUSED_SAMPLES, text, Subject.samples(str(folder)), severity=Severity.NOTE)
         return replace(raw, findings=(note, *raw.findings))
-    labels = labels_from_table(table, names, wanted) if table else labels_from_folders(folder, names, wanted)
+    if table:
+        labels = labels_from_table(table, names, wanted)
+    else:
+        labels = labels_from_folders(folder, names, wanted, other_classes)
     decoded = decode_files(folder, [folder / name for name in names], wanted, progress, are_images=bool(image_names))
     return RawSamples(
         columns={"x": decoded.column},
@@ -58,18 +64,24 @@ def read_index(path: Path, wanted: Wanted, progress: Progress) -> RawSamples:
     return read_dataset(path, dataset_of(path, measuring=wanted.measuring), wanted, progress)
 
 
-def _part_to_read(files: Sequence[str], *, measuring: bool) -> str | None:
-    """The subfolder for this role, if the subfolders are splits and no classes."""
-    subfolders = dict.fromkeys(file.partition("/")[0] for file in files)
-    by_split = {}
-    for name in subfolders:
-        if match := SPLIT_NAME.fullmatch(name.lower()):
-            by_split[match[1]] = name
-    # A lone "train" beside other folders is a class, as a "truck" is.
-    if len(by_split) < min(len(subfolders), 2):
-        return None
-    split = choose_split(by_split, measuring=measuring)
-    return by_split[split] if split else None
+def _parts_of(files: Sequence[str]) -> dict[str, str]:
+    """The subfolders that are parts of a split set, by their split. Empty if the subfolders are classes."""
+    subfolders = dict.fromkeys(filter(None, map(top_folder, files)))
+    parts = {match[1]: name for name in subfolders if (match := SPLIT_NAME.fullmatch(name.lower()))}
+    holds_all = all(top_folder(file) in parts.values() for file in files)
+    # Otherwise "train" and "test" may be classes, as "truck" is.
+    is_split = holds_all or (len(parts) > 1 and (len(parts) == len(subfolders) or _classes_in(parts.values(), files)))
+    return parts if is_split else {}
+
+
+def _classes_in(parts: Collection[str], files: Sequence[str]) -> list[str]:
+    classes: set[str] = set()
+    for part in parts:
+        subfolders = {top_folder(file.partition("/")[2]) for file in files if top_folder(file) == part} - {""}
+        # A lone one, such as test/images, names no class.
+        if len(subfolders) > 1:
+            classes |= subfolders
+    return sorted(classes)
 
 
 def _find_label_table(folder: Path, files: Sequence[str]) -> Path | None:

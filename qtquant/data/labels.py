@@ -10,6 +10,7 @@ from unicodedata import normalize
 import numpy as np
 
 from qtquant.data.column import Column
+from qtquant.data.listing import top_folder
 from qtquant.data.ordering import natural_key
 from qtquant.data.source import Wanted
 from qtquant.data.truth import Truth
@@ -84,12 +85,17 @@ def labels_from_array(values: Array, origin: str) -> Labels:
     return Labels(values.argmax(axis=1) if values.ndim == 2 and _are_one_hot(values) else None, values)
 
 
-def labels_from_folders(folder: Path, files: Sequence[str], wanted: Wanted) -> Labels:
-    """Each file's class is the subfolder that it lies in. `files` are relative to `folder`."""
-    subfolders = [file.partition("/")[0] if "/" in file else "" for file in files]
-    if len(set(subfolders)) < 2:
+def labels_from_folders(folder: Path, files: Sequence[str], wanted: Wanted, other_classes: Sequence[str]) -> Labels:
+    """Each file's class is the subfolder that it lies in. `files` are relative to `folder`.
+
+    `other_classes` are counted too, though they may have no subfolder here.
+    """
+    subfolders = list(map(top_folder, files))
+    if len(set(subfolders)) < 2 and subfolders[0] not in other_classes:
         return Labels()
-    classes = _labels_from_names(subfolders)
+    classes = _labels_from_names([*subfolders, *other_classes])
+    assert classes.indices is not None
+    classes = replace(classes, indices=classes.indices[: len(files)])
 
     subject = Subject.samples(str(folder))
     findings = unlabelled_findings(files, classes, "outside the class folders", subject)

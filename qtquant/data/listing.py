@@ -29,6 +29,11 @@ def with_suffix(files: Iterable[str], *suffixes: str) -> list[str]:
     return [name for name in files if name.lower().endswith(suffixes)]
 
 
+def top_folder(file: str) -> str:
+    """Of a relative path. Empty for a file that lies in none."""
+    return file.partition("/")[0] if "/" in file else ""
+
+
 class FileIndex:
     """Finds a file by its path, its name or its stem, in any case."""
 

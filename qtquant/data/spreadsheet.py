@@ -41,32 +41,44 @@ class Row(NamedTuple):
         """How many cells hold anything."""
         return len(self.cells) - self.cells.count("")
 
+    @property
+    def spans_lines(self) -> bool:
+        return any("\n" in cell or "\r" in cell for cell in self.cells)
+
 
 NO_HEADER = Row(0, [])
 
 
-def read_rows(path: Path) -> list[Row]:
-    """The rows that hold anything but a remark, with their cells stripped."""
+def read_rows(path: Path, *, remark_heads: bool = False) -> list[Row]:
+    """The rows that hold anything but a remark, with their cells stripped.
+
+    With `remark_heads`, a remark that could be the header of the rows under it is kept as that.
+    """
     text = read_text(path, save_as="'CSV UTF-8'")
     start = text[:_SNIFFED_CHARACTERS]
     delimiter = max(DELIMITERS, key=lambda candidate: _delimiter_score(start, candidate))
     try:
-        rows = _split(text, delimiter)
+        rows = _split(text, delimiter, remark_heads=remark_heads)
     except csv.Error as error:
         raise DataError(f"{path}: is not a CSV table: {error}") from error
-    if '"' in text and any("\n" in cell or "\r" in cell for row in rows for cell in row.cells):
+    if '"' in text and any(row.spans_lines for row in rows):
         _check_quotes(path, text, delimiter)
     return rows
 
 
 def _check_quotes(path: Path, text: str, delimiter: str) -> None:
     """A cell of several lines may come from a stray quote, which has then swallowed the rows after it."""
-    last_line = 0
-    try:
-        for row in split_rows(text, delimiter, strict=True):
-            last_line = row.line
-    except csv.Error as error:
-        raise DataError(f"{path}: the row after line {last_line} has a stray quote; remove or close it") from error
+    lines, last_line = io.StringIO(text, newline="").readlines(), 0
+    for row in split_rows(text, delimiter):
+        if row.spans_lines:
+            # Spaces after a closing quote do no harm.
+            unpadded = re.sub('" +', '"', "".join(lines[last_line : row.line]))
+            try:
+                list(split_rows(unpadded, delimiter, strict=True))
+            except csv.Error as error:
+                problem = f"the row after line {last_line} has a stray quote"
+                raise DataError(f"{path}: {problem}; remove or close it") from error
+        last_line = row.line
 
 
 def filled_columns(rows: Sequence[Row]) -> list[int]:
@@ -144,14 +156,14 @@ def split_rows(text: str, delimiter: str, *, strict: bool = False, quoted: bool 
             yield row
 
 
-def _split(text: str, delimiter: str) -> list[Row]:
+def _split(text: str, delimiter: str, *, remark_heads: bool = False) -> list[Row]:
     rows: list[Row] = []
     remark = NO_HEADER
     for row in split_rows(text, delimiter):
         if _REMARK.match(row.cells[0]):
             remark = row
             continue
-        if not rows and _is_header_of(remark, row):
+        if remark_heads and not rows and _is_header_of(remark, row):
             first, *others = remark.cells
             rows.append(Row(remark.line, [first.removeprefix("#").strip() or "#", *others]))
         rows.append(row)

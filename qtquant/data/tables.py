@@ -1,6 +1,7 @@
 """Samples in a CSV table: one a row, with a header if there is a column of labels."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median_low
 
@@ -30,6 +31,9 @@ _SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "average", "mean")
 def read_table(path: Path, wanted: Wanted) -> RawSamples:
     rows = read_rows(path)
     header, body = _header_and_body(path, rows)
+    if not header.cells and _needs_header(path, body, wanted):
+        rows = read_rows(path, remark_heads=True)
+        header, body = _header_and_body(path, rows)
     body, summaries = without_summaries(body)
     columns = _columns_for(path, header, body, wanted)
     values = read_numbers(path, body, columns.values)
@@ -55,10 +59,19 @@ def read_table(path: Path, wanted: Wanted) -> RawSamples:
     )
 
 
-def _columns_for(path: Path, header: Row, body: Sequence[Row], wanted: Wanted) -> Columns:
-    def fits(length: int) -> bool:
-        return find_layout((length,), wanted.pattern, Noun.ROW) is not None
+def _fits(wanted: Wanted, length: int) -> bool:
+    return find_layout((length,), wanted.pattern, Noun.ROW) is not None
 
+
+def _needs_header(path: Path, body: list[Row], wanted: Wanted) -> bool:
+    if wanted.settings.label_columns:
+        return True
+    samples, _ = without_summaries(body)
+    return not _fits(wanted, len(_columns_for(path, NO_HEADER, samples, wanted).values))
+
+
+def _columns_for(path: Path, header: Row, body: Sequence[Row], wanted: Wanted) -> Columns:
+    fits = partial(_fits, wanted)
     named = named_columns(path, header, wanted.settings.label_columns)
     columns = choose_columns(path, header, body, fits, named)
     # A column headed y1 may as well be a reading, so it is a label only if the rows fit no other way.

@@ -133,7 +133,8 @@ class Classification(Task[_Mark]):
             return items.classes.reshape(len(items), 1)
         assert items.values is not None
         # A step without a label is NaN, or negative: PyTorch and Hugging Face write −100.
-        labels = np.where(items.values >= 0, items.values + items.samples.truth.label_offset, UNLABELLED)
+        shifted = items.values + items.samples.truth.label_offset
+        labels = np.where((items.values >= 0) & (shifted >= 0), shifted, UNLABELLED)
         return labels.astype(np.int64).reshape(len(items), self.steps)
 
     @property

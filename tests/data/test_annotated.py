@@ -269,3 +269,8 @@ def test_a_mask_in_colours_is_refused(tmp_path):
 def test_class_names_as_people_list_them(tmp_path, name, text):
     (tmp_path / name).write_text(text, "utf-8", newline="")
     assert read_class_names(tmp_path / name) == {0: "cat", 1: "hot dog"}
+
+
+def test_a_class_name_may_hold_a_comma(tmp_path):
+    (tmp_path / "a.csv").write_text("0,crane, bird\n1,crane, machine")
+    assert read_class_names(tmp_path / "a.csv") == {0: "crane, bird", 1: "crane, machine"}

@@ -39,6 +39,7 @@ def _table(folder, text, model=PAIRS, **settings):
         ("PKG,b,label\n5,6,1\n7,8,0", ""),
         ("a,b,label\n5,6,spam\n7,8,not spam", ""),
         ('a,b,label,note\n5,6,1,"two\nlines"\n7,8,0,', "'note' (text)"),
+        ('a,b,label,note\n5,6,1,"two\nlines" \n7,8,0,"5" nails', "'note' (text)"),
         ("a,spare,b,label\n5,,6,1\n7,,8,0", "'spare' (empty)"),
     ],
 )
@@ -142,3 +143,8 @@ def test_a_column_for_each_class_counts_by_the_list_of_classes(tmp_path):
     (tmp_path / "labels.csv").write_text("file,Dog,Cat\n0.png,1,0\n1.png,0,1")
     samples = load_samples(tmp_path, model_taking(1, 1, 2, 1), Recipe().data, classes={0: "cat", 1: "dog"})
     assert (samples.labels.tolist(), _flags(samples)) == ([1, 0], [[0, 1], [1, 0]])
+
+
+def test_a_remark_is_no_header_where_the_rows_fit_without_one(tmp_path):
+    samples = _table(tmp_path, "# gyro x, y\n1,2\n3,4")
+    assert (values_of(samples).tolist(), samples.labels) == ([[1, 2], [3, 4]], None)

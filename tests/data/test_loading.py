@@ -213,6 +213,23 @@ def test_the_parts_of_a_split_set_are_no_classes(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("present", "labels"), [("ac", [0, 2]), ("c", [2])])
+def test_a_class_that_one_part_lacks_keeps_its_number(tmp_path, present, labels):
+    _save_images(tmp_path, [*(f"train/{name}/0.png" for name in "abc"), *(f"val/{name}/0.png" for name in present)])
+    assert load(tmp_path, measuring=True).labels.tolist() == labels
+
+
+def test_a_parts_only_folder_is_no_class(tmp_path):
+    _save_images(tmp_path, ["train/n1/0.png", "train/n2/0.png", "val/images/0.png"])
+    assert load(tmp_path).labels.tolist() == [0, 1]
+    assert load(tmp_path, measuring=True).labels is None
+
+
+def test_classes_may_be_named_like_parts(tmp_path):
+    _save_images(tmp_path, [f"{name}/0.png" for name in ("bus", "test", "train")])
+    assert load(tmp_path).labels.tolist() == [0, 1, 2]
+
+
 def test_a_limit_keeps_the_first_calls_of_a_stateful_model(tmp_path):
     net = Net()
     x = net.input(1, 3)

@@ -74,6 +74,8 @@ def test_a_label_offset_shifts_arrays_of_steps_and_of_masks(rng):
     steps = np.array([[0, 1, -100, 0], [1, 1, 0, -100]])
     task = Classification(outputs=(0,), labelled=True, classes=3, steps=4)
     assert task.score(_marks(task, np.eye(3)[steps.clip(0) + 1], steps, label_offset=1)) == 100
+    padded = np.array([[1, 3, 0, 0], [2, 2, 1, 0]])
+    assert task.score(_marks(task, np.eye(3)[(padded - 1).clip(0)], padded, label_offset=-1)) == 100
     masks = rng.choice([0, 1, 255], (4, 8, 8))
     task = Segmentation(outputs=(0,), labelled=True, classes=3)
     assert task.score(_marks(task, np.eye(257, 3)[masks + 1], masks, label_offset=1)) == 100
