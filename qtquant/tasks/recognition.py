@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qtquant.data import Samples
+from qtquant.data.labels import are_numerals
 from qtquant.errors import RecipeError
 from qtquant.findings import Code, Finding, Remedy, Severity, Subject
 from qtquant.importers import Original
@@ -67,6 +68,7 @@ def recognize_job(original: Original, samples: Samples, settings: TaskSettings, 
         findings.append(Finding(Code.HEAD_RECOGNIZED, text, Subject.setting("task.head"), severity=Severity.NOTE))
     if not any(guess.task.labelled for guess in chosen):
         findings += _unused_labels(chosen[0].task, evidence)
+    findings += _missing_classes(chosen[0].task, samples)
     return Job(tuple(guess.task for guess in chosen), tuple(findings))
 
 
@@ -121,6 +123,20 @@ def _questions(main: Guess, guesses: Sequence[Guess], evidence: Evidence) -> lis
     what = f"{task.kind.doer} with a {task.head.names[0]} head" if isinstance(task, Detection) else task.kind.doer
     text = f"The model is judged as {what}, which is a guess from its {_shapes(evidence, task.outputs)} values. Is it?"
     return [Finding(Code.UNSURE_TASK, text, subject, remedies, Severity.NOTE)]
+
+
+def _missing_classes(task: Task[Any], samples: Samples) -> list[Finding]:
+    """Names get their numbers by counting, so a class without samples shifts all that come after it."""
+    spellings = samples.class_spellings
+    if not (isinstance(task, Classification) and task.labelled and spellings) or are_numerals(spellings.values()):
+        return []
+    if max(spellings) + 1 >= task.classes:
+        return []
+    text = (
+        f"the labels of {samples.description} name {len(spellings)} of the model's {task.classes} classes, so those "
+        "after a missing one get the wrong number and name; task.classes lists them all"
+    )
+    return [Finding(Code.CLASS_ORDER, text, Subject.setting("task.classes"))]
 
 
 def _unused_labels(task: Task[Any], evidence: Evidence) -> list[Finding]:

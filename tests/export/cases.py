@@ -39,6 +39,15 @@ def two_headed():
     )
 
 
+def classes_and_place(*, with_logits=False):
+    """Beside the colour it gives three plain values, which may be that head's own logits."""
+    net = Net()
+    x = net.conv(net.input(1, SIDE, SIDE, 3), 3, weights=np.eye(3)[::-1].reshape(3, 1, 1, 3) * 8, bias=np.zeros(3))
+    means = net.op("MEAN", x, [1, 2], keep_dims=False)
+    place = means if with_logits else net.dense(means, 3, weights=np.eye(3)[[1, 2, 0]])
+    return net.model(net.op("SOFTMAX", means, beta=1.0), place)
+
+
 def one_more_class_than_folders():
     """Its output is the class itself, and always 3."""
     net = Net()
