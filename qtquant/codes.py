@@ -55,6 +55,8 @@ class Code(Enum):
     """Some could not be read, and were left out."""
     UNUSED_SAMPLES = "unused_samples"
     """Some files or samples were not used."""
+    SPLIT_SET = "split_set"
+    """A folder has parts such as `train` and `val`, of which one calibrates and one measures."""
     UNUSED_COLUMNS = "unused_columns"
     """Columns of a table were left out, or several could be its labels."""
     UNLABELLED_SAMPLES = "unlabelled_samples"

@@ -1,6 +1,6 @@
 """Samples in a folder: images or `.npy` files, flat, in a subfolder a class, or with boxes or masks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,12 +35,9 @@ def read_folder(folder: Path, wanted: Wanted, progress: Progress, other_classes:
     table = _find_label_table(folder, files)
     parts = {} if table else _parts_of(names)
     if split := choose_split(parts, measuring=wanted.measuring):
-        part = parts[split]
         # A rare class may be missing from one part, which must not shift the others' numbers.
-        raw = read_folder(folder / part, wanted, progress, _classes_in(parts.values(), names))
-        text = f"{folder}: is a split set, of which '{part}' {'measures' if wanted.measuring else 'calibrates'}"
-        note = Finding(Code.UNUSED_SAMPLES, text, Subject.samples(str(folder)), severity=Severity.NOTE)
-        return replace(raw, findings=(note, *raw.findings))
+        raw = read_folder(folder / parts[split], wanted, progress, _classes_in(parts.values(), names))
+        return replace(raw, findings=(*_split_findings(folder, parts), *raw.findings))
     if table:
         labels = labels_from_table(table, names, wanted)
     else:
@@ -72,6 +69,15 @@ def _parts_of(files: Sequence[str]) -> dict[str, str]:
     # Otherwise "train" and "test" may be classes, as "truck" is.
     is_split = holds_all or (len(parts) > 1 and (len(parts) == len(subfolders) or _classes_in(parts.values(), files)))
     return parts if is_split else {}
+
+
+def _split_findings(folder: Path, parts: Mapping[str, str]) -> list[Finding]:
+    if len(parts) == 1:
+        return []
+    splits = [choose_split(parts, measuring=measuring) for measuring in (False, True)]
+    calibrating, measuring = (parts[split] for split in splits if split)
+    text = f"{folder}: is a split set, which gives '{calibrating}' to calibrate on and '{measuring}' to measure on"
+    return [Finding(Code.SPLIT_SET, text, Subject.samples(str(folder)), severity=Severity.NOTE)]
 
 
 def _classes_in(parts: Collection[str], files: Sequence[str]) -> list[str]:

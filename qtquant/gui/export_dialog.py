@@ -58,7 +58,7 @@ class ExportDialog(QDialog):
     # The path, and what to write there; None for the graph.
     chosen = Signal(Path, object)
     command_wanted = Signal(Path)
-    snippets_wanted = Signal()
+    snippets_wanted = Signal(Path)
 
     def __init__(self, parent: QWidget, run: Run | None, caveat: str, proposed: Path, sources: list[Path]) -> None:
         """`caveat` says why the run's verdict no longer applies, if it does not. `sources` must not be overwritten."""
@@ -73,7 +73,7 @@ class ExportDialog(QDialog):
         title = "Export anyway" if run and run.verdict.grade is Grade.BAD else "Export"
         self.export_button = configured(button(title, self._export, look=Look.PRIMARY), default=True)
         self.copy_button = button("Copy as command line", self._copy_command, "The command that makes this file")
-        snippets = configured(button("How to call it…", self.snippets_wanted.emit), enabled=run is not None)
+        snippets = configured(button("How to call it…", self._show_snippets), enabled=run is not None)
 
         path_row = row((self.path, 1), button("Browse…", self._browse))
         buttons = row(self.copy_button, snippets, None, button("Cancel", self.reject), self.export_button)
@@ -182,6 +182,9 @@ class ExportDialog(QDialog):
 
     def _copy_command(self) -> None:
         self.command_wanted.emit(self._typed_path())
+
+    def _show_snippets(self) -> None:
+        self.snippets_wanted.emit(self._typed_path() or Path())
 
     def _export(self) -> None:
         path, chosen = self._typed_path(), self._format

@@ -133,12 +133,12 @@ class Exports:
 
     def show_snippets(self) -> None:
         assert self._document.current is not None
-        self._show_snippets_of(self._document.current)
+        self._show_snippets_of(self._document.current, Path())
 
-    def _show_snippets_of(self, run: Run) -> None:
+    def _show_snippets_of(self, run: Run, exported_as: Path) -> None:
         first = Language.for_target((run.recipe or self._document.recipe).profile)
 
         def show(snippets: dict[Language, str]) -> None:
             show_snippets(QApplication.activeModalWidget() or self._window, first, snippets)
 
-        self._runner.submit(jobs.snippets, self._document.inputs(), run, done=show)
+        self._runner.submit(jobs.snippets, self._document.inputs(), run, exported_as, done=show)

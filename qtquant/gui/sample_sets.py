@@ -65,7 +65,7 @@ class SampleSets:
 
     def choose(self, role: Role) -> None:
         window, title = self._window, f"Choose a folder or a file of samples to {_PURPOSES[role]} on"
-        chosen = window.remembering_folder(partial(self.add, role))
+        chosen = window.remembering_folder(partial(self.add, role, then=self._measure_on_split))
         dialogs.choose_file_or_folder(window, title, window.folder, _FILTERS, chosen)
 
     def offers_for(self, error: QtquantError) -> list[Offer]:
@@ -93,11 +93,20 @@ class SampleSets:
         self._waiting = None
 
     def add_dropped(self, paths: Sequence[Path]) -> None:
-        self.add_all(self._by_role(paths))
+        self.add_all(self._by_role(paths), then=self._measure_on_split)
 
     def read_named(self, dropped: Sequence[Path]) -> None:
         """The sets that a document names when it has just been opened. A dropped set takes the place of one."""
-        self.add_all(self._on_disk() | self._by_role(dropped))
+        self.add_all(self._on_disk() | self._by_role(dropped), then=self._measure_on_split if dropped else None)
+
+    def _measure_on_split(self) -> None:
+        """A set that has its own part to measure on serves both roles, unless another measures already."""
+        calibration = self._document.data.get(Role.CALIBRATION)
+        is_split = calibration and any(finding.code is Code.SPLIT_SET for finding in calibration.findings)
+        if calibration and is_split and Role.EVALUATION not in self._document.data:
+            self.add(Role.EVALUATION, calibration.version.path)
+        else:
+            self._changed()
 
     def _on_disk(self) -> dict[Role, Path]:
         return {role: path for role, path in self._document.inputs().data.items() if path.exists()}

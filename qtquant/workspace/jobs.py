@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from qtquant.export.destination import Destination
+from qtquant.export.destination import Content, Destination
 from qtquant.export.snippets import Language, snippet
 from qtquant.files import FileVersion
 from qtquant.findings import Finding
@@ -116,7 +116,13 @@ def export(
     return list(exported.files.contents), exported.findings
 
 
-def snippets(inputs: Inputs, run: Run, *, progress: Progress) -> dict[Language, str]:
+def snippets(inputs: Inputs, run: Run, path: Path, *, progress: Progress) -> dict[Language, str]:
+    """Each calls the file of that path if its language can, and else a file of the usual name."""
     session = _session(inputs, progress)
     usage, target = session.usage(run), (run.recipe or session.recipe).profile
-    return {language: snippet(run.file, target, usage, language, Path("model.tflite")) for language in Language}
+    for_cpp = path if Destination(path, Content.MODEL).is_for_micro else Path("model.cc")
+    for_others = path if path.suffix.lower() == ".tflite" else Path("model.tflite")
+    return {
+        language: snippet(run.file, target, usage, language, for_cpp if language is Language.CPP else for_others)
+        for language in Language
+    }

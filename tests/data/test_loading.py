@@ -209,7 +209,7 @@ def test_the_parts_of_a_split_set_are_no_classes(tmp_path):
     np.testing.assert_array_equal(values_of(evaluation), PIXELS[3:5])
     assert evaluation.class_names == {0: "bus", 1: "train"}
     assert [finding.text for finding in evaluation.findings] == [
-        f"{tmp_path}: is a split set, of which 'valid' measures"
+        f"{tmp_path}: is a split set, which gives 'Train' to calibrate on and 'valid' to measure on"
     ]
 
 

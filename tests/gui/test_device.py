@@ -1,9 +1,10 @@
 import zipfile
 
 import numpy as np
-from PySide6.QtWidgets import QApplication, QDialog, QPushButton
+from PySide6.QtWidgets import QApplication, QDialog, QPlainTextEdit, QPushButton, QTabWidget
 
 from qtquant.findings import Code
+from qtquant.gui.export_dialog import ExportDialog
 from qtquant.measure.task_score import Grade
 from tests.memory.graphs import wide_then_narrow
 from tests.nets import random_batch, save
@@ -56,3 +57,12 @@ def test_a_firmware_library_and_its_snippet_come_from_the_window(ready, tmp_path
     ready.click(next(button for button in dialog.findChildren(QPushButton) if "Copy" in button.text()))
     assert "reshape(1, 12, 12, 3)" in QApplication.clipboard().text()
     dialog.reject()
+
+    ready.bench.commands["export"].trigger()
+    export = ready.dialog(ExportDialog)
+    export.path.setText(str(tmp_path / "net.zip"))
+    ready.press("How to call it", export)
+    ready.qtbot.waitUntil(lambda: export.findChild(QTabWidget) is not None, timeout=60_000)
+    pages = export.findChildren(QPlainTextEdit)
+    assert any("net.h" in page.toPlainText() for page in pages)
+    export.reject()

@@ -3,8 +3,10 @@
 import numpy as np
 
 from qtquant.measure.task_score import Grade
+from qtquant.session import Role
 from qtquant.tasks import TaskKind
 from tests import trained
+from tests.export.cases import colour_classifier, save_class_folders
 from tests.nets import save
 
 
@@ -38,3 +40,12 @@ def test_the_window_asks_what_an_unclear_model_is_and_judges_it_again(user, tmp_
     (run,) = user.document.runs
     assert (run.measurement.task.kind, run.file.content) == (TaskKind.REGRESSION, first.file.content)
     assert "What is this model?" not in user.buttons(bar)
+
+
+def test_a_split_set_is_measured_on_its_own_part(user, tmp_path):
+    for part in ("train", "val"):
+        save_class_folders(tmp_path / "set" / part)
+    user.open(save(colour_classifier(), tmp_path / "model.tflite"), tmp_path / "set")
+    assert [info.version.path.name for info in user.document.data.values()] == ["set", "set"]
+    assert Role.EVALUATION in user.document.data
+    assert user.document.data[Role.CALIBRATION].held_out is None

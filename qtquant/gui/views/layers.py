@@ -187,7 +187,7 @@ class LayersPage(PagePane):
         operators = operator_count(run.model)
         summary = counted(operators, "operator")
         if hidden := operators - len(run.layers):
-            summary += f"; {hidden:,} that only convert or are nested are not listed"
+            summary += f"; {hidden:,} not listed (conversions and nested operators)"
         self._summary.say(f"{summary}; {len(names):,} selected" if len(names) > 1 else summary)
 
     def showEvent(self, event: QShowEvent) -> None:
