@@ -1,5 +1,6 @@
 """Transformers beside the other converters, and one of BERT-base's size."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,6 +18,7 @@ sys.path.insert(0, tools)
 import judge
 judge.census = lambda path: {}
 print(*(judge.score(case, pathlib.Path(file), limit=32)["sqnr_db"] for file in files))"""
+LOAD = "import sys; from ai_edge_litert import interpreter; interpreter.Interpreter(sys.argv[1]).allocate_tensors()"
 
 
 def transformers(tools: Path, folder: Path, rounds: int) -> None:
@@ -30,12 +32,23 @@ def transformers(tools: Path, folder: Path, rounds: int) -> None:
             else [*QTQUANT, "convert", model, "-o", file, "--preset", name, "--data", calibration]
             for name, file in files.items()
         }
-        costs, speeds = interleaved(commands, rounds), latencies(files, runs=30)
-        judged = output_of(sys.executable, "-B", "-c", JUDGE, tools, case, *files.values())
-        for (name, cost), sqnr in zip(costs.items(), map(float, judged.split()), strict=True):
-            spent = f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB"
-            speed = f"{speeds[name]:.3g} ms", f"{speeds[name] / speeds['tflite-dynamic']:.2f} ×"
-            line(case, name, *spent, f"{files[name].stat().st_size:,}", f"{sqnr:.1f} dB", *speed)
+        costs = interleaved(commands, rounds)
+        loadable = {name: file for name, file in files.items() if _loads(file)}
+        speeds = latencies(loadable, runs=30)
+        judged = output_of(sys.executable, "-B", "-c", JUDGE, tools, case, *loadable.values())
+        sqnrs = dict(zip(loadable, map(float, judged.split()), strict=True))
+        for name, cost in costs.items():
+            spent = f"{cost.seconds:.0f} s", f"{cost.megabytes:.0f} MB", f"{files[name].stat().st_size:,}"
+            if name in loadable:
+                speed = f"{speeds[name]:.3g} ms", f"{speeds[name] / speeds['tflite-dynamic']:.2f} ×"
+                line(case, name, *spent, f"{sqnrs[name]:.1f} dB", *speed)
+            else:
+                line(case, name, *spent, "does not load", "", "")
+
+
+def _loads(file: Path) -> bool:
+    """In another process, since LiteRT aborts on some files."""
+    return subprocess.run([sys.executable, "-c", LOAD, file], capture_output=True, check=False).returncode == 0
 
 
 def large_transformer(folder: Path) -> None:
