@@ -68,7 +68,7 @@ class Slice:
 
     def run_stored(self, batch: Batch) -> dict[str, Array]:
         """As `run`, with the outputs in the types that their tensors have."""
-        stacks = Stacks(self.outputs, _count(batch))
+        stacks = Stacks(self.outputs, sample_count(batch))
         self.scan(batch, lambda index, values: stacks.put(index, [values[name] for name in self.outputs]))
         return dict(zip(self.outputs, stacks.arrays, strict=True))
 
@@ -82,11 +82,11 @@ class Slice:
             return visit(index, passed | self._constants | dict(zip(self._computed, computed, strict=True)))
 
         if self._lanes is None:
-            return [visit_by_name(index, []) for index in range(_count(batch))]
-        return self._lanes.scan([feeds[name] for name in self._fed], _count(batch), visit_by_name)
+            return [visit_by_name(index, []) for index in range(sample_count(batch))]
+        return self._lanes.scan([feeds[name] for name in self._fed], sample_count(batch), visit_by_name)
 
 
-def _count(batch: Batch) -> int:
+def sample_count(batch: Batch) -> int:
     return len(next(iter(batch.values()))) if batch else 1
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from qtquant.backends.executor import Batch, Slice
+from qtquant.backends.executor import Batch, Slice, sample_count
 from qtquant.data import Samples
 from qtquant.graph import Model, Op
 from qtquant.graph.padding import TokenLayout, token_layout
@@ -41,8 +41,7 @@ class Padding:
     def real_tokens(self, batch: Batch) -> Array:
         """For each sample, a flat row of flags: its sequences' tokens that are no padding."""
         if (layout := self._layout) is None:
-            count = len(next(iter(batch.values()))) if batch else 1
-            return np.ones((count, 1), bool)
+            return np.ones((sample_count(batch), 1), bool)
         return np.stack(self._masks.scan(batch, lambda _, masks: _real_tokens(layout, masks)))
 
     def all_real_tokens(self, samples: Samples) -> Array:

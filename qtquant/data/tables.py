@@ -28,14 +28,17 @@ _MOST_NAMED_COLUMNS = 12
 _SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
-def read_table(path: Path, wanted: Wanted) -> RawSamples:
-    rows = read_rows(path)
+def read_table(path: Path, wanted: Wanted, *, remark_heads: bool = False) -> RawSamples:
+    """A table that needs a header and has none is read again, with `remark_heads`."""
+    rows = read_rows(path, remark_heads=remark_heads)
     header, body = _header_and_body(path, rows)
-    if not header.cells and _needs_header(path, body, wanted):
-        rows = read_rows(path, remark_heads=True)
-        header, body = _header_and_body(path, rows)
+    may_find_header = not (header.cells or remark_heads)
+    if may_find_header and wanted.settings.label_columns:
+        return read_table(path, wanted, remark_heads=True)
     body, summaries = without_summaries(body)
     columns = _columns_for(path, header, body, wanted)
+    if may_find_header and not _fits(wanted, len(columns.values)):
+        return read_table(path, wanted, remark_heads=True)
     values = read_numbers(path, body, columns.values)
     names, subject = [f"line {row.line}" for row in body], Subject.samples(str(path))
     labels = labels_from_columns(path, body, header, columns.labels, wanted) if columns.labels else Labels()
@@ -61,13 +64,6 @@ def read_table(path: Path, wanted: Wanted) -> RawSamples:
 
 def _fits(wanted: Wanted, length: int) -> bool:
     return find_layout((length,), wanted.pattern, Noun.ROW) is not None
-
-
-def _needs_header(path: Path, body: list[Row], wanted: Wanted) -> bool:
-    if wanted.settings.label_columns:
-        return True
-    samples, _ = without_summaries(body)
-    return not _fits(wanted, len(_columns_for(path, NO_HEADER, samples, wanted).values))
 
 
 def _columns_for(path: Path, header: Row, body: Sequence[Row], wanted: Wanted) -> Columns:

@@ -12,9 +12,8 @@ from qtquant.measure.measurement import Measurement
 from qtquant.recipe import Recipe
 from qtquant.recipe.device import Budgets
 from qtquant.search.limits import Limit, Limits, Measure
-from qtquant.wording import listed
 from qtquant.workspace.standing import ram_bytes
-from qtquant.workspace.titles import budget_text
+from qtquant.workspace.titles import room_text
 
 _ROWS = {
     Measure.FLASH: ("Size at most", "KiB"),
@@ -79,6 +78,5 @@ def choose_limits(parent: QWidget, recipe: Recipe, known: Measurement, chosen: C
 def _explanation(budgets: Budgets | None) -> str:
     if budgets is None:
         return _PURPOSE
-    sizes = (("flash", budgets.flash), ("RAM", budgets.ram))
-    room = listed(f"{budget_text(size)} of {memory}" for memory, size in sizes if size is not None)
+    room = room_text(budgets)
     return f"The aim is to fit {budgets.device}, with {room} for the model. Other limits are optional.\n\n{_PURPOSE}"

@@ -88,7 +88,7 @@ class Classification(Task[_Mark]):
                 return Guess(task, Confidence.SURE)
         # Logits come straight from a layer, and different samples have different winners.
         is_unlike_logits = output.op is Op.LOGISTIC or evidence.is_reconstruction(output) or len(set(picks)) == 1
-        is_other = is_unlike_logits or evidence.values is not None or _stands_beside_a_softmax(output, evidence)
+        is_other = is_unlike_logits or evidence.values is not None or _stands_beside_a_softmax(output, picks, evidence)
         return Guess(task, Confidence.POSSIBLE if is_other and not task.labelled else Confidence.LIKELY)
 
     @property
@@ -205,10 +205,9 @@ def _information(probabilities: Array) -> float:
     return float((entropy(probabilities.mean(0)) - entropy(probabilities)) / most)
 
 
-def _stands_beside_a_softmax(output: Output, evidence: Evidence) -> bool:
+def _stands_beside_a_softmax(output: Output, picks: Array, evidence: Evidence) -> bool:
     """Whoever ends one classifying head in a softmax ends all so. A head's own logits may be an output too."""
     heads = [other for other in evidence.answers if other.is_distribution]
-    picks = output.rows.argmax(1)
     return bool(heads) and not any(
         head.size == output.size and np.array_equal(head.rows.argmax(1), picks) for head in heads
     )

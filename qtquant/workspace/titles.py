@@ -6,8 +6,9 @@ from pydantic.fields import FieldInfo
 
 from qtquant.recipe import Recipe
 from qtquant.recipe.assignments import value_text
+from qtquant.recipe.device import Budgets
 from qtquant.recipe.recipe import SITUATION
-from qtquant.wording import counted, size_text
+from qtquant.wording import counted, listed, size_text
 
 SIZE_KEYS = ("device.flash", "device.ram")
 
@@ -51,3 +52,9 @@ def setting_text(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     return value if isinstance(value, str) else value_text(value)
+
+
+def room_text(budgets: Budgets) -> str:
+    """Such as "832 KiB of flash and 64 KiB of RAM"."""
+    sizes = (("flash", budgets.flash), ("RAM", budgets.ram))
+    return listed(f"{budget_text(size)} of {memory}" for memory, size in sizes if size is not None)

@@ -26,7 +26,7 @@ from qtquant.wording import listed, number_text
 from qtquant.workspace.document import Change
 from qtquant.workspace.preprocessing import Feeding, feedings, suitability, takes_pixels
 from qtquant.workspace.state import DataInfo
-from qtquant.workspace.titles import budget_text
+from qtquant.workspace.titles import room_text
 from qtquant.workspace.topics import gathered
 
 _FORMS = (
@@ -206,8 +206,7 @@ class DeviceCard(Pane):
 
     def refresh(self) -> None:
         board, budgets = self.document.recipe.device.found_board(), self.document.budgets
-        sizes = (("flash", budgets.flash), ("RAM", budgets.ram)) if budgets else ()
-        room = listed(f"{budget_text(size)} of {memory}" for memory, size in sizes if size is not None)
+        room = room_text(budgets) if budgets else ""
         core = f"{board.core}. " if board and board.core else ""
         self.room.say(
             f"{core}The model may take {room}."
